@@ -1,0 +1,1 @@
+"""What users call: `Database`, `Table`, the data sets and the command line."""

@@ -1,0 +1,1 @@
+"""Kernels, models and plots: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""The store: its format, its catalog, writing, reading and loading files."""

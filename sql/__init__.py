@@ -1,0 +1,1 @@
+"""SQL over the store: the DuckDB bridge and the planner."""

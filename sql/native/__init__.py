@@ -1,0 +1,1 @@
+"""The callbacks through which DuckDB runs our scans and functions."""
