@@ -1,0 +1,37 @@
+"""What reading numbers and reading times have in common."""
+
+import polars as pl
+
+from ...engine.errors import DataError
+
+MISSING = ["", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "\\n"]
+CELL = pl.first()
+
+
+class CellError(Exception):
+    """A value cannot be read. Whoever knows the file adds its name, the line and the column."""
+
+    def __init__(self, wrong: pl.Series, reason: str) -> None:
+        super().__init__(reason)
+        self.row: int = wrong.arg_true()[0]
+
+    def at(self, place: str, cells: pl.Series) -> DataError:
+        value = repr(cells[self.row][:40]) if cells[self.row] else "an empty value"
+        return DataError(f"{place}, column {cells.name!r}: {value} {self}")
+
+
+def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:
+    """An expression of CELL on every core; the methods of a Series use one."""
+    return cells.to_frame().lazy().select(expression).collect(engine="streaming").to_series()
+
+
+def tidy(cells: pl.Series, missing: str | None) -> pl.Series:
+    """Without padding, and with null for each mark of a missing value."""
+    text = CELL.str.strip_chars()
+    marks = [*MISSING, (missing or "").strip().lower()]
+    return evaluate(cells, pl.when(~text.str.to_lowercase().is_in(marks)).then(text))
+
+
+def mostly(cells: pl.Series, pattern: str) -> bool:
+    """Whether at least half of the values match, which makes the others mistakes."""
+    return 0 < 2 * evaluate(cells, CELL.str.contains(pattern).sum()).item() >= cells.count()
