@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from ...engine.errors import DataError, NotFoundError, OptionError
 from .cells import CellError
@@ -77,14 +78,7 @@ def _read(
             f"{path} is neither Parquet nor {options.encoding or 'UTF-8'} text. If it is text, "
             f"name its encoding, as in {setting('encoding', 'cp1252')} or 'utf-16'."
         ) from None
-    except (
-        OSError,
-        EOFError,
-        zlib.error,
-        csv.Error,
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-    ) as error:
+    except (OSError, EOFError, zlib.error, csv.Error, PolarsError, PanicException) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         raise DataError(f"{path} cannot be read: {cause}") from None
 

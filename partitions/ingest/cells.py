@@ -5,7 +5,7 @@ import polars as pl
 from ...engine.errors import DataError
 
 MISSING = ["", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "\\n"]
-CELL = pl.first()
+CELL = pl.col("cell")
 
 
 class CellError(Exception):
@@ -22,7 +22,8 @@ class CellError(Exception):
 
 def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:
     """An expression of CELL on every core; the methods of a Series use one."""
-    return cells.to_frame().lazy().select(expression).collect(engine="streaming").to_series()
+    frame = cells.to_frame("cell").lazy().select(expression).collect(engine="streaming")
+    return frame.to_series().alias(cells.name)
 
 
 def tidy(cells: pl.Series, missing: str | None) -> pl.Series:

@@ -9,11 +9,11 @@ from pathlib import Path
 import polars as pl
 from polars.exceptions import PolarsError
 
-from ...engine.errors import DataError
+from ...engine.errors import DataError, OptionError
 from .cells import CELL, CellError, evaluate, mostly, tidy
 from .layout import Layout
 from .numbers import NUMBER, decimal_mark, plain_integers, to_numbers
-from .options import ReadOptions, column, match
+from .options import ReadOptions, column, match, setting
 from .times import TIME, to_times
 
 _SAMPLE = 1000
@@ -33,9 +33,11 @@ def read_delimited(
     texts = [by, *(name.strip() for name in (options.text_columns or "").split(","))]
     keep = {column(path, name, names) for name in texts if name}
     keep |= {name for name in names if known[name] in (pl.String, pl.Categorical, pl.Enum)}
-    keep -= {time}
+    if time in keep:
+        raise OptionError(f"{path}: the time column {time!r} cannot also be text.")
 
-    frame, mark = _split(layout, [name for name in names if name not in keep], time, options)
+    free = [name for name in names if name not in keep and name != time]
+    frame, mark = _split(layout, free, options)
     if any(name != name.strip() for name in layout.header[1:]):  # "a, b": padding is not data
         bare = pl.col(pl.String).str.strip_chars()
         frame = frame.with_columns(pl.when(bare != "").then(bare))
@@ -65,16 +67,16 @@ def read_delimited(
 
 
 def _split(
-    layout: Layout, free: list[str], time: str | None, options: ReadOptions
+    layout: Layout, free: list[str], options: ReadOptions
 ) -> tuple[pl.DataFrame, str | None]:
     """The file as text and plain floats, and its decimal mark if that is known."""
     mark = options.decimal
     try:
         sample = layout.read([], _SAMPLE, trim=True)
-        free = [name for name in free if name != time]
         if free and not mark:
             mark = decimal_mark(pl.concat([sample[name] for name in free]).str.strip_chars())
-        if sample.height == _SAMPLE and mark == "." and not options.missing:
+        point = mark == "." or (mark is None and layout.separator != ";")
+        if sample.height == _SAMPLE and point and not options.missing:
             floats = [name for name in free if _plain_floats(sample[name])]
             with suppress(PolarsError):
                 frame = layout.read(floats)
@@ -133,7 +135,11 @@ def _column(
         numbers = to_numbers(tidy(raw, options.missing), mark, separator)
         return raw if numbers is None else numbers
     if mostly(sample, TIME) or (stored and stored in (pl.Date, pl.Datetime, pl.Time)):
-        return _times(raw, options)
+        try:
+            return _times(raw, options)
+        except CellError as error:
+            error.args = (f"{error} To keep it as text, pass {setting('text_columns', raw.name)}.",)
+            raise
     if mostly(sample, "(?i)^(true|false)$"):
         words = tidy(raw, options.missing).str.to_lowercase()
         if words.is_in(["true", "false"]).all():
@@ -151,7 +157,7 @@ def _times(raw: pl.Series, options: ReadOptions) -> pl.Series:
 def time_column(raw: pl.Series, stored: pl.DataType | None, options: ReadOptions) -> pl.Series:
     """Text as times or as plain integers, with none missing."""
     if raw.is_empty():
-        return raw.cast(stored or pl.Null)
+        return pl.Series(raw.name, dtype=stored or pl.Null)
     values = head = tidy(raw.head(_SAMPLE), options.missing)
     counted = stored is not None and stored.is_integer()
     dated = not counted and (options.date_format or mostly(head, r"^(19|20)\d\d[01]\d[0-3]\d$"))

@@ -27,19 +27,20 @@ class Layout:
     def __init__(self, path: Path, options: ReadOptions, named: list[str]) -> None:
         self.path, self.encoding = path, options.encoding
         with self._open() as file:
-            lines = list(islice((line for line in file), 200))
-        if any("\0" in line for line in lines):
-            raise UnicodeError
+            lines = list(islice(file, 200))
+        if line := next((number for number, line in enumerate(lines, 1) if "\0" in line), 0):
+            raise DataError(f"{path}, line {line}: a NUL byte. Is it binary, or encoded in UTF-16?")
         self.newline = "\r" if lines and lines[0].endswith("\r") else "\n"
         tables = {each: _filled(lines, each) for each in options.separator or "\t|;,"}
         self.separator = max(tables, key=lambda each: (_regularity(tables[each]), each == ","))
         if not (records := tables[self.separator]):
             raise DataError(f"{path} is empty.")
-        self.line, header = _header(path, records, {name.casefold() for name in named})
-        self.header = header
-        self.names = [name.strip() or f"column_{i}" for i, name in enumerate(header, 1)]
+        self.line, self.header = _header(path, records, {name.casefold() for name in named})
+        self.names = [name.strip() or f"column_{i}" for i, name in enumerate(self.header, 1)]
         if twice := [name for name in self.names if self.names.count(name) > 1]:
             raise DataError(f"{path}, line {self.line}: two columns are named {twice[0]!r}.")
+        if odd := [name for name in self.names if re.fullmatch(r"\*|\^.*\$", name)]:
+            raise DataError(f"{path}: rename column {odd[0]!r}, which Polars takes for a pattern.")
 
     def _open(self) -> TextIO:
         opener = gzip.open if self.path.suffix.lower() == ".gz" else open

@@ -8,7 +8,7 @@ from .options import setting
 _CURRENCY = "[$€£¥₹]"
 _SPACE = "[ \u00a0\u202f'\u2019]"
 _SIGN = "[-+\u2212]"
-_PADDED = r"^[-+]?0\d+$"
+_CODE = r"^(0\d+|\d+E\d+)$"  # 007, or a CUSIP that would pass for a power of ten
 
 
 def _pattern(point: str, group: str) -> str:
@@ -38,7 +38,7 @@ def plain_integers(cells: pl.Series) -> pl.Series | None:
 
 def to_numbers(cells: pl.Series, mark: str | None, separator: str) -> pl.Series | None:
     """Tidy cells as integers or floats, or None for codes, which a number would alter."""
-    if cells.str.contains(_PADDED).any() and not cells.str.contains(r"[.,]\d").any():
+    if cells.str.contains(_CODE).any() and not cells.str.contains(r"[.,]\d").any():
         return None
     mark = mark or decimal_mark(cells)
     # 1.234 is in doubt only beside semicolons, which go with decimal commas.
@@ -52,7 +52,8 @@ def to_numbers(cells: pl.Series, mark: str | None, separator: str) -> pl.Series 
         if value.str.contains(NUMBER).item():
             fix = f"If it is {group!r}, pass {setting('decimal', group)}."
             raise CellError(wrong, f"is not a number when the decimal mark is {mark!r}. {fix}")
-        raise CellError(wrong, f"is not a number. {remedy(value)}")
+        blank, text = setting("missing", value.item()[:40]), setting("text_columns", cells.name)
+        raise CellError(wrong, f"is not a number. Correct it, or pass {blank} or {text}.")
     currency = cells.str.extract(_CURRENCY, 0)
     as_text = f"Pass {setting('text_columns', cells.name)} to keep the column as text."
     if (other := currency != currency.forward_fill().shift()).any():
@@ -69,9 +70,3 @@ def to_numbers(cells: pl.Series, mark: str | None, separator: str) -> pl.Series 
     if (lost := (whole & ~exact) | (floats.is_null() & text.is_not_null())).any():
         raise CellError(lost, f"does not fit a column of floats exactly. {as_text}")
     return floats
-
-
-def remedy(value: pl.Series) -> str:
-    """The ways past one stray value."""
-    blank, text = setting("missing", value.item()[:40]), setting("text_columns", value.name)
-    return f"Correct it, or pass {blank} or {text}."

@@ -37,6 +37,8 @@ class ReadOptions:
             raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.date_format is not None and not re.search("%-?[YyFDsHIT+]", self.date_format):
             raise OptionError(f"date_format must be like '%d/%m/%Y', not {self.date_format!r}.")
+        if "%Z" in (self.date_format or ""):
+            raise OptionError("date_format cannot hold %Z, since zone names are ambiguous.")
         try:
             io.TextIOWrapper(io.BytesIO(), "utf-8" if self.encoding is None else self.encoding)
         except LookupError:

@@ -2,6 +2,7 @@
 format is derived from a value's shape and every value is held to it."""
 
 import re
+from functools import partial
 
 import polars as pl
 
@@ -23,14 +24,16 @@ _PARTS = re.compile(rf"(?i)({_DATE}|(?:19|20)\d{{6}})?([-TD, ]*)(?:{_CLOCK})?")
 TIME = rf"(?i:^(?:(?:{_DATE})(?:[-TD, ]+{_CLOCK})?|(?:\d{{8}}[-T ]+)?{_CLOCK})$)"
 
 
-def _format(value: str, day_first: bool) -> str | None:
-    """The strftime format that `value` has the shape of."""
+def _format(value: str, day_first: bool | None) -> str | None:
+    """The strftime format that `value` has the shape of, unless it needs an unknown order."""
     if not (parts := _PARTS.fullmatch(value)):
         return None
     date, gap, clock, seconds, fraction, half, zone = parts.groups("")
     fields = re.findall(r"\d+|[A-Za-z]+", date)
     if len(fields) == 3:
         year_first = fields[0].isdigit() and len(fields[0]) == 4
+        if day_first is None and not year_first and "".join(fields).isdigit():
+            return None
         day_first = fields[1].isalpha() or (day_first and fields[0].isdigit())
         order = "Ymd" if year_first else ("dm" if day_first else "md") + "yY"[len(fields[2]) > 2]
         for field, code in zip(fields, order, strict=True):
@@ -48,67 +51,53 @@ def _format(value: str, day_first: bool) -> str | None:
 
 def _parse(cells: pl.Series, form: str) -> pl.Series:
     """Null wherever a value does not fit `form`."""
-    zoned = bool(re.search(r"(?i)(z|utc|gmt|%s(?-i:(?<=s))|%\+)$", form))
+    zoned = bool(re.search(r"(?i:z|utc|gmt)$|%[s+]", form))
     if not re.search("%-?[YyFDs+]", form):
-        if zoned:  # Polars would drop the offset.
-            return cells.clear(len(cells)).cast(pl.Time)
-        return evaluate(cells, CELL.str.to_time(form, strict=False, cache=False))
+        clock = evaluate(cells, CELL.str.to_time(form, strict=False, cache=False))
+        return clock.clear(len(clock)) if zoned else clock  # Polars would drop the offset.
+    stamp = partial(
+        CELL.str.to_datetime, form, time_zone="UTC" if zoned else None, strict=False, cache=False
+    )
     if not re.search("%-?[HITRs+]", form):
-        values = evaluate(cells, CELL.str.to_date(form, strict=False))
+        parsed = CELL.str.to_date(form, strict=False)
+    elif "9f" in form or (re.search(r"%\.?[f+]", form) and cells.str.contains(r"\.\d{7}").any()):
+        parsed = stamp(time_unit="ns")
+        # Polars wraps around outside the years that nanoseconds can hold.
+        if not (form.startswith("%Y") and evaluate(cells, CELL.str.starts_with("20")).all()):
+            parsed = pl.when(stamp(time_unit="us").dt.year().is_between(1678, 2261)).then(parsed)
     else:
-        nanos = "%9f" in form or (re.search(r"%\.?9?f|%\+", form) and _has_nanos(cells))
-        parse = CELL.str.to_datetime(
-            form,
-            time_unit="ns" if nanos else "us",
-            time_zone="UTC" if zoned else None,
-            strict=False,
-            cache=False,
-        )
-        values = evaluate(cells, parse)
+        parsed = stamp(time_unit="us")
+    values = evaluate(cells, parsed)
     # %Y also takes the 11 of 1/7/11, as the year 11.
-    if (values.min(), values.max()) != (None, None) and values.dt.year().lt(1000).any():
+    if evaluate(values, CELL.min().dt.year() < 1000).item():
         return values.set(values.dt.year() < 1000, None)
     return values
-
-
-def _has_nanos(cells: pl.Series) -> bool:
-    return evaluate(cells, CELL.str.contains(r"[.,]\d{7}").any()).item()
 
 
 def _kind(values: pl.Series) -> tuple[bool, str | None]:
     return values.dtype == pl.Time, getattr(values.dtype, "time_zone", None)
 
 
-def _parse_all(cells: pl.Series, day_first: bool) -> pl.Series:
+def _parse_all(cells: pl.Series, day_first: bool | None) -> pl.Series:
     """Parse spelling by spelling, as far as the first value that fits none."""
-    values = pl.Series(cells.name, dtype=pl.Date).clear(len(cells))
-    rest = cells
-    while rest.count() and (form := _format(rest.drop_nulls()[0], day_first)):
+    values, rest = cells.clear(len(cells)).cast(pl.Null), cells
+    while (form := _format(rest.drop_nulls()[0], day_first)) and "%y" not in form:
         part = _parse(rest, form)
-        if "%y" in form or part.filter(rest.is_not_null())[0] is None:
+        if not part.count() or (values.count() and _kind(part) != _kind(values)):
             break
-        if not values.count():
-            values = part
-        elif _kind(part) == _kind(values):
+        if values.count():
             wider = values.dtype == pl.Date or getattr(part.dtype, "time_unit", None) == "ns"
             dtype = part.dtype if wider else values.dtype
-            values = values.cast(dtype, strict=False).fill_null(part.cast(dtype, strict=False))
-        else:
+            part = values.cast(dtype, strict=False).fill_null(part.cast(dtype, strict=False))
+        values = part
+        if not 0 < cells.count() - values.count() < rest.count():  # done, or stuck
             break
-        if values.null_count() == cells.null_count():
-            break
-        left = cells.set(values.is_not_null(), None)
-        if left.count() >= rest.count():
-            break
-        rest = left
+        rest = cells.set(values.is_not_null(), None)
     return values
 
 
 def to_times(cells: pl.Series, date_format: str | None) -> pl.Series:
     """Tidy cells as Date, Datetime or Time."""
-    first = cells.drop_nulls()[0]
-    forms = {day_first: _format(first, day_first) or "" for day_first in (False, True)}
-    orders = [False, True] if forms[False] != forms[True] else [False]
     if date_format:
         try:
             values = _parse(cells, date_format)
@@ -118,18 +107,21 @@ def to_times(cells: pl.Series, date_format: str | None) -> pl.Series:
             if (wrong := values.is_null() & cells.is_not_null()).any():
                 raise CellError(wrong, f"does not fit {setting('date_format', date_format)}.")
             return values
-        # It may be meant for another column, or give only the date of a timestamp.
-        orders = [order for order in orders if forms[order].startswith(date_format)] or orders
+    first = cells.drop_nulls()[0]
+    forms = {day_first: _format(first, day_first) or "" for day_first in (False, True)}
+    # A format that fits nothing is meant for another column, or gives only a timestamp's date.
+    orders = [order for order in forms if date_format and forms[order].startswith(date_format)]
+    orders = (orders or list(forms)) if forms[False] != forms[True] else [None]
     readings = [_parse_all(cells, order) for order in orders]
-    values = max(readings, key=pl.Series.count)
-    choices = " or ".join(setting("date_format", forms[order]) for order in orders)
-    if values.null_count() > cells.null_count():
-        wrong = values.is_null() & cells.is_not_null()
+    choices = " or ".join(setting("date_format", forms[bool(order)]) for order in orders)
+    if not (whole := [each for each in readings if each.count() == cells.count()]):
+        faults = (each.is_null() & cells.is_not_null() for each in readings)
+        wrong = max(faults, key=lambda each: each.arg_true()[0])  # the reading that gets furthest
         if "%y" in forms[False]:
             raise CellError(wrong, f"has no century. For 1970 to 2069, pass {choices}.")
-        like = f"like {first!r}" if values.count() else "in a known form"
-        fix = "Correct it, or give the form in date_format (--date-format)."
-        raise CellError(wrong, f"is not a date or time {like}. {fix}")
-    if readings[0].count() == readings[-1].count() and (two := readings[0] != readings[-1]).any():
-        raise CellError(two, f"may have the month or the day first. Pass {choices}.")
-    return values
+        like = "in a known form" if wrong.filter(cells.is_not_null())[0] else f"like {first!r}"
+        fix = "Correct it, or give its form in date_format (--date-format)."
+        raise CellError(wrong, f"is not a valid date or time {like}. {fix}")
+    if len(whole) == 2 and (differ := whole[0] != whole[1]).any():
+        raise CellError(differ, f"may have the month or the day first. Pass {choices}.")
+    return whole[0]

@@ -1,0 +1,296 @@
+import csv
+import gzip
+from datetime import UTC, date, datetime, time
+
+import numpy as np
+import polars as pl
+import pytest
+
+from splaydb.engine.errors import DataError, NotFoundError, OptionError
+from splaydb.partitions.ingest import ReadOptions, read_files
+
+CLEAN = "date,sym,price,size\n2024-01-02,AA,1234.5,10\n2024-01-15,BB,-0.25,\n"
+ROWS = [(date(2024, 1, 2), "AA", 1234.5, 10), (date(2024, 1, 15), "BB", -0.25, None)]
+# Longer than any sample, with an empty line so that lines and rows differ.
+LONG = "t,price,size\n\n" + "2024-01-02 09:30:00.000,1.5,7\n" * 3000
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, time=None, by=None, stored=None, name="f.csv", **options):
+        path = tmp_path / name
+        if isinstance(content, pl.DataFrame):
+            content.write_parquet(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        files = read_files(path, time=time, by=by, stored=stored, options=ReadOptions(**options))
+        return next(files)[1]
+
+    return read
+
+
+def lines(*values):
+    return "x\tn\n" + "".join(f"{value}\t1\n" for value in values)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("10\n", "10,\n"),
+        CLEAN.replace("\n", "\n\n,,,\n  \n"),
+        CLEAN.replace(",\n", "\n"),
+        CLEAN.replace(",\n", ",#N/A\n"),
+        CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "($0.25)"),
+        CLEAN.replace("2024-01-02", "1/2/2024").replace("2024-01-15", "1/15/2024"),
+        CLEAN.replace("2024-01-02", "02.01.2024").replace("2024-01-15", "15.01.2024"),
+        CLEAN.replace("2024-01-02", "2-Jan-2024").replace("2024-01-15", '"January 15, 2024"'),
+        CLEAN.replace("-01-", "01"),
+        "\ufeff" + CLEAN,
+        "Prices, as exported\nAs of,2024-02-01,,\n\n" + CLEAN,
+    ],
+)
+@pytest.mark.parametrize("named", [{"time": "DATE", "by": "Sym"}, {"time": "date"}])
+def test_saved_differently(read, text, named):
+    frame = read(text, **named)
+    assert frame.columns == ["date", "sym", "price", "size"]
+    assert frame.dtypes == [pl.Date, pl.String, pl.Float64, pl.Int64]
+    assert frame.rows() == ROWS
+
+
+def test_title_is_skipped_with_no_column_named(read):
+    assert read("Prices,,,\nAs of,today\n" + CLEAN).rows() == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_encoding(read, encoding):
+    content = lines("größe").encode(encoding)
+    with pytest.raises(DataError, match="--encoding"):
+        read(content)
+    assert read(gzip.compress(content), name="f.gz", encoding=encoding)["x"][0] == "größe"
+
+
+def test_keys_are_as_written(read):
+    frame = read(lines("NA", "null", "007", "brk.b", '""', ""), by="x")
+    assert frame["x"].to_list() == ["NA", "null", "007", "brk.b", "", None]
+    assert read(lines("7203"), by="x")["x"][0] == "7203"
+    assert read(lines("7203"), stored={"X": pl.String()})["x"][0] == "7203"
+    assert read(lines("7203"), text_columns="n, x").row(0) == ("7203", "1")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["007", "12"], ["007", "12"]),
+        (["12345E101", "594918104"], ["12345E101", "594918104"]),
+        (["9007199254740993", "NA"], [9007199254740993, None]),
+        (["99999999999999999999", "1"], ["99999999999999999999", "1"]),
+        (["1.5", ".", "NaN", "null", "1e-05", "inf"], [1.5, None, None, None, 1e-5, np.inf]),
+        (["$15", "-$2", "$-3"], [15.0, -2.0, -3.0]),
+        (["1 234,5 €", "2,25 €"], [1234.5, 2.25]),
+        (["1,234,567", "1,234"], [1234567, 1234]),
+        (["TRUE", "false", ""], [True, False, None]),
+        (["NA", "NA"], ["NA", "NA"]),
+        (["", "2024-01-02", "n/a"], [None, date(2024, 1, 2), None]),
+    ],
+)
+def test_values(read, values, expected):
+    assert repr(read(lines(*values))["x"].to_list()) == repr(expected)
+
+
+def test_empty_columns(read):
+    assert read(lines("", '""'))["x"].dtype == pl.Null
+    assert read(lines("NA"), stored={"x": pl.Float64()})["x"].dtype == pl.Null
+    assert read("x,n\n", time="x", stored={"x": pl.Date()}).schema == {"x": pl.Date, "n": pl.Null}
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["2024-01-02T10:00:00Z", "2024-01-02 05:00-05:00"], datetime(2024, 1, 2, 10, tzinfo=UTC)),
+        (["1/13/2024 1:05 PM", "01/13/2024 13:05:00.0"], datetime(2024, 1, 13, 13, 5)),
+        (["2024-01-02", "2024-01-02 00:00:00"], datetime(2024, 1, 2)),
+        (["9999-12-31 00:00:00"], datetime(9999, 12, 31)),
+        (["09:30:00.250", "9:30:00.25"], time(9, 30, 0, 250000)),
+        (["1700000000123"], 1700000000123),
+    ],
+)
+def test_times(read, values, expected):
+    assert read(lines(*values), time="x")["x"].to_list() == [expected] * len(values)
+
+
+@pytest.mark.parametrize("last", ["2025-06-30T23:59:59.999999999", "1999-01-01T00:00:00.0000001"])
+def test_nanoseconds_far_down(read, last):
+    times = read(f"{LONG}{last},1,1\n", time="t")["t"].to_numpy()
+    assert times[0] == np.datetime64("2024-01-02T09:30")
+    assert times[-1] == np.datetime64(last)
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "expected"),
+    [
+        (lines("01/02/2024"), {"date_format": "%d/%m/%Y"}, date(2024, 2, 1)),
+        (lines("01/02/2024 10:00"), {"date_format": "%m/%d/%Y"}, datetime(2024, 1, 2, 10)),
+        (lines("1/13/11"), {"date_format": "%m/%d/%y"}, date(2011, 1, 13)),
+        (lines("1,234"), {"decimal": ","}, 1.234),
+        ("x;n\n1.234;1\n", {"decimal": ","}, 1234),
+        (lines("halted", "1", "2"), {"missing": "halted"}, None),
+        (lines("A", "1", "2"), {"text_columns": "x"}, "A"),
+        (lines("A", "2024-01-02", "2024-01-03"), {"text_columns": "x"}, "A"),
+    ],
+)
+def test_doubt_names_the_option_that_settles_it(read, text, option, expected):
+    flag = "--" + next(iter(option)).replace("_", "-")
+    with pytest.raises(DataError, match=f"f.csv, line 2, column 'x'.*{flag}"):
+        read(text)
+    assert read(text, **option)["x"][0] == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("2024-01-02 09:30:00.000,oops,7", "column 'price': 'oops'"),
+        ("2024-01-02 09:30:00.000,1.5,7x", "column 'size': '7x'"),
+        ('2024-01-02 09:30:00.000,"1,5",7', "column 'price'.*--decimal"),
+        ("2024-01-02 09:30:00.000,9007199254740993,7", "column 'price'.*exactly"),
+        ("2024-02-30 09:30:00.000,1.5,7", "column 't'"),
+        ("24-01-02 09:30:00.000,1.5,7", "column 't'"),
+        ("01/02/2024 09:30:00.000,1.5,7", "column 't'"),
+        ("2024-01-02 09:30:00.000Z,1.5,7", "column 't'"),
+        ("9999-01-02 09:30:00.123456789,1.5,7", "column 't'"),
+        (",1.5,7", "column 't': an empty value"),
+        ("2024-01-02 09:30:00.000,1.5,7,8", "4 fields"),
+        ('2024-01-02 09:30:00.000,"1.5,7', "quote"),
+    ],
+)
+def test_fault_far_down(read, row, message):
+    with pytest.raises(DataError, match=f"f.csv, line 3003.*{message}"):
+        read(f"{LONG}{row}\n2024-01-02 09:30:00.000,1.5,7\n", time="t")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"), [("NaN,7.5", (None, 7.5)), ("NA,007", (None, "007"))]
+)
+def test_other_type_far_down(read, cells, expected):
+    assert read(f"{LONG}2024-01-03,{cells}\n").row(-1)[1:] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("f.csv", "\n", "is empty"),
+        ("f.csv", bytes(range(256)), "neither Parquet nor UTF-8"),
+        ("f.csv", bytes(100), "NUL"),
+        ("f.csv", "a,a\n1,2\n", "two columns are named 'a'"),
+        ("f.csv", "^a$,b\n1,2\n", "rename column"),
+        ("f.csv", "1,2\n3,4\n", "expected a header"),
+        ("f.csv", 'a,b\n"x\ny",1\nz,2\nw,q\n', "line 5, column 'b'"),
+        ("f.csv", lines("$1", "€2"), "line 3.*currency"),
+        ("f.csv", lines("13/1/2024", "1/13/2024"), "line 3"),
+        ("f.csv.gz", gzip.compress(LONG.encode(), mtime=0)[:-20], "cannot be read"),
+        ("f.parquet", b"PAR1 and no more than that", "cannot be read"),
+    ],
+)
+def test_bad_file(read, name, content, message):
+    with pytest.raises(DataError, match=f"{name}.*{message}"):
+        read(content, name=name)
+
+
+@pytest.mark.parametrize("content", [CLEAN, pl.DataFrame({"date": [1]})])
+@pytest.mark.parametrize("role", ["time", "by"])
+def test_unknown_column(read, content, role):
+    with pytest.raises(NotFoundError, match=r"f\.csv has no column 'dat'\. Did you mean 'date'"):
+        read(content, **{role: "dat"})
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"decimal": ";"},
+        {"separator": "||"},
+        {"encoding": "rot13"},
+        {"date_format": "dd/mm/yyyy"},
+        {"date_format": "%F %T %Z"},
+        {"missing": 0},
+    ],
+)
+def test_bad_option(option):
+    with pytest.raises(OptionError, match=next(iter(option))):
+        ReadOptions(**option)
+
+
+def test_parquet(read):
+    frame = read(pl.DataFrame({"t": ["2024-01-02"], "k": [7]}), time="T", by="k")
+    assert frame.rows() == [(date(2024, 1, 2), 7)]
+    with pytest.raises(DataError, match="row 2, column 't'"):
+        read(pl.DataFrame({"t": [1, None]}), time="t")
+    with pytest.raises(DataError, match="Float64 values are not times"):
+        read(pl.DataFrame({"t": [1.5]}), time="t")
+
+
+def test_paths(tmp_path):
+    (tmp_path / "sub").mkdir()
+    names = ["a.csv", "b[1].csv", "b1.csv", "sub/c.txt"]
+    for name in [*names, ".hidden"]:
+        (tmp_path / name).write_text(CLEAN)
+
+    def found(paths):
+        return [path.relative_to(tmp_path).as_posix() for path, _ in read_files(paths)]
+
+    assert found([tmp_path / "sub", tmp_path, f"{tmp_path}/*.csv"]) == sorted(names)
+    assert found(tmp_path / "b[1].csv") == ["b[1].csv"]
+    for missing in ("none.csv", "*.tsv"):
+        with pytest.raises(NotFoundError):
+            read_files([tmp_path / "a.csv", tmp_path / missing])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "time", "parse"),
+    [
+        ("djia/*.data", "date", lambda text: datetime.strptime(text, "%m/%d/%Y").date()),
+        ("djia/DJI_index*", "Date", date.fromisoformat),
+        ("djia/daily/A*", "Date", date.fromisoformat),
+        ("ticks/*trades*", "DT", datetime.fromisoformat),
+    ],
+)
+def test_real_files_agree_with_the_csv_module(data, pattern, time, parse):
+    texts = dict.fromkeys(["stock", "Name", "SYMBOL", "EX", "COND"], str) | {time: parse}
+    for path, frame in read_files(data / pattern, time=time):
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
+            rows = list(csv.DictReader(file))
+        assert frame.columns == list(rows[0])
+        for name in frame.columns:
+            convert = texts.get(name, lambda text: float(text.lstrip("$")))
+            assert frame[name].to_list() == [convert(r[name]) if r[name] else None for r in rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "time", "first", "price", "total"),
+    [
+        ("yahoo_dji", "Date", date(2018, 8, 15), "Close", 1550706.474616),
+        ("nasdaq_aapl", "Date", date(2025, 12, 1), "Close/Last", 15529.91),
+        ("investing_dji", "Date", date(2023, 8, 17), "Price", 2062645.02),
+        ("fred_djia", "DATE", date(2016, 12, 27), "DJIA", 1158627.1),
+        ("ariva_dax", "Datum", date(2016, 3, 21), "Schlusskurs", 581915.89),
+        ("cryptodatadownload_btcusdt_d", "date", datetime(2021, 2, 23), "close", 2306938.35),
+        ("kdb_quote", "time", datetime(2019, 4, 9, 15, 25, 3, 727042), "bid", 700.62),
+    ],
+)
+def test_exports(data, name, time, first, price, total):
+    [(_, frame)] = read_files(data / "exports" / f"{name}.csv", time=time)
+    assert frame[time][0] == first
+    assert frame[price].sum() == pytest.approx(total, rel=1e-12)
+
+
+@pytest.mark.parametrize(("name", "time"), [("binance", None), ("yfinance", None), ("taq", "Time")])
+def test_exports_that_are_refused(data, name, time):
+    with pytest.raises(DataError, match=r"line \d"):
+        list(read_files(data / "exports" / f"{name}*", time=time))
