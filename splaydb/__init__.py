@@ -1,0 +1,30 @@
+"""A columnar time-series store, queried in DuckDB SQL, with numba kernels inside the queries."""
+
+# The subpackages are beside this folder in a checkout, and inside it once installed.
+# pyright: reportMissingImports=false
+
+import sys
+
+from .api import datasets
+from .api.database import Database, connect
+from .api.table import Table
+from .engine import ml, series
+from .engine.errors import DataError, Error, NotFoundError, OptionError, QueryError, StoreError
+
+# So that `from splaydb.ml import Ridge` works too.
+sys.modules.update({"splaydb.datasets": datasets, "splaydb.ml": ml, "splaydb.series": series})
+
+__all__ = [
+    "DataError",
+    "Database",
+    "Error",
+    "NotFoundError",
+    "OptionError",
+    "QueryError",
+    "StoreError",
+    "Table",
+    "connect",
+    "datasets",
+    "ml",
+    "series",
+]

@@ -15,7 +15,7 @@ from .cells import CellError
 from .delimited import read_delimited, time_column
 from .options import ReadOptions, column, match, setting
 
-__all__ = ["ReadOptions", "read_files"]
+__all__ = ["Paths", "ReadOptions", "read_files"]
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 

@@ -1,0 +1,142 @@
+"""The `splaydb` command. It only parses and prints."""
+
+import argparse
+import dataclasses
+import io
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..engine.errors import Error
+from ..engine.registry import FUNCTIONS
+from ..partitions.catalog import FILE_NAME
+from ..partitions.ingest import ReadOptions
+from ..partitions.store import is_data_set
+from ..partitions.times import PERIODS
+from . import datasets, display
+from .database import Database, connect
+from .demo import run_demo
+
+_MOST_ROWS_ON_A_TERMINAL = 100
+_LOAD_OPTIONS = {
+    "time": "the column of dates or times that orders and partitions the rows",
+    "by": "the key column, such as the symbol",
+    "timezone": "the zone of times that have none, such as America/New_York",
+    **{field.name: field.metadata["help"] for field in dataclasses.fields(ReadOptions)},
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    given = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        given.run(given)
+        sys.stdout.flush()
+    except Error as error:
+        print(f"splaydb: {display.printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="splaydb", description="A columnar time-series store, queried in DuckDB SQL."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, more: str) -> argparse.ArgumentParser:
+        formatter = argparse.RawDescriptionHelpFormatter
+        return commands.add_parser(
+            name, help=summary, description=summary, epilog=more, formatter_class=formatter
+        )
+
+    demo = command("demo", "load real Dow Jones prices and explore them", "example: splaydb demo")
+    demo.add_argument("dataset", nargs="?", help="a folder in which to keep the tables")
+    demo.add_argument(
+        "--uci",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help="use UCI's weekly Dow Jones Index set, from this file or else downloaded",
+    )
+    demo.set_defaults(run=_demo)
+
+    example = "example: splaydb load market daily 'prices/*.csv' --time date --by sym"
+    load = command("load", "store CSV or Parquet files in a table, in one commit", example)
+    load.add_argument("dataset", help="the data set's folder, which is made if need be")
+    load.add_argument("table")
+    load.add_argument("files", nargs="+", help="files, globs or folders")
+    load.add_argument(
+        "--partition", choices=[*PERIODS, "none"], help="by default, as suits the rows"
+    )
+    load.add_argument("--mode", choices=["append", "overwrite"], default="append")
+    for name, text in _LOAD_OPTIONS.items():
+        load.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"))
+    load.set_defaults(run=_load)
+
+    functions = "".join(f"\n  {f.usage}\n      {f.summary}" for f in FUNCTIONS.values())
+    example = 'example: splaydb sql market "SELECT sym, sparkline(close) FROM daily GROUP BY sym"'
+    sql = command("sql", "run SQL on a data set", f"{example}\n\nfunctions:{functions}")
+    sql.add_argument("dataset", help="the data set's folder")
+    sql.add_argument("query")
+    sql.add_argument("--format", choices=display.FORMATS, default="table")
+    sql.set_defaults(run=_sql)
+    return parser
+
+
+def _demo(given: argparse.Namespace) -> None:
+    if given.uci is None:
+        prices = datasets.dow_jones_daily()
+    else:
+        prices = datasets.dow_jones_index(given.uci or None).select("date", "close", sym="stock")
+    with connect(given.dataset) as db:
+        run_demo(db, prices)
+    if given.dataset is None:
+        print("\nThat data set was temporary. To keep one and query it: splaydb demo market")
+
+
+def _load(given: argparse.Namespace) -> None:
+    options = {name: getattr(given, name) for name in ("partition", "mode", *_LOAD_OPTIONS)}
+    with _made_only_on_success(given.dataset) as db:
+        rows = db.load(given.table, given.files, **options)
+        print(display.printable(f"Loaded {rows:,} rows.\n{db[given.table]!r}"))
+
+
+@contextmanager
+def _made_only_on_success(dataset: str) -> Iterator[Database]:
+    folder = Path(dataset).expanduser().absolute()
+    is_new = not is_data_set(folder)
+    new_folders = [each for each in (folder, *folder.parents) if not os.path.exists(each)]
+    with connect(dataset) as db:
+        try:
+            yield db
+        finally:
+            if is_new and not db.tables:
+                db.close()
+                with suppress(OSError):
+                    # The log is still there only if another process has opened the data set.
+                    if not (folder / f"{FILE_NAME}-wal").exists():
+                        (folder / FILE_NAME).unlink()
+                    for each in new_folders:
+                        each.rmdir()
+
+
+def _sql(given: argparse.Namespace) -> None:
+    with connect(given.dataset, create=False) as db:
+        result = db.sql(given.query)
+    if not result.width:
+        return
+    on_terminal = sys.stdout.isatty()
+    if given.format == "table":
+        text = display.as_table(result, _MOST_ROWS_ON_A_TERMINAL if on_terminal else None)
+    else:
+        text = display.as_csv(result) if given.format == "csv" else display.as_json(result)
+    sys.stdout.write(display.printable(text) if on_terminal else text)

@@ -1,0 +1,42 @@
+"""Run cases beside their peers: `uv run --group peers python -m benchmarks [CASE…]`."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from . import function_cases, store_cases  # noqa: F401 (they declare the cases)
+from .harness import CASES, measure
+from .stores import Stores
+from .ticks import Ticks
+
+
+def main() -> None:
+    listing = "".join(f"\n  {name:<18}{prepare.__doc__}" for name, prepare in CASES.items())
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        epilog=f"cases:{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="by default, all")
+    parser.add_argument("--data", type=Path, default=Path(__file__).parent / ".data")
+    sizes = dataclasses.asdict(Ticks())
+    for name, default in sizes.items():
+        parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default:,}")
+    given = parser.parse_args()
+    if unknown := [name for name in given.cases if name not in CASES]:
+        parser.error(f"no case {unknown[0]!r}; choose from {', '.join(CASES)}")
+    stores = Stores(Ticks(**{name: getattr(given, name) for name in sizes}), given.data)
+    print("| case | splaydb, ms | peers, ms | fastest peer ÷ splaydb |\n|---|--:|---|--:|")
+    for name in given.cases or CASES:
+        peers = measure(CASES[name](stores))
+        ours = peers.pop("splaydb")
+        listed = ", ".join(f"{peer} {_milliseconds(seconds)}" for peer, seconds in peers.items())
+        ratio = min(peers.values()) / ours
+        print(f"| `{name}` | {_milliseconds(ours)} | {listed} | {ratio:.2f} |", flush=True)
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:,.{0 if seconds >= 0.1 else 1 if seconds >= 0.01 else 2}f}"
+
+
+main()

@@ -1,0 +1,88 @@
+"""Scans, reads and start-up."""
+
+import datetime as dt
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+
+from .harness import Race, case
+from .stores import Stores
+
+
+def against_duckdb(stores: Stores, table: str, query: str, its_query: str | None = None) -> Race:
+    db, duck = stores.splaydb(table), stores.duckdb(table)
+    return Race(lambda: db.sql(query), {"DuckDB": lambda: duck.sql(its_query or query).pl()})
+
+
+@case
+def sum_trades(stores: Stores) -> Race:
+    """sum(price * size) over all trades"""
+    return against_duckdb(stores, "trade", "SELECT sum(price * size) AS turnover FROM trade")
+
+
+@case
+def vwap(stores: Stores) -> Race:
+    """vwap by symbol"""
+    query = "SELECT sym, {} AS vwap FROM trade GROUP BY sym ORDER BY sym"
+    ours, theirs = query.format("vwap(price, size)"), query.format("sum(price * size) / sum(size)")
+    return against_duckdb(stores, "trade", ours, theirs)
+
+
+@case
+def spread(stores: Stores) -> Race:
+    """the mean spread by symbol, over all quotes"""
+    query = "SELECT sym, avg(ask - bid) AS spread FROM quote GROUP BY sym ORDER BY sym"
+    return against_duckdb(stores, "quote", query)
+
+
+@case
+def all_rows(stores: Stores) -> Race:
+    """every trade into a frame, by SQL"""
+    return against_duckdb(stores, "trade", "FROM trade")
+
+
+def _one_symbol_one_day(stores: Stores, through_sql: bool) -> Race:
+    symbol = stores.ticks.names[min(20, stores.ticks.symbols - 1)]
+    day = stores.ticks.dates[stores.ticks.days // 2]
+    end = day + dt.timedelta(1)
+    db, duck = stores.splaydb("trade"), stores.duckdb("trade")
+    query = f"FROM trade WHERE sym = '{symbol}' AND time >= '{day}' AND time < '{end}'"
+    file, trade = stores.parquet("trade") / f"{day}.parquet", db["trade"]
+    return Race(
+        lambda: db.sql(query) if through_sql else trade.read(start=day, end=end, keys=[symbol]),
+        {
+            "DuckDB": lambda: duck.sql(query).pl(),
+            "Polars": lambda: pl.scan_parquet(file).filter(pl.col("sym") == symbol).collect(),
+        },
+    )
+
+
+@case
+def read(stores: Stores) -> Race:
+    """one symbol on one day, by Table.read"""
+    return _one_symbol_one_day(stores, through_sql=False)
+
+
+@case
+def read_sql(stores: Stores) -> Race:
+    """one symbol on one day, by SQL"""
+    return _one_symbol_one_day(stores, through_sql=True)
+
+
+@case
+def start_up(stores: Stores) -> Race:
+    """a small query from the command line, against importing duckdb, polars and numba"""
+    db, symbol = stores.splaydb("trade"), stores.ticks.names[-1]
+    query = f"SELECT vwap(price, size), adf(price).pvalue FROM trade WHERE sym = '{symbol}'"
+    command = [Path(sys.executable).with_name("splaydb"), "sql", db.path, query, "--format", "csv"]
+    imports = [sys.executable, "-c", "import duckdb, polars, numba"]
+
+    def run(arguments: list) -> bytes:
+        return subprocess.run(arguments, check=True, capture_output=True).stdout
+
+    def check(printed: bytes, _: bytes) -> None:
+        pl.testing.assert_frame_equal(pl.read_csv(printed), db.sql(query))
+
+    return Race(lambda: run(command), {"imports": lambda: run(imports)}, check)

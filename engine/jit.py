@@ -1,0 +1,114 @@
+"""How kernels are compiled and cached. Nothing compiles or loads before its first use."""
+
+import ctypes
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit, types
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# A Python exception cannot cross a C callback, so dividing by zero must not raise one.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """A compiled function that Python calls. It releases the GIL and starts no threads."""
+    dispatcher: Any = njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _DeferredCache(function)
+    return cast(F, dispatcher)
+
+
+def part(function: F) -> F:
+    """A function that is compiled into the kernels that call it."""
+    return cast(F, cast(Any, register_jitable(**_OPTIONS))(function))
+
+
+def summing_part(function: F) -> F:
+    """A `part` whose sums may be reordered, so that they vectorise. It still sees NaN."""
+    return cast(F, cast(Any, register_jitable(fastmath={"reassoc", "nsz"}, **_OPTIONS))(function))
+
+
+class Callback:
+    """A compiled function that C code calls. It takes machine words and returns nothing."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        self.arity = function.__code__.co_argcount
+
+    @cached_property
+    def address(self) -> int:
+        signature = ((types.intp,) * self.arity, types.void)
+        compiled: Any = CFunc(self.function, signature, {}, {"error_model": "numpy"})
+        compiled._cache = _DeferredCache(self.function)
+        compiled.compile()
+        _loaded.append(compiled)
+        return compiled.address
+
+    def __call__(self, *arguments: int) -> None:
+        ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * self.arity)(self.address)(*arguments)
+
+
+_loaded: list[CFunc] = []
+
+
+class _SourceCache(FunctionCache):
+    """numba's cache, made stale by an edit to any file whose code a kernel can include."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        folders = Path(__file__).parent, Path(inspect.getfile(function)).parent
+        self._cache_file._source_stamp = tuple(map(_fingerprint, folders))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # The base class first imports all of numba's compiler, which cached code does not need.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+class _DeferredCache:
+    """Keeps the cache's file system work out of `import`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @cached_property
+    def _cache(self) -> Any:
+        try:
+            return _SourceCache(self._function)
+        except RuntimeError:  # no folder can be written to
+            return NullCache()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        compiled = self._cache.load_overload(sig, target_context)
+        if compiled is None:
+            _announce_compiling()
+            target_context.refresh()
+        return compiled
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
+
+
+@cache
+def _fingerprint(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(sources).hexdigest()
+
+
+@cache
+def _announce_compiling() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print(
+            "splaydb: compiling kernels on their first use; later runs skip this", file=sys.stderr
+        )

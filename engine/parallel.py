@@ -1,0 +1,53 @@
+"""Spreading kernels over the cores.
+
+Kernels are serial and run on a shared pool, because numba's own `prange` aborts the process
+when two of DuckDB's threads enter it at once.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+from numba import config
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+THREADS: int = getattr(config, "NUMBA_NUM_THREADS")  # noqa: B009
+# Below this many inner-loop steps, waking a thread costs more than it saves.
+_WORTH_A_THREAD = 1_000_000
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="splaydb")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`function` of each item, in order. Nothing is still running when this returns or raises."""
+    if len(items) < 2:
+        return [function(item) for item in items]
+    futures = [_pool().submit(function, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        wait([future for future in futures if not future.cancel()])
+
+
+def over_groups(run: Callable[[int, int], None], offsets: np.ndarray, steps_per_row: int) -> None:
+    """Call `run(first, last)` on ranges that cover the groups and hold about equal rows."""
+    groups = len(offsets) - 1
+    if groups < 2 or int(offsets[-1]) * steps_per_row < _WORTH_A_THREAD:
+        run(0, groups)
+        return
+    shares = np.linspace(0, offsets[-1], 2 * THREADS + 1)[1:-1]
+    cuts = sorted({0, *np.searchsorted(offsets, shares).tolist(), groups})
+    parallel_map(lambda bounds: run(*bounds), list(pairwise(cuts)))

@@ -1,0 +1,158 @@
+"""Each function is declared once, here. SQL, Python and the reference page read this."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from .arrays import Groups, as_numbers, read_only
+from .errors import DataError
+from .jit import Callback
+from .options import Options
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Function:
+    """What every declaration has: a name in SQL, arguments, options and a docstring."""
+
+    _clauses = ""
+
+    def __init__(self, name: str, arguments: Iterable[str], source: Callable[..., Any]) -> None:
+        self.name = self.__name__ = name
+        self.arguments = tuple(arguments)
+        self.options = Options(name, source)
+        self.__doc__ = inspect.getdoc(source)
+        FUNCTIONS[name] = self
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.__doc__ or "").split("\n\n")[0].split())
+
+    @property
+    def usage(self) -> str:
+        """A call in SQL, with every option at its default."""
+        options = [f"{o.name} := {o.default_in_sql}" for o in self.options.by_name.values()]
+        return f"{self.name}({', '.join([*self.arguments, *options])}{self._clauses})"
+
+    def __repr__(self) -> str:
+        return f"<splaydb function {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _declared, (self.name,)
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+def _declared(name: str) -> Function:
+    return FUNCTIONS[name]
+
+
+class SeriesFunction(Function, Generic[P, R]):
+    """A series in order goes in, and one value comes out.
+
+    `compute` takes many series as `Groups`. What it gives depends on `returns`:
+
+    - a NamedTuple of numbers: a matrix with a row per group, which starts with NaN if undefined;
+    - `np.ndarray`: `Groups` of floats, where one that is empty or starts with NaN is undefined;
+    - `str`: `Groups` of UTF-8 bytes.
+    """
+
+    _clauses = " ORDER BY time"
+
+    def __init__(
+        self, compute: Callable[Concatenate[Groups, P], Any], returns: type[R], undefined: str
+    ) -> None:
+        super().__init__(compute.__name__, ["x"], compute)
+        self.compute, self.returns, self._undefined = compute, returns, undefined
+        self.__signature__ = _signature(compute, returns)
+        self.fields: dict[str, type] = inspect.get_annotations(returns)
+
+    def __call__(self, x: Any, *_: P.args, **options: P.kwargs) -> R:
+        if _:
+            raise TypeError(f"{self.name} takes one series; name its options")
+        (result,) = self.each([x], *_, **options)
+        if result is None:
+            raise DataError(f"{self.name} is undefined: {self._undefined}")
+        return result
+
+    def each(self, many: Iterable[Any], *_: P.args, **options: P.kwargs) -> list[R | None]:
+        """The result for each of many series, on every core; None where it is undefined."""
+        checked = self.options.checked(options)
+        members = [as_numbers(x, f"{self.name}: the series") for x in many]
+        if not members:
+            return []
+        return self._values(self.of_groups(Groups.of(members), checked))
+
+    def of_groups(self, series: Groups, options: dict[str, Any]) -> Any:
+        compute: Callable[..., Any] = self.compute
+        return compute(Groups(read_only(series.values), series.offsets), **options)
+
+    def _values(self, result: Any) -> list[Any]:
+        if self.fields:
+            kinds = self.fields.values()
+            return [
+                self.returns(*[kind(value) for kind, value in zip(kinds, row, strict=True)])
+                if row[0] == row[0]
+                else None
+                for row in result.tolist()
+            ]
+        members = map(result.member, range(result.size))
+        if self.returns is str:
+            return [member.tobytes().decode() for member in members]
+        return [member if len(member) and member[0] == member[0] else None for member in members]
+
+
+def series_function(
+    returns: type[R], undefined: str = ""
+) -> Callable[[Callable[Concatenate[Groups, P], Any]], SeriesFunction[P, R]]:
+    """Declare a `SeriesFunction`. `undefined` says which series have no result."""
+    return lambda compute: SeriesFunction(compute, returns, undefined)
+
+
+class Reduction(Function):
+    """An aggregate of rows in any order, which keeps a few sums and no memory per row.
+
+    `accumulate(sums, columns, start, stop)` adds rows to the sums; `columns` holds the address
+    of each argument's doubles. The sums of two sets of rows merge by addition. The declared
+    function finishes: it turns a matrix of sums, a row per group, into floats (NaN for NULL).
+    """
+
+    def __init__(
+        self,
+        finish: Callable[[np.ndarray], np.ndarray],
+        arguments: Iterable[str],
+        accumulate: Callback,
+        sums: int,
+    ) -> None:
+        super().__init__(finish.__name__, arguments, finish)
+        self.finish, self.accumulate, self.sums = finish, accumulate, sums
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [inspect.Parameter(name, kind) for name in self.arguments]
+        self.__signature__ = inspect.Signature(parameters, return_annotation=float)
+
+    def __call__(self, *series: Any, **named: Any) -> float:
+        given = self.__signature__.bind(*series, **named).arguments
+        columns = [as_numbers(x, f"{self.name}: {name}") for name, x in given.items()]
+        lengths = [len(column) for column in columns]
+        if len(set(lengths)) > 1:
+            raise DataError(f"{self.name}: the series differ in length: {lengths}")
+        sums = np.zeros((1, self.sums))
+        addresses = np.array([column.ctypes.data for column in columns])
+        self.accumulate(sums.ctypes.data, addresses.ctypes.data, 0, lengths[0])
+        return float(self.finish(sums)[0])
+
+
+def reduction(
+    arguments: Iterable[str], accumulate: Callback, sums: int
+) -> Callable[[Callable[[np.ndarray], np.ndarray]], Reduction]:
+    """Declare a `Reduction`."""
+    return lambda finish: Reduction(finish, arguments, accumulate, sums)
+
+
+def _signature(compute: Callable[..., Any], returns: type) -> inspect.Signature:
+    series, *options = inspect.signature(compute).parameters.values()
+    return inspect.Signature([series.replace(annotation=Any), *options], return_annotation=returns)

@@ -1,0 +1,138 @@
+"""Which rows of a partition a read needs, as ranges of its segments in the table's order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .segments import Segment
+
+Span = tuple[int, int]
+EARLIEST, LATEST = -(2**63), 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Rows by key (as text) and by time. None selects all.
+
+    Spans hold both their ends, are in the time column's own ticks, ascend and do not overlap.
+    """
+
+    keys: frozenset[str | None] | None = None
+    spans: tuple[Span, ...] | None = None
+
+    def __and__(self, other: "Selection") -> "Selection":
+        keys, spans = self.keys, self.spans
+        if other.keys is not None:
+            keys = other.keys if keys is None else keys & other.keys
+        if other.spans is not None:
+            spans = other.spans if spans is None else _common(spans, other.spans)
+        return Selection(keys, spans)
+
+    @classmethod
+    def between(cls, low: int, high: int) -> "Selection":
+        low, high = max(low, EARLIEST), min(high, LATEST)
+        return cls(spans=((low, high),) if low <= high else ())
+
+    @classmethod
+    def any_of(cls, choices: Sequence["Selection"]) -> "Selection":
+        """The least selection that holds the rows of each."""
+        keys = spans = None
+        if all(choice.keys is not None for choice in choices):
+            keys = frozenset(key for choice in choices for key in choice.keys or ())
+        if all(choice.spans is not None for choice in choices):
+            merged: list[Span] = []
+            for low, high in sorted(span for choice in choices for span in choice.spans or ()):
+                if merged and low <= merged[-1][1] + 1:
+                    merged[-1] = merged[-1][0], max(high, merged[-1][1])
+                else:
+                    merged.append((low, high))
+            spans = tuple(merged)
+        return cls(keys, spans)
+
+
+def _common(first: Sequence[Span], second: Sequence[Span]) -> tuple[Span, ...]:
+    spans, i, j = [], 0, 0
+    while i < len(first) and j < len(second):
+        low, high = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
+        if low <= high:
+            spans.append((low, high))
+        i, j = (i + 1, j) if first[i][1] < second[j][1] else (i, j + 1)
+    return tuple(spans)
+
+
+# The columns of `Pieces.ranges`.
+SEGMENT, START, STOP, CODE = range(4)
+
+
+class Pieces(NamedTuple):
+    """Each row of `ranges` is some rows of one key: `segments[SEGMENT]` from START to STOP."""
+
+    segments: list[Segment]
+    ranges: np.ndarray
+
+    @property
+    def rows(self) -> int:
+        return int((self.ranges[:, STOP] - self.ranges[:, START]).sum())
+
+
+def key_ranges(segment: Segment, wanted: np.ndarray | None) -> np.ndarray:
+    """The ranges of the keys whose codes are true in `wanted`."""
+    ranges = np.zeros((len(segment.codes), 4), np.int64)
+    ranges[:, START], ranges[:, STOP] = segment.bounds[:-1], segment.bounds[1:]
+    ranges[:, CODE] = segment.codes
+    return ranges if wanted is None else ranges[wanted[segment.codes]]
+
+
+def within_spans(ranges: np.ndarray, times: np.ndarray, spans: Sequence[Span]) -> np.ndarray:
+    narrowed = np.repeat(ranges, len(spans), axis=0)
+    low, high = np.tile(np.array(spans), (len(ranges), 1)).T
+    narrowed[:, START] = _first_row(narrowed, lambda rows: times[rows] >= low)
+    narrowed[:, STOP] = _first_row(narrowed, lambda rows: times[rows] > high)
+    return narrowed[narrowed[:, START] < narrowed[:, STOP]]
+
+
+def _first_row(ranges: np.ndarray, is_late: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """A binary search of all the ranges at once."""
+    stops = ranges[:, STOP]
+    early, last = ranges[:, START] - 1, stops - 1
+    for power in reversed(range(int((last - early).max(initial=0)).bit_length())):
+        probe = np.minimum(early + (1 << power), last)
+        early = np.where(is_late(probe), early, probe)
+    return early + 1
+
+
+def interleaved(
+    ranges: np.ndarray, ranks: np.ndarray, times: list[np.ndarray] | None
+) -> np.ndarray:
+    """The ranges of several segments, in order of key, then time, then arrival."""
+    ranges = ranges[np.argsort(ranks[ranges[:, CODE]], kind="stable")]
+    if times is None:
+        return ranges
+    firsts = _gather(times, ranges[:, SEGMENT], ranges[:, START])
+    lasts = _gather(times, ranges[:, SEGMENT], ranges[:, STOP] - 1)
+    if not ((firsts[1:] < lasts[:-1]) & (ranges[1:, CODE] == ranges[:-1, CODE])).any():
+        return ranges
+    # Late rows fall among earlier ones: order single rows, then join neighbours again.
+    lengths = ranges[:, STOP] - ranges[:, START]
+    segments, codes = np.repeat(ranges[:, SEGMENT], lengths), np.repeat(ranges[:, CODE], lengths)
+    rows = row_numbers(ranges[:, START], lengths)
+    order = np.lexsort((_gather(times, segments, rows), ranks[codes]))
+    segments, rows, codes = segments[order], rows[order], codes[order]
+    continues = (np.diff(segments) == 0) & (np.diff(rows) == 1) & (np.diff(codes) == 0)
+    heads, tails = np.append(True, ~continues), np.append(~continues, True)
+    return np.column_stack([segments[heads], rows[heads], rows[tails] + 1, codes[heads]])
+
+
+def row_numbers(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Every row of the given ranges."""
+    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+
+
+def _gather(columns: list[np.ndarray], segments: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    values = np.empty(len(rows), np.int64)
+    for segment, column in enumerate(columns):
+        here = segments == segment
+        values[here] = column[rows[here]]
+    return values

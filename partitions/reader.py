@@ -1,0 +1,185 @@
+"""Reading one table at one snapshot."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ..engine.arrays import offsets_of
+from ..engine.errors import StoreError
+from .catalog import Records
+from .dtypes import from_arrow
+from .files import ColumnData, ColumnFiles
+from .keys import Keys
+from .pieces import (
+    CODE,
+    EARLIEST,
+    LATEST,
+    SEGMENT,
+    START,
+    STOP,
+    Pieces,
+    Selection,
+    interleaved,
+    key_ranges,
+    row_numbers,
+    within_spans,
+)
+from .schema import Column, Schema
+from .segments import Segment
+from .times import DAY, coarse, period_starts, tick_length
+
+# A slice shares the file's memory but costs about as much as copying this many rows.
+_ROWS_WORTH_A_SLICE = 1000
+
+
+class StoredTable:
+    def __init__(self, schema: Schema, keys: Keys, records: Records, files: ColumnFiles) -> None:
+        self.schema, self.keys = schema, keys
+        self._records, self._files = records, files
+
+    @cached_property
+    def partition_rows(self) -> dict[int, int]:
+        return self._records.partition_rows(self.schema.id)
+
+    def segments(self, first: int = EARLIEST, last: int = LATEST) -> list[Segment]:
+        return self._records.segments(self.schema.id, first, last)
+
+    def load(self, segment: Segment, column: Column) -> ColumnData:
+        return self._files.load(self.schema, segment, column)
+
+    def check_key_files(self, pieces: Pieces) -> None:
+        """Keys are read from the catalog, but a damaged copy of them should not go unnoticed."""
+        for segment in pieces.segments if self.schema.key else ():
+            self._files.check(self.schema, segment, self.schema.key)  # pyright: ignore[reportArgumentType]
+
+    def candidates(self, selection: Selection) -> list[Segment]:
+        """The segments of the partitions that the selection's times can lie in."""
+        time, period, spans = self.schema.time, self.schema.period, selection.spans
+        if spans is None or time is None or period is None:
+            return self.segments()
+        if not spans:
+            return []
+        # A local date is within a day of UTC's.
+        first, last = (t * tick_length(time.dtype) // DAY for t in (spans[0][0], spans[-1][1]))
+        first, last = (min(max(day, -(10**9)), 10**9) for day in (first - 1, last + 1))
+        return self.segments(int(period_starts(first, period)), last)
+
+    def select(self, segments: Iterable[Segment], selection: Selection) -> Iterator[Pieces]:
+        """The selected rows of those segments, one partition at a time."""
+        wanted = None
+        if selection.keys is not None:
+            wanted = np.zeros(len(self.keys), np.bool_)
+            wanted[[self.keys.codes[key] for key in selection.keys if key in self.keys.codes]] = (
+                True
+            )
+        for _, partition in groupby(segments, lambda segment: segment.partition):
+            found = [(s, r) for s in partition if len(r := self._ranges(s, wanted, selection))]
+            if len(found) == 1:
+                yield Pieces([found[0][0]], found[0][1])
+            elif found:
+                yield self._interleave(found)
+
+    def _ranges(
+        self, segment: Segment, wanted: np.ndarray | None, selection: Selection
+    ) -> np.ndarray:
+        self._check_runs(segment)
+        time, spans = self.schema.time, selection.spans
+        if spans is None or time is None:
+            return key_ranges(segment, wanted)
+        first = bisect_left(spans, segment.first_time, key=lambda s: coarse(s[1], time.dtype))
+        last = bisect_right(spans, segment.last_time, key=lambda s: coarse(s[0], time.dtype))
+        if first == last:
+            return np.empty((0, 4), np.int64)
+        ranges, (low, high) = key_ranges(segment, wanted), spans[first]
+        inside = coarse(low - 1, time.dtype) < segment.first_time
+        inside &= coarse(high + 1, time.dtype) > segment.last_time
+        if inside or not len(ranges):
+            return ranges
+        return within_spans(ranges, self.load(segment, time).numbers, spans[first:last])
+
+    def _check_runs(self, segment: Segment) -> None:
+        # Kernels trust these numbers with memory.
+        bounds, codes = segment.bounds, segment.codes
+        if not (
+            len(bounds) == len(codes) + 1 > 1
+            and (bounds[0], bounds[-1]) == (0, segment.rows)
+            and (bounds[1:] > bounds[:-1]).all()
+            and codes.view(np.uint32).max() < max(len(self.keys), 1)
+        ):
+            raise StoreError(
+                f"the catalog is damaged at segment {segment.id} of {self.schema.name!r}"
+            )
+
+    def _interleave(self, found: list[tuple[Segment, np.ndarray]]) -> Pieces:
+        time, key = self.schema.time, self.schema.key
+        segments = [segment for segment, _ in found]
+        for position, (_, ranges) in enumerate(found):
+            ranges[:, SEGMENT] = position
+        ranks = self.keys.ranks(key.dtype) if key else np.zeros(1, np.int64)
+        times = [self.load(segment, time).numbers for segment in segments] if time else None
+        return Pieces(segments, interleaved(np.concatenate([r for _, r in found]), ranks, times))
+
+    def frame(self, partitions: Iterable[Pieces], columns: Sequence[Column]) -> pl.DataFrame:
+        chunks: dict[Column, list[pa.Array]] = {c: [] for c in columns if c != self.schema.key}
+        runs = [np.empty((0, 4), np.int64)]
+        for pieces in partitions:
+            runs.append(pieces.ranges)
+            extract = _Extractor(pieces)
+            for column, arrays in chunks.items():
+                arrays += extract([self.load(segment, column).array for segment in pieces.segments])
+            if self.schema.key in columns:
+                self.check_key_files(pieces)
+        return pl.DataFrame(
+            {
+                column.name: _series(chunks[column], column)
+                if column in chunks
+                else self._key_series(np.concatenate(runs), column)
+                for column in columns
+            }
+        )
+
+    def _key_series(self, ranges: np.ndarray, key: Column) -> pl.Series:
+        keys, lengths = self.keys.series(key.dtype), ranges[:, STOP] - ranges[:, START]
+        if len(ranges) == 1:
+            return keys.new_from_index(int(ranges[0, CODE]), int(lengths[0]))
+        return keys.gather(np.repeat(ranges[:, CODE].astype(np.uint32), lengths))
+
+
+def _series(arrays: list[pa.Array], column: Column) -> pl.Series:
+    if not arrays:
+        return pl.Series(dtype=column.dtype)
+    if len(arrays) == 1:
+        return from_arrow(arrays[0])
+    if sum(map(len, arrays)) < 100 * _ROWS_WORTH_A_SLICE * len(arrays):
+        return from_arrow(pa.concat_arrays(arrays))
+    return pl.concat(map(from_arrow, arrays), rechunk=False)
+
+
+class _Extractor:
+    """Takes a partition's selected rows from the arrays of any one column."""
+
+    def __init__(self, pieces: Pieces) -> None:
+        ranges = pieces.ranges
+        apart = (ranges[1:, START] != ranges[:-1, STOP]) | (
+            ranges[1:, SEGMENT] != ranges[:-1, SEGMENT]
+        )
+        segments, starts = ranges[np.append(True, apart), :STOP].T
+        lengths = ranges[np.append(apart, True), STOP] - starts
+        self._slices, self._rows = [], None
+        if len(starts) <= 1 + lengths.sum() // _ROWS_WORTH_A_SLICE:
+            self._slices = list(
+                zip(segments.tolist(), starts.tolist(), lengths.tolist(), strict=True)
+            )
+        else:
+            firsts = offsets_of([segment.rows for segment in pieces.segments])
+            self._rows = pl.Series(row_numbers(firsts[segments] + starts, lengths)).to_arrow()
+
+    def __call__(self, arrays: list[pa.Array]) -> list[pa.Array]:
+        if self._rows is not None:
+            return pa.chunked_array(arrays).take(self._rows).chunks
+        return [arrays[segment].slice(start, length) for segment, start, length in self._slices]

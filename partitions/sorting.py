@@ -1,0 +1,91 @@
+"""Putting rows in the store's order: by partition, key, time and arrival."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ..engine.arrays import offsets_of
+from ..engine.errors import DataError
+from .dtypes import to_arrow
+from .schema import Schema
+from .times import period_starts
+
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
+
+
+class SortedRows(NamedTuple):
+    """One partition's rows. Run `i` holds `keys[i]`, in rows `bounds[i]` to `bounds[i + 1]`."""
+
+    columns: dict[str, pl.Series]
+    keys: pl.Series | None
+    bounds: np.ndarray
+
+    def key_array(self, keys: pl.Series) -> pa.Array:
+        """The key column as its file holds it."""
+        present = keys.drop_nulls()
+        runs = pl.Series(np.arange(len(keys), dtype=np.min_scalar_type(-len(keys))))
+        runs = runs.scatter(len(present), None) if keys.has_nulls() else runs
+        rows = runs.gather(np.repeat(np.arange(len(keys), dtype=np.uint32), np.diff(self.bounds)))
+        return pa.DictionaryArray.from_arrays(to_arrow(rows), to_arrow(present), safe=False)
+
+
+def by_partition(frame: pl.DataFrame, schema: Schema) -> dict[int, pl.DataFrame]:
+    if schema.period is None or schema.time is None:
+        return {0: frame}
+    days = frame.get_column(schema.time.name).dt.date().to_physical().to_numpy()
+    first, last = int(days.min()), int(days.max())
+    if first < _FIRST_DAY or last > _LAST_DAY:
+        raise DataError(f"the times in {schema.time.name!r} must lie in the years 1 to 9999")
+    if schema.period != "day":
+        days = period_starts(np.arange(first, last + 1), schema.period).astype(np.int32)[
+            days - first
+        ]
+    if (days[1:] < days[:-1]).any():
+        order = _stable_order(days - days.min())
+        frame, days = frame[order], days[order]
+    cuts = [0, *(np.flatnonzero(days[1:] != days[:-1]) + 1).tolist(), len(days)]
+    return {int(days[cuts[i]]): frame[cuts[i] : cuts[i + 1]] for i in range(len(cuts) - 1)}
+
+
+def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
+    columns = {series.name: series for series in frame}
+    times = columns[schema.time.name].to_physical().to_numpy() if schema.time else None
+    order, keys, bounds = None, None, np.array([0, frame.height])
+    if schema.key:
+        keys, ranks = _ranked(columns.pop(schema.key.name))
+        bounds = offsets_of(np.bincount(ranks))
+        order = _stable_order(ranks)
+        if times is not None and not _ascends_within(times[order], bounds):
+            order = np.argsort(times, kind="stable")
+            order = order[_stable_order(ranks[order])]
+    elif times is not None and not _ascends_within(times, bounds):
+        order = np.argsort(times, kind="stable")
+    if order is not None:
+        rows = pl.Series(order).cast(pl.get_index_type())
+        columns = {name: series.gather(rows) for name, series in columns.items()}
+    return SortedRows(columns, keys, bounds)
+
+
+def _ranked(keys: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The distinct keys in order, with NULL last, and each row's place among them."""
+    if keys.dtype == pl.Null:
+        return keys[:1].cast(pl.String), np.zeros(len(keys), np.uint8)
+    distinct = keys.unique().sort(nulls_last=True)
+    if keys.dtype == pl.String:
+        ranks = keys.cast(pl.Enum(distinct.drop_nulls())).to_physical().cast(pl.UInt32)
+    else:
+        ranks = keys.rank("dense") - 1
+    return distinct, ranks.fill_null(len(distinct) - 1).to_numpy()
+
+
+def _stable_order(small: np.ndarray) -> np.ndarray:
+    # NumPy sorts integers of up to 16 bits by counting.
+    return np.argsort(small.astype(np.min_scalar_type(small.max())), kind="stable")
+
+
+def _ascends_within(times: np.ndarray, bounds: np.ndarray) -> bool:
+    falls = times[1:] < times[:-1]
+    falls[bounds[1:-1] - 1] = False
+    return not falls.any()

@@ -1,0 +1,91 @@
+"""Python values into a statement, and its result into Polars."""
+
+import datetime as dt
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ..engine.errors import QueryError
+from ..engine.ml import Model, to_value
+from ..partitions.dtypes import exact_cast, from_arrow
+
+Parameters = Mapping[str, Any] | Sequence[Any] | None
+
+
+def parameter(value: Any) -> Any:
+    """DuckDB would refuse NumPy's numbers, read its times as integers, and drop nanoseconds."""
+    if isinstance(value, np.datetime64) or getattr(value, "nanosecond", 0):
+        if value != value:
+            return None
+        zoned = isinstance(value, dt.datetime) and value.tzinfo
+        if "." in str(value) and len(str(value).rpartition(".")[2]) > 6:
+            kind = duckdb.sqltype("TIMESTAMPTZ_NS" if zoned else "TIMESTAMP_NS")
+            return duckdb.Value(str(value), kind)
+    if isinstance(value, np.timedelta64):
+        return value.astype("m8[us]").item()
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Model):
+        return to_value(value)
+    if isinstance(value, list | tuple | set | np.ndarray | pl.Series):
+        return [parameter(each) for each in value]
+    return value
+
+
+def parameters_for(names: set[str], given: Parameters) -> Any:
+    """Those that one statement of a script uses."""
+    if not names or given is None:
+        return None
+    if isinstance(given, Mapping):
+        used = {name.lower() for name in names}
+        return {name: parameter(v) for name, v in given.items() if str(name).lower() in used}
+    if isinstance(given, str) or not isinstance(given, Sequence):
+        raise QueryError(f"parameters must be a dict or a list, not {type(given).__name__}")
+    return [parameter(value) for value in given]
+
+
+def to_frame(table: pa.Table, sql_types: Callable[[], list[str]]) -> pl.DataFrame:
+    columns: dict[str, pl.Series] = {}
+    for position, (name, array) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        if "interval" in str(array.type):
+            array = _with_durations(array.combine_chunks(), name)
+        try:
+            series = from_arrow(array)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            raise QueryError(f"Polars has no type for column {name!r}: cast it") from None
+        # A sum of integers is a HUGEINT, which Arrow can only pass as a decimal.
+        if series.dtype == pl.Decimal(38, 0) and sql_types()[position] == "HUGEINT":
+            narrow = exact_cast(series, pl.Int64())
+            series = series.cast(pl.Int128) if narrow is None else narrow
+        unique, number = name, 0
+        while unique in columns:
+            number += 1
+            unique = f"{name}_{number}"
+        columns[unique] = series
+    return pl.DataFrame(columns)
+
+
+def _with_durations(array: Any, name: str) -> pa.Array:
+    kind = array.type
+    if pa.types.is_interval(kind):
+        fields = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+        parts = np.frombuffer(array.buffers()[1] or b"", fields, array.offset + len(array))
+        if parts["months"][array.offset :][pl.Series(array.is_valid()).to_numpy()].any():
+            raise QueryError(f"column {name!r} counts months, whose length varies: cast it to text")
+        micros = parts["days"].astype(np.int64) * 86_400_000_000 + parts["nanoseconds"] // 1000
+        buffers = [array.buffers()[0], pa.py_buffer(micros)]
+        return pa.Array.from_buffers(pa.duration("us"), len(array), buffers, offset=array.offset)
+    if pa.types.is_struct(kind):
+        fields = [_with_durations(array.field(i), name) for i in range(kind.num_fields)]
+        return pa.StructArray.from_arrays(fields, [f.name for f in kind], mask=array.is_null())
+    if pa.types.is_fixed_size_list(kind):
+        values = _with_durations(array.values, name)
+        return pa.FixedSizeListArray.from_arrays(values, kind.list_size, mask=array.is_null())
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        values = _with_durations(array.values, name)
+        return type(array).from_arrays(array.offsets, values, mask=array.is_null())
+    return array

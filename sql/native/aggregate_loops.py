@@ -1,0 +1,264 @@
+"""The compiled callbacks that every aggregate shares.
+
+A state is either a reduction's sums, or a growing buffer that gathers a record of words per
+row: one for each input, and then the elements of a list if there is one.
+"""
+
+import numpy as np
+
+from ...engine.jit import Callback, kernel, part
+from ...engine.memory import (
+    atomic_add,
+    copy_bytes,
+    doubles,
+    free,
+    invoke,
+    malloc,
+    realloc,
+    stack_words,
+    words,
+)
+from . import reading
+from .capi import getter
+
+# The words of a bound call. ACCUMULATE is 0 if it gathers. Its inputs follow, and then the list.
+STATE_WORDS, ACCUMULATE, FAIL, BUDGET, INPUTS, HAS_LIST, HEADER_WORDS = range(7)
+# The words of an input. FIELD is a struct's field or -1; for the list, its fixed length or -1.
+ARGUMENT, FIELD, STORAGE, DETAIL, IS_SORT_KEY, INPUT_WORDS = range(6)
+# The words of a gathering state. WIDTH is a record's, and SKIPPED counts NULL lists.
+BUFFER, USED, CAPACITY, WIDTH, SKIPPED, GATHER_WORDS = range(6)
+# Why FAIL is called.
+OUT_OF_MEMORY, RAGGED_LISTS = range(2)
+
+_init_call = getter("aggregate_function_init_get_bind_data")
+_init_count = getter("aggregate_function_init_get_state_count")
+_init_states = getter("aggregate_function_init_get_states")
+_update_call = getter("aggregate_function_update_get_bind_data")
+_update_count = getter("aggregate_function_update_get_row_count")
+_update_states = getter("aggregate_function_update_get_states")
+_update_argument = getter("aggregate_function_update_get_arg")
+_combine_call = getter("aggregate_function_combine_get_bind_data")
+_combine_count = getter("aggregate_function_combine_get_state_count")
+_combine_sources = getter("aggregate_function_combine_get_sources")
+_combine_targets = getter("aggregate_function_combine_get_targets")
+_destroy_call = getter("aggregate_function_destroy_get_bind_data")
+_destroy_count = getter("aggregate_function_destroy_get_state_count")
+_destroy_states = getter("aggregate_function_destroy_get_states")
+
+
+@Callback
+def init(info: int, err: int) -> None:
+    size, states = words(_init_call(info, err))[STATE_WORDS], _init_states(info, err)
+    for i in range(_init_count(info, err)):
+        for k in range(size):
+            words(words(states)[i])[k] = 0
+
+
+@Callback
+def update(info: int, err: int) -> None:
+    bound, rows = _update_call(info, err), _update_count(info, err)
+    inputs = words(bound)[INPUTS]
+    # The address of each input's words, and then room for those that need converting.
+    columns = malloc(8 + 8 * inputs * (1 + rows))
+    if not columns:
+        invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
+        return
+    if _read_inputs(info, bound, rows, columns, err):
+        states, start = words(_update_states(info, err)), 0
+        while start < rows:
+            stop = start + 1
+            while stop < rows and states[stop] == states[start]:
+                stop += 1
+            if words(bound)[ACCUMULATE]:
+                invoke(words(bound)[ACCUMULATE], (states[start], columns, start, stop))
+            elif words(bound)[HAS_LIST]:
+                if not _gather_lists(info, bound, states[start], columns, start, stop, err):
+                    break
+            elif not _gather(bound, states[start], columns, start, stop, inputs, err):
+                break
+            start = stop
+    free(columns)
+
+
+@part
+def _read_inputs(info: int, bound: int, rows: int, columns: int, err: int) -> bool:
+    inputs, view = words(bound)[INPUTS], stack_words()
+    for i in range(inputs):
+        about = words(bound + 8 * (HEADER_WORDS + i * INPUT_WORDS))
+        vector = _update_argument(info, about[ARGUMENT], err)
+        if about[FIELD] >= 0:
+            vector = reading.get_child(vector, about[FIELD], err)
+        if not reading.open_view(vector, view, err):
+            return False
+        out = words(columns)[i] = columns + 8 * (inputs + i * rows)
+        if about[IS_SORT_KEY]:
+            reading.read_sort_keys(view, about[STORAGE], about[DETAIL], rows, out)
+        elif reading.holds_plain_doubles(view, about[STORAGE]):
+            words(columns)[i] = words(view)[reading.DATA]
+        else:
+            reading.read_numbers(view, about[STORAGE], about[DETAIL], 0, rows, out, 1)
+    return True
+
+
+@part
+def _gather(
+    bound: int, state: int, columns: int, start: int, stop: int, width: int, err: int
+) -> int:
+    """Add records with the inputs' words filled in. Their address, or 0 on failure."""
+    records = _extend(bound, state, (stop - start) * width, width, err)
+    for i in range(words(bound)[INPUTS] if records else 0):
+        column = words(columns)[i]
+        for row in range(stop - start):
+            words(records)[row * width + i] = words(column)[start + row]
+    return records
+
+
+@part
+def _gather_lists(
+    info: int, bound: int, state: int, columns: int, start: int, stop: int, err: int
+) -> bool:
+    inputs, lists, elements = words(bound)[INPUTS], stack_words(), stack_words()
+    about = words(bound + 8 * (HEADER_WORDS + inputs * INPUT_WORDS))
+    if not reading.open_lists(_update_argument(info, about[ARGUMENT], err), lists, elements, err):
+        return False
+    for row in range(start, stop):
+        first, length = reading.list_at(lists, row, about[FIELD])
+        if first < 0:
+            words(state)[SKIPPED] += 1
+            continue
+        record = _gather(bound, state, columns, row, row + 1, inputs + length, err)
+        if not record:
+            return False
+        out = record + 8 * inputs
+        reading.read_numbers(elements, about[STORAGE], about[DETAIL], first, length, out, 1)
+    return True
+
+
+@part
+def _extend(bound: int, address: int, count: int, width: int, err: int) -> int:
+    """Make room for `count` more words. Their address, or 0 on failure."""
+    state = words(address)
+    if not width or (state[USED] and state[WIDTH] != width):
+        invoke(words(bound)[FAIL], (bound, RAGGED_LISTS, err))
+        return 0
+    if state[USED] + count > state[CAPACITY]:
+        # DuckDB's memory limit does not see these buffers, so they have a budget of their own.
+        capacity = max(state[USED] + count, 2 * state[CAPACITY])
+        growth = 8 * (capacity - state[CAPACITY])
+        affordable = atomic_add(bound + 8 * BUDGET, -growth) >= growth
+        buffer = realloc(state[BUFFER], 8 * capacity) if affordable else 0
+        if not buffer:
+            atomic_add(bound + 8 * BUDGET, growth)
+            invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
+            return 0
+        state[BUFFER], state[CAPACITY] = buffer, capacity
+    state[WIDTH] = width
+    state[USED] += count
+    return state[BUFFER] + 8 * (state[USED] - count)
+
+
+@Callback
+def combine(info: int, err: int) -> None:
+    """The sources stay intact, because a window uses them again."""
+    bound = _combine_call(info, err)
+    sources, targets = words(_combine_sources(info, err)), words(_combine_targets(info, err))
+    for i in range(_combine_count(info, err)):
+        if words(bound)[ACCUMULATE]:
+            for k in range(words(bound)[STATE_WORDS]):
+                doubles(targets[i])[k] += doubles(sources[i])[k]
+            continue
+        source = words(sources[i])
+        words(targets[i])[SKIPPED] += source[SKIPPED]
+        if source[USED]:
+            records = _extend(bound, targets[i], source[USED], source[WIDTH], err)
+            if not records:
+                return
+            copy_bytes(records, source[BUFFER], 8 * source[USED])
+
+
+@Callback
+def destroy(info: int, err: int) -> None:
+    bound, states = _destroy_call(info, err), words(_destroy_states(info, err))
+    for i in range(0 if words(bound)[ACCUMULATE] else _destroy_count(info, err)):
+        state = words(states[i])
+        free(state[BUFFER])
+        atomic_add(bound + 8 * BUDGET, 8 * state[CAPACITY])
+        state[BUFFER] = state[USED] = state[CAPACITY] = 0
+
+
+@kernel
+def copy_states(addresses: int, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        for k in range(out.shape[1]):
+            out[i, k] = words(words(addresses)[i])[k]
+
+
+@kernel
+def collect_series(
+    states: np.ndarray,
+    offsets: np.ndarray,
+    first: int,
+    last: int,
+    sort_words: int,
+    same_word: int,
+    out: np.ndarray,
+) -> bool:
+    """Write the last word of each record, in order of the first `sort_words`.
+
+    False if the word at `same_word`, unless that is -1, differs within a group.
+    """
+    for group in range(first, last):
+        records, width = states[group, BUFFER], 8 * states[group, WIDTH]
+        count = offsets[group + 1] - offsets[group]
+        order = _sorted(records, width, count, sort_words)
+        for row in range(count):
+            record = order[row] if len(order) else records + row * width
+            out[offsets[group] + row] = doubles(record + width)[-1]
+            if same_word >= 0 and words(record)[same_word] != words(records)[same_word]:
+                return False
+    return True
+
+
+@part
+def _before(a: int, b: int, count: int) -> bool:
+    for k in range(count):
+        if words(a)[k] != words(b)[k]:
+            return words(a)[k] < words(b)[k]
+    return False
+
+
+@part
+def _sorted(records: int, width: int, count: int, sort_words: int) -> np.ndarray:
+    """The records' addresses in order, or none if they are in order already.
+
+    They arrive as a few sorted runs, one for each thread, so this merges runs.
+    """
+    order, spare = np.empty(0, np.int64), np.empty(0, np.int64)
+    for row in range(1, count):
+        if _before(records + row * width, records + (row - 1) * width, sort_words):
+            order, spare = np.empty(count, np.int64), np.empty(count, np.int64)
+            break
+    for row in range(len(order)):
+        order[row] = records + row * width
+    merges = len(order)
+    while merges > 1:
+        merges = start = 0
+        while start < count:
+            middle = _run_end(order, start, sort_words)
+            stop = _run_end(order, middle, sort_words)
+            i, j = start, middle
+            for row in range(start, stop):
+                second = j < stop and (i == middle or _before(order[j], order[i], sort_words))
+                spare[row] = order[j if second else i]
+                i, j = i + (not second), j + second
+            merges, start = merges + 1, stop
+        order, spare = spare, order
+    return order
+
+
+@part
+def _run_end(order: np.ndarray, start: int, sort_words: int) -> int:
+    stop = start + 1
+    while stop < len(order) and not _before(order[stop], order[stop - 1], sort_words):
+        stop += 1
+    return min(stop, len(order))

@@ -1,0 +1,199 @@
+"""Registering our scans, functions and casts with the DuckDB databases that we open."""
+
+import ctypes as C
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import duckdb
+
+from ...engine import ml, series
+from ...engine.errors import QueryError
+from ...engine.ml.values import PREDICT, ModelMethod
+from ...engine.registry import FUNCTIONS, Function, SeriesFunction
+from . import aggregate_loops, aggregates, casts, scalar_loop, scalars, scan, scan_loop
+from .callbacks import lazy_addresses
+from .capi import call, get, owned, set_error, symbol
+from .logical import call_with_type, sql_type
+
+# Importing a package of functions declares them.
+_DECLARING = ml, series
+
+_POSITIONAL, _MORE_POSITIONAL, _MORE_NAMED = 0, 2, 4
+_NULL_HANDLING, _SPECIAL = 0x10100, 0x10101
+_ORDER_DEPENDENT, _NO = 0x30000, 0x30001
+
+# An extension joins every database that the process opens, and ours must not join a user's.
+_opening = threading.local()
+_first_open = threading.Lock()
+
+
+def open_database(config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
+    with _first_open:
+        _addresses()
+    _opening.is_ours = True
+    try:
+        return duckdb.connect(config=config)
+    finally:
+        _opening.is_ours = False
+
+
+class _Input(C.Structure):
+    _fields_ = tuple((name, C.c_int64) for name in ("get_api", "extension", "context", "err"))
+
+
+class _Descriptor(C.Structure):
+    _fields_ = (
+        ("version", C.c_uint32),
+        *((name, C.c_void_p) for name in ("set_error", "internal")),
+        *((name, C.c_char_p) for name in ("name", "extension_version", "api_version")),
+        *(
+            (name, C.c_void_p)
+            for name in ("entry_cpp", "entry_v1", "entry_v2", "database_callback")
+        ),
+    )
+
+
+@C.CFUNCTYPE(None, C.POINTER(_Input))
+def _entry(given: Any) -> None:
+    if getattr(_opening, "is_ours", False):
+        try:
+            _Registrar(given.contents.extension, given.contents.context).register_all()
+        except BaseException as error:
+            set_error(given.contents.err, repr(error))
+
+
+@C.CFUNCTYPE(C.c_int32, C.POINTER(_Descriptor))
+def _describe(descriptor: Any) -> int:
+    about = descriptor.contents
+    about.version, about.name, about.extension_version, about.api_version = 1, *_NAMES
+    about.entry_v2 = C.cast(_entry, C.c_void_p)
+    return 0
+
+
+_NAMES = b"splaydb", b"0", b"v2.0.0"
+
+
+@cache
+def _addresses() -> dict[Any, int]:
+    loops = aggregate_loops
+    compiled = [loops.init, loops.update, loops.combine, loops.destroy, casts.cast_times]
+    compiled += [scan_loop.fill_chunk, scan_loop.report_task, scalar_loop.apply_models]
+    if symbol("duckdb_register_static_extension")(_describe):
+        raise QueryError("DuckDB refused splaydb's extension")
+    return lazy_addresses(compiled)
+
+
+class _Registrar:
+    def __init__(self, extension: int, context: int) -> None:
+        self._extension, self._context = extension, context
+
+    def register_all(self) -> None:
+        self._scan()
+        for cast in casts.CASTS:
+            self._cast(cast)
+        for function in FUNCTIONS.values():
+            if isinstance(function, ModelMethod):
+                self._scalar(function)
+            else:
+                self._aggregate(function)
+
+    @contextmanager
+    def _new(self, kind: str, callbacks: Mapping[str, Any]) -> Iterator[int]:
+        with owned(
+            kind, get(f"{kind}_create", get("context_get_factory", self._context))
+        ) as handle:
+            for step, callback in callbacks.items():
+                setter = "_".join(filter(None, [kind, "set", step, "callback"]))
+                call(setter, handle, _addresses().get(callback, callback))
+            yield handle
+            call(f"extension_register_{kind}", self._extension, handle)
+
+    def _declare(self, kind: str, handle: int, name: str, parameters: Mapping[str, int]) -> int:
+        """Parameters take any type, so that binding can say exactly what is wrong with a call."""
+        call(f"{kind}_set_name", handle, name)
+        signature = get(f"{kind}_get_signature", handle)
+        with sql_type(self._context, "ANY") as anything:
+            for parameter, passing in parameters.items():
+                call(
+                    "function_signature_add_parameter",
+                    signature,
+                    parameter,
+                    anything,
+                    None,
+                    passing,
+                )
+        return signature
+
+    def _function(
+        self, kind: str, handle: int, function: Function, more: Mapping[str, int], returns: str
+    ) -> None:
+        parameters = dict.fromkeys(function.arguments, _POSITIONAL) | dict(more)
+        signature = self._declare(kind, handle, function.name, parameters)
+        call_with_type(
+            "function_signature_set_return_type", signature, context=self._context, text=returns
+        )
+        call("function_docs_set_description", get(f"{kind}_get_docs", handle), function.summary)
+
+    def _scan(self) -> None:
+        callbacks = {
+            "bind": scan.bind,
+            "filter_pushdown": scan.push_filters,
+            "init_global": scan.start,
+            "init_local": scan.start_thread,
+            "exec": scan_loop.fill_chunk,
+            "partition_data": scan_loop.report_task,
+        }
+        with self._new("table_function", callbacks) as handle:
+            parameters = {"name": _POSITIONAL, "use": _POSITIONAL, "options": _MORE_NAMED}
+            self._declare("table_function", handle, scan.FUNCTION, parameters)
+            call("table_function_set_projection_pushdown", handle, 1)
+        with self._new("replacement_scan", {"": scan.replace_name}):
+            pass
+
+    def _cast(self, cast: casts.Cast) -> None:
+        with self._new("cast_function", {"exec": casts.cast_times}) as handle:
+            for side, text in (("source", cast.source.name), ("target", cast.target.name)):
+                call_with_type(
+                    f"cast_function_set_{side}_type", handle, context=self._context, text=text
+                )
+            call("cast_function_set_implicit_cast_cost", handle, cast.cost)
+            call("cast_function_set_user_data", handle, C.byref((C.c_int64 * 3)(cast.word)))
+
+    def _aggregate(self, function: Function) -> None:
+        callbacks = {
+            "bind": _once(aggregates.binder, function),
+            "size": aggregates.size,
+            "init": aggregate_loops.init,
+            "update": aggregate_loops.update,
+            "combine": aggregate_loops.combine,
+            "finalize": aggregates.finalize,
+            "destroy": aggregate_loops.destroy,
+        }
+        with self._new("aggregate_function", callbacks) as handle:
+            more = {"unexpected": _MORE_POSITIONAL, "options": _MORE_NAMED}
+            self._function("aggregate_function", handle, function, more, "ANY")
+            call("aggregate_function_set_property", handle, _NULL_HANDLING, _SPECIAL)
+            if not isinstance(function, SeriesFunction):
+                call("aggregate_function_set_property", handle, _ORDER_DEPENDENT, _NO)
+
+    def _scalar(self, function: ModelMethod) -> None:
+        if function is PREDICT:
+            callbacks = {
+                "resolve_types": scalars.resolve_prediction,
+                "bind": scalars.bind_prediction,
+            }
+            callbacks, returns = {**callbacks, "exec": scalar_loop.apply_models}, "ANY"
+        else:
+            bind, run = _once(scalars.text_callbacks, function)
+            callbacks, returns = {"bind": bind, "exec": run}, "VARCHAR"
+        with self._new("scalar_function", callbacks) as handle:
+            self._function("scalar_function", handle, function, {}, returns)
+
+
+@cache
+def _once(make: Callable[[Any], Any], function: Function) -> Any:
+    """Callbacks are never freed, so every database shares them."""
+    return make(function)

@@ -1,0 +1,195 @@
+"""DuckDB's types and constant values, as Python sees them."""
+
+import ctypes as C
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from .capi import Text, call, get, get_rendered, owned
+
+
+class Id(IntEnum):
+    NULL = 1
+    BOOLEAN = 10
+    TINYINT = 11
+    SMALLINT = 12
+    INTEGER = 13
+    BIGINT = 14
+    DATE = 15
+    TIME = 16
+    TIMESTAMP_S = 17
+    TIMESTAMP_MS = 18
+    TIMESTAMP = 19
+    TIMESTAMP_NS = 20
+    DECIMAL = 21
+    FLOAT = 22
+    DOUBLE = 23
+    VARCHAR = 25
+    BLOB = 26
+    UTINYINT = 28
+    USMALLINT = 29
+    UINTEGER = 30
+    UBIGINT = 31
+    TIMESTAMPTZ = 32
+    TIMESTAMPTZ_NS = 33
+    TIME_NS = 35
+    HUGEINT = 50
+    STRUCT = 100
+    LIST = 101
+    ARRAY = 108
+    TUPLE = 110
+
+
+INTEGERS = {
+    *(Id.TINYINT, Id.SMALLINT, Id.INTEGER, Id.BIGINT, Id.HUGEINT),
+    *(Id.UTINYINT, Id.USMALLINT, Id.UINTEGER, Id.UBIGINT),
+}
+
+
+class SqlType(NamedTuple):
+    id: int
+    text: str
+    # A struct's fields; a list's element; an array's element and size; a decimal's width and scale.
+    parameters: tuple[tuple[str, Any], ...]
+
+    def parameter(self, position: int) -> Any:
+        return self.parameters[position][1]
+
+
+_described: dict[str, SqlType] = {}
+
+
+def described(handle: int) -> SqlType:
+    """The type behind a handle, which this consumes."""
+    with owned("logical_type", handle):
+        text = get_rendered("logical_type_to_text", handle)
+        if text not in _described:
+            id = get("logical_type_get_id", handle)
+            has_parameters = id in (Id.DECIMAL, Id.STRUCT, Id.TUPLE, Id.LIST, Id.ARRAY)
+            count = get("logical_type_get_param_count", handle) if has_parameters else 0
+            _described[text] = SqlType(id, text, tuple(_parameter(handle, i) for i in range(count)))
+        return _described[text]
+
+
+def _parameter(handle: int, position: int) -> tuple[str, Any]:
+    name = Text()
+    value = get("logical_type_get_param", handle, position, C.byref(name))
+    return str(name), constant(value)
+
+
+def constant(handle: int) -> Any:
+    """The value behind a handle, which this consumes. Unusual types come as their text."""
+    with owned("value", handle):
+        if get("value_is_null", handle):
+            return None
+        with owned("logical_type", get("value_get_logical_type", handle)) as kind:
+            id = get("logical_type_get_id", kind)
+        if id == _TYPE:
+            return described(get("value_get_type", handle))
+        if id == Id.VARCHAR:
+            return get("value_get_varchar", handle, kind=Text)
+        text = get_rendered("value_to_string", handle)
+    if id == Id.BOOLEAN:
+        return text == "true"
+    if id in INTEGERS:
+        return int(text)
+    return Decimal(text) if id == Id.DECIMAL else float(text) if id in _FLOATS else text
+
+
+_TYPE = 6
+_FLOATS = (Id.FLOAT, Id.DOUBLE)
+
+
+@contextmanager
+def sql_type(context: int, text: str) -> Iterator[int]:
+    factory = get("context_get_factory", context)
+    if text == "ANY":
+        handle = get("factory_create_type_from_id", factory, _ANY, None, None, 0)
+    else:
+        handle = get("factory_create_type_from_text", factory, text)
+    with owned("logical_type", handle):
+        yield handle
+
+
+_ANY = 3
+
+
+def call_with_type(name: str, *arguments: Any, context: int, text: str) -> None:
+    with sql_type(context, text) as handle:
+        call(name, *arguments, handle)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+_PLAIN_TYPES = {
+    pa.null(): '"NULL"',
+    pa.bool_(): "BOOLEAN",
+    pa.int8(): "TINYINT",
+    pa.int16(): "SMALLINT",
+    pa.int32(): "INTEGER",
+    pa.int64(): "BIGINT",
+    pa.uint8(): "UTINYINT",
+    pa.uint16(): "USMALLINT",
+    pa.uint32(): "UINTEGER",
+    pa.uint64(): "UBIGINT",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.large_string(): "VARCHAR",
+    pa.large_binary(): "BLOB",
+    pa.date32(): "DATE",
+    pa.time64("ns"): "TIME_NS",
+    pa.timestamp("ms"): "TIMESTAMP_MS",
+    pa.timestamp("us"): "TIMESTAMP",
+    pa.timestamp("ns"): "TIMESTAMP_NS",
+}
+
+
+def type_text(kind: Any) -> str:
+    """The SQL type of an Arrow type that the store or a function gives."""
+    if pa.types.is_struct(kind):
+        return f"STRUCT({', '.join(f'{quoted(f.name)} {type_text(f.type)}' for f in kind)})"
+    if pa.types.is_large_list(kind):
+        return f"{type_text(kind.value_type)}[]"
+    if pa.types.is_fixed_size_list(kind):
+        return f"{type_text(kind.value_type)}[{kind.list_size}]"
+    if pa.types.is_decimal(kind):
+        return f"DECIMAL({kind.precision}, {kind.scale})"
+    if pa.types.is_duration(kind):
+        return "INTERVAL"
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return "TIMESTAMPTZ_NS" if kind.unit == "ns" else "TIMESTAMPTZ"
+    return _PLAIN_TYPES[kind]
+
+
+def decimal_bytes(digits: int) -> int:
+    """The width of the integer in which DuckDB holds a decimal."""
+    return 2 if digits <= 4 else 4 if digits <= 9 else 8 if digits <= 18 else 16
+
+
+class Arguments(NamedTuple):
+    """What a function was called with. Named arguments follow the positional ones."""
+
+    info: int
+    positional: int
+    named: dict[str, int]
+
+    @classmethod
+    def of(cls, info: int) -> "Arguments":
+        counts = (C.c_int64 * 4)()
+        call("function_bind_get_arg_count", info, *(C.byref(counts, 8 * i) for i in range(4)))
+        positional = counts[0] + counts[1]
+        indexes = range(positional, sum(counts))
+        names = {get("function_bind_get_arg_name", info, i, kind=Text): i for i in indexes}
+        return cls(info, positional, names)
+
+    def type(self, index: int) -> SqlType:
+        return described(get("function_bind_get_arg_type", self.info, index))
+
+    def value(self, index: int) -> Any:
+        return constant(get("function_bind_get_arg_value", self.info, index))

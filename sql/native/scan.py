@@ -1,0 +1,231 @@
+"""Stored tables in SQL: a table function that hands each thread ranges of the mapped files.
+
+Python picks the ranges and opens the files, a few partitions at a time, as the threads ask for
+them. So a scan holds few files at once, and a LIMIT ends it early.
+"""
+
+import itertools
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.arrays import offsets_of
+from ...partitions.files import ColumnData
+from ...partitions.pieces import SEGMENT, START, STOP, Pieces, Selection
+from ...partitions.reader import StoredTable
+from ...partitions.schema import Column
+from . import scan_loop as loop
+from . import writing
+from .callbacks import CURRENT, Held, current, held, python_callback
+from .capi import Text, call, destroy, get, owned
+from .filters import selection_of
+from .key_cells import key_cells
+from .logical import Arguments, call_with_type, sql_type, type_text
+
+FUNCTION = "splaydb_scan"
+_TASK_ROWS = 128 * 1024
+_MOST_PARTITIONS_AT_ONCE = 256
+_ROW_NUMBER, _KEY_CODE = "row number", "key code"
+_uses = itertools.count()
+
+
+class _Scan(Held):
+    """One use of a table in a query. Its filters only narrow the scan; DuckDB still applies them."""
+
+    def __init__(self, table: StoredTable, outputs: list[Column | str]) -> None:
+        super().__init__(np.zeros(1), current())
+        self.table, self.outputs = table, outputs
+        self.selection = Selection()
+
+
+class _Task(NamedTuple):
+    """`rows` rows from `row` of `ranges[0]` on. `arrays` holds the memory that `columns` names."""
+
+    ranges: np.ndarray
+    row: int
+    rows: int
+    columns: np.ndarray
+    arrays: list[object]
+
+
+class _Plan:
+    """How the columns that a query asks for are filled."""
+
+    def __init__(self, table: StoredTable, outputs: list[Column | str], context: int) -> None:
+        self._table, self._reads_keys = table, table.schema.key in outputs
+        self._columns = np.zeros((len(outputs), loop.COLUMN_WORDS), np.int64)
+        self._stored: dict[int, Column] = {}
+        for i, output in enumerate(outputs):
+            if output == _ROW_NUMBER:
+                self._columns[i, loop.MODE] = loop.ROW_NUMBER
+            elif isinstance(output, Column) and output != table.schema.key:
+                self._columns[i, loop.SHAPE] = writing.shape(output.arrow_type).ctypes.data
+                self._stored[i] = output
+            else:
+                cells = key_cells(table.keys, output.dtype if isinstance(output, Column) else None)
+                value = _any_value(context, type_text(cells.array.type))
+                weakref.finalize(self, destroy, "value", value).atexit = False
+                self._columns[i] = loop.PER_KEY, 0, cells.bytes.ctypes.data, cells.width, value
+
+    def tasks(self, partitions: Iterator[Pieces]) -> Iterator[_Task]:
+        batch, rows = [], 0
+        for pieces in partitions:
+            batch.append(pieces)
+            rows += pieces.rows
+            if rows >= _TASK_ROWS or len(batch) == _MOST_PARTITIONS_AT_ONCE:
+                yield from self._split(batch)
+                batch, rows = [], 0
+        if batch:
+            yield from self._split(batch)
+
+    def _split(self, batch: list[Pieces]) -> Iterator[_Task]:
+        segments = []
+        for pieces in batch:
+            pieces.ranges[:, SEGMENT] += len(segments)
+            segments += pieces.segments
+            if self._reads_keys:
+                self._table.check_key_files(pieces)
+        columns, arrays = self._columns.copy(), []
+        for i, column in self._stored.items():
+            loaded = [self._table.load(segment, column) for segment in segments]
+            sources = np.array([_buffers(data) for data in loaded])
+            columns[i, loop.SOURCES] = sources.ctypes.data
+            arrays += [loaded, sources]
+        ranges = np.concatenate([pieces.ranges for pieces in batch])
+        firsts = offsets_of(ranges[:, STOP] - ranges[:, START])
+        total = int(firsts[-1])
+        size = -(-total // max(1, total // _TASK_ROWS))
+        for first in range(0, total, size):
+            i = firsts.searchsorted(first, "right") - 1
+            row = ranges[i, START] + first - firsts[i]
+            yield _Task(ranges[i:], row, min(size, total - first), columns, arrays)
+
+
+def _buffers(data: ColumnData) -> int:
+    if "buffers" not in data.derived:
+        nodes = writing.buffers(data.array)
+        data.derived.setdefault("buffers", (nodes.ctypes.data, nodes))
+    return data.derived["buffers"][0]
+
+
+def _any_value(context: int, text: str) -> int:
+    """A value of a key's type, for DuckDB to make a constant vector of."""
+    factory = get("context_get_factory", context)
+    with (
+        owned("value", get("value_create_int", factory, 0)) as zero,
+        sql_type(context, text) as kind,
+    ):
+        return get("value_cast", factory, zero, kind)
+
+
+class _Run(Held):
+    """One execution of a scan, shared by its threads."""
+
+    def __init__(self, scan: _Scan, tasks: Iterator[_Task], plan: _Plan) -> None:
+        super().__init__(np.zeros(1), scan.execution)
+        self.keys, self.plan = scan.table.keys, plan
+        self.tasks, self.lock = enumerate(tasks), threading.Lock()
+
+
+class _Cursor(Held):
+    def __init__(self, run: _Run) -> None:
+        super().__init__(np.zeros(loop.CURSOR_WORDS, np.int64), run.execution)
+        self.run = run
+        self.task: _Task | None = None
+        self.words[[loop.CLAIM, loop.COPY]] = _claim, writing.copy_slices.address
+        self.words[loop.NULL_CODE] = run.keys.codes.get(None, -1)
+
+
+@python_callback
+def replace_name(info: int, context: int) -> None:
+    """Lets a stored table's name stand for its scan."""
+    with owned("qname", get("replacement_scan_get_name", info)) as name:
+        count = get("qname_get_part_count", name)
+        *path, table = (get("qname_get_part", name, i, kind=Text) for i in range(count))
+    execution = CURRENT.get(None)
+    if execution is None or not is_default_schema(path):
+        return
+    if execution.snapshot.find(table) is None:
+        execution.unknown_tables.append(table)
+        return
+    with owned("qname", get("qname_parse", FUNCTION)) as function:
+        call("replacement_scan_set_function_name", info, function)
+    factory = get("context_get_factory", context)
+    # DuckDB merges parts of a plan that look alike, and cannot see what filters have narrowed.
+    for argument in (table, str(next(_uses))):
+        with owned("value", get("value_create_varchar", factory, argument)) as value:
+            call("replacement_scan_add_argument", info, value)
+    call("replacement_scan_set_alias", info, table)
+
+
+def is_default_schema(path: list[str]) -> bool:
+    return [part.lower() for part in path] in ([], ["main"], ["memory"], ["memory", "main"])
+
+
+@python_callback
+def bind(info: int, result: int, context: int) -> None:
+    """`splaydb_scan(table, use, row := name, key := name)`. The options add numbering columns."""
+    arguments = Arguments.of(info)
+    table = current().snapshot.table(arguments.value(0))
+    outputs: list[Column | str] = list(table.schema.columns)
+    declared = [(column.name, type_text(column.arrow_type)) for column in table.schema.columns]
+    for option, output in (("row", _ROW_NUMBER), ("key", _KEY_CODE)):
+        if option in arguments.named:
+            outputs.append(output)
+            declared.append((str(arguments.value(arguments.named[option])), "BIGINT"))
+    for name, text in declared:
+        call_with_type(
+            "table_function_bind_add_result_column", result, name, context=context, text=text
+        )
+    call("table_function_bind_set_cardinality", result, sum(table.partition_rows.values()), 0)
+    _Scan(table, outputs).hand_over("function_bind_set_bind_data", info)
+
+
+def _outputs(scan: _Scan, step: str, info: int) -> list[Column | str]:
+    count = get(f"table_function_{step}_get_column_count", info)
+    return [
+        scan.outputs[get(f"table_function_{step}_get_column_index", info, i)] for i in range(count)
+    ]
+
+
+@python_callback
+def push_filters(info: int, context: int) -> None:
+    scan = held(get("table_function_filter_pushdown_get_bind_data", info))
+    columns = _outputs(scan, "filter_pushdown", info)
+    for i in range(get("table_function_filter_pushdown_get_filter_count", info)):
+        condition = get("table_function_filter_pushdown_get_filter", info, i)
+        scan.selection &= selection_of(condition, columns, scan.table.schema, context)
+
+
+@python_callback
+def start(info: int, context: int) -> None:
+    scan = held(get("table_function_init_global_get_bind_data", info))
+    plan = _Plan(scan.table, _outputs(scan, "init_global", info), context)
+    segments = scan.table.candidates(scan.selection)
+    run = _Run(scan, plan.tasks(scan.table.select(segments, scan.selection)), plan)
+    run.hand_over("table_function_init_global_set_global_state", info)
+    most_tasks = 1 + sum(segment.rows for segment in segments) // _TASK_ROWS
+    call("table_function_init_global_set_max_threads", info, most_tasks)
+
+
+@python_callback
+def start_thread(info: int, context: int) -> None:
+    run = held(get("table_function_init_local_get_global_state", info))
+    _Cursor(run).hand_over("table_function_init_local_set_local_state", info)
+
+
+@python_callback
+def _claim(address: int) -> None:
+    cursor = held(address)
+    with cursor.run.lock:
+        number, task = next(cursor.run.tasks, (0, None))
+    cursor.task = task
+    if task is not None:
+        cursor.words[loop.COLUMNS : loop.NUMBER + 1] = (
+            *(task.columns.ctypes.data, len(task.columns)),
+            *(task.ranges.ctypes.data, task.row, task.rows),
+            *(number, number << 32),
+        )

@@ -1,0 +1,100 @@
+"""DuckDB's own parse tree, as JSON: reading it, building parts of it and printing it."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
+from typing import Any
+
+import duckdb
+
+from ...engine.registry import FUNCTIONS, Function
+
+Node = dict[str, Any]
+
+_AGGREGATES = """
+    WITH plain AS (SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate')
+    FROM plain UNION
+    SELECT f.function_name FROM duckdb_functions() f, plain
+    WHERE list_contains(regexp_extract_all(macro_definition, '(\\w+)"?\\(', 1), plain.function_name)
+"""
+
+
+class Syntax:
+    def __init__(self, cursor: Callable[[], duckdb.DuckDBPyConnection]) -> None:
+        self._cursor = cursor
+        self._convert = lru_cache(maxsize=512)(self._ask)
+
+    def _ask(self, function: str, argument: str) -> str:
+        return self._cursor().execute(f"SELECT {function}($1)", [argument]).fetchall()[0][0]
+
+    def parse(self, query: str) -> Node | None:
+        """The tree of a SELECT statement, or None for any other text."""
+        parsed = json.loads(self._convert("json_serialize_sql", query))
+        return None if parsed["error"] else parsed["statements"][0]["node"]
+
+    def query(self, query: str) -> Node:
+        node = self.parse(query)
+        assert node is not None, query
+        return node
+
+    def text(self, node: Node) -> str:
+        statement = {"error": False, "statements": [{"node": node, "named_param_map": []}]}
+        return self._convert("json_deserialize_sql", json.dumps(statement))
+
+    def expression_text(self, expression: Node) -> str:
+        """Also the name that DuckDB gives a column which holds it."""
+        return self.text(self.query("SELECT 1") | {"select_list": [expression]})[len("SELECT ") :]
+
+    @cached_property
+    def aggregates(self) -> set[str]:
+        """The names of aggregates, and of macros that call one."""
+        return {name for (name,) in self._cursor().execute(_AGGREGATES).fetchall()}
+
+
+def children(node: Any) -> Iterator[Node]:
+    for value in node.values() if isinstance(node, dict) else node:
+        if isinstance(value, dict):
+            yield value
+        elif isinstance(value, list):
+            yield from children(value)
+
+
+def is_query(node: Node) -> bool:
+    return "cte_map" in node
+
+
+def walk(node: Node, into_queries: bool) -> Iterator[Node]:
+    yield node
+    for child in children(node):
+        if into_queries or not is_query(child):
+            yield from walk(child, into_queries)
+
+
+def expressions(select: Node) -> list[Node]:
+    """Every expression of a SELECT that can see its FROM clause, less those of subqueries."""
+    clauses = {name: clause for name, clause in select.items() if name != "cte_map"}
+    return [node for node in walk(clauses, into_queries=False) if "class" in node]
+
+
+def our_function(expression: Node) -> Function | None:
+    is_call = expression.get("class") in ("FUNCTION", "WINDOW")
+    if is_call and expression["schema"].lower() in ("", "main", "system"):
+        return FUNCTIONS.get(expression["function_name"].lower())
+    return None
+
+
+def column(*names: str, alias: str = "") -> Node:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": names}
+
+
+def string(text: str) -> Node:
+    literal = {"kind": "STRING", "text": text}
+    return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "alias": "", "literal": literal}
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def add_argument(call: Node, name: str, expression: Node) -> None:
+    call["arguments"].append({"name": name, "expression": expression | {"alias": ""}})
