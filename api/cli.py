@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import io
 import os
 import sys
@@ -29,6 +30,8 @@ _LOAD_OPTIONS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Searching the modules' objects for cycles, now and at exit, would outlast a small query.
+    gc.freeze()
     given = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -33,7 +33,8 @@ _STEPS = [
     (
         "The ADF test on prices and on returns. A p-value under 0.05 means stationary.",
         """
-        SELECT sym, adf(close ORDER BY date).pvalue AS prices, adf(r ORDER BY date).pvalue AS returns
+        SELECT sym, adf(close ORDER BY date).pvalue AS prices,
+               adf(r ORDER BY date).pvalue AS returns
         FROM returns GROUP BY sym ORDER BY sym
         """,
     ),
@@ -49,7 +50,8 @@ _STEPS = [
         "Clusters of stocks that move together, by k-means on their standardised returns.",
         """
         WITH scaled AS (
-            SELECT sym, date, r / stddev(r) OVER (PARTITION BY sym) AS z FROM returns WHERE r NOT NULL
+            SELECT sym, date, r / stddev(r) OVER (PARTITION BY sym) AS z
+            FROM returns WHERE r NOT NULL
         ), stocks AS (SELECT sym, list(z ORDER BY date) AS moves FROM scaled GROUP BY sym)
         SELECT predict(model, moves) AS cluster, string_agg(sym, ' ' ORDER BY sym) AS stocks
         FROM stocks, (SELECT fit_kmeans(moves, k := 5) AS model FROM stocks)
@@ -67,7 +69,8 @@ _STEPS = [
     (
         "The models on later dates, beside a forecast of zero. Returns are hard to predict.",
         """
-        SELECT sym, model.rows AS trained_on, sqrt(avg((predict(model, t) - r) ** 2)) AS model_error,
+        SELECT sym, model.rows AS trained_on,
+               sqrt(avg((predict(model, t) - r) ** 2)) AS model_error,
                sqrt(avg(r ** 2)) AS zero_error
         FROM returns t JOIN models USING (sym) WHERE date >= '{split}' GROUP BY ALL ORDER BY sym
         """,

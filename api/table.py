@@ -10,6 +10,7 @@ import polars as pl
 
 from ..engine.arrays import read_only
 from ..engine.errors import NotFoundError, OptionError
+from ..partitions.dtypes import from_arrow
 from ..partitions.pieces import EARLIEST, LATEST, Selection
 from ..partitions.reader import StoredTable
 from ..partitions.schema import Column, Schema
@@ -82,7 +83,9 @@ class Table:
             schema = table.schema
             chosen = schema.columns if columns is None else list(map(schema.column, _many(columns)))
             selection = _of_keys(schema, keys) & _of_times(schema, start, end)
-            return table.frame(table.select(table.candidates(selection), selection), chosen)
+            frame = table.frame(table.select(table.candidates(selection), selection), chosen)
+        frame.columns = [column.name for column in dict.fromkeys(chosen)]
+        return frame
 
     def column(self, name: str, partition: dt.date | str | int | None = None) -> np.ndarray:
         """One column of one partition, as a read-only NumPy array in the order of `read`.
@@ -96,7 +99,7 @@ class Table:
             segments = table.segments(number, number)
             if len(segments) == 1 and column != table.schema.key and _is_viewable(column):
                 data = table.load(segments[0], column)
-                values, series = data.numbers, pl.Series(data.array)
+                values, series = data.numbers, from_arrow(data.array)
             else:
                 series = table.frame(table.select(segments, Selection()), [column]).to_series()
                 values = series.to_numpy()

@@ -39,20 +39,21 @@ def _by_symbol(call: str) -> np.ndarray:
     return np.array(result.to_series().to_list())
 
 
-_ADF_PEERS = {"arch": lambda: [ADF(x).pvalue for x in _walks()]}
+# arch has p-value tables of its own, so the statistics are compared.
+_ADF_PEERS = {"arch": lambda: [ADF(x).stat for x in _walks()]}
 _ACF_PEERS = {"statsmodels": lambda: [acf(x, nlags=20) for x in _walks()]}
 
 
 @case
 def adf_python(stores: Stores) -> Race:
     """adf on 100 series of 2,520 points, one call each"""
-    return Race(lambda: [splaydb.series.adf(x).pvalue for x in _walks()], _ADF_PEERS)
+    return Race(lambda: [splaydb.series.adf(x).statistic for x in _walks()], _ADF_PEERS)
 
 
 @case
 def adf_sql(stores: Stores) -> Race:
     """the same by GROUP BY on a stored table"""
-    return Race(lambda: _by_symbol("adf(close ORDER BY date).pvalue"), _ADF_PEERS)
+    return Race(lambda: _by_symbol("adf(close ORDER BY date).statistic"), _ADF_PEERS)
 
 
 @case

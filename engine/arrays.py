@@ -42,7 +42,7 @@ def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
             raise DataError(f"{what} must hold numbers, not {data.dtype}")
         data = data.cast(pl.Float64).to_numpy()
     elif isinstance(data, np.ma.MaskedArray):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     try:
         array = np.asarray(data)
         if array.dtype == object and hasattr(data, "isna"):

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 from numba.core.ccallback import CFunc
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -61,8 +61,17 @@ class Callback:
 _loaded: list[CFunc] = []
 
 
+class _Serialiser(CompileResultCacheImpl):
+    def reduce(self, cres: Any) -> Any:
+        # Loading an environment imports its module, and an empty one serves no compiled code.
+        *payload, environments = super().reduce(cres)
+        return *payload, tuple(each for each in environments if each.consts)
+
+
 class _SourceCache(FunctionCache):
     """numba's cache, made stale by an edit to any file whose code a kernel can include."""
+
+    _impl_class = _Serialiser
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)

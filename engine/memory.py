@@ -4,14 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic as _intrinsic
-
-intrinsic: Callable[[Callable[..., Any]], Any] = _intrinsic
 
 _WORD = ir.IntType(64)
 _BYTES = ir.PointerType(ir.IntType(8))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """numba's decorator, typed: the result takes other arguments than the definition."""
+    return extending.intrinsic(definition)
 
 
 def _pointer_to(element: Any) -> Any:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Integral, Real
 from types import NoneType
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, cast, get_args, get_origin
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Option:
             if is_truth:
                 return bool(value)
         elif not is_truth and isinstance(value, Integral if self.kind is int else Real | Decimal):
-            number = self.kind(value)
+            number = cast(Any, self.kind)(value)
             if self.between.low <= number <= self.between.high and number != math.inf:
                 return number
         shown = value if isinstance(value, Decimal) else repr(value)

@@ -254,8 +254,7 @@ def _schema(id: int, name: str, folder: str, columns: bytes, *layout: Any) -> Sc
 
 
 def _segment(*row: Any) -> Segment:
-    *head, codes, bounds, files, inline = row
+    id, partition, rows, first_time, last_time, codes, bounds, files, inline = row
     records = {stem: FileRecord(*record) for stem, record in json.loads(files).items()}
-    return Segment(
-        *head, np.frombuffer(codes, "<i4"), np.frombuffer(bounds, "<i8"), records, inline
-    )
+    runs = np.frombuffer(codes, "<i4"), np.frombuffer(bounds, "<i8")
+    return Segment(id, partition, rows, first_time, last_time, *runs, records, inline)

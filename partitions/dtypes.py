@@ -1,5 +1,6 @@
 """The types that can be stored, and which of them can stand for one another."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,7 @@ DEEPEST_NESTING = 32
 _PLAIN = (pl.Boolean, pl.String, pl.Binary, pl.Null)
 
 
-def stored_type(dtype: Any, column: str, depth: int = 0) -> pl.DataType:
+def stored_type(dtype: Any, column: str, depth: int = 0) -> Any:
     """The type in which values of `dtype` are kept."""
     if depth > DEEPEST_NESTING:
         raise DataError(f"column {column!r} is nested more than {DEEPEST_NESTING} deep")
@@ -40,7 +41,10 @@ def to_arrow(series: pl.Series) -> pa.Array:
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> pl.Series:
-    return pl.Series(array)
+    # Given a bare stream, Polars neither joins the chunks nor imports pyarrow.compute.
+    chunks = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    stream: Any = SimpleNamespace(__arrow_c_stream__=chunks.__arrow_c_stream__)
+    return pl.Series(values=stream)
 
 
 def wider_type(stored: Any, given: Any) -> pl.DataType | None:
@@ -90,8 +94,8 @@ def exact_cast(series: pl.Series, dtype: pl.DataType) -> pl.Series | None:
     if wider_type(dtype, series.dtype) is None:
         return None
     try:
-        cast = series.cast(dtype)
-        return cast if _same_values(series, cast) else None
+        converted = series.cast(dtype)
+        return converted if _same_values(series, converted) else None
     except pl.exceptions.PolarsError:
         return None
 
@@ -100,9 +104,9 @@ def _same_values(before: pl.Series, after: pl.Series) -> bool:
     if before.dtype == after.dtype or before.null_count() == len(before):
         return True
     if isinstance(before.dtype, pl.Struct):
-        fields = set(after.struct.fields)
+        fields = {field.name: field.alias("") for field in after.struct.unnest()}
         return all(
-            field.name in fields and _same_values(field, after.struct.field(field.name))
+            field.name in fields and _same_values(field.alias(""), fields[field.name])
             for field in before.struct.unnest()
         )
     if before.dtype.is_nested():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from types import NoneType
 from typing import Any, Literal
 
 import polars as pl
@@ -56,7 +57,9 @@ def as_frame(data: Any, time: str | None) -> pl.DataFrame:
             frame = data.collect()
         elif hasattr(data, "reset_index") and hasattr(data, "columns"):
             frame = pl.from_pandas(_with_index(data, time))
-        elif isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
+        elif isinstance(data, Mapping):
+            frame = pl.DataFrame({name: _one_kind(values) for name, values in data.items()})
+        elif hasattr(data, "__arrow_c_stream__"):
             frame = pl.DataFrame(data)
         else:
             kinds = "a Polars, pandas or Arrow frame, or a dict of arrays"
@@ -67,6 +70,13 @@ def as_frame(data: Any, time: str | None) -> pl.DataFrame:
         raise
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
         raise DataError(f"cannot read these rows: {str(error).splitlines()[0]}") from None
+
+
+def _one_kind(values: Any) -> Any:
+    """Polars would type the list `[1, 2.5]` by its first value, and then refuse the second."""
+    if isinstance(values, list) and set(map(type, values)) - {NoneType} == {int, float}:
+        return pl.Series(values=values, dtype=pl.Float64)
+    return values
 
 
 def _with_index(frame: Any, time: str | None) -> Any:
@@ -120,7 +130,10 @@ def admit(
     timezone: str | None,
     values_so_far: Callable[[Column], Iterable[pl.Series]],
 ) -> tuple[Schema, pl.DataFrame]:
-    """The schema, grown to hold the frame, and the frame in that schema. No value changes."""
+    """The schema, grown to hold the frame, and the frame in that schema. No value changes.
+
+    The frame's columns are named by stem, since Polars reads names such as `*` as patterns.
+    """
     given = {series.name.lower(): series for series in frame}
     columns, fitted = [], []
     for column in _with_new_columns(schema.columns, frame):
@@ -129,7 +142,7 @@ def admit(
             if column in (schema.time, schema.key):
                 raise DataError(f"these rows lack the column {column.name!r} of {schema.name!r}")
             series = pl.Series(dtype=pl.Null).extend_constant(None, frame.height)
-        series = _in_zone(series.alias(column.name), column.dtype, timezone)
+        series = _in_zone(series.alias(column.stem), column, timezone)
         cast = None if column.dtype == pl.Null else exact_cast(series, column.dtype)
         if cast is None:
             cast = _widened(column, series, values_so_far)
@@ -158,11 +171,11 @@ def _widened(
     return cast
 
 
-def _in_zone(series: pl.Series, stored: pl.DataType, timezone: str | None) -> pl.Series:
+def _in_zone(series: pl.Series, column: Column, timezone: str | None) -> pl.Series:
     """Times moved to the column's zone. `timezone` stands for the side that has none."""
     if not isinstance(series.dtype, pl.Datetime):
         return series
-    zone = series.dtype.time_zone
+    zone, stored = series.dtype.time_zone, column.dtype
     if is_calendar(stored) and getattr(stored, "time_zone", None) is None:
         if zone and timezone:
             return series.dt.convert_time_zone(timezone).dt.replace_time_zone(None)
@@ -172,7 +185,7 @@ def _in_zone(series: pl.Series, stored: pl.DataType, timezone: str | None) -> pl
         if local.null_count() > series.null_count():
             first = series.filter(local.is_null()).drop_nulls()[0]
             raise DataError(
-                f"column {series.name!r}: {first} happens twice or never in {timezone}, "
+                f"column {column.name!r}: {first} happens twice or never in {timezone}, "
                 "where the clocks change then"
             )
         series, zone = local, timezone
@@ -181,14 +194,13 @@ def _in_zone(series: pl.Series, stored: pl.DataType, timezone: str | None) -> pl
 
 
 def _check_order_columns(schema: Schema, frame: pl.DataFrame) -> None:
-    if key := schema.key:
-        if not (key.dtype in (pl.String, pl.Null) or key.dtype.is_integer()):
-            raise DataError(f"the key {key.name!r} must hold text or integers, not {key.dtype}")
+    if (key := schema.key) and not (key.dtype in (pl.String, pl.Null) or key.dtype.is_integer()):
+        raise DataError(f"the key {key.name!r} must hold text or integers, not {key.dtype}")
     if time := schema.time:
         if not (time.dtype.is_temporal() or time.dtype.is_integer()):
             kinds = "dates, times or integers"
             raise DataError(f"the time column {time.name!r} must hold {kinds}, not {time.dtype}")
-        times = frame.get_column(time.name)
+        times = frame[time.stem]
         if times.has_nulls():
             row = (times.is_null().arg_max() or 0) + 1
             raise DataError(f"row {row:,} has no value in the time column {time.name!r}")

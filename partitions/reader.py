@@ -125,6 +125,7 @@ class StoredTable:
         return Pieces(segments, interleaved(np.concatenate([r for _, r in found]), ranks, times))
 
     def frame(self, partitions: Iterable[Pieces], columns: Sequence[Column]) -> pl.DataFrame:
+        """The columns are named by stem."""
         chunks: dict[Column, list[pa.Array]] = {c: [] for c in columns if c != self.schema.key}
         runs = [np.empty((0, 4), np.int64)]
         for pieces in partitions:
@@ -136,7 +137,7 @@ class StoredTable:
                 self.check_key_files(pieces)
         return pl.DataFrame(
             {
-                column.name: _series(chunks[column], column)
+                column.stem: _series(chunks[column], column)
                 if column in chunks
                 else self._key_series(np.concatenate(runs), column)
                 for column in columns

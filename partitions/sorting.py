@@ -34,7 +34,7 @@ class SortedRows(NamedTuple):
 def by_partition(frame: pl.DataFrame, schema: Schema) -> dict[int, pl.DataFrame]:
     if schema.period is None or schema.time is None:
         return {0: frame}
-    days = frame.get_column(schema.time.name).dt.date().to_physical().to_numpy()
+    days = frame[schema.time.stem].dt.date().to_physical().to_numpy()
     first, last = int(days.min()), int(days.max())
     if first < _FIRST_DAY or last > _LAST_DAY:
         raise DataError(f"the times in {schema.time.name!r} must lie in the years 1 to 9999")
@@ -51,10 +51,10 @@ def by_partition(frame: pl.DataFrame, schema: Schema) -> dict[int, pl.DataFrame]
 
 def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
     columns = {series.name: series for series in frame}
-    times = columns[schema.time.name].to_physical().to_numpy() if schema.time else None
+    times = columns[schema.time.stem].to_physical().to_numpy() if schema.time else None
     order, keys, bounds = None, None, np.array([0, frame.height])
     if schema.key:
-        keys, ranks = _ranked(columns.pop(schema.key.name))
+        keys, ranks = _ranked(columns.pop(schema.key.stem))
         bounds = offsets_of(np.bincount(ranks))
         order = _stable_order(ranks)
         if times is not None and not _ascends_within(times[order], bounds):

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from functools import lru_cache
 from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
@@ -48,6 +49,7 @@ def period_starts(days: Any, period: Period) -> Any:
     return dates.astype(f"M8[{_NUMPY_UNIT[period]}]").astype("M8[D]").view(np.int64)
 
 
+@lru_cache(maxsize=1 << 16)
 def period_label(start: int, period: Period) -> str:
     return str(np.datetime64(start, "D").astype(f"M8[{_NUMPY_UNIT[period]}]"))
 

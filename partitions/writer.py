@@ -58,11 +58,11 @@ class TableWriter:
         return self.schema
 
     def _values_so_far(self, column: Column) -> Iterator[pl.Series]:
-        yield from (frame[column.name] for frame in self._pending if column.name in frame.columns)
+        yield from (frame[column.stem] for frame in self._pending if column.stem in frame.columns)
         if self._saved and (stored := self._saved.find(column.name)):
             table = self._commit.table(self._name)
             for pieces in table.select(table.segments(), Selection()):
-                yield table.frame([pieces], [stored]).to_series()
+                yield table.frame([pieces], [stored])[stored.stem]
 
     def flush(self) -> None:
         if self.schema is None or not self._pending:
@@ -82,7 +82,7 @@ class TableWriter:
         if schema.time is None or asked == "none":
             return schema
         if is_calendar(schema.time.dtype):
-            return replace(schema, period=asked or period_for(frame[schema.time.name]))
+            return replace(schema, period=asked or period_for(frame[schema.time.stem]))
         if asked:
             found = f"{schema.time.name!r} holds {schema.time.dtype}"
             raise OptionError(f"partition={asked!r} needs dates or timestamps, but {found}")
@@ -129,7 +129,7 @@ class TableWriter:
             if rows.keys is not None and column == schema.key:
                 array = rows.key_array(rows.keys)
             else:
-                array = file_array(rows.columns[column.name])
+                array = file_array(rows.columns[column.stem])
             content, files[column.stem] = encode(column.name, array)
             if inline is None:
                 self._commit.write_file(table.schema, partition, id, column.stem, content)
@@ -137,7 +137,7 @@ class TableWriter:
                 inline.append(content)
         first = last = 0
         if time := schema.time:
-            ticks: Any = frame.get_column(time.name).to_physical()
+            ticks: Any = frame[time.stem].to_physical()
             first, last = coarse(ticks.min(), time.dtype), coarse(ticks.max(), time.dtype)
         blob = None if inline is None else b"".join(inline)
         segment = Segment(
@@ -161,12 +161,12 @@ def _worth_merging(older: list[Segment], rows: int) -> list[Segment]:
 
 def _in_schema(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """A frame that was admitted before later ones added or widened columns."""
-    if frame.schema == schema.dtypes:
+    if frame.dtypes == [column.dtype for column in schema.columns]:
         return frame
     nulls = pl.Series(dtype=pl.Null).extend_constant(None, frame.height)
     return pl.DataFrame(
         {
-            c.name: exact_cast(frame.get_column(c.name, default=nulls), c.dtype)
+            c.stem: exact_cast(frame.get_column(c.stem, default=nulls), c.dtype)
             for c in schema.columns
         }
     )

@@ -3,13 +3,24 @@
 # The subpackages are beside this folder in a checkout, and inside it once installed.
 # pyright: reportMissingImports=false
 
+import gc
 import sys
 
-from .api import datasets
-from .api.database import Database, connect
-from .api.table import Table
-from .engine import ml, series
-from .engine.errors import DataError, Error, NotFoundError, OptionError, QueryError, StoreError
+# Importing makes many objects and no garbage, and searching them takes a tenth of start-up.
+_was_collecting = gc.isenabled()
+gc.disable()
+try:
+    from .api import datasets
+    from .api.database import Database, connect
+    from .api.table import Table
+    from .engine import ml, series
+    from .engine.errors import DataError, Error, NotFoundError, OptionError, QueryError, StoreError
+finally:
+    if _was_collecting:
+        if not gc.get_freeze_count():  # this pair makes them old without searching them
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()
 
 # So that `from splaydb.ml import Ridge` works too.
 sys.modules.update({"splaydb.datasets": datasets, "splaydb.ml": ml, "splaydb.series": series})

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import splaydb
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
@@ -19,3 +21,9 @@ def data():
             pytest.fail("../shared/data is missing")
         pytest.skip("needs the real files in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def db(tmp_path):
+    with splaydb.connect(tmp_path / "market") as database:
+        yield database

@@ -20,13 +20,15 @@ _BLOCK = 128
 
 
 @Callback
-def _predict(parameters: int, width: int, rows: int, count: int, out: int) -> None:
+def _predict(parameters: int, width: int, columns: int, count: int, out: int) -> None:
     for row in range(count):
         label, lowest = math.nan, math.inf
         for centre in range(int(doubles(parameters)[0])):
             distance = 0.0
             for j in range(width):
-                gap = doubles(rows)[row * width + j] - doubles(parameters)[1 + centre * width + j]
+                gap = (
+                    doubles(columns)[j * count + row] - doubles(parameters)[1 + centre * width + j]
+                )
                 distance += gap * gap
             if distance < lowest:
                 label, lowest = float(centre), distance
@@ -134,7 +136,8 @@ def _run(
     """Run `i` clusters the rows of `groups[i]`, and scores its inertia and its rounds."""
     width = rows.shape[1]
     for run in range(first, last):
-        start, n = offsets[groups[run]], offsets[groups[run] + 1] - offsets[groups[run]]
+        start = int(offsets[groups[run]])
+        n = int(offsets[groups[run] + 1]) - start
         blocks = np.zeros(((n + _BLOCK - 1) // _BLOCK, width, _BLOCK))
         for row in range(n):
             for j in range(width):

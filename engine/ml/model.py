@@ -7,14 +7,16 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 
-from ..arrays import Groups, as_numbers
+from ..arrays import Groups, as_numbers, read_only
 from ..errors import DataError, Error
-from ..jit import Callback
+from ..jit import Callback, kernel
+from ..memory import invoke
 from ..parallel import over_groups
 from ..registry import Function
 from .features import check_width, complete_rows, feature_matrix, in_content_order, named_columns
 
 Arrays = dict[str, np.ndarray]
+_BLOCK = 256
 
 
 class NotFittedError(Error, ValueError, AttributeError):
@@ -50,7 +52,7 @@ class Model:
     # The type of a prediction, and the numbers that SQL shows as fields of the model's value.
     predicts: ClassVar[type[float] | type[int]]
     summary: ClassVar[dict[str, type]]
-    # `predictor(parameters, width, rows, count, out)` reads `count` rows of `width` doubles.
+    # `predictor(parameters, width, columns, count, out)` reads `width` columns of `count` doubles.
     predictor: ClassVar[Callback]
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -113,14 +115,13 @@ class Model:
         rows = feature_matrix(X, self.fitted.features)
         check_width(self.fitted.width, rows.shape[1])
         parameters, out = self.parameters(), np.empty(len(rows))
-
-        def run(first: int, last: int) -> None:
-            start, stop = offsets[first], offsets[last]
-            source, target = rows[start:].ctypes.data, out[start:].ctypes.data
-            self.predictor(parameters.ctypes.data, rows.shape[1], source, stop - start, target)
-
-        offsets = np.linspace(0, len(rows), 65).astype(np.int64)
-        over_groups(run, offsets, len(parameters))
+        model = self.predictor.address, parameters.ctypes.data, read_only(rows)
+        shares = np.arange(65) * len(rows) // 64
+        over_groups(
+            lambda first, last: _predict_rows(*model, shares[first], shares[last], out),
+            shares,
+            len(parameters),
+        )
         return out if self.predicts is float else np.nan_to_num(out, nan=-1).astype(np.int32)
 
     def describe(self) -> str:
@@ -189,3 +190,18 @@ def _target(y: Any, rows: int) -> np.ndarray:
     if len(target) != rows:
         raise DataError(f"there are {rows:,} rows of features but {len(target):,} targets")
     return target
+
+
+@kernel
+def _predict_rows(
+    predictor: int, parameters: int, rows: np.ndarray, start: int, stop: int, out: np.ndarray
+) -> None:
+    width = rows.shape[1]
+    columns = np.empty(width * _BLOCK)
+    for first in range(start, stop, _BLOCK):
+        count = min(_BLOCK, stop - first)
+        for row in range(count):
+            for j in range(width):
+                columns[j * count + row] = rows[first + row, j]
+        target = np.int64(out.ctypes.data) + 8 * first
+        invoke(predictor, (parameters, width, np.int64(columns.ctypes.data), count, target))

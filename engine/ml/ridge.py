@@ -18,12 +18,13 @@ _BLOCK = 256
 
 
 @Callback
-def _predict(parameters: int, width: int, rows: int, count: int, out: int) -> None:
+def _predict(parameters: int, width: int, columns: int, count: int, out: int) -> None:
     for row in range(count):
-        total = doubles(parameters)[width]
-        for j in range(width):
-            total += doubles(parameters)[j] * doubles(rows)[row * width + j]
-        doubles(out)[row] = total
+        doubles(out)[row] = doubles(parameters)[width]
+    for j in range(width):
+        coefficient = doubles(parameters)[j]
+        for row in range(count):
+            doubles(out)[row] += coefficient * doubles(columns)[j * count + row]
 
 
 class Ridge(Regressor, kind="ridge"):

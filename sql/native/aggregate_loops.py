@@ -65,8 +65,11 @@ def update(info: int, err: int) -> None:
         return
     if _read_inputs(info, bound, rows, columns, err):
         states, start = words(_update_states(info, err)), 0
+        differs = 0
+        for row in range(rows):
+            differs |= states[row] ^ states[0]
         while start < rows:
-            stop = start + 1
+            stop = start + 1 if differs else rows
             while stop < rows and states[stop] == states[start]:
                 stop += 1
             if words(bound)[ACCUMULATE]:

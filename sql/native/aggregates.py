@@ -17,8 +17,8 @@ from . import aggregate_loops as loops
 from . import results, writing
 from .callbacks import Held, current, held, python_callback, reporting
 from .capi import call, get
-from .features import HIDDEN, features_of
-from .logical import Arguments, call_with_type, constant, type_text
+from .features import features_of
+from .logical import HIDDEN, Arguments, constant, sql_type, type_text
 from .reading import number_format, sort_storage
 
 # Arguments that the planner adds. A sort key's name goes on with its position and its flags.
@@ -193,9 +193,7 @@ def binder(function: Function) -> int:
     def bind(info: int, result: int, context: int) -> None:
         bound = CALLS[type(function)](function, Arguments.of(info), context)
         text = type_text(bound.result_type)
-        call_with_type(
-            "aggregate_function_bind_set_return_type", result, context=context, text=text
-        )
+        call("aggregate_function_bind_set_return_type", result, sql_type(context, text))
         bound.hand_over("function_bind_set_bind_data", info)
 
     return bind

@@ -31,7 +31,7 @@ class Text(C.Structure):
     @classmethod
     def of(cls, text: str) -> "Text":
         encoded = text.encode(errors="replace")
-        view = cls(C.cast(encoded, C.c_void_p), len(encoded))
+        view = cls(C.cast(C.c_char_p(encoded), C.c_void_p), len(encoded))
         view.owner = encoded
         return view
 

@@ -35,11 +35,9 @@ class Cast(NamedTuple):
 
 CASTS = [
     Cast(Id.TIMESTAMP_NS, Id.TIMESTAMP, _MICROS, cost=120),
-    Cast(Id.TIMESTAMP_NS, Id.TIMESTAMPTZ, _MICROS, via=Id.TIMESTAMPTZ_NS),
     Cast(Id.TIMESTAMP_NS, Id.DATE, _DATE),
     Cast(Id.TIMESTAMP_NS, Id.TIME, _TIME),
     Cast(Id.TIMESTAMPTZ_NS, Id.TIMESTAMPTZ, _MICROS, cost=200),
-    Cast(Id.TIMESTAMPTZ_NS, Id.TIMESTAMP, _MICROS, via=Id.TIMESTAMP_NS),
     Cast(Id.TIMESTAMPTZ_NS, Id.TIME, _TIME, via=Id.TIMESTAMP_NS),
     Cast(Id.TIMESTAMPTZ_NS, Id.TIME_NS, _TIME_NS, via=Id.TIMESTAMP_NS),
     # Stored times are TIME_NS, which DuckDB would neither compare with TIME '09:30' nor add to.
@@ -87,7 +85,7 @@ def _convert(source: int, how: int, rows: int, output: int, err: int) -> None:
         at = reading.position(view, row)
         ticks = values[at] if at >= 0 else 0
         infinite = abs(ticks) == _INFINITY
-        if at < 0 or (infinite and (how == _TIME or how == _TIME_NS)):
+        if at < 0 or (infinite and how in (_TIME, _TIME_NS)):
             set_null(output, row, err)
         elif how == _MICROS:
             words(out)[row] = ticks if infinite else ticks // 1000

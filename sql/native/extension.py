@@ -16,7 +16,7 @@ from ...engine.registry import FUNCTIONS, Function, SeriesFunction
 from . import aggregate_loops, aggregates, casts, scalar_loop, scalars, scan, scan_loop
 from .callbacks import lazy_addresses
 from .capi import call, get, owned, set_error, symbol
-from .logical import call_with_type, sql_type
+from .logical import sql_type
 
 # Importing a package of functions declares them.
 _DECLARING = ml, series
@@ -115,16 +115,9 @@ class _Registrar:
         """Parameters take any type, so that binding can say exactly what is wrong with a call."""
         call(f"{kind}_set_name", handle, name)
         signature = get(f"{kind}_get_signature", handle)
-        with sql_type(self._context, "ANY") as anything:
-            for parameter, passing in parameters.items():
-                call(
-                    "function_signature_add_parameter",
-                    signature,
-                    parameter,
-                    anything,
-                    None,
-                    passing,
-                )
+        anything = sql_type(self._context, "ANY")
+        for parameter, passing in parameters.items():
+            call("function_signature_add_parameter", signature, parameter, anything, None, passing)
         return signature
 
     def _function(
@@ -132,9 +125,7 @@ class _Registrar:
     ) -> None:
         parameters = dict.fromkeys(function.arguments, _POSITIONAL) | dict(more)
         signature = self._declare(kind, handle, function.name, parameters)
-        call_with_type(
-            "function_signature_set_return_type", signature, context=self._context, text=returns
-        )
+        call("function_signature_set_return_type", signature, sql_type(self._context, returns))
         call("function_docs_set_description", get(f"{kind}_get_docs", handle), function.summary)
 
     def _scan(self) -> None:
@@ -156,9 +147,7 @@ class _Registrar:
     def _cast(self, cast: casts.Cast) -> None:
         with self._new("cast_function", {"exec": casts.cast_times}) as handle:
             for side, text in (("source", cast.source.name), ("target", cast.target.name)):
-                call_with_type(
-                    f"cast_function_set_{side}_type", handle, context=self._context, text=text
-                )
+                call(f"cast_function_set_{side}_type", handle, sql_type(self._context, text))
             call("cast_function_set_implicit_cast_cost", handle, cast.cost)
             call("cast_function_set_user_data", handle, C.byref((C.c_int64 * 3)(cast.word)))
 

@@ -3,11 +3,8 @@
 from typing import NamedTuple
 
 from ...engine.errors import DataError
-from .logical import Id, SqlType
+from .logical import HIDDEN, Id, SqlType
 from .reading import number_format
-
-# Names that the planner makes start with this.
-HIDDEN = "splaydb:"
 
 
 class Features(NamedTuple):

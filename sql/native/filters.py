@@ -176,10 +176,10 @@ class _Reader:
         if abs(around) > 2**63:
             return [-DAY, DAY]
         factory, offsets = get("context_get_factory", self._context), []
+        naive = sql_type(self._context, "TIMESTAMP")
         for micros in ((around - DAY) // 1000, (around + DAY) // 1000):
             with (
                 owned("value", get("value_create_timestamp_tz", factory, micros)) as instant,
-                sql_type(self._context, "TIMESTAMP") as naive,
                 owned("value", get("value_cast", factory, instant, naive)) as wall,
             ):
                 offsets.append(1000 * (get("value_get_timestamp", wall) - micros))

@@ -1,15 +1,20 @@
 """DuckDB's types and constant values, as Python sees them."""
 
 import ctypes as C
-from collections.abc import Iterator
-from contextlib import contextmanager
 from decimal import Decimal
 from enum import IntEnum
+from functools import cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from ...engine.errors import QueryError
 from .capi import Text, call, get, get_rendered, owned
+
+# Names that the planner makes start with this.
+HIDDEN = "splaydb:"
+# A positional argument that starts with this names the one after it.
+NAME_OF_NEXT = f"{HIDDEN}name "
 
 
 class Id(IntEnum):
@@ -104,23 +109,19 @@ _TYPE = 6
 _FLOATS = (Id.FLOAT, Id.DOUBLE)
 
 
-@contextmanager
-def sql_type(context: int, text: str) -> Iterator[int]:
-    factory = get("context_get_factory", context)
-    if text == "ANY":
-        handle = get("factory_create_type_from_id", factory, _ANY, None, None, 0)
-    else:
-        handle = get("factory_create_type_from_text", factory, text)
-    with owned("logical_type", handle):
-        yield handle
-
-
 _ANY = 3
+_handles: dict[str, int] = {}
 
 
-def call_with_type(name: str, *arguments: Any, context: int, text: str) -> None:
-    with sql_type(context, text) as handle:
-        call(name, *arguments, handle)
+def sql_type(context: int, text: str) -> int:
+    """A handle that is kept for good: it belongs to no database, and parsing a type is slow."""
+    if text not in _handles:
+        factory = get("context_get_factory", context)
+        if text == "ANY":
+            _handles[text] = get("factory_create_type_from_id", factory, _ANY, None, None, 0)
+        else:
+            _handles[text] = get("factory_create_type_from_text", factory, text)
+    return _handles[text]
 
 
 def quoted(name: str) -> str:
@@ -150,6 +151,7 @@ _PLAIN_TYPES = {
 }
 
 
+@cache
 def type_text(kind: Any) -> str:
     """The SQL type of an Arrow type that the store or a function gives."""
     if pa.types.is_struct(kind):
@@ -186,7 +188,19 @@ class Arguments(NamedTuple):
         positional = counts[0] + counts[1]
         indexes = range(positional, sum(counts))
         names = {get("function_bind_get_arg_name", info, i, kind=Text): i for i in indexes}
+        while positional - 2 >= counts[0]:
+            marker = cls(info, positional, names)._text(positional - 2)
+            if not marker.startswith(NAME_OF_NEXT):
+                break
+            names[marker.removeprefix(NAME_OF_NEXT)] = positional - 1
+            positional -= 2
         return cls(info, positional, names)
+
+    def _text(self, index: int) -> str:
+        try:
+            return str(self.value(index))
+        except QueryError:  # it is not a constant
+            return ""
 
     def type(self, index: int) -> SqlType:
         return described(get("function_bind_get_arg_type", self.info, index))

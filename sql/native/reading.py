@@ -1,6 +1,7 @@
 """Reading DuckDB's vectors as doubles, or as words that sort as their values do."""
 
 import math
+from typing import Any
 
 from ...engine.errors import DataError
 from ...engine.jit import part
@@ -39,7 +40,7 @@ _NUMBERS: dict[int, int] = {
     Id.UBIGINT: _U64,
     Id.NULL: _NULL,
 }
-_TIMES: dict[int, int] = {Id.DATE: _I32} | dict.fromkeys(
+_TIMES: dict[Any, int] = {Id.DATE: _I32} | dict.fromkeys(
     [
         *(Id.TIME, Id.TIME_NS, Id.TIMESTAMP_S, Id.TIMESTAMP_MS, Id.TIMESTAMP, Id.TIMESTAMP_NS),
         *(Id.TIMESTAMPTZ, Id.TIMESTAMPTZ_NS),
@@ -137,7 +138,7 @@ def read_sort_keys(view: int, storage: int, flags: int, count: int, out: int) ->
         if at < 0 or storage == _NULL:
             words(out)[k] = _LOWEST if flags & NULLS_FIRST else _HIGHEST
             continue
-        if storage == _F64 or storage == _F32:
+        if storage in (_F64, _F32):
             value = doubles(data)[at] if storage == _F64 else float(floats(data)[at])
             doubles(out)[k] = value + 0.0  # -0 equals 0
             bits = words(out)[k]

@@ -7,7 +7,7 @@ Python, and then found by the hash that its blob starts with.
 import math
 
 from ...engine.jit import Callback, part
-from ...engine.memory import doubles, free, int32s, invoke, malloc, stack_words, words
+from ...engine.memory import copy_bytes, doubles, free, int32s, invoke, malloc, stack_words, words
 from ...engine.ml.values import HASH_BYTES
 from . import reading
 from .capi import getter
@@ -41,14 +41,18 @@ def apply_models(info: int, context: int, err: int) -> None:
         return
     if _predict(info, bound, rows, out, out + 8 * rows, err):
         data = _get_data(result, err)
+        nulls = 0
         for row in range(rows):
-            value = doubles(out)[row]
-            if math.isnan(value):
+            nulls += math.isnan(doubles(out)[row])
+        for row in range(rows if nulls else 0):
+            if math.isnan(doubles(out)[row]):
+                doubles(out)[row] = 0.0
                 set_null(result, row, err)
-            elif words(bound)[IS_INTEGER]:
-                int32s(data)[row] = int(value)
-            else:
-                doubles(data)[row] = value
+        if words(bound)[IS_INTEGER]:
+            for row in range(rows):
+                int32s(data)[row] = int(doubles(out)[row])
+        else:
+            copy_bytes(data, out, 8 * rows)
     free(out)
 
 
@@ -82,6 +86,9 @@ def _predict(info: int, bound: int, rows: int, out: int, views: int, err: int) -
                 out_of_memory(_get_result(info, err), err)
                 break
         stop, limit = start + 1, min(rows, start + capacity // width)
+        selection = words(blobs)[reading.SELECTION]
+        while selection and stop < limit and int32s(selection)[stop] == int32s(selection)[start]:
+            stop += 1
         while stop < limit and _is_model(_blob(blobs, stop), model):
             stop += 1
         if not _read_features(bound, model, views, start, stop - start, batch, err):
@@ -129,16 +136,16 @@ def _read_features(
         for j in range(width):
             about = words(model + 8 * (FEATURES + 3 * j))
             view = views + about[0] * _VIEW_BYTES
-            reading.read_numbers(view, about[1], about[2], start, count, out + 8 * j, width)
+            reading.read_numbers(view, about[1], about[2], start, count, out + 8 * j * count, 1)
         return True
     for row in range(count):
         first, length = reading.list_at(views, start + row, call[LENGTH])
-        target, elements = out + 8 * row * width, views + _VIEW_BYTES
+        target, elements = out + 8 * row, views + _VIEW_BYTES
         if first < 0:
             for j in range(width):
-                doubles(target)[j] = math.nan
+                doubles(target)[j * count] = math.nan
         elif length == width:
-            reading.read_numbers(elements, call[STORAGE], call[SCALE], first, width, target, 1)
+            reading.read_numbers(elements, call[STORAGE], call[SCALE], first, width, target, count)
         else:
             invoke(call[WRONG_LENGTH], (bound, width, length, err))
             return False

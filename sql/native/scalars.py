@@ -14,7 +14,7 @@ from . import writing
 from .callbacks import Held, current, held, python_callback, reporting
 from .capi import Text, call, get, owned
 from .features import features_of
-from .logical import Arguments, Id, SqlType, call_with_type
+from .logical import Arguments, Id, SqlType, sql_type
 
 
 def _blob_field(model: SqlType, owner: str) -> int:
@@ -79,9 +79,7 @@ class _Prediction(Held):
 def resolve_prediction(info: int, result: int, context: int) -> None:
     model = Arguments.of(info).type(0)
     text = "INTEGER" if model.id == Id.STRUCT and _predicts_clusters(model) else "DOUBLE"
-    call_with_type(
-        "scalar_function_resolve_types_set_return_type", result, context=context, text=text
-    )
+    call("scalar_function_resolve_types_set_return_type", result, sql_type(context, text))
 
 
 @python_callback

@@ -6,13 +6,13 @@ them. So a scan holds few files at once, and a LIMIT ends it early.
 
 import itertools
 import threading
-import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ...engine.arrays import offsets_of
+from ...engine.parallel import THREADS
 from ...partitions.files import ColumnData
 from ...partitions.pieces import SEGMENT, START, STOP, Pieces, Selection
 from ...partitions.reader import StoredTable
@@ -20,20 +20,21 @@ from ...partitions.schema import Column
 from . import scan_loop as loop
 from . import writing
 from .callbacks import CURRENT, Held, current, held, python_callback
-from .capi import Text, call, destroy, get, owned
+from .capi import Text, call, get, owned
 from .filters import selection_of
 from .key_cells import key_cells
-from .logical import Arguments, call_with_type, sql_type, type_text
+from .logical import Arguments, sql_type, type_text
 
 FUNCTION = "splaydb_scan"
-_TASK_ROWS = 128 * 1024
+_SMALLEST_TASK, _LARGEST_TASK = 64 * 1024, 2 * 1024 * 1024
 _MOST_PARTITIONS_AT_ONCE = 256
 _ROW_NUMBER, _KEY_CODE = "row number", "key code"
 _uses = itertools.count()
+_values: dict[str, int] = {}
 
 
 class _Scan(Held):
-    """One use of a table in a query. Its filters only narrow the scan; DuckDB still applies them."""
+    """One use of a table in a query. Filters only narrow the scan; DuckDB still applies them."""
 
     def __init__(self, table: StoredTable, outputs: list[Column | str]) -> None:
         super().__init__(np.zeros(1), current())
@@ -67,24 +68,26 @@ class _Plan:
             else:
                 cells = key_cells(table.keys, output.dtype if isinstance(output, Column) else None)
                 value = _any_value(context, type_text(cells.array.type))
-                weakref.finalize(self, destroy, "value", value).atexit = False
                 self._columns[i] = loop.PER_KEY, 0, cells.bytes.ctypes.data, cells.width, value
 
-    def tasks(self, partitions: Iterator[Pieces]) -> Iterator[_Task]:
-        batch, rows = [], 0
-        for pieces in partitions:
-            batch.append(pieces)
-            rows += pieces.rows
-            if rows >= _TASK_ROWS or len(batch) == _MOST_PARTITIONS_AT_ONCE:
-                yield from self._split(batch)
-                batch, rows = [], 0
-        if batch:
-            yield from self._split(batch)
+    def tasks(self, partitions: Iterator[Pieces], expected_rows: int) -> Iterator[_Task]:
+        """Each task costs a call to Python, so they start large; they shrink to end together."""
+        left = expected_rows
+        for batch in _batches(partitions):
+            ranges, columns, arrays = self._open(batch)
+            firsts = offsets_of(ranges[:, STOP] - ranges[:, START])
+            first, total = 0, int(firsts[-1])
+            while first < total:
+                size = min(max(left // (2 * THREADS), _SMALLEST_TASK), _LARGEST_TASK, total - first)
+                i = firsts.searchsorted(first, "right") - 1
+                yield _Task(ranges[i:], ranges[i, START] + first - firsts[i], size, columns, arrays)
+                first, left = first + size, max(left, total - first) - size
 
-    def _split(self, batch: list[Pieces]) -> Iterator[_Task]:
+    def _open(self, batch: list[Pieces]) -> tuple[np.ndarray, np.ndarray, list[object]]:
         segments = []
         for pieces in batch:
-            pieces.ranges[:, SEGMENT] += len(segments)
+            if segments:
+                pieces.ranges[:, SEGMENT] += len(segments)
             segments += pieces.segments
             if self._reads_keys:
                 self._table.check_key_files(pieces)
@@ -94,14 +97,19 @@ class _Plan:
             sources = np.array([_buffers(data) for data in loaded])
             columns[i, loop.SOURCES] = sources.ctypes.data
             arrays += [loaded, sources]
-        ranges = np.concatenate([pieces.ranges for pieces in batch])
-        firsts = offsets_of(ranges[:, STOP] - ranges[:, START])
-        total = int(firsts[-1])
-        size = -(-total // max(1, total // _TASK_ROWS))
-        for first in range(0, total, size):
-            i = firsts.searchsorted(first, "right") - 1
-            row = ranges[i, START] + first - firsts[i]
-            yield _Task(ranges[i:], row, min(size, total - first), columns, arrays)
+        return np.concatenate([pieces.ranges for pieces in batch]), columns, arrays
+
+
+def _batches(partitions: Iterator[Pieces]) -> Iterator[list[Pieces]]:
+    batch, rows = [], 0
+    for pieces in partitions:
+        batch.append(pieces)
+        rows += pieces.rows
+        if rows >= _SMALLEST_TASK or len(batch) == _MOST_PARTITIONS_AT_ONCE:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
 
 
 def _buffers(data: ColumnData) -> int:
@@ -113,20 +121,19 @@ def _buffers(data: ColumnData) -> int:
 
 def _any_value(context: int, text: str) -> int:
     """A value of a key's type, for DuckDB to make a constant vector of."""
-    factory = get("context_get_factory", context)
-    with (
-        owned("value", get("value_create_int", factory, 0)) as zero,
-        sql_type(context, text) as kind,
-    ):
-        return get("value_cast", factory, zero, kind)
+    if text not in _values:
+        factory = get("context_get_factory", context)
+        with owned("value", get("value_create_int", factory, 0)) as zero:
+            _values[text] = get("value_cast", factory, zero, sql_type(context, text))
+    return _values[text]
 
 
 class _Run(Held):
     """One execution of a scan, shared by its threads."""
 
-    def __init__(self, scan: _Scan, tasks: Iterator[_Task], plan: _Plan) -> None:
+    def __init__(self, scan: _Scan, tasks: Iterator[_Task]) -> None:
         super().__init__(np.zeros(1), scan.execution)
-        self.keys, self.plan = scan.table.keys, plan
+        self.keys = scan.table.keys
         self.tasks, self.lock = enumerate(tasks), threading.Lock()
 
 
@@ -177,9 +184,7 @@ def bind(info: int, result: int, context: int) -> None:
             outputs.append(output)
             declared.append((str(arguments.value(arguments.named[option])), "BIGINT"))
     for name, text in declared:
-        call_with_type(
-            "table_function_bind_add_result_column", result, name, context=context, text=text
-        )
+        call("table_function_bind_add_result_column", result, name, sql_type(context, text))
     call("table_function_bind_set_cardinality", result, sum(table.partition_rows.values()), 0)
     _Scan(table, outputs).hand_over("function_bind_set_bind_data", info)
 
@@ -205,10 +210,11 @@ def start(info: int, context: int) -> None:
     scan = held(get("table_function_init_global_get_bind_data", info))
     plan = _Plan(scan.table, _outputs(scan, "init_global", info), context)
     segments = scan.table.candidates(scan.selection)
-    run = _Run(scan, plan.tasks(scan.table.select(segments, scan.selection)), plan)
+    rows, keys = sum(segment.rows for segment in segments), scan.selection.keys
+    expected = rows if keys is None else rows * len(keys) // max(len(keys), len(scan.table.keys), 1)
+    run = _Run(scan, plan.tasks(scan.table.select(segments, scan.selection), expected))
     run.hand_over("table_function_init_global_set_global_state", info)
-    most_tasks = 1 + sum(segment.rows for segment in segments) // _TASK_ROWS
-    call("table_function_init_global_set_max_threads", info, most_tasks)
+    call("table_function_init_global_set_max_threads", info, 1 + rows // _SMALLEST_TASK)
 
 
 @python_callback

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from ...partitions.schema import Schema
 from ..native import scan
-from ..native.features import HIDDEN
-from ..native.logical import quoted
+from ..native.logical import HIDDEN, quoted
 from .syntax import Node, Syntax, column, expressions, literal, our_function
 
 

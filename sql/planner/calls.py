@@ -12,6 +12,7 @@ from ...engine.ml.model import Fit
 from ...engine.registry import FUNCTIONS, Function, SeriesFunction
 from ...partitions.schema import Schema
 from ..native.aggregates import PRESORTED, SAME_KEY, SORT_KEY, TARGET_NAME, needs_order
+from ..native.logical import NAME_OF_NEXT
 from ..native.reading import DESCENDING, NULLS_FIRST
 from .arrival import Arrival, Arrivals, Scope, with_ctes
 from .syntax import (
@@ -27,6 +28,10 @@ from .syntax import (
 )
 from .tokens import Tokens
 
+_BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
+_BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
+_CONSTRUCTORS = ("struct_pack", "row", "list_value", "array_value")
+
 
 @dataclass(frozen=True)
 class Strategy:
@@ -37,9 +42,7 @@ class Strategy:
 
 
 def _is_rewritten(function: Function | None) -> bool:
-    return isinstance(function, SeriesFunction) or (
-        isinstance(function, Fit) and function.model.supervised
-    )
+    return isinstance(function, SeriesFunction | Fit)
 
 
 def rewrite(
@@ -53,11 +56,14 @@ def rewrite(
     calls = [
         i
         for i, token in enumerate(tokens)
-        if tokens.word(i + 1) == "(" and _is_rewritten(FUNCTIONS.get(token.value.lower()))
+        if tokens.word(i + 1) == "("
+        and tokens.word(i - 1) not in _BEFORE_A_TABLE
+        and _is_rewritten(FUNCTIONS.get(token.value.lower()))
     ]
     parts, copied, i = [], 0, 0
     while calls and i <= calls[-1]:
-        starts_query = i == 0 or tokens.word(i) in ("select", "with", "from")
+        starts_query = i == 0 or tokens.word(i) in ("select", "with")
+        starts_query |= tokens.word(i) == "from" and tokens.word(i - 1) in _BEFORE_A_QUERY
         stop = tokens.end_of_group(i + 2) + 1 if i in calls else tokens.end_of_group(i)
         tree = None
         if i in calls:
@@ -102,12 +108,16 @@ class _Rewriter:
         for child in list(children(node)):
             if child is not node.get("cte_map"):
                 self.visit(child, scope)
-        for call in expressions(node) if is_select else ():
+        own = expressions(node) if is_select else []
+        unpacks = any(each["type"] == "OPERATOR_UNPACK" for each in own)
+        for call in own:
             function = our_function(call)
             if isinstance(function, SeriesFunction):
                 self._order(call, function.name, self._arrivals_for(call, node, scope))
-            elif function and _is_rewritten(function) and len(call["arguments"]) > 1:
+            elif isinstance(function, Fit) and function.model.supervised:
                 _guard_target(call, function.name)
+            if unpacks and _is_rewritten(function):
+                _spell_out_names(call)
 
     def _keep_names(self, select: Node) -> None:
         for item in select["select_list"]:
@@ -127,7 +137,7 @@ class _Rewriter:
             raise QueryError(f"{name} takes a series in order, which cannot be DISTINCT")
         is_window = call["class"] == "WINDOW"
         own = call["arg_orders"] if is_window else call["order_bys"]["orders"]
-        keys = list(own or (call["orders"] if is_window else ()))
+        keys: list[Node] = list(own or (call["orders"] if is_window else ()))
         if not keys:
             timed = [arrival for arrival in arrivals if arrival.is_timed]
             if len(timed) != 1:
@@ -137,7 +147,7 @@ class _Rewriter:
                 add_argument(call, SAME_KEY, timed[0].key)
         if is_window and "ROWS" in call["start"] + call["end"]:
             call["orders"] += _ties(call["orders"], arrivals)
-        presort = self._strategy.presort and keys
+        presort = self._strategy.presort and bool(keys)
         keys += _ties(keys, arrivals)
         if presort:
             own[:] = keys + [_sort_key(a["expression"]) for a in call["arguments"][:1]]
@@ -160,7 +170,18 @@ def _ties(keys: list[Node], arrivals: list[Arrival]) -> list[Node]:
     return [_sort_key(arrival.row, direction) for arrival in arrivals]
 
 
+def _spell_out_names(call: Node) -> None:
+    """DuckDB forgets the names of arguments in an expression that has `*COLUMNS(…)`."""
+    named = [argument for argument in call["arguments"] if argument["name"]]
+    call["arguments"] = [argument for argument in call["arguments"] if not argument["name"]]
+    for argument in named:
+        add_argument(call, "", string(NAME_OF_NEXT + argument["name"]))
+        add_argument(call, "", argument["expression"])
+
+
 def _guard_target(call: Node, name: str) -> None:
+    if len(call["arguments"]) < 2:
+        return
     features, target = (argument["expression"] for argument in call["arguments"][:2])
     if target["class"] != "COLUMN_REF":
         return
@@ -176,6 +197,3 @@ def _guard_target(call: Node, name: str) -> None:
         if its_column == column and (its_table == table or not its_table or not table):
             shown = target["column_names"][-1]
             raise DataError(f"{name}: the target {shown!r} is also among the features")
-
-
-_CONSTRUCTORS = ("struct_pack", "row", "list_value", "array_value")

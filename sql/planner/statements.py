@@ -58,8 +58,13 @@ class _Cursor:
 def change_to_store(tokens: Tokens) -> CreateTable | DropTable | None:
     """What a statement that parses asks of the store, or None if it is DuckDB's to run."""
     cursor = _Cursor(tokens)
-    if cursor.skip("explain", "analyze") and cursor.word == "create":
-        raise QueryError("EXPLAIN ANALYZE would not store its result: explain the query alone")
+    if cursor.word == "explain":
+        start = tokens.end_of_group(2) + 1 if tokens.word(1) == "(" else 1
+        start += tokens.word(start) in ("analyze", "analyse")
+        if tokens.word(start) in ("create", "drop", "prepare"):
+            raise QueryError("EXPLAIN would not store its result: explain the query alone")
+    if cursor.word == "prepare":
+        raise QueryError("PREPARE would hold on to an old snapshot: pass parameters to sql instead")
     if cursor.word in _NOT_SUPPORTED or cursor.skip("copy", "from", "database"):
         raise QueryError(
             f"{tokens[0].text.upper()} is not supported: each statement commits itself"

@@ -1,0 +1,156 @@
+import errno
+import itertools
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from frames import ticks
+
+import splaydb
+
+OLD = {"t": [1, 2, 3], "sym": ["a", "b", "a"]}
+NEW = {"t": [4, 5], "sym": ["c", "a"]}
+
+
+def python(code, *arguments):
+    return subprocess.Popen([sys.executable, "-c", f"import os, sys, splaydb\n{code}", *arguments])
+
+
+@pytest.mark.parametrize(
+    ("owner", "step"), [(os, "fsync"), (os, "makedirs"), (Path, "write_bytes")]
+)
+def test_a_full_disk_at_any_step_changes_nothing(db, monkeypatch, owner, step):
+    db.write("t", OLD, time="t", by="sym")
+    before, real = sorted(db.path.rglob("*")), getattr(owner, step)
+    for failing in itertools.count():
+        calls = itertools.count()
+
+        def flaky(*arguments, failing=failing, calls=calls, **options):
+            if next(calls) == failing:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return real(*arguments, **options)
+
+        monkeypatch.setattr(owner, step, flaky)
+        try:
+            db.write("t", NEW)
+            break
+        except splaydb.StoreError as error:
+            assert "No space left" in str(error)
+            assert db["t"].read()["t"].to_list() == [1, 3, 2]
+            assert sorted(db.path.rglob("*")) == before
+    assert failing >= 2
+    assert db["t"].read().rows() == [(1, "a"), (3, "a"), (5, "a"), (2, "b"), (4, "c")]
+
+
+def test_a_killed_writer_leaves_the_old_rows_and_no_lock(db):
+    db.write("t", OLD, time="t", by="sym")
+    dying = (
+        f"db = splaydb.connect(sys.argv[1]); os.fsync = lambda _: os._exit(9); db.write('t', {NEW})"
+    )
+    assert python(dying, db.path).wait() == 9
+    assert len(db["t"]) == 3
+    db.write("t", {"t": [7, 8], "sym": ["z", "z"]})
+    assert db["t"].read()["t"].to_list() == [1, 3, 2, 7, 8]
+
+
+def test_readers_see_whole_commits_while_two_processes_write(db):
+    appending = """
+import numpy as np
+db = splaydb.connect(sys.argv[1])
+for i in range(60):
+    a = np.arange(100) + i
+    db.write("t", {"t": a % 7, "k": a % 3, "a": a, "b": -a}, time="t", by="k")
+"""
+    db.write("t", {name: np.zeros(100, int) for name in "tkab"}, time="t", by="k")
+    writers = [python(appending, db.path) for _ in range(2)]
+    while any(writer.poll() is None for writer in writers):
+        count, total = db.sql("SELECT count(*), sum(a + b) FROM t").row(0)
+        assert (count % 100, total) == (0, 0)
+    assert [writer.returncode for writer in writers] == [0, 0]
+    assert len(db["t"]) == 12_100
+
+
+def test_a_snapshot_keeps_its_files_until_it_ends(db):
+    db.write("t", OLD)
+    old_files = list(db.path.rglob("*.arrow"))
+    with splaydb.connect(db.path) as other, other._store().snapshot() as snapshot:
+        table = snapshot.table("t")
+        for _ in range(2):
+            db.write("t", NEW, mode="overwrite")
+        assert table.load(table.segments()[0], table.schema.columns[0]).array.to_pylist() == [
+            1,
+            2,
+            3,
+        ]
+    db.write("other", OLD)
+    assert not any(path.exists() for path in old_files)
+
+
+def test_threads_can_write_to_one_database(db):
+    threads = [threading.Thread(target=db.write, args=("t", {"x": [i]})) for i in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sorted(db["t"].read()["x"]) == list(range(8))
+
+
+@pytest.mark.parametrize("rows", [10, 30_000])
+@pytest.mark.parametrize("column", ["sym", "price"])
+@pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 100)])
+def test_a_short_or_missing_file_is_named(db, rows, column, damage):
+    db.write("t", ticks(rows), by="sym")
+    assert db.sql("FROM t").height == rows
+    path = next(db.path.rglob(f"{column}.*"))
+    damage(path)
+    for read in (db["t"].read, lambda: db.sql("SELECT sym, sum(price) FROM t GROUP BY sym")):
+        with pytest.raises(splaydb.StoreError, match=path.name):
+            read()
+
+
+@pytest.mark.parametrize("rows", [10, 30_000])
+def test_garbled_text_offsets_are_an_error(db, rows):
+    db.write("t", {"text": ["abc"] * rows})
+    path = next(db.path.rglob("*.arrow"))
+    path.write_bytes(path.read_bytes().replace(np.array([6, 9]).tobytes(), b"\x7f" * 16))
+    with pytest.raises(splaydb.StoreError, match=path.name):
+        db.sql("FROM t")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ("PRAGMA user_version = 2", "format 2.*upgrade splaydb"),
+        ("PRAGMA application_id = 7", "not a splaydb catalog"),
+        ("UPDATE tables SET folder = '../elsewhere'", "damaged"),
+        ("UPDATE segments SET rows = 99", "damaged"),
+        ("DELETE FROM keys WHERE code = 1", "damaged"),
+    ],
+)
+def test_a_catalog_that_cannot_be_trusted_is_refused(db, edit, message):
+    db.write("t", OLD, by="sym")
+    with closing(sqlite3.connect(db.path / "catalog.sqlite", isolation_level=None)) as catalog:
+        catalog.execute(edit)
+    with pytest.raises(splaydb.StoreError, match=message):
+        splaydb.connect(db.path).sql("FROM t")
+
+
+def test_a_copy_opens_even_where_nothing_can_be_written(db, tmp_path, monkeypatch):
+    db.write("t", OLD)
+    db.write("t", {"t": [4]})
+    db.close()
+    copy = shutil.copytree(db.path, tmp_path / "a copy?#")
+    before = sorted(copy.rglob("*"))
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind root
+    with splaydb.connect(copy) as frozen:
+        assert frozen.sql("SELECT sum(t) FROM t").item() == 10
+        assert sorted(copy.rglob("*")) == before
+        with pytest.raises(splaydb.StoreError, match="readonly"):
+            frozen.write("t", NEW)

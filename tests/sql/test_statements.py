@@ -1,0 +1,150 @@
+import datetime as dt
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+import pytest
+from frames import in_store_order, ticks
+from polars.testing import assert_frame_equal
+
+import splaydb
+from splaydb.sql.native import callbacks
+
+
+@pytest.fixture
+def db(db):
+    db.write("t", ticks(100), time="time", by="sym", partition="day")
+    return db
+
+
+def test_create_table_stores_its_result(db):
+    create = """-- a comment; with größe
+        CREATE TABLE "my ""bars"" ü" WITH (time = 'time', "by" = sym, partition = 'month') AS
+        FROM t WHERE size > $size ORDER BY n;"""
+    expected = ticks(100).filter(pl.col("size") > 50)
+    assert db.sql(create, {"size": 50}).item() == expected.height
+    with splaydb.connect(db.path) as again:
+        table = again['my "bars" ü']
+        assert (table.time, table.by, table.partition) == ("time", "sym", "month")
+        assert_frame_equal(table.read(), in_store_order(expected, "1mo"))
+
+
+def test_replacing_and_dropping(db):
+    db.sql("CREATE TABLE IF NOT EXISTS t AS SELECT 1")
+    assert len(db["t"]) == 100
+    db.sql("CREATE OR REPLACE TABLE t AS (SELECT sum(size) AS total FROM t)")
+    assert_frame_equal(db["t"].read(), ticks(100).select(total=pl.sum("size")))
+    db.sql("CREATE TABLE main.empty AS FROM t WITH NO DATA; DROP TABLE t; DROP TABLE IF EXISTS t")
+    assert (db.tables, len(db["empty"])) == (["empty"], 0)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("CREATE TABLE t AS SELECT 1", "already exists"),
+        ("CREATE OR REPLACE TABLE t AS SELECT error('no')", "no"),
+        ("CREATE OR REPLACE TABLE t WITH (time = 'x') AS FROM t", "no column 'x'"),
+        ("CREATE TABLE u WITH (tme = 'time') AS FROM t", "Did you mean 'time'"),
+        ("CREATE TABLE u (x INTEGER)", "CREATE TABLE name"),
+        ("EXPLAIN ANALYZE CREATE TABLE u AS FROM t", "would not store"),
+        ("EXPLAIN (ANALYZE) CREATE TABLE u AS FROM t", "would not store"),
+        ("PREPARE p AS FROM t", "pass parameters"),
+        ("CREATE VIEW v AS FROM t", "would be lost.*CREATE TEMP VIEW"),
+        ("CREATE SCHEMA s", "would be lost"),
+        ("INSERT INTO t FROM t", "'t' is a stored table"),
+        ("UPDATE t SET size = 0", "stored table"),
+        ("DELETE FROM t", "stored table"),
+        ("ALTER TABLE t DROP COLUMN n", "'t' is a stored table"),
+        ("BEGIN", "not supported"),
+        ("DROP TABLE nope", "no table 'nope'"),
+        ("FROM tt", "no table 'tt'. Did you mean 't'"),
+        ("SELECT prize FROM t", 'column "prize" not found'),
+        ("SELEC 1", "syntax error"),
+        ("SELECT $a", "a"),
+    ],
+)
+def test_what_cannot_be_kept_is_refused(db, statement, message):
+    with pytest.raises(splaydb.Error, match=message):
+        db.sql(statement)
+    assert db.sql("SHOW TABLES")["name"].to_list() == db.tables == ["t"]
+    assert_frame_equal(db["t"].read(), in_store_order(ticks(100)))
+
+
+def test_tables_can_be_listed_and_described(db):
+    assert db.sql("DESCRIBE t")["column_name"].to_list() == db["t"].columns
+    query = "SELECT column_name FROM information_schema.columns WHERE table_name = 't'"
+    assert db.sql(query).to_series().to_list() == db["t"].columns
+    assert "splaydb_scan" in db.explain(
+        "SELECT acf(price) FROM t WHERE sym = $s", {"s": "A"}
+    ).lower().replace(" ", "_")
+
+
+def test_a_temporary_table_hides_a_stored_one(db):
+    db.sql("CREATE TEMP TABLE t AS FROM range(3) r(x); INSERT INTO t VALUES (7)")
+    assert db.sql("SELECT sparkline(x ORDER BY x) FROM t").item() == "▁▂▃█"
+    assert db.sql("DROP TABLE t; SELECT count(*) FROM t").item() == 100
+
+
+def test_copy_to_a_file(db, tmp_path):
+    query = "SELECT sym, sparkline(price) AS s FROM t GROUP BY sym ORDER BY sym"
+    db.sql(f"COPY ({query}) TO '{tmp_path / 'out.parquet'}'")
+    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), db.sql(query))
+
+
+def test_each_statement_sees_the_latest_commit(db):
+    db.sql("CREATE TEMP VIEW v AS FROM t")
+    for rows in (100, 110):
+        for query in ("SELECT count(*) FROM v", "SELECT count(*) FROM t"):
+            assert db.sql(query).item() == rows
+        db.write("t", ticks(10))
+
+
+def test_the_time_zone_belongs_to_the_data_set(tmp_path):
+    query = "SELECT hour(TIMESTAMPTZ '2024-01-02 12:00:00+00')"
+    for given, hour in [(None, 12), ("Asia/Tokyo", 21), (None, 21)]:
+        with splaydb.connect(tmp_path, timezone=given) as db:
+            assert db.sql(query).item() == hour
+
+
+def test_parameters_and_results_keep_their_types(db):
+    given = [
+        np.int64(3),
+        np.array([1.5]),
+        np.datetime64("2024-01-02"),
+        dt.timedelta(2, 3),
+        "x'); --",
+    ]
+    assert db.sql("SELECT ?, ?, ?, ?, ?", given).row(0) == (
+        3,
+        [1.5],
+        dt.date(2024, 1, 2),
+        *given[3:],
+    )
+    result = db.sql(
+        "SELECT sum(1) a, 1::DECIMAL(38, 0) a, 2::HUGEINT << 70, [{'i': INTERVAL 1 DAY}]"
+    )
+    assert result.dtypes[:3] == [pl.Int64, pl.Decimal(38, 0), pl.Int128]
+    assert result.row(0) == (1, 1, 2**71, [{"i": dt.timedelta(1)}])
+    with pytest.raises(splaydb.QueryError, match="counts months"):
+        db.sql("SELECT INTERVAL 1 MONTH")
+
+
+def test_threads_share_a_database_and_nothing_is_left_held(db):
+    db.write("t", ticks(150_000))
+    query = "SELECT adf(price), fit_kmeans([price], k := 2) FROM t GROUP BY sym ORDER BY sym"
+    expected, held = db.sql(query), len(callbacks._held)
+    with ThreadPoolExecutor(8) as pool:
+        for result in pool.map(db.sql, [query] * 16):
+            assert_frame_equal(result, expected, check_exact=True)
+    assert len(callbacks._held) <= held
+
+
+def test_ctrl_c_stops_a_query_and_keeps_the_session(db):
+    assert db.sql("SELECT vwap(1, 1)").item() == 1
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        db.sql("SELECT vwap(i, i) FROM range(100000000000) r(i)")
+    assert db.sql("SELECT count(*) FROM t").item() == 100
