@@ -22,7 +22,7 @@ from .native import scan
 from .native.aggregates import UnsortableKey
 from .native.extension import open_database
 from .native.logical import quoted
-from .planner.calls import Strategy, rewrite
+from .planner.rewriting import Strategy, rewrite
 from .planner.statements import CreateTable, DropTable, change_to_store
 from .planner.syntax import Syntax, literal
 from .planner.tokens import Tokens

@@ -18,9 +18,14 @@ class Arrival(NamedTuple):
     """The hidden columns of one source of rows."""
 
     row: Node
-    # Whether the rows of one key are numbered in order of time.
-    is_timed: bool = False
     key: Node | None = None
+    # The name of the stored column in whose order the rows of one key are numbered.
+    time: str | None = None
+    # Whether a subquery on the way has put the rows in an order of its own.
+    is_sorted_anew: bool = False
+
+    def through(self, rename: Callable[[Node], Node]) -> "Arrival":
+        return self._replace(row=rename(self.row), key=self.key and rename(self.key))
 
     @property
     def columns(self) -> list[Node]:
@@ -49,10 +54,13 @@ def with_ctes(query: Node, scope: Scope) -> Scope:
 class Arrivals:
     """Adds hidden columns to one statement's tree, once for each place."""
 
-    def __init__(self, syntax: Syntax, stored: Callable[[str], Schema | None]) -> None:
-        self._syntax, self._stored = syntax, stored
+    def __init__(
+        self, syntax: Syntax, stored: Callable[[str], Schema | None], numbers_any_source: bool
+    ) -> None:
+        self._syntax, self._stored, self._numbers_any_source = syntax, stored, numbers_any_source
         self._names = (f"{HIDDEN}{number}" for number in itertools.count())
         self._of_select: dict[int, list[Arrival]] = {}
+        self._hidden_ctes: dict[str, Cte] = {}
         self._of_cte: dict[int, tuple[str, list[Arrival]]] = {}
 
     def within(self, select: Node, scope: Scope) -> list[Arrival]:
@@ -60,9 +68,13 @@ class Arrivals:
         if id(select) not in self._of_select:
             own = expressions(select)
             arrivals = []
-            if not self._would_show(select, own):
+            if not self._would_show(select, own, scope):
                 arrivals = self._of_source(select["from_table"], scope, is_first=True)
-            for star in (node for node in own if node["class"] == "STAR"):
+            # The star of ORDER BY ALL stands for the result's columns, not the sources'.
+            all_ = {
+                id(key["expression"]) for m in select["modifiers"] for key in m.get("orders", ())
+            }
+            for star in (node for node in own if node["class"] == "STAR" and id(node) not in all_):
                 relation = star["relation_name"].lower()
                 hidden = [node["column_names"] for each in arrivals for node in each.columns]
                 names = {name for source, name in hidden if relation in ("", source.lower())}
@@ -77,12 +89,16 @@ class Arrivals:
         names = {call["function_name"].lower() for call in calls if not call["is_operator"]}
         return bool(select["having"] or (names and names & self._syntax.aggregates))
 
-    def _would_show(self, select: Node, own: list[Node]) -> bool:
+    def merges_rows(self, select: Node) -> bool:
+        distinct = (m for m in select["modifiers"] if m["type"] == "DISTINCT_MODIFIER")
+        return any(not m["distinct_on_targets"] for m in distinct) or self.aggregates(select)
+
+    def _would_show(self, select: Node, own: list[Node], scope: Scope) -> bool:
         """Whether the SELECT takes columns in a way that cannot leave one out."""
         whole_rows = {
-            _name_of(source).lower()
-            for source in _sources(select["from_table"])
-            if not self._has_column(source, _name_of(source))
+            name_of(source).lower()
+            for source in sources(select["from_table"])
+            if not self.has_column(source, name_of(source), scope)
         }
         # Our own functions skip the hidden fields of a row that is passed as a struct.
         ours = {
@@ -99,11 +115,31 @@ class Arrivals:
             for node in own
         )
 
-    def _has_column(self, source: Node, name: str) -> bool:
-        if source["type"] == "TABLE_FUNCTION":
-            return not source["alias"]
-        schema = self._stored(source["table_name"]) if source["type"] == "BASE_TABLE" else None
-        return bool(schema and schema.find(name))
+    def has_column(self, source: Node, name: str, scope: Scope) -> bool:
+        """Whether the source is known to have a column of that name."""
+        kind, query = source["type"], None
+        if kind == "TABLE_FUNCTION":
+            function = source["function"]
+            if function["function_name"] != scan.FUNCTION:
+                return name.lower() == function["function_name"].lower()
+            table = function["arguments"][0]["expression"]["literal"]["text"]
+        else:
+            table = source.get("table_name", "")
+        names = source.get("column_name_alias", [])
+        if kind == "SUBQUERY":
+            query = source["subquery"]["node"]
+        elif kind == "BASE_TABLE" and (cte := {**scope, **self._hidden_ctes}.get(table.lower())):
+            body, scope = cte.entry.get("value", {}), cte.scope
+            query, names = body.get("query_node"), names + body.get("aliases", [])
+        elif schema := self._stored(table):
+            names = names + schema.dtypes.names()
+        for item in query.get("select_list", ()) if query else ():
+            if query and item["class"] == "STAR":
+                inner = with_ctes(query, scope)
+                if any(self.has_column(s, name, inner) for s in sources(query["from_table"])):
+                    return True
+            names = [*names, item["alias"] or item.get("column_names", [""])[-1]]
+        return name.lower() in map(str.lower, names)
 
     def _of_source(self, source: Node, scope: Scope, is_first: bool) -> list[Arrival]:
         kind = source["type"]
@@ -115,7 +151,7 @@ class Arrivals:
                 return left
             right = self._of_source(source["right"], scope, is_first=False)
             if source["ref_type"] == "ASOF":
-                return left + [each._replace(is_timed=False) for each in right]
+                return left + [each._replace(time=None) for each in right]
             return left + right
         if kind == "SUBQUERY":
             source["alias"] = source["alias"] or next(self._names)
@@ -126,17 +162,16 @@ class Arrivals:
                 return self._of_cte_use(source, scope[name.lower()])
             if scan.is_default_schema(path) and (schema := self._stored(name)):
                 return [] if source["at_clause"] else self._of_stored(source, schema)
-        if is_first and kind in ("BASE_TABLE", "TABLE_FUNCTION", "EXPRESSION_LIST"):
-            return self._numbered(source)
-        return []
+        can_number = is_first and kind in ("BASE_TABLE", "TABLE_FUNCTION", "EXPRESSION_LIST")
+        return self._numbered(source) if can_number and self._numbers_any_source else []
 
     def _of_stored(self, source: Node, schema: Schema) -> list[Arrival]:
         row, key = next(self._names), next(self._names)
         arguments = f"{literal(schema.name)}, {literal(row)}, row := {literal(row)}"
         call = f"{scan.FUNCTION}({arguments}, key := {literal(key)})"
         kept = {name: source[name] for name in ("sample", "column_name_alias")}
-        alias = _replace(source, self._syntax.query(f"FROM {call}")["from_table"] | kept)
-        return [Arrival(column(alias, row), schema.time is not None, column(alias, key))]
+        alias = replace_source(source, self._syntax.query(f"FROM {call}")["from_table"] | kept)
+        return [Arrival(column(alias, row), column(alias, key), schema.time and schema.time.name)]
 
     def _numbered(self, source: Node) -> list[Arrival]:
         """A file, a temporary table or the like, which DuckDB reads in order for this."""
@@ -144,16 +179,11 @@ class Arrivals:
         query = f"FROM (SELECT *, row_number() OVER () AS {quoted(row)} FROM source)"
         numbered = self._syntax.query(query)["from_table"]
         numbered["subquery"]["node"]["from_table"] = dict(source)
-        return [Arrival(column(_replace(source, numbered), row))]
+        return [Arrival(column(replace_source(source, numbered), row))]
 
     def _exported(self, query: Node, scope: Scope) -> list[Arrival]:
         """Add the hidden columns to a subquery's result, if its rows are those of its sources."""
-        if query["type"] != "SELECT_NODE" or self.aggregates(query):
-            return []
-        modifiers = query["modifiers"]
-        if any(
-            m["type"] == "DISTINCT_MODIFIER" and not m["distinct_on_targets"] for m in modifiers
-        ):
+        if query["type"] != "SELECT_NODE" or self.merges_rows(query):
             return []
 
         def export(hidden: Node) -> Node:
@@ -162,7 +192,9 @@ class Arrivals:
             return column(name)
 
         arrivals = self.within(query, with_ctes(query, scope))
-        return [Arrival(export(a.row), a.is_timed, a.key and export(a.key)) for a in arrivals]
+        if any(modifier["type"] == "ORDER_MODIFIER" for modifier in query["modifiers"]):
+            arrivals = [arrival._replace(is_sorted_anew=True) for arrival in arrivals]
+        return [arrival.through(export) for arrival in arrivals]
 
     def _of_cte_use(self, source: Node, cte: Cte) -> list[Arrival]:
         if not cte.entry:
@@ -171,7 +203,7 @@ class Arrivals:
             self._of_cte[id(cte.entry)] = self._split(cte)
         name, arrivals = self._of_cte[id(cte.entry)]
         if arrivals:
-            source.update(alias=_name_of(source), table_name=name, qualified_name={"path": [name]})
+            source.update(alias=name_of(source), table_name=name, qualified_name={"path": [name]})
         return _under(source["alias"], arrivals)
 
     def _split(self, cte: Cte) -> tuple[str, list[Arrival]]:
@@ -183,31 +215,29 @@ class Arrivals:
             query = f"WITH c AS (SELECT * EXCLUDE ({hidden}) FROM {quoted(name)}) FROM c"
             cte.entry["value"] = self._syntax.query(query)["cte_map"]["map"][0]["value"]
             position = next(i for i, entry in enumerate(cte.siblings) if entry is cte.entry)
-            cte.siblings.insert(position, {"key": name, "value": body})
+            self._hidden_ctes[name] = cte._replace(entry={"key": name, "value": body})
+            cte.siblings.insert(position, self._hidden_ctes[name].entry)
         return name, arrivals
 
 
-def _sources(source: Node) -> list[Node]:
+def sources(source: Node) -> list[Node]:
     if source["type"] == "JOIN":
-        return _sources(source["left"]) + _sources(source["right"])
+        return sources(source["left"]) + sources(source["right"])
     return [source]
 
 
-def _name_of(source: Node) -> str:
+def name_of(source: Node) -> str:
     function = source.get("function") or {}
     return source["alias"] or source.get("table_name") or function.get("function_name", "")
 
 
-def _replace(source: Node, replacement: Node) -> str:
+def replace_source(source: Node, replacement: Node) -> str:
     """Change a source in place, keeping the name that the query knows it by."""
-    alias = _name_of(source)
+    alias = name_of(source)
     source.clear()
     source.update(replacement, alias=alias)
     return alias
 
 
 def _under(alias: str, arrivals: list[Arrival]) -> list[Arrival]:
-    def qualified(hidden: Node) -> Node:
-        return column(alias, *hidden["column_names"])
-
-    return [Arrival(qualified(a.row), a.is_timed, a.key and qualified(a.key)) for a in arrivals]
+    return [each.through(lambda node: column(alias, *node["column_names"])) for each in arrivals]

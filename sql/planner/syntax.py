@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import duckdb
@@ -17,6 +17,8 @@ _AGGREGATES = """
     SELECT f.function_name FROM duckdb_functions() f, plain
     WHERE list_contains(regexp_extract_all(macro_definition, '(\\w+)"?\\(', 1), plain.function_name)
 """
+# Asking takes longer than most queries, so the process asks once.
+_aggregates: set[str] = set()
 
 
 class Syntax:
@@ -37,6 +39,15 @@ class Syntax:
         assert node is not None, query
         return node
 
+    def expression(self, template: str, **parts: Node) -> Node:
+        """An expression in which each column that is named in `parts` becomes that part."""
+        (expression,) = self.query(f"SELECT {template}")["select_list"]
+        for node in list(walk(expression, into_queries=False)):
+            if part := parts.get(".".join(node.get("column_names", ()))):
+                node.clear()
+                node.update(part)
+        return expression
+
     def text(self, node: Node) -> str:
         statement = {"error": False, "statements": [{"node": node, "named_param_map": []}]}
         return self._convert("json_deserialize_sql", json.dumps(statement))
@@ -45,10 +56,12 @@ class Syntax:
         """Also the name that DuckDB gives a column which holds it."""
         return self.text(self.query("SELECT 1") | {"select_list": [expression]})[len("SELECT ") :]
 
-    @cached_property
+    @property
     def aggregates(self) -> set[str]:
         """The names of aggregates, and of macros that call one."""
-        return {name for (name,) in self._cursor().execute(_AGGREGATES).fetchall()}
+        if not _aggregates:
+            _aggregates.update(name for (name,) in self._cursor().execute(_AGGREGATES).fetchall())
+        return _aggregates
 
 
 def children(node: Any) -> Iterator[Node]:
@@ -90,6 +103,10 @@ def column(*names: str, alias: str = "") -> Node:
 def string(text: str) -> Node:
     literal = {"kind": "STRING", "text": text}
     return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "alias": "", "literal": literal}
+
+
+def sort_key(expression: Node, direction: str = "ASCENDING") -> Node:
+    return {"type": direction, "null_order": "ORDER_DEFAULT", "expression": expression}
 
 
 def literal(text: str) -> str:

@@ -30,7 +30,8 @@ IN_TIME_ORDER = drawn(ROWS)
 WITH_SECTORS = ["sym", "sector", "a"]
 TRACEABLE = [
     "SELECT sym, {} FROM t GROUP BY sym",
-    "SELECT sym, {} FROM main.T x WHERE x.size > 0 GROUP BY ALL",
+    "SELECT sym, {} FROM main.T x WHERE x.size > 0 GROUP BY ALL ORDER BY ALL",
+    "WITH price AS (FROM t) SELECT sym, {} FROM price GROUP BY sym",
     "SELECT sym, {} FROM (SELECT sym, price, time FROM (FROM t) a ORDER BY random()) GROUP BY 1",
     "WITH a AS (FROM t), b AS MATERIALIZED (SELECT a.* FROM a) SELECT sym, {} FROM b GROUP BY sym",
     "WITH t AS (FROM t WHERE size > 0) SELECT sym, {} FROM t GROUP BY sym",
