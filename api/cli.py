@@ -15,7 +15,8 @@ from ..engine.registry import FUNCTIONS
 from ..partitions.catalog import FILE_NAME
 from ..partitions.ingest import ReadOptions
 from ..partitions.store import is_data_set
-from ..partitions.times import PERIODS
+from ..partitions.times import PERIODS, time_zone
+from ..sql.planner.syntax import literal
 from . import datasets, display
 from .database import Database, connect
 from .demo import run_demo
@@ -46,6 +47,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        print(f"splaydb: cannot print the result: {error.strerror}", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     return 0
 
 
@@ -91,6 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     sql.add_argument("dataset", help="the data set's folder")
     sql.add_argument("query")
     sql.add_argument("--format", choices=display.FORMATS, default="table")
+    sql.add_argument("--timezone", help="the zone of this query's times, if not the data set's")
     sql.set_defaults(run=_sql)
     return parser
 
@@ -111,6 +117,9 @@ def _load(given: argparse.Namespace) -> None:
     with _made_only_on_success(given.dataset) as db:
         rows = db.load(given.table, given.files, **options)
         print(display.printable(f"Loaded {rows:,} rows.\n{db[given.table]!r}"))
+        if given.timezone not in (None, db.timezone):
+            zone = display.printable(given.timezone)
+            print(f"SQL reads and shows times in {db.timezone}, unless given --timezone {zone}.")
 
 
 @contextmanager
@@ -134,6 +143,8 @@ def _made_only_on_success(dataset: str) -> Iterator[Database]:
 
 def _sql(given: argparse.Namespace) -> None:
     with connect(given.dataset, create=False) as db:
+        if given.timezone:
+            db.sql(f"SET TimeZone = {literal(time_zone(given.timezone).key)}")
         result = db.sql(given.query)
     if not result.width:
         return

@@ -7,12 +7,15 @@ when two of DuckDB's threads enter it at once.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 from numba import config
+
+from .errors import Error
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,23 +34,50 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def new_stop_flag() -> np.ndarray:
+    return np.zeros(1, np.bool_)
+
+
+# Set by whoever wants the work to end early, such as a query on Ctrl-C.
+STOP: ContextVar[np.ndarray] = ContextVar("stop")
+
+
+def stop_flag() -> np.ndarray:
+    """For a long kernel to poll, and for `over_groups` to be told of."""
+    return STOP.get(new_stop_flag())
+
+
+def parallel_map(
+    function: Callable[[T], R], items: Sequence[T], stop: np.ndarray | None = None
+) -> list[R]:
     """`function` of each item, in order. Nothing is still running when this returns or raises."""
-    if len(items) < 2:
+    # Work that can be stopped leaves this thread free to notice Ctrl-C.
+    if len(items) < 2 and stop is None:
         return [function(item) for item in items]
     futures = [_pool().submit(function, item) for item in items]
     try:
         return [future.result() for future in futures]
+    except BaseException:
+        if stop is not None:
+            stop[0] = True
+        raise
     finally:
         wait([future for future in futures if not future.cancel()])
 
 
-def over_groups(run: Callable[[int, int], None], offsets: np.ndarray, steps_per_row: int) -> None:
+def over_groups(
+    run: Callable[[int, int], None],
+    offsets: np.ndarray,
+    steps_per_row: int,
+    stop: np.ndarray | None = None,
+) -> None:
     """Call `run(first, last)` on ranges that cover the groups and hold about equal rows."""
     groups = len(offsets) - 1
-    if groups < 2 or int(offsets[-1]) * steps_per_row < _WORTH_A_THREAD:
+    if (groups < 2 and stop is None) or int(offsets[-1]) * steps_per_row < _WORTH_A_THREAD:
         run(0, groups)
-        return
-    shares = np.linspace(0, offsets[-1], 2 * THREADS + 1)[1:-1]
-    cuts = sorted({0, *np.searchsorted(offsets, shares).tolist(), groups})
-    parallel_map(lambda bounds: run(*bounds), list(pairwise(cuts)))
+    else:
+        shares = np.linspace(0, offsets[-1], 2 * THREADS + 1)[1:-1]
+        cuts = sorted({0, *np.searchsorted(offsets, shares).tolist(), groups})
+        parallel_map(lambda bounds: run(*bounds), list(pairwise(cuts)), stop)
+    if stop is not None and stop[0]:
+        raise Error("interrupted")

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from .arrays import Groups, as_numbers, read_only
-from .errors import DataError
+from .errors import DataError, OptionError
 from .jit import Callback
 from .options import Options
 
@@ -73,16 +73,18 @@ class SeriesFunction(Function, Generic[P, R]):
 
     def __call__(self, x: Any, *_: P.args, **options: P.kwargs) -> R:
         if _:
-            raise TypeError(f"{self.name} takes one series; name its options")
+            raise OptionError(f"{self.name} takes one series, and then options by name")
         (result,) = self.each([x], *_, **options)
         if result is None:
             raise DataError(f"{self.name} is undefined: {self._undefined}")
         return result
 
     def each(self, many: Iterable[Any], *_: P.args, **options: P.kwargs) -> list[R | None]:
-        """The result for each of many series, on every core; None where it is undefined."""
+        """The result for each of many series or columns, on every core; None where it is undefined."""
         checked = self.options.checked(options)
-        members = [as_numbers(x, f"{self.name}: the series") for x in many]
+        columns = getattr(many, "items", None)  # a dict or a pandas frame
+        series = (column for _, column in columns()) if columns else many
+        members = [as_numbers(x, f"{self.name}: the series") for x in series]
         if not members:
             return []
         return self._values(self.of_groups(Groups.of(members), checked))

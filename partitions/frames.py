@@ -1,14 +1,13 @@
-"""Users' frames, made to fit a table, and the table made to fit them."""
+"""Making a frame fit its table, and the table fit the frame."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from types import NoneType
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
 from ..engine.errors import DataError, NotFoundError, OptionError, suggest
-from .dtypes import exact_cast, stored_type, wider_type
+from .dtypes import exact_cast, wider_type
 from .names import check_name, file_stem
 from .schema import Column, Schema
 from .times import PERIODS, Period, is_calendar, time_zone
@@ -48,45 +47,6 @@ class Layout:
             given, value = getattr(self, option), getattr(stored, option)
             if given is not None and given.lower() != (value or "").lower():
                 raise OptionError(f"table {schema.name!r} has {option}={value!r}, not {given!r}")
-
-
-def as_frame(data: Any, time: str | None) -> pl.DataFrame:
-    """Polars, pandas, Arrow or a dict of arrays, as a frame of types that can be stored."""
-    try:
-        if isinstance(data, pl.LazyFrame):
-            frame = data.collect()
-        elif hasattr(data, "reset_index") and hasattr(data, "columns"):
-            frame = pl.from_pandas(_with_index(data, time))
-        elif isinstance(data, Mapping):
-            frame = pl.DataFrame({name: _one_kind(values) for name, values in data.items()})
-        elif hasattr(data, "__arrow_c_stream__"):
-            frame = pl.DataFrame(data)
-        else:
-            kinds = "a Polars, pandas or Arrow frame, or a dict of arrays"
-            raise TypeError(f"expected {kinds}, not {type(data).__name__}")
-        stored = {name: stored_type(dtype, name) for name, dtype in frame.schema.items()}
-        return pl.DataFrame([series.cast(stored[series.name]) for series in frame])
-    except DataError:
-        raise
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
-        raise DataError(f"cannot read these rows: {str(error).splitlines()[0]}") from None
-
-
-def _one_kind(values: Any) -> Any:
-    """Polars would type the list `[1, 2.5]` by its first value, and then refuse the second."""
-    if isinstance(values, list) and set(map(type, values)) - {NoneType} == {int, float}:
-        return pl.Series(values=values, dtype=pl.Float64)
-    return values
-
-
-def _with_index(frame: Any, time: str | None) -> Any:
-    """A pandas index holds data, unless it only numbers the rows."""
-    index = frame.index
-    if index.names == [None]:
-        if index.dtype.kind in "iu":
-            return frame
-        frame = frame.rename_axis(time if time and time not in frame.columns else "index")
-    return frame.reset_index(drop=all(name in frame.columns for name in frame.index.names))
 
 
 def new_schema(id: int, name: str, folder: str, frame: pl.DataFrame, layout: Layout) -> Schema:

@@ -12,13 +12,14 @@ from ..engine.parallel import parallel_map
 from .commit import Commit
 from .dtypes import exact_cast
 from .files import encode, file_array
-from .frames import Layout, admit, as_frame, new_schema
+from .frames import Layout, admit, new_schema
 from .names import check_name, file_stem
 from .pieces import Selection
 from .reader import StoredTable
 from .schema import Column, Schema
 from .segments import Segment
 from .sorting import by_partition, sort_rows
+from .sources import as_frame
 from .times import coarse, is_calendar, period_for
 
 # An append this small is kept in the catalog, which spares a sync per column.

@@ -31,7 +31,7 @@ def parameter(value: Any) -> Any:
         return value.item()
     if isinstance(value, Model):
         return to_value(value)
-    if isinstance(value, list | tuple | set | np.ndarray | pl.Series):
+    if isinstance(value, list | tuple | set) or getattr(value, "shape", ()):
         return [parameter(each) for each in value]
     return value
 

@@ -22,7 +22,7 @@ def execute(
     execution = Execution(snapshot)
     token = CURRENT.set(execution)
     try:
-        with _interruptible(cursor):
+        with _interruptible(cursor, execution):
             relation: Any = cursor.sql(sql, params=parameters)
             if relation is None:
                 return pl.DataFrame()
@@ -58,7 +58,7 @@ def _cause(error: duckdb.Error, execution: Execution) -> BaseException:
 
 
 @contextmanager
-def _interruptible(cursor: duckdb.DuckDBPyConnection) -> Iterator[None]:
+def _interruptible(cursor: duckdb.DuckDBPyConnection, execution: Execution) -> Iterator[None]:
     """Hold Ctrl-C back until DuckDB has stopped.
 
     Python would raise it on entering the next callback, where it is swallowed along with the
@@ -69,7 +69,13 @@ def _interruptible(cursor: duckdb.DuckDBPyConnection) -> Iterator[None]:
         yield
         return
     pressed = []
-    signal.signal(signal.SIGINT, lambda number, _: pressed.append(cursor.interrupt()))
+
+    def interrupt(number: int, _: object) -> None:
+        pressed.append(number)
+        execution.stop[0] = True
+        cursor.interrupt()
+
+    signal.signal(signal.SIGINT, interrupt)
     try:
         yield
     finally:

@@ -22,6 +22,7 @@ from .native import scan
 from .native.aggregates import UnsortableKey
 from .native.extension import open_database
 from .native.logical import quoted
+from .planner import buckets
 from .planner.rewriting import Strategy, rewrite
 from .planner.statements import CreateTable, DropTable, change_to_store
 from .planner.syntax import Syntax, literal
@@ -54,7 +55,8 @@ class Session:
                 "arrow_large_buffer_size": True,
             }
         )
-        self._database.execute(f"SET GLOBAL TimeZone = {literal(store.timezone)}").fetchall()
+        zone = f"SET GLOBAL TimeZone = {literal(store.timezone)}"
+        self._database.execute(f"{zone}; {buckets.DEFINITION}").fetchall()
         self._thread = _Thread(self._database)
         self._syntax = Syntax(lambda: self._thread.cursor)
 
@@ -133,10 +135,10 @@ class Session:
                     raise
                 # The position would point into text that the user did not write.
                 failure = QueryError(re.split(r"\n+LINE \d+:", str(error))[0])
-                if not (isinstance(error, duckdb.BinderException) and strategy.track_arrival):
+                if not (isinstance(error, duckdb.BinderException) and strategy.corrects_duckdb):
                     raise failure from None
-                # Without hidden columns, either it binds or the error speaks only of the user's.
-                strategy = replace(strategy, track_arrival=False)
+                # Without our additions, either it binds or the error names only the user's own.
+                strategy = replace(strategy, corrects_duckdb=False)
                 try:
                     rewritten = rewrite(tokens, self._syntax, stored, strategy)
                 except Error:
@@ -153,7 +155,7 @@ class Session:
         names = [name for name in snapshot.names if name.lower() not in own] if lists else []
         try:
             for name in names:
-                body = f"FROM {scan.FUNCTION}({literal(name)}, '')"
+                body = f"FROM {scan.FUNCTION}({literal(name)}, '{scan.findable(snapshot)}')"
                 execute(cursor, f"CREATE TEMP VIEW {quoted(name)} AS {body}", None, snapshot)
             yield
         finally:

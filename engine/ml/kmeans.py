@@ -10,7 +10,7 @@ from ..arrays import Groups, offsets_of
 from ..jit import Callback, kernel, part
 from ..memory import doubles
 from ..options import Between
-from ..parallel import over_groups
+from ..parallel import over_groups, stop_flag
 from .chance import uniform
 from .features import feature_matrix
 from .model import Arrays, Model
@@ -62,11 +62,13 @@ class KMeans(Model, kind="kmeans"):
         groups = np.flatnonzero(counts >= self.k)
         runs = np.repeat(groups, self.restarts)
         centres, scores = np.empty((len(runs), self.k, width)), np.empty((len(runs), 2))
-        settings = self.restarts, self.iterations, self.tolerance, self.seed
+        stop = stop_flag()
+        settings = self.restarts, self.iterations, self.tolerance, self.seed, stop
         over_groups(
             lambda first, last: _run(*rows, runs, first, last, *settings, centres, scores),
             offsets_of(counts[runs]),
             10 * self.k * width,
+            stop,
         )
         fits: list[Arrays | None] = [None] * rows.size
         best = scores[:, 0].reshape(-1, self.restarts).argmin(axis=1)
@@ -130,12 +132,15 @@ def _run(
     iterations: int,
     tolerance: float,
     seed: int,
+    stop: np.ndarray,
     centres: np.ndarray,
     scores: np.ndarray,
 ) -> None:
     """Run `i` clusters the rows of `groups[i]`, and scores its inertia and its rounds."""
     width = rows.shape[1]
     for run in range(first, last):
+        if stop[0]:
+            return
         start = int(offsets[groups[run]])
         n = int(offsets[groups[run] + 1]) - start
         blocks = np.zeros(((n + _BLOCK - 1) // _BLOCK, width, _BLOCK))
@@ -143,10 +148,10 @@ def _run(
             for j in range(width):
                 blocks[row // _BLOCK, j, row % _BLOCK] = rows[start + row, j]
         nearest = np.empty(len(blocks) * _BLOCK)
-        _choose_starts(blocks, n, seed, run % restarts, centres[run], nearest)
+        _choose_starts(blocks, n, seed, run % restarts, centres[run], nearest, stop)
         enough = tolerance * _mean_variance(rows, start, n)
         scores[run, 0], scores[run, 1] = _lloyd(
-            blocks, n, iterations, enough, centres[run], nearest
+            blocks, n, iterations, enough, centres[run], nearest, stop
         )
 
 
@@ -185,7 +190,13 @@ def _copy_row(blocks: np.ndarray, row: int, points: np.ndarray, point: int) -> N
 
 @part
 def _choose_starts(
-    blocks: np.ndarray, n: int, seed: int, stream: int, centres: np.ndarray, nearest: np.ndarray
+    blocks: np.ndarray,
+    n: int,
+    seed: int,
+    stream: int,
+    centres: np.ndarray,
+    nearest: np.ndarray,
+    stop: np.ndarray,
 ) -> None:
     """Each centre is the best of a few rows, drawn in proportion to their squared distance."""
     k, width = centres.shape
@@ -195,6 +206,8 @@ def _choose_starts(
         nearest[row] = math.inf if row < n else 0.0
     total = 0.0
     for centre in range(k):
+        if stop[0]:
+            return
         for trial in range(trials):
             share = uniform(seed, stream, centre * trials + trial)
             row, reached = 0 if centre else int(share * n), nearest[0]
@@ -235,6 +248,7 @@ def _lloyd(
     enough: float,
     centres: np.ndarray,
     nearest: np.ndarray,
+    stop: np.ndarray,
 ) -> tuple[float, float]:
     k, width = centres.shape
     distances, lowest, labels = np.empty(_BLOCK), np.empty(_BLOCK), np.zeros(_BLOCK, np.int64)
@@ -259,7 +273,7 @@ def _lloyd(
                 sizes[label] += 1
                 for j in range(width):
                     offsets[label, j] += blocks[block, j, i] - centres[label, j]
-        if rounds == iterations or moved <= enough:
+        if rounds == iterations or moved <= enough or stop[0]:
             return inertia, float(rounds)
         rounds, moved = rounds + 1, 0.0
         for centre in range(k):

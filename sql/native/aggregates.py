@@ -163,7 +163,7 @@ CALLS = {Reduction: _ReductionCall, SeriesFunction: _SeriesCall, Fit: _FitCall}
 
 def _options(function: Function, arguments: Arguments) -> dict[str, Any]:
     if arguments.positional != len(function.arguments):
-        raise OptionError(f"too many arguments without names: write {function.usage}")
+        raise OptionError(f"wrong number of arguments: write {function.usage}")
     given = {}
     for name, index in arguments.named.items():
         if not name.startswith(HIDDEN):

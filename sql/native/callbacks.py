@@ -11,8 +11,9 @@ import numpy as np
 
 from ...engine.errors import QueryError
 from ...engine.jit import Callback
+from ...engine.parallel import STOP, new_stop_flag
 from ...partitions.snapshot import Snapshot
-from .capi import call, set_error
+from .capi import Unresolved, call, set_error
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Execution:
     snapshot: Snapshot
     # DuckDB keeps only an error's text, and the caller should get its class too.
     failures: list[BaseException] = field(default_factory=list)
+    stop: np.ndarray = field(default_factory=new_stop_flag)
     unknown_tables: list[str] = field(default_factory=list)
 
 
@@ -56,6 +58,7 @@ def held(address: int) -> Any:
     """The `Held` object at `address`. From here on, a failure is reported to its statement."""
     found = _held[address]
     CURRENT.set(found.execution)
+    STOP.set(found.execution.stop)
     return found
 
 
@@ -76,8 +79,8 @@ def reporting(function: Callable[..., None], arity: int = 0) -> int:
         try:
             function(*arguments)
         except BaseException as error:
-            set_error(arguments[-1], str(error) or type(error).__name__)
-            if execution := CURRENT.get(None):
+            set_error(arguments[-1], error)
+            if (execution := CURRENT.get(None)) and not isinstance(error, Unresolved):
                 execution.failures.append(error)
 
     arity = arity or function.__code__.co_argcount

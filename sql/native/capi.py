@@ -21,7 +21,7 @@ from ...engine.errors import Error, QueryError
 from ...engine.memory import intrinsic
 
 VECTOR_SIZE = 2048
-_INVALID_INPUT = 2001
+_INVALID_INPUT, _NOT_RESOLVED = 2001, 5010
 _library = C.CDLL(_duckdb.__file__)
 
 
@@ -89,9 +89,14 @@ def owned(kind: str, handle: int) -> Iterator[int]:
         destroy(kind, handle)
 
 
-def set_error(err: int, message: str) -> None:
-    slot = C.c_void_p.from_address(err)
-    symbol("duckdb_v2_error_info_set_code")(slot, _INVALID_INPUT)
+class Unresolved(Exception):
+    """An argument's type is not known yet, as in a macro. DuckDB binds again when it is."""
+
+
+def set_error(err: int, error: BaseException) -> None:
+    slot, message = C.c_void_p.from_address(err), str(error) or type(error).__name__
+    code = _NOT_RESOLVED if isinstance(error, Unresolved) else _INVALID_INPUT
+    symbol("duckdb_v2_error_info_set_code")(slot, code)
     symbol("duckdb_v2_error_info_set_text")(slot, C.byref(Text.of(message)))
 
 

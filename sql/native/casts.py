@@ -1,7 +1,7 @@
-"""Casts from nanoseconds that cut instead of rounding.
+"""Casts of times that DuckDB gets wrong or lacks.
 
-DuckDB rounds to microseconds, which puts 23:59:59.999999999 in the next day. `date_trunc` and
-`time_bucket` cast their argument too, so these make them right as well.
+It rounds nanoseconds, which puts 23:59:59.999999999 in the next day, also in `date_trunc` and
+`time_bucket`. And most of its casts to and from TIMESTAMPTZ_NS ignore the time zone.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from .writing import set_null
 
 _INFINITY = 2**63 - 1
 _DATE_INFINITY = 2**31 - 1
-_MICROS, _DATE, _TIME, _TIME_NS, _WIDEN = range(5)
+_MICROS, _DATE, _TIME, _TIME_NS, _WIDEN, _BY_DUCKDB = range(6)
 
 
 class Cast(NamedTuple):
@@ -40,6 +40,14 @@ CASTS = [
     Cast(Id.TIMESTAMPTZ_NS, Id.TIMESTAMPTZ, _MICROS, cost=200),
     Cast(Id.TIMESTAMPTZ_NS, Id.TIME, _TIME, via=Id.TIMESTAMP_NS),
     Cast(Id.TIMESTAMPTZ_NS, Id.TIME_NS, _TIME_NS, via=Id.TIMESTAMP_NS),
+    Cast(Id.TIMESTAMPTZ_NS, Id.TIMESTAMP_MS, _BY_DUCKDB, via=Id.TIMESTAMP_NS),
+    Cast(Id.TIMESTAMPTZ_NS, Id.TIMESTAMP_S, _BY_DUCKDB, via=Id.TIMESTAMP_NS),
+    Cast(Id.TIMESTAMPTZ, Id.TIME, _BY_DUCKDB, via=Id.TIMESTAMP),
+    Cast(Id.TIMESTAMPTZ, Id.TIME_NS, _TIME_NS, via=Id.TIMESTAMP_NS),
+    *(
+        Cast(zoneless, Id.TIMESTAMPTZ_NS, _BY_DUCKDB, via=Id.TIMESTAMPTZ, cost=124)
+        for zoneless in (Id.DATE, Id.TIMESTAMP_S, Id.TIMESTAMP_MS, Id.TIMESTAMP)
+    ),
     # Stored times are TIME_NS, which DuckDB would neither compare with TIME '09:30' nor add to.
     Cast(Id.TIME_NS, Id.TIME, _MICROS, cost=200),
     Cast(Id.TIME, Id.TIME_NS, _WIDEN, cost=100),
@@ -47,6 +55,7 @@ CASTS = [
 
 _get_word = getter("cast_function_exec_get_user_data")
 _get_count = getter("cast_function_exec_get_row_count")
+_get_mode = getter("cast_function_exec_get_mode")
 _get_input = getter("cast_function_exec_get_input")
 _get_output = getter("cast_function_exec_get_output")
 _get_data = getter("vector_get_data_mutable")
@@ -63,13 +72,15 @@ _destroy_chunk = destroyer("data_chunk")
 def cast_times(info: int, context: int, err: int) -> None:
     word, source, owned = _get_word(info, err), _get_input(info, err), stack_words()
     words(owned)[0] = words(owned)[1] = 0
+    factory, mode = _get_factory(context, err) if word >> 8 else 0, _get_mode(info, err)
     if word >> 8:
-        factory = _get_factory(context, err)
         words(owned)[0] = _new_type(factory, word >> 8, 0, 0, 0, err)
         words(owned)[1] = _new_chunk(factory, owned, 1, err)
         between = _get_vector(words(owned)[1], 0, err)
-        source = 0 if _cast(factory, source, between, 0, 0, 0, err) else between
-    if source:
+        source = 0 if _cast(factory, source, between, mode, 0, 0, err) else between
+    if source and word & 0xFF == _BY_DUCKDB:
+        _cast(factory, source, _get_output(info, err), mode, 0, 0, err)
+    elif source:
         _convert(source, word & 0xFF, _get_count(info, err), _get_output(info, err), err)
     _destroy_type(owned)
     _destroy_chunk(owned + 8)

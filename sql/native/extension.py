@@ -62,7 +62,7 @@ def _entry(given: Any) -> None:
         try:
             _Registrar(given.contents.extension, given.contents.context).register_all()
         except BaseException as error:
-            set_error(given.contents.err, repr(error))
+            set_error(given.contents.err, error)
 
 
 @C.CFUNCTYPE(C.c_int32, C.POINTER(_Descriptor))
@@ -121,9 +121,13 @@ class _Registrar:
         return signature
 
     def _function(
-        self, kind: str, handle: int, function: Function, more: Mapping[str, int], returns: str
+        self,
+        kind: str,
+        handle: int,
+        function: Function,
+        parameters: Mapping[str, int],
+        returns: str,
     ) -> None:
-        parameters = dict.fromkeys(function.arguments, _POSITIONAL) | dict(more)
         signature = self._declare(kind, handle, function.name, parameters)
         call("function_signature_set_return_type", signature, sql_type(self._context, returns))
         call("function_docs_set_description", get(f"{kind}_get_docs", handle), function.summary)
@@ -162,8 +166,8 @@ class _Registrar:
             "destroy": aggregate_loops.destroy,
         }
         with self._new("aggregate_function", callbacks) as handle:
-            more = {"unexpected": _MORE_POSITIONAL, "options": _MORE_NAMED}
-            self._function("aggregate_function", handle, function, more, "ANY")
+            parameters = {"arguments": _MORE_POSITIONAL, "options": _MORE_NAMED}
+            self._function("aggregate_function", handle, function, parameters, "ANY")
             call("aggregate_function_set_property", handle, _NULL_HANDLING, _SPECIAL)
             if not isinstance(function, SeriesFunction):
                 call("aggregate_function_set_property", handle, _ORDER_DEPENDENT, _NO)
@@ -179,7 +183,8 @@ class _Registrar:
             bind, run = _once(scalars.text_callbacks, function)
             callbacks, returns = {"bind": bind, "exec": run}, "VARCHAR"
         with self._new("scalar_function", callbacks) as handle:
-            self._function("scalar_function", handle, function, {}, returns)
+            parameters = dict.fromkeys(function.arguments, _POSITIONAL)
+            self._function("scalar_function", handle, function, parameters, returns)
 
 
 @cache

@@ -157,8 +157,6 @@ class _Reader:
             low, high, zoned = _new_year(low), _new_year(high + 1) - 1, False
         elif kind == _CAST and (result := _CLOCKS.get(_type_id(expression))):
             zoned = result.zoned
-            if zoned != source.zoned and result.tick in (10**6, 10**9):
-                return Selection()  # these casts ignore the zone
             if result.tick > source.tick:
                 low = -(-low // result.tick) * result.tick
                 high = high // result.tick * result.tick + result.tick - 1

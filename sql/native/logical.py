@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ...engine.errors import QueryError
-from .capi import Text, call, get, get_rendered, owned
+from .capi import Text, Unresolved, call, get, get_rendered, owned
 
 # Names that the planner makes start with this.
 HIDDEN = "splaydb:"
@@ -19,6 +19,7 @@ NAME_OF_NEXT = f"{HIDDEN}name "
 
 class Id(IntEnum):
     NULL = 1
+    UNKNOWN = 2
     BOOLEAN = 10
     TINYINT = 11
     SMALLINT = 12
@@ -188,7 +189,7 @@ class Arguments(NamedTuple):
         positional = counts[0] + counts[1]
         indexes = range(positional, sum(counts))
         names = {get("function_bind_get_arg_name", info, i, kind=Text): i for i in indexes}
-        while positional - 2 >= counts[0]:
+        while positional > 2:
             marker = cls(info, positional, names)._text(positional - 2)
             if not marker.startswith(NAME_OF_NEXT):
                 break
@@ -203,7 +204,11 @@ class Arguments(NamedTuple):
             return ""
 
     def type(self, index: int) -> SqlType:
-        return described(get("function_bind_get_arg_type", self.info, index))
+        kind = described(get("function_bind_get_arg_type", self.info, index))
+        if kind.id == Id.UNKNOWN:
+            raise Unresolved
+        return kind
 
     def value(self, index: int) -> Any:
+        self.type(index)
         return constant(get("function_bind_get_arg_value", self.info, index))

@@ -8,6 +8,7 @@ import itertools
 import threading
 from collections.abc import Iterator
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from ...partitions.files import ColumnData
 from ...partitions.pieces import SEGMENT, START, STOP, Pieces, Selection
 from ...partitions.reader import StoredTable
 from ...partitions.schema import Column
+from ...partitions.snapshot import Snapshot
 from . import scan_loop as loop
 from . import writing
-from .callbacks import CURRENT, Held, current, held, python_callback
+from .callbacks import CURRENT, Execution, Held, current, held, python_callback
 from .capi import Text, call, get, owned
 from .filters import selection_of
 from .key_cells import key_cells
@@ -30,6 +32,7 @@ _SMALLEST_TASK, _LARGEST_TASK = 64 * 1024, 2 * 1024 * 1024
 _MOST_PARTITIONS_AT_ONCE = 256
 _ROW_NUMBER, _KEY_CODE = "row number", "key code"
 _uses = itertools.count()
+_findable: WeakValueDictionary[str, Snapshot] = WeakValueDictionary()
 _values: dict[str, int] = {}
 
 
@@ -168,6 +171,13 @@ def replace_name(info: int, context: int) -> None:
     call("replacement_scan_set_alias", info, table)
 
 
+def findable(snapshot: Snapshot) -> str:
+    """A `use` that leads to the snapshot, for a view that DuckDB may bind on another thread."""
+    use = f"view {next(_uses)}"
+    _findable[use] = snapshot
+    return use
+
+
 def is_default_schema(path: list[str]) -> bool:
     return [part.lower() for part in path] in ([], ["main"], ["memory"], ["memory", "main"])
 
@@ -176,6 +186,8 @@ def is_default_schema(path: list[str]) -> bool:
 def bind(info: int, result: int, context: int) -> None:
     """`splaydb_scan(table, use, row := name, key := name)`. The options add numbering columns."""
     arguments = Arguments.of(info)
+    if CURRENT.get(None) is None and (snapshot := _findable.get(arguments.value(1))):
+        CURRENT.set(Execution(snapshot))
     table = current().snapshot.table(arguments.value(0))
     outputs: list[Column | str] = list(table.schema.columns)
     declared = [(column.name, type_text(column.arrow_type)) for column in table.schema.columns]

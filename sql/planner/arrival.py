@@ -162,6 +162,8 @@ class Arrivals:
                 return self._of_cte_use(source, scope[name.lower()])
             if scan.is_default_schema(path) and (schema := self._stored(name)):
                 return [] if source["at_clause"] else self._of_stored(source, schema)
+            if not path and "." not in name:  # a temporary table or view, and not a file
+                return self._numbered(source)
         can_number = is_first and kind in ("BASE_TABLE", "TABLE_FUNCTION", "EXPRESSION_LIST")
         return self._numbered(source) if can_number and self._numbers_any_source else []
 

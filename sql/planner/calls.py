@@ -4,7 +4,8 @@ A series function gets its sort keys as arguments. It then gathers in parallel, 
 out of order, and finishes many groups in one call.
 """
 
-from ...engine.errors import DataError, QueryError
+from ...engine.errors import DataError, OptionError, QueryError
+from ...engine.registry import Function
 from ..native.aggregates import PRESORTED, SAME_KEY, SORT_KEY, TARGET_NAME, needs_order
 from ..native.logical import NAME_OF_NEXT
 from ..native.reading import DESCENDING, NULLS_FIRST
@@ -50,6 +51,13 @@ def spell_out_names(call: Node) -> None:
     for argument in named:
         add_argument(call, "", string(NAME_OF_NEXT + argument["name"]))
         add_argument(call, "", argument["expression"])
+
+
+def guard_options(call: Node, function: Function) -> None:
+    for argument in call["arguments"][len(function.arguments) :]:
+        name = argument["expression"].get("left", {}).get("column_names", [""])[0].lower()
+        if not argument["name"] and name in function.options.by_name:
+            raise OptionError(f"{function.name}: write the option as {name} := value")
 
 
 def guard_target(call: Node, name: str) -> None:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from ...engine.ml.model import Fit
 from ...engine.registry import FUNCTIONS, SeriesFunction
 from ...partitions.schema import Schema
-from . import calls, ties
+from . import buckets, calls, ties
 from .arrival import Arrival, Arrivals, Scope, with_ctes
 from .syntax import Node, Syntax, children, expressions, is_query, our_function, walk
 from .tokens import Tokens
 
 _BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
-_MAY_MEET_TIES = ("over", "asof", "order", *ties.IN_ORDER, *ties.AT_EXTREME)
+_WORTH_A_LOOK = (buckets.NAME, "over", "asof", "order", *ties.IN_ORDER, *ties.AT_EXTREME)
 
 Stored = Callable[[str], Schema | None]
 
@@ -23,8 +23,8 @@ Stored = Callable[[str], Schema | None]
 class Strategy:
     # Whether DuckDB sorts each series, which is slower but takes any type.
     presort: bool = False
-    # Whether hidden columns carry the order of arrival.
-    track_arrival: bool = True
+    # Whether hidden columns carry the order of arrival, and buckets are local.
+    corrects_duckdb: bool = True
 
 
 def rewrite(tokens: Tokens, syntax: Syntax, stored: Stored, strategy: Strategy) -> str | None:
@@ -41,7 +41,7 @@ def rewrite(tokens: Tokens, syntax: Syntax, stored: Stored, strategy: Strategy) 
     }
     places = [
         *ours,
-        *(i for i, token in enumerate(tokens) if token.value.lower() in _MAY_MEET_TIES),
+        *(i for i, token in enumerate(tokens) if token.value.lower() in _WORTH_A_LOOK),
     ]
     has_series = any(isinstance(function, SeriesFunction) for function in ours.values())
     parts, copied, i = [], 0, 0
@@ -80,7 +80,7 @@ class _Rewriter:
         self, syntax: Syntax, stored: Stored, strategy: Strategy, has_series: bool
     ) -> None:
         self._syntax, self._stored, self._strategy = syntax, stored, strategy
-        # Numbering the rows of a file or a temporary table costs its scan the threads.
+        # Numbering the rows of a file or a table function costs its scan the threads.
         self._arrivals = Arrivals(syntax, stored, numbers_any_source=has_series)
         self._times: set[str] = set()
 
@@ -116,7 +116,7 @@ class _Rewriter:
         arrivals, syntax = self._arrivals, self._syntax
 
         def of_rows() -> list[Arrival]:
-            return arrivals.within(select, scope) if self._strategy.track_arrival else []
+            return arrivals.within(select, scope) if self._strategy.corrects_duckdb else []
 
         def after_grouping() -> list[Arrival]:
             return [] if arrivals.aggregates(select) else of_rows()
@@ -132,6 +132,10 @@ class _Rewriter:
                 ties.settle_window(node, after_grouping)
             elif node["class"] == "FUNCTION":
                 ties.settle_aggregate(node, of_rows, syntax)
+                if self._strategy.corrects_duckdb:
+                    buckets.localise(node)
+            if isinstance(function, SeriesFunction | Fit):
+                calls.guard_options(node, function)
             if isinstance(function, Fit) and function.model.supervised:
                 calls.guard_target(node, function.name)
             if unpacks and isinstance(function, SeriesFunction | Fit):

@@ -75,6 +75,14 @@ def test_a_load_is_one_commit_and_appends(run, tmp_path):
     assert run("sql", "market", "FROM t", "--format", "csv").split() == rows
 
 
+def test_a_query_in_another_time_zone(run, tmp_path):
+    (tmp_path / "a.csv").write_text("t\n2024-01-02 09:30\n")
+    zone = "--timezone", "America/New_York"
+    assert "in UTC, unless" in run("load", "market", "t", "a.csv", "--time", "t", *zone)
+    assert "09:30:00-05:00" in run("sql", "market", "FROM t WHERE t < '2024-01-02 10:00'", *zone)
+    assert "14:30:00+00:00" in run("sql", "market", "FROM t")
+
+
 def test_every_type_prints_in_every_format(run):
     with splaydb.connect("market") as db:
         db.write("t", every_type())

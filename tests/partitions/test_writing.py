@@ -13,6 +13,8 @@ from polars.testing import assert_frame_equal
 
 import splaydb
 
+NOON = dt.datetime(2024, 1, 2, 12)
+
 
 def files(db):
     return sorted(str(path.relative_to(db.path)) for path in db.path.rglob("*.arrow"))
@@ -169,6 +171,13 @@ def test_time_zones(db):
         db.write("local", at("2025-11-02 01:30", None), **layout)
 
 
+def test_pandas_offsets_and_missing_values(db):
+    frame = pd.DataFrame({"t": pd.to_datetime(["2024-01-02T09:15+05:30", None]), 0: [1.5, np.nan]})
+    db.write("t", frame.assign(s=["a", None], o=pd.Series([NOON, None], dtype=object)))
+    instant = dt.datetime(2024, 1, 2, 3, 45, tzinfo=dt.UTC)
+    assert db["t"].read().rows() == [(instant, 1.5, "a", NOON), (None,) * 4]
+
+
 def test_awkward_keys(db):
     keys = ["NA", "BRK.B", "brk.b", "", "null", None]
     db.write("t", {"sym": keys, "v": [1, 2, 4, 8, 16, 32]}, by="sym")
@@ -239,6 +248,11 @@ def test_overwrite_keeps_the_layout_and_frees_the_files(db):
         ("new", {"x": [1], "X": [2]}, {}, "cannot tell column 'X' from 'x'"),
         ("new", {"x": [1], "y": [1, 2]}, {}, "cannot read these rows"),
         ("new", {"x": [object()]}, {}, "cannot be stored"),
+        ("new", pd.DataFrame({"a": [1, "x"]}), {}, "cannot read column 'a'"),
+        ("new", {"t": [NOON, NOON.replace(tzinfo=dt.UTC)]}, {}, "with and without a zone"),
+        ("new", {"t": [NOON.date(), NOON]}, {}, "mixes dates with datetimes"),
+        ("new", {"x": [0.5, 2**53 + 1]}, {}, "too large for a float"),
+        ("new", pd.Series([1.0]), {}, "expected a Polars"),
         ("new", [1, 2], {}, "expected a Polars"),
         ("new", {}, {}, "at least one column"),
         ("", ticks(3), {}, "needs a name"),

@@ -179,6 +179,8 @@ MODEL = "(SELECT fit_ridge(struct_pack(a, b), y) FROM f)"
     [
         ("acf(a, lag := 2 ORDER BY n)", "acf has no option 'lag'. Did you mean 'lags'"),
         ("acf(a, 2 ORDER BY n)", r"write acf\(x, lags := NULL ORDER BY time\)"),
+        ("acf(a, lags = 2 ORDER BY n)", "lags := value"),
+        ("vwap(a)", r"write vwap\(price, size\)"),
         ("acf(a, lags := -1 ORDER BY n)", "lags must be a whole number"),
         ("acf(a, lags := b ORDER BY n)", "lags must be a constant"),
         ("acf(DISTINCT a ORDER BY a)", "cannot be DISTINCT"),

@@ -87,6 +87,8 @@ def twins(request):
             db.write(f"t{i}", typed[:500], time="time", by="sym", partition=["day", "month"][i % 2])
             db.write(f"t{i}", typed[500:])
             kind = db.sql(f"SELECT typeof(time) FROM t{i} LIMIT 1").item()
+            # Stock DuckDB ignores the zone when it compares this type with a zoneless time.
+            kind = kind.replace("TIMESTAMPTZ_NS", "TIMESTAMPTZ")
             duck.sql(f"CREATE TABLE t{i} AS SELECT * REPLACE (time::{kind} AS time) FROM typed")
         yield db, duck
 
@@ -230,6 +232,41 @@ def test_nanoseconds(db):
         ]:
             query = f"SELECT count(*) FROM {table} WHERE {condition}"
             assert db.sql(query, parameter and [parameter]).item() == count, query
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_zoned_times_follow_the_data_sets_zone(tmp_path, unit):
+    zone = "America/New_York"
+    days = dt.datetime(2025, 3, 8), dt.datetime(2025, 3, 11)
+    hours = pl.datetime_range(
+        *days, "1h", closed="left", time_unit=unit, time_zone=zone, eager=True
+    )
+    with splaydb.connect(tmp_path, timezone=zone) as db:
+        db.write("t", {"time": hours}, time="time", partition="day")
+        for condition, count in [
+            ("time >= TIMESTAMP '2025-03-10 10:00'", 14),
+            ("time >= DATE '2025-03-10'", 24),
+            ("time >= time::DATE + TIME '22:00'", 6),
+            ("time::TIME >= '22:00'", 6),
+            ("time::TIMESTAMP_MS = '2025-03-10 23:00'", 1),
+        ]:
+            assert db.sql(f"SELECT count(*) FROM t WHERE {condition}").item() == count, condition
+        bars = db.sql(
+            "SELECT time_bucket(INTERVAL 1 DAY, time), count(*) FROM t GROUP BY 1 ORDER BY 1"
+        )
+        assert [(start.hour, count) for start, count in bars.rows()] == [(0, 24), (0, 23), (0, 24)]
+        repeated = "unnest(['2025-11-02 05:30Z', '2025-11-02 06:30Z']::TIMESTAMPTZ[]) r(t)"
+        starts = db.sql(f"SELECT time_bucket('1 hour', t) FROM {repeated}").to_series()
+        assert starts.dt.convert_time_zone("UTC").dt.hour().to_list() == [5, 6]
+
+
+@pytest.mark.parametrize(
+    "kind", ["DATE", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP", "TIMESTAMP_NS"]
+)
+def test_zoneless_buckets_are_duckdbs(tmp_path, kind):
+    query = f"SELECT time_bucket(INTERVAL 2 DAY, '2025-03-09 23:00'::{kind})"
+    with splaydb.connect(tmp_path, timezone="Asia/Tokyo") as db:
+        assert_frame_equal(db.sql(query), duckdb.sql(query).pl())
 
 
 def test_other_connections_see_nothing_of_ours(db):

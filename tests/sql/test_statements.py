@@ -75,6 +75,7 @@ def test_what_cannot_be_kept_is_refused(db, statement, message):
 
 def test_tables_can_be_listed_and_described(db):
     assert db.sql("DESCRIBE t")["column_name"].to_list() == db["t"].columns
+    assert db.sql("FROM pragma_table_info('t')")["name"].to_list() == db["t"].columns
     query = "SELECT column_name FROM information_schema.columns WHERE table_name = 't'"
     assert db.sql(query).to_series().to_list() == db["t"].columns
     assert "splaydb_scan" in db.explain(
@@ -142,9 +143,27 @@ def test_threads_share_a_database_and_nothing_is_left_held(db):
     assert len(callbacks._held) <= held
 
 
-def test_ctrl_c_stops_a_query_and_keeps_the_session(db):
-    assert db.sql("SELECT vwap(1, 1)").item() == 1
-    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT vwap(i, i) FROM range({} * 1000000) r(i)",
+        "SELECT fit_kmeans([sin(i)], k := 100, restarts := 10000) FROM range({}) r(i)",
+    ],
+)
+def test_ctrl_c_stops_a_query_and_keeps_the_session(db, query):
+    """Each would run for hours."""
+    db.sql(query.format(2)), db.sql("SELECT fit_kmeans([1], k := 1)")
+    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
-        db.sql("SELECT vwap(i, i) FROM range(100000000000) r(i)")
+        db.sql(query.format(500_000))
     assert db.sql("SELECT count(*) FROM t").item() == 100
+
+
+def test_our_functions_work_in_macros(db):
+    db.sql("CREATE TEMP MACRO v(p, s) AS vwap(p, s)")
+    db.sql("CREATE TEMP MACRO a(x, t, n) AS acf(x, lags := n ORDER BY t)")
+    db.sql("CREATE TEMP MACRO p(m, f) AS predict(m, f)")
+    fit = "fit_ridge([price], size), [1]"
+    query = "SELECT {}(price, size), {}, {}({}) FROM t"
+    direct = db.sql(query.format("vwap", "acf(price, lags := 2 ORDER BY n)", "predict", fit))
+    assert db.sql(query.format("v", "a(price, n, 2)", "p", fit)).rows() == direct.rows()

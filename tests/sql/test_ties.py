@@ -18,7 +18,7 @@ def db():
         db.write("quote", QUOTES[:199_000], time="time", by="sym", partition="day")
         db.write("quote", QUOTES[199_000:])
         db.write("renamed", QUOTES.select(qt="time", s="sym", m="n"), time="qt", by="s")
-        db.sql("SET threads = 8")
+        db.sql("SET threads = 8; CREATE TEMP VIEW v AS FROM quote")
         yield db
 
 
@@ -42,6 +42,7 @@ def test_the_last_quote_wins_and_a_filter_stays_above_the_join(db):
             "q.n",
             {"strategy": "forward"},
         ),
+        ("v q ON t.sym = q.sym AND t.time >= q.time", "q.n", {}),
         ("renamed ON sym = s AND time >= qt", "m", {}),
         ("c ON sym = s AND time <= qt", "m", {"strategy": "forward"}),
     ],
