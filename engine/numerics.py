@@ -64,15 +64,18 @@ def unit_scale(x: np.ndarray, start: int, stop: int) -> float:
 
 
 @part
-def cholesky(gram: np.ndarray, size: int) -> None:
+def cholesky(gram: np.ndarray, size: int) -> float:
     """Overwrite the lower triangle of `gram[:size, :size]` with its Cholesky factor.
 
     A column that depends on earlier ones becomes zero, which leaves it out of the regression.
+    Returns the least share of a column that the earlier ones leave unexplained.
     """
+    least = 1.0
     for j in range(size):
         pivot = gram[j, j]
         for k in range(j):
             pivot -= gram[j, k] * gram[j, k]
+        least = min(least, pivot / gram[j, j] if gram[j, j] > 0 else 0.0)
         independent = pivot > DEPENDENT * gram[j, j]
         gram[j, j] = math.sqrt(pivot) if independent else 0.0
         for i in range(j + 1, size):
@@ -80,3 +83,4 @@ def cholesky(gram: np.ndarray, size: int) -> None:
             for k in range(j):
                 value -= gram[i, k] * gram[j, k]
             gram[i, j] = value / gram[j, j] if independent else 0.0
+    return least

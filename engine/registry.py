@@ -80,7 +80,7 @@ class SeriesFunction(Function, Generic[P, R]):
         return result
 
     def each(self, many: Iterable[Any], *_: P.args, **options: P.kwargs) -> list[R | None]:
-        """The result for each of many series or columns, on every core; None where it is undefined."""
+        """The result for each of many series or columns, on every core; None if undefined."""
         checked = self.options.checked(options)
         columns = getattr(many, "items", None)  # a dict or a pandas frame
         series = (column for _, column in columns()) if columns else many

@@ -1,47 +1,20 @@
 """The catalog: a SQLite file that says which column files make up each table."""
 
-import json
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from ..engine.errors import StoreError
-from .names import trusted_stem
-from .schema import Schema, decode_columns, encode_columns
-from .segments import FileRecord, Segment
+from .presence import Presence
+from .records import TABLES, Records
+from .segments import SegmentCache
 
 FILE_NAME = "catalog.sqlite"
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"SPLY")
-
-_TABLES = """
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE commits (version INTEGER PRIMARY KEY, time TEXT NOT NULL, operation TEXT NOT NULL);
-CREATE TABLE tables (
-    id INTEGER NOT NULL, created INTEGER NOT NULL, retired INTEGER, name TEXT NOT NULL,
-    folder TEXT NOT NULL, columns BLOB NOT NULL, time TEXT, key TEXT, period TEXT,
-    PRIMARY KEY (id, created)
-);
-CREATE TABLE keys (
-    table_id INTEGER NOT NULL, code INTEGER NOT NULL, value TEXT, PRIMARY KEY (table_id, code)
-) WITHOUT ROWID;
-CREATE TABLE segments (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, table_id INTEGER NOT NULL, created INTEGER NOT NULL,
-    retired INTEGER, partition INTEGER NOT NULL, rows INTEGER NOT NULL,
-    first_time INTEGER NOT NULL, last_time INTEGER NOT NULL, files TEXT NOT NULL,
-    codes BLOB NOT NULL, bounds BLOB NOT NULL, inline BLOB
-);
-CREATE INDEX live_segments ON segments (table_id, partition, id, rows) WHERE retired IS NULL;
-CREATE INDEX retired_segments ON segments (retired) WHERE retired IS NOT NULL
-"""
-_SCHEMA_FIELDS = "id, name, folder, columns, time, key, period"
-_SEGMENT_FIELDS = "id, partition, rows, first_time, last_time, codes, bounds, files, inline"
 
 
 class Catalog:
@@ -50,7 +23,9 @@ class Catalog:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
         self._idle: list[sqlite3.Connection] = []
-        self._closed = False
+        self._closed, self._lock = False, threading.Lock()
+        self._presence: Presence | None = None
+        self._committed = SegmentCache()
         with self.reading() as records:
             stamp = records.value("PRAGMA application_id"), records.value("PRAGMA user_version")
             is_empty = not records.value("SELECT count(*) FROM sqlite_schema")
@@ -69,7 +44,7 @@ class Catalog:
             _when_free(connection, "PRAGMA journal_mode = WAL")
         with self.writing() as records:
             if not records.value("PRAGMA user_version"):
-                for statement in _TABLES.split(";"):
+                for statement in TABLES.split(";"):
                     records.execute(statement)
                 records.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 records.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -79,25 +54,31 @@ class Catalog:
         """One snapshot, from its first read to its end."""
         with self._connection() as connection:
             connection.execute("BEGIN")
-            yield Records(connection)
+            yield Records(connection, self._committed)
 
     @contextmanager
     def writing(self) -> Iterator["Records"]:
         """All or nothing. Writers of all processes take turns."""
         with self._connection() as connection:
             _when_free(connection, "BEGIN IMMEDIATE")
-            yield Records(connection)
+            # Its own cache, since the id of a segment that is rolled back is used again.
+            yield Records(connection, SegmentCache())
             connection.commit()
 
-    def readers_are_current(self) -> bool:
-        """Whether no reader in any process still sees a version older than the latest."""
-        # SQLite checkpoints its log only as far as the oldest reader has seen.
+    def checkpoint(self) -> tuple[int, int]:
+        """The length of SQLite's log, and how much of it every reader in every process sees."""
         with self._connection() as connection:
-            busy, logged, done = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-        return not busy and logged == done
+            _, logged, seen = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        if logged < 0:
+            raise StoreError(f"{self.path} is being checkpointed")
+        return logged, seen
 
     def close(self) -> None:
         self._closed = True
+        if self._presence:
+            # First, or SQLite would not find that it is the last user and fold its log away.
+            self._presence.leave()
+            self._presence = None
         while self._idle:
             self._idle.pop().close()
 
@@ -109,8 +90,13 @@ class Catalog:
             try:
                 connection = self._idle.pop()
             except IndexError:
-                connection = self._connect()
+                if stamp := self._frozen_stamp():
+                    yield from self._frozen_connection(stamp)
+                    return
+                connection = self._connect("")
             try:
+                if self._presence is None:
+                    self._announce(connection)
                 yield connection
             finally:
                 connection.rollback()
@@ -118,14 +104,34 @@ class Catalog:
         except sqlite3.Error as error:
             raise StoreError(f"{self.path}: {error}") from None
 
-    def _connect(self) -> sqlite3.Connection:
-        # Even a reader makes SQLite's log files, unless told that nothing can change.
-        frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+    def _announce(self, connection: sqlite3.Connection) -> None:
+        # Reading opens the log, if the catalog is far enough along to have one.
+        _when_free(connection, "SELECT count(*) FROM sqlite_schema")
+        with self._lock:
+            mode = connection.execute("PRAGMA journal_mode").fetchone()[0]
+            if self._presence is None and mode == "wal":
+                self._presence = Presence(self.path)
+
+    def _frozen_stamp(self) -> tuple[int, int] | None:
+        """The catalog's state, if we cannot make the log that even a reader needs."""
+        if os.access(self.path.parent, os.W_OK) or Path(f"{self.path}-wal").exists():
+            return None
+        about = self.path.stat()
+        return about.st_mtime_ns, about.st_size
+
+    def _frozen_connection(self, stamp: tuple[int, int]) -> Iterator[sqlite3.Connection]:
+        """Without locks, for one transaction, which counts only if nobody wrote meanwhile."""
+        try:
+            with closing(self._connect("?immutable=1")) as connection:
+                yield connection
+        finally:
+            about = self.path.stat()
+            if (about.st_mtime_ns, about.st_size) != stamp:
+                raise StoreError(f"{self.path.parent} changed while it was being read: try again")
+
+    def _connect(self, options: str) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self.path.as_uri() + ("?immutable=1" if frozen else ""),
-            uri=True,
-            isolation_level=None,
-            check_same_thread=False,
+            self.path.as_uri() + options, uri=True, isolation_level=None, check_same_thread=False
         )
         for setting in ("synchronous = FULL", "fullfsync = ON", "trusted_schema = OFF"):
             _when_free(connection, f"PRAGMA {setting}")
@@ -141,120 +147,3 @@ def _when_free(connection: sqlite3.Connection, statement: str) -> None:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                 raise
-
-
-class Records:
-    """The catalog's rows within one transaction."""
-
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
-
-    def execute(self, statement: str, *parameters: Any) -> list[Any]:
-        return self._connection.execute(statement, parameters).fetchall()
-
-    def value(self, statement: str, *parameters: Any) -> Any:
-        rows = self.execute(statement, *parameters)
-        return rows[0][0] if rows else None
-
-    def setting(self, name: str) -> str | None:
-        return self.value("SELECT value FROM settings WHERE name = ?", name)
-
-    def set_setting(self, name: str, value: str) -> None:
-        self.execute("REPLACE INTO settings VALUES (?, ?)", name, value)
-
-    def add_commit(self, operation: str) -> int:
-        return self.value(
-            "INSERT INTO commits (time, operation) "
-            "VALUES (strftime('%Y-%m-%dT%H:%M:%fZ'), ?) RETURNING version",
-            operation,
-        )
-
-    def table_ids(self) -> dict[str, int]:
-        return dict(self.execute("SELECT name, id FROM tables WHERE retired IS NULL"))
-
-    def table_folders(self) -> set[str]:
-        return {row[0] for row in self.execute("SELECT folder FROM tables WHERE retired IS NULL")}
-
-    def next_table_id(self) -> int:
-        return self.value("SELECT coalesce(max(id), 0) + 1 FROM tables")
-
-    def schema(self, table_id: int) -> Schema:
-        """The table's latest definition, even if it has been dropped."""
-        query = f"SELECT {_SCHEMA_FIELDS} FROM tables WHERE id = ? ORDER BY created DESC LIMIT 1"
-        return _schema(*self.execute(query, table_id)[0])
-
-    def put_schema(self, schema: Schema, version: int) -> None:
-        self.retire_schema(schema.id, version)
-        self.execute(
-            f"REPLACE INTO tables (created, {_SCHEMA_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(version, schema.id, schema.name, schema.folder, encode_columns(schema.columns)),
-            *(schema.time_stem, schema.key_stem, schema.period),
-        )
-
-    def retire_schema(self, table_id: int, version: int) -> None:
-        query = "UPDATE tables SET retired = ? WHERE id = ? AND retired IS NULL"
-        self.execute(query, version, table_id)
-
-    def keys_from(self, table_id: int, first_code: int) -> list[str | None]:
-        query = "SELECT value FROM keys WHERE table_id = ? AND code >= ? ORDER BY code"
-        return [row[0] for row in self.execute(query, table_id, first_code)]
-
-    def add_keys(self, table_id: int, first_code: int, texts: tuple[str | None, ...]) -> None:
-        rows = [(table_id, code, text) for code, text in enumerate(texts, first_code)]
-        self._connection.executemany("INSERT INTO keys VALUES (?, ?, ?)", rows)
-
-    def partition_rows(self, table_id: int) -> dict[int, int]:
-        return dict(
-            self.execute(
-                "SELECT partition, sum(rows) FROM segments WHERE table_id = ? AND retired IS NULL "
-                "GROUP BY partition ORDER BY partition",
-                table_id,
-            )
-        )
-
-    def segments(self, table_id: int, first: int, last: int) -> list[Segment]:
-        """Those in partitions `first` to `last`, by partition and then by arrival."""
-        rows = self.execute(
-            f"SELECT {_SEGMENT_FIELDS} FROM segments WHERE table_id = ? AND retired IS NULL "
-            "AND partition BETWEEN ? AND ? ORDER BY partition, id",
-            *(table_id, first, last),
-        )
-        return [_segment(*row) for row in rows]
-
-    def next_segment_id(self) -> int:
-        return (self.value("SELECT seq FROM sqlite_sequence WHERE name = 'segments'") or 0) + 1
-
-    def add_segment(self, table_id: int, segment: Segment, version: int) -> None:
-        self.execute(
-            f"INSERT INTO segments (table_id, created, {_SEGMENT_FIELDS}) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(table_id, version, segment.id, segment.partition, segment.rows),
-            *(segment.first_time, segment.last_time),
-            *(segment.codes.astype("<i4").tobytes(), segment.bounds.astype("<i8").tobytes()),
-            *(json.dumps(segment.files), segment.inline),
-        )
-
-    def retire_segment(self, segment: Segment, version: int) -> None:
-        if segment.inline is None:
-            self.execute("UPDATE segments SET retired = ? WHERE id = ?", version, segment.id)
-        else:  # SQLite itself keeps it for older readers
-            self.delete_segment(segment)
-
-    def retired_segments(self) -> list[tuple[int, Segment]]:
-        query = f"SELECT table_id, {_SEGMENT_FIELDS} FROM segments WHERE retired IS NOT NULL"
-        return [(table_id, _segment(*row)) for table_id, *row in self.execute(query)]
-
-    def delete_segment(self, segment: Segment) -> None:
-        self.execute("DELETE FROM segments WHERE id = ?", segment.id)
-
-
-@lru_cache(maxsize=1024)
-def _schema(id: int, name: str, folder: str, columns: bytes, *layout: Any) -> Schema:
-    return Schema(id, name, trusted_stem(folder), decode_columns(columns), *layout)
-
-
-def _segment(*row: Any) -> Segment:
-    id, partition, rows, first_time, last_time, codes, bounds, files, inline = row
-    records = {stem: FileRecord(*record) for stem, record in json.loads(files).items()}
-    runs = np.frombuffer(codes, "<i4"), np.frombuffer(bounds, "<i8")
-    return Segment(id, partition, rows, first_time, last_time, *runs, records, inline)

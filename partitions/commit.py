@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
 
-from ..engine.parallel import parallel_map
-from .catalog import Records
 from .files import ColumnFiles, sync
 from .keys import Keys
 from .reader import StoredTable
+from .records import Records
 from .schema import Schema
 from .snapshot import Snapshot
+
+_SYNCS_AT_ONCE = 32
 
 
 class Commit(Snapshot):
@@ -61,7 +63,10 @@ class Commit(Snapshot):
         # After all the writes, since the file system then flushes its journal only once.
         folders = {os.path.dirname(path) for path in self._written}
         folders |= {os.path.dirname(folder) for folder in folders}
-        parallel_map(sync, [*self._written, *folders, self._files.root] if folders else [])
+        if folders:
+            # More threads than cores: they wait, and the disk serves many of them in one flush.
+            with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+                list(pool.map(sync, [*self._written, *folders, self._files.root]))
 
     def remove_files(self) -> None:
         remove_files(self._written, self._files.root)

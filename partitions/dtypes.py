@@ -9,6 +9,7 @@ import pyarrow as pa
 from ..engine.errors import DataError
 
 DEEPEST_NESTING = 32
+_LONGEST_ARRAY = 100_000  # DuckDB's limit
 _PLAIN = (pl.Boolean, pl.String, pl.Binary, pl.Null)
 
 
@@ -16,13 +17,15 @@ def stored_type(dtype: Any, column: str, depth: int = 0) -> Any:
     """The type in which values of `dtype` are kept."""
     if depth > DEEPEST_NESTING:
         raise DataError(f"column {column!r} is nested more than {DEEPEST_NESTING} deep")
-    if isinstance(dtype, pl.List):
+    if isinstance(dtype, pl.List) or (
+        isinstance(dtype, pl.Array) and not 0 < dtype.size <= _LONGEST_ARRAY
+    ):
         return pl.List(stored_type(dtype.inner, column, depth + 1))
     if isinstance(dtype, pl.Array):
         return pl.Array(stored_type(dtype.inner, column, depth + 1), dtype.size)
     if isinstance(dtype, pl.Struct) and dtype.fields:
-        if len({field.name.lower() for field in dtype.fields}) < len(dtype.fields):
-            raise DataError(f"column {column!r} has fields whose names differ only by case")
+        if len({field.name.lower() for field in dtype.fields} - {""}) < len(dtype.fields):
+            raise DataError(f"each field of column {column!r} needs a name of its own, in any case")
         return pl.Struct({f.name: stored_type(f.dtype, column, depth + 1) for f in dtype.fields})
     if dtype in (pl.Categorical, pl.Enum):
         return pl.String()
@@ -47,6 +50,10 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> pl.Series:
     return pl.Series(values=stream)
 
 
+def nulls(count: int, dtype: Any = pl.Null) -> pl.Series:
+    return pl.Series(dtype=dtype).extend_constant(None, count)
+
+
 def wider_type(stored: Any, given: Any) -> pl.DataType | None:
     """The type that may hold the values of both, or None if they are of different kinds."""
     if stored == given or given == pl.Null:
@@ -63,7 +70,7 @@ def wider_type(stored: Any, given: Any) -> pl.DataType | None:
             for name in {**ours, **theirs}
         }
         known = {name: dtype for name, dtype in fields.items() if dtype is not None}
-        return pl.Struct(known) if len(known) == len(fields) else None
+        return pl.Struct(known) if len(set(map(str.lower, known))) == len(fields) else None
     if stored.is_numeric() and given.is_numeric():
         if stored.is_float() or given.is_float():
             return pl.Float64()
@@ -90,11 +97,11 @@ def exact_cast(series: pl.Series, dtype: pl.DataType) -> pl.Series | None:
     if series.dtype == dtype:
         return series
     if series.null_count() == len(series):
-        return pl.Series(series.name, dtype=dtype).extend_constant(None, len(series))
+        return nulls(len(series), dtype).alias(series.name)
     if wider_type(dtype, series.dtype) is None:
         return None
     try:
-        converted = series.cast(dtype)
+        converted = series.cast(dtype, strict=not dtype.is_nested())
         return converted if _same_values(series, converted) else None
     except pl.exceptions.PolarsError:
         return None
@@ -103,6 +110,8 @@ def exact_cast(series: pl.Series, dtype: pl.DataType) -> pl.Series | None:
 def _same_values(before: pl.Series, after: pl.Series) -> bool:
     if before.dtype == after.dtype or before.null_count() == len(before):
         return True
+    if before.null_count() != after.null_count():
+        return False
     if isinstance(before.dtype, pl.Struct):
         fields = {field.name: field.alias("") for field in after.struct.unnest()}
         return all(

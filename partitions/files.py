@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import zlib
 from collections import OrderedDict
 from functools import cached_property
@@ -47,8 +48,8 @@ def sync(path: str | Path) -> None:
 class ColumnData:
     """One column of one segment, in memory."""
 
-    def __init__(self, array: pa.Array, weight: int) -> None:
-        self.array, self.weight = array, weight
+    def __init__(self, array: pa.Array, weight: int, mapped: str = "") -> None:
+        self.array, self.weight, self.mapped = array, weight, mapped
         # For readers to keep what they derive from `array`, for as long as it is loaded.
         self.derived: dict[str, Any] = {}
 
@@ -73,8 +74,8 @@ class ColumnFiles:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._loaded: OrderedDict[tuple[object, ...], ColumnData] = OrderedDict()
-        self._weight = 0
+        self._loaded: OrderedDict[tuple[int, Column, int], ColumnData] = OrderedDict()
+        self._weight, self._next_sweep = 0, 0.0
         self._lock = threading.Lock()
 
     def folder(self, schema: Schema, partition: int) -> str:
@@ -110,6 +111,7 @@ class ColumnFiles:
             if data := self._loaded.get(identity):
                 self._loaded.move_to_end(identity)
                 return data
+        self._forget_deleted()
         data = self._read(schema, segment, column)
         with self._lock:
             if self._loaded.setdefault(identity, data) is data:
@@ -124,6 +126,16 @@ class ColumnFiles:
             for identity in list(self._loaded):
                 if segment_ids is None or identity[0] in segment_ids:
                     self._weight -= self._loaded.pop(identity).weight
+
+    def _forget_deleted(self) -> None:
+        """Now and then, since another process may have replaced files that are mapped here."""
+        if time.monotonic() > self._next_sweep:
+            self._next_sweep = time.monotonic() + 1
+            with self._lock:
+                mapped = [
+                    (key[0], data.mapped) for key, data in self._loaded.items() if data.mapped
+                ]
+            self.forget({id for id, path in mapped if not os.path.exists(path)})
 
     def _read(self, schema: Schema, segment: Segment, column: Column) -> ColumnData:
         size, crc32 = segment.files[column.stem]
@@ -148,8 +160,10 @@ class ColumnFiles:
                 raise ValueError(f"it has {len(array):,} rows, not {segment.rows:,}")
         except (OSError, ValueError, pa.ArrowException) as error:
             raise StoreError(f"{path} is damaged: {error}") from None
+        if array.type == column.arrow_type and mapped:
+            return ColumnData(array, _MOST_COPIED_BYTES // _MOST_MAPS, path)
         if array.type == column.arrow_type:
-            return ColumnData(array, _MOST_COPIED_BYTES // _MOST_MAPS if mapped else size + 1024)
+            return ColumnData(array, size + 1024)
         widened = exact_cast(from_arrow(array), column.dtype)
         if widened is None:
             raise StoreError(f"{path} is damaged: it holds {array.type}, not {column.arrow_type}")

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from ..engine.errors import DataError, NotFoundError, OptionError, suggest
-from .dtypes import exact_cast, wider_type
+from .dtypes import exact_cast, nulls, wider_type
 from .names import check_name, file_stem
 from .schema import Column, Schema
-from .times import PERIODS, Period, is_calendar, time_zone
+from .times import DAY, PERIODS, Period, is_calendar, tick_length, time_zone
+
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def admit(
         if series is None:
             if column in (schema.time, schema.key):
                 raise DataError(f"these rows lack the column {column.name!r} of {schema.name!r}")
-            series = pl.Series(dtype=pl.Null).extend_constant(None, frame.height)
+            series = nulls(frame.height)
         series = _in_zone(series.alias(column.stem), column, timezone)
         cast = None if column.dtype == pl.Null else exact_cast(series, column.dtype)
         if cast is None:
@@ -164,5 +166,10 @@ def _check_order_columns(schema: Schema, frame: pl.DataFrame) -> None:
         if times.has_nulls():
             row = (times.is_null().arg_max() or 0) + 1
             raise DataError(f"row {row:,} has no value in the time column {time.name!r}")
+        if is_calendar(time.dtype) and len(times):
+            ticks: Any = times.to_physical()
+            days = [end * tick_length(time.dtype) // DAY for end in (ticks.min(), ticks.max())]
+            if days[0] < _FIRST_DAY or days[1] > _LAST_DAY:
+                raise DataError(f"the times in {time.name!r} must lie in the years 1 to 9999")
         if time.dtype == pl.UInt64 and exact_cast(times, pl.Int64()) is None:
             raise DataError(f"the time column {time.name!r} must stay below 2^63")

@@ -24,7 +24,9 @@ class Keys:
 
     def series(self, dtype: pl.DataType) -> pl.Series:
         if dtype not in self._series:
-            self._series[dtype] = pl.Series(values=self.texts, dtype=pl.String).cast(dtype)
+            # A key that came after an older snapshot may not fit that snapshot's type.
+            texts = pl.Series(values=self.texts, dtype=pl.String)
+            self._series[dtype] = texts.cast(dtype, strict=False)
         return self._series[dtype]
 
     def ranks(self, dtype: pl.DataType) -> np.ndarray:

@@ -79,10 +79,12 @@ class Pieces(NamedTuple):
 
 def key_ranges(segment: Segment, wanted: np.ndarray | None) -> np.ndarray:
     """The ranges of the keys whose codes are true in `wanted`."""
-    ranges = np.zeros((len(segment.codes), 4), np.int64)
-    ranges[:, START], ranges[:, STOP] = segment.bounds[:-1], segment.bounds[1:]
-    ranges[:, CODE] = segment.codes
-    return ranges if wanted is None else ranges[wanted[segment.codes]]
+    runs = slice(None) if wanted is None else np.flatnonzero(wanted.take(segment.codes))
+    codes = segment.codes[runs]
+    ranges = np.zeros((len(codes), 4), np.int64)
+    ranges[:, START], ranges[:, STOP] = segment.bounds[:-1][runs], segment.bounds[1:][runs]
+    ranges[:, CODE] = codes
+    return ranges
 
 
 def within_spans(ranges: np.ndarray, times: np.ndarray, spans: Sequence[Span]) -> np.ndarray:

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from ..engine.arrays import offsets_of
 from ..engine.errors import StoreError
-from .catalog import Records
 from .dtypes import from_arrow
 from .files import ColumnData, ColumnFiles
 from .keys import Keys
@@ -29,6 +28,7 @@ from .pieces import (
     row_numbers,
     within_spans,
 )
+from .records import Records
 from .schema import Column, Schema
 from .segments import Segment
 from .times import DAY, coarse, period_starts, tick_length
@@ -104,13 +104,7 @@ class StoredTable:
 
     def _check_runs(self, segment: Segment) -> None:
         # Kernels trust these numbers with memory.
-        bounds, codes = segment.bounds, segment.codes
-        if not (
-            len(bounds) == len(codes) + 1 > 1
-            and (bounds[0], bounds[-1]) == (0, segment.rows)
-            and (bounds[1:] > bounds[:-1]).all()
-            and codes.view(np.uint32).max() < max(len(self.keys), 1)
-        ):
+        if segment.keys_needed > max(len(self.keys), 1):
             raise StoreError(
                 f"the catalog is damaged at segment {segment.id} of {self.schema.name!r}"
             )

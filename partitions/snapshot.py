@@ -3,10 +3,10 @@
 from functools import cached_property
 
 from ..engine.errors import NotFoundError, suggest
-from .catalog import Records
 from .files import ColumnFiles
 from .keys import Keys
 from .reader import StoredTable
+from .records import Records
 
 
 class Snapshot:

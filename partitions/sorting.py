@@ -7,12 +7,9 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine.arrays import offsets_of
-from ..engine.errors import DataError
 from .dtypes import to_arrow
 from .schema import Schema
 from .times import period_starts
-
-_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 
 
 class SortedRows(NamedTuple):
@@ -36,8 +33,6 @@ def by_partition(frame: pl.DataFrame, schema: Schema) -> dict[int, pl.DataFrame]
         return {0: frame}
     days = frame[schema.time.stem].dt.date().to_physical().to_numpy()
     first, last = int(days.min()), int(days.max())
-    if first < _FIRST_DAY or last > _LAST_DAY:
-        raise DataError(f"the times in {schema.time.name!r} must lie in the years 1 to 9999")
     if schema.period != "day":
         days = period_starts(np.arange(first, last + 1), schema.period).astype(np.int32)[
             days - first

@@ -3,10 +3,13 @@
 import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from decimal import Decimal
 from types import NoneType
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from ..engine.errors import DataError
 from .dtypes import stored_type
@@ -46,25 +49,31 @@ def _naming(what: str) -> Iterator[None]:
 
 def _series(name: Any, values: Any) -> pl.Series:
     with _naming(f"column {name!r}"):
-        if isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object":
-            # Polars types these by their first value, and bends the others to it.
-            kinds = set(map(type, values)) - {NoneType}
-            if kinds == {int, float} and not hasattr(values, "dtype"):
-                if any(type(value) is int and float(value) != value for value in values):
-                    raise ValueError("it mixes floats with integers too large for a float")
-                return pl.Series(str(name), values, pl.Float64)
-            if any(issubclass(kind, dt.date) for kind in kinds):
-                _check_one_kind_of_time([value for value in values if isinstance(value, dt.date)])
-        zone = getattr(getattr(values, "dtype", None), "tz", None)
-        if isinstance(zone, dt.timezone) and zone.utcoffset(None).seconds % 3600:
-            values = values.dt.tz_convert("UTC")  # Polars has no zone for such an offset
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):
             raise TypeError(f"expected an array of values, not {values!r}")
-        return pl.Series(str(name), values)
+        return pl.Series(str(name), _readable(values))
+
+
+def _readable(values: Any) -> Any:
+    zone = getattr(getattr(values, "dtype", None), "tz", None)
+    if isinstance(zone, dt.timezone) and zone.utcoffset(None).seconds % 3600:
+        return values.dt.tz_convert("UTC")  # Polars has no zone for such an offset
+    if not isinstance(values, list | tuple) and str(getattr(values, "dtype", "")) != "object":
+        return values
+    # Polars types Python's objects by the first, and bends the others to it. Arrow looks at all.
+    kinds = set(map(type, values)) - {NoneType}
+    if any(issubclass(kind, dt.date) for kind in kinds):
+        times = [value for value in values if isinstance(value, dt.date) and value == value]
+        _check_one_kind_of_time(times)
+        if any(getattr(time, "nanosecond", 0) for time in times):
+            return pa.array(
+                values, pa.timestamp("ns", getattr(times[0], "tzinfo", None)), from_pandas=True
+            )
+    is_plain = len(kinds) < 2 and not kinds & {list, tuple, dict, np.ndarray, Decimal}
+    return values if is_plain else pa.array(values, from_pandas=hasattr(values, "isna"))
 
 
 def _check_one_kind_of_time(values: list[Any]) -> None:
-    values = [value for value in values if value == value]
     if len({isinstance(value, dt.datetime) for value in values}) > 1:
         raise ValueError("it mixes dates with datetimes")
     if len({getattr(value, "tzinfo", None) is None for value in values}) > 1:
@@ -78,4 +87,8 @@ def _with_index(frame: Any, time: str | None) -> Any:
         if index.dtype.kind in "iu":
             return frame
         frame = frame.rename_axis(time if time and time not in frame.columns else "index")
-    return frame.reset_index(drop=all(name in frame.columns for name in frame.index.names))
+    copies = [name for name in frame.index.names if name in frame.columns]
+    for name in copies:
+        if not frame.index.get_level_values(name).array.equals(frame[name].array):
+            raise DataError(f"the index and the column named {name!r} differ: rename one")
+    return frame.drop(columns=copies).reset_index()

@@ -1,5 +1,6 @@
 """A data set on disk: its snapshots and its commits."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from .catalog import FILE_NAME, Catalog
 from .commit import Commit, remove_files
 from .files import ColumnFiles, sync
 from .keys import Keys
+from .segments import Segment
 from .snapshot import Snapshot
 from .times import time_zone
 
@@ -28,9 +30,11 @@ class Store:
                     raise NotFoundError(f"there is no data set at {folder}")
                 self.root.mkdir(parents=True, exist_ok=True)
                 sync(self.root.parent)
-        self._catalog = Catalog(self.root)
+            self._catalog = Catalog(self.root)
         self._files = ColumnFiles(self.root)
         self._known_keys: dict[int, Keys] = {}
+        self._log_ends: dict[int, int] = {}
+        self._reclaiming = threading.Lock()
         with self._catalog.reading() as records:
             self.timezone = records.setting("timezone") or "UTC"
         if timezone not in (None, self.timezone):
@@ -65,7 +69,7 @@ class Store:
         with suppress(OSError, StoreError):
             with self._catalog.reading() as records:
                 retired = records.retired_segments()
-            if not retired or not self._catalog.readers_are_current():
+            if not (retired := self._unseen(retired)):
                 return
             self._files.forget({segment.id for _, segment in retired})
             # As a writer, so that no other is about to use a folder that this removes.
@@ -76,6 +80,21 @@ class Store:
                     paths += [self._files.path(*place, stem) for stem in segment.files]
                     records.delete_segment(segment)
                 remove_files(paths, self.root)
+
+    def _unseen(self, retired: list[tuple[int, Segment]]) -> list[tuple[int, Segment]]:
+        """Those whose retirement every reader has seen.
+
+        A retirement lies within the log as it was when we first met it. SQLite starts the log
+        again only when every reader has seen all of it.
+        """
+        if not retired:
+            return []
+        # One at a time, so that each length is compared with an earlier one.
+        with self._reclaiming:
+            logged, seen = self._catalog.checkpoint()
+            ends = {segment.id: self._log_ends.get(segment.id, logged) for _, segment in retired}
+            self._log_ends = ends
+        return [each for each in retired if not seen < ends[each[1].id] <= logged]
 
     @contextmanager
     def _explaining(self, action: str) -> Iterator[None]:

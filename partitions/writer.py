@@ -10,7 +10,7 @@ import polars as pl
 from ..engine.errors import OptionError
 from ..engine.parallel import parallel_map
 from .commit import Commit
-from .dtypes import exact_cast
+from .dtypes import exact_cast, nulls
 from .files import encode, file_array
 from .frames import Layout, admit, new_schema
 from .names import check_name, file_stem
@@ -164,10 +164,10 @@ def _in_schema(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """A frame that was admitted before later ones added or widened columns."""
     if frame.dtypes == [column.dtype for column in schema.columns]:
         return frame
-    nulls = pl.Series(dtype=pl.Null).extend_constant(None, frame.height)
+    absent = nulls(frame.height)
     return pl.DataFrame(
         {
-            c.stem: exact_cast(frame.get_column(c.stem, default=nulls), c.dtype)
+            c.stem: exact_cast(frame.get_column(c.stem, default=absent), c.dtype)
             for c in schema.columns
         }
     )

@@ -1,7 +1,7 @@
 """Python values into a statement, and its result into Polars."""
 
 import datetime as dt
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import duckdb
@@ -14,6 +14,7 @@ from ..engine.ml import Model, to_value
 from ..partitions.dtypes import exact_cast, from_arrow
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
+_ALTERED_BY_ARROW = ("uhugeint", "bignum", "time with time zone", "bit", "variant", "union")
 
 
 def parameter(value: Any) -> Any:
@@ -31,8 +32,9 @@ def parameter(value: Any) -> Any:
         return value.item()
     if isinstance(value, Model):
         return to_value(value)
+    many: Any = value
     if isinstance(value, list | tuple | set) or getattr(value, "shape", ()):
-        return [parameter(each) for each in value]
+        return [parameter(each) for each in many]
     return value
 
 
@@ -48,9 +50,10 @@ def parameters_for(names: set[str], given: Parameters) -> Any:
     return [parameter(value) for value in given]
 
 
-def to_frame(table: pa.Table, sql_types: Callable[[], list[str]]) -> pl.DataFrame:
+def to_frame(table: pa.Table, sql_types: Sequence[Any]) -> pl.DataFrame:
     columns: dict[str, pl.Series] = {}
     for position, (name, array) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        _refuse_altered(sql_types[position], name)
         if "interval" in str(array.type):
             array = _with_durations(array.combine_chunks(), name)
         try:
@@ -58,7 +61,7 @@ def to_frame(table: pa.Table, sql_types: Callable[[], list[str]]) -> pl.DataFram
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             raise QueryError(f"Polars has no type for column {name!r}: cast it") from None
         # A sum of integers is a HUGEINT, which Arrow can only pass as a decimal.
-        if series.dtype == pl.Decimal(38, 0) and sql_types()[position] == "HUGEINT":
+        if series.dtype == pl.Decimal(38, 0) and sql_types[position].id == "hugeint":
             narrow = exact_cast(series, pl.Int64())
             series = series.cast(pl.Int128) if narrow is None else narrow
         unique, number = name, 0
@@ -67,6 +70,14 @@ def to_frame(table: pa.Table, sql_types: Callable[[], list[str]]) -> pl.DataFram
             unique = f"{name}_{number}"
         columns[unique] = series
     return pl.DataFrame(columns)
+
+
+def _refuse_altered(kind: Any, name: str) -> None:
+    if kind.id in _ALTERED_BY_ARROW:
+        raise QueryError(f"Polars has no type for the {kind} in column {name!r}: cast it")
+    for _, child in kind.children if kind.id in ("list", "array", "struct", "map") else ():
+        if hasattr(child, "id"):
+            _refuse_altered(child, name)
 
 
 def _with_durations(array: Any, name: str) -> pa.Array:

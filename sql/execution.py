@@ -26,7 +26,7 @@ def execute(
             relation: Any = cursor.sql(sql, params=parameters)
             if relation is None:
                 return pl.DataFrame()
-            return to_frame(relation.to_arrow_table(), lambda: list(map(str, relation.types)))
+            return to_frame(relation.to_arrow_table(), relation.types)
     except duckdb.Error as error:
         raise _cause(error, execution) from None
     finally:

@@ -32,7 +32,19 @@ _LISTS_TABLES = re.compile(
     r"show|information_schema|duckdb_(tables|views|columns)|sqlite_(master|schema)"
     r"|(pragma_)?(table_info|show_tables)"
 )
-_MAY_NAME_A_TABLE = ("create", "drop", "alter", "attach", "detach", "use", "set", "reset")
+_OWN_ORDER = """SELECT current_setting('default_order') NOT ILIKE 'asc%'
+    OR current_setting('default_null_order') NOT ILIKE 'nulls_last'"""
+_MAY_CHANGE_THE_THREAD = (
+    "pragma",
+    "create",
+    "drop",
+    "alter",
+    "attach",
+    "detach",
+    "use",
+    "set",
+    "reset",
+)
 
 
 class _Thread(threading.local):
@@ -42,6 +54,8 @@ class _Thread(threading.local):
         self.cursor = database.cursor()
         # DuckDB's own tables and views, which hide stored ones of the same name.
         self.own_names: set[str] = set()
+        # Whether a setting has changed what a plain ORDER BY means.
+        self.has_own_order = False
 
 
 class Session:
@@ -88,9 +102,10 @@ class Session:
             return pl.DataFrame()
         with self._store.snapshot() as snapshot:
             result = self._query(tokens, parameters, snapshot)
-        if tokens.word(0) in _MAY_NAME_A_TABLE:
+        if tokens.word(0) in _MAY_CHANGE_THE_THREAD:
             names = self._thread.cursor.execute("SHOW TABLES").fetchall()
             self._thread.own_names = {name.lower() for (name,) in names}
+            self._thread.has_own_order = self._thread.cursor.execute(_OWN_ORDER).fetchall()[0][0]
         return result
 
     def _create(self, create: CreateTable, parameters: Any) -> pl.DataFrame:
@@ -117,7 +132,7 @@ class Session:
             table = None if name.lower() in self._thread.own_names else snapshot.find(name)
             return table and table.schema
 
-        strategy = Strategy()
+        strategy = Strategy(presort=self._thread.has_own_order)
         rewritten = rewrite(tokens, self._syntax, stored, strategy)
         while True:
             try:

@@ -11,6 +11,9 @@ from ..errors import DataError
 from ..jit import kernel
 from .chance import mixed
 
+# Sums of squares must not overflow.
+_LARGEST = 1e140
+
 
 def named_columns(table: Any) -> dict[str, Any] | None:
     """The columns of a data frame or a dict, or None if `table` does not name them."""
@@ -61,7 +64,7 @@ def complete_rows(rows: Groups, names: Sequence[str]) -> Groups:
     keep = np.empty(len(rows.values), np.bool_)
     infinite = _mark_complete(read_only(rows.values), rows.offsets, keep, offsets)
     if infinite >= 0:
-        raise DataError(f"{names[infinite]} holds an infinite value")
+        raise DataError(f"{names[infinite]} holds an infinite value, or one beyond {_LARGEST:g}")
     return Groups(
         read_only(rows.values if offsets[-1] == len(keep) else rows.values[keep]), offsets
     )
@@ -86,7 +89,7 @@ def _mark_complete(rows: np.ndarray, offsets: np.ndarray, keep: np.ndarray, out:
         for row in range(offsets[group], offsets[group + 1]):
             complete, infinite = True, -1
             for column in range(rows.shape[1]):
-                if not abs(rows[row, column]) < np.inf:
+                if not abs(rows[row, column]) < _LARGEST:
                     complete &= rows[row, column] == rows[row, column]
                     infinite = column
             if complete and infinite >= 0:

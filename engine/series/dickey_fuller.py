@@ -28,7 +28,9 @@ _AIC, _BIC, _T_STAT, _FIXED = range(4)
 _AUTOMATIC = -1
 _NORMAL_95 = 1.6448536269514722
 # The squared rounding error of a value near 1, with a margin: a smaller residual is no signal.
-_ROUNDING = 1e-30
+_ROUNDING = 1e-27
+# A Gram matrix loses as many digits as this share of a column, left by the earlier ones, has zeros.
+_WELL_CONDITIONED = 1e-6
 
 
 class AdfResult(NamedTuple):
@@ -104,7 +106,7 @@ def _test(
         level, change = terms + lags, terms + lags + 1
         factor, rows = _factor(columns, n, terms, lags, level)
         residual = factor[change, change]
-        if rows < change + 1 or factor[level, level] == 0 or residual**2 <= _ROUNDING * rows:
+        if rows < change + 1 or min(factor[level, level], residual) ** 2 <= _ROUNDING * rows:
             continue
         freedom = rows
         for column in range(change):
@@ -196,8 +198,36 @@ def _factor(
                         total += columns[entering] * columns[entering - gap]
                         total -= columns[leaving] * columns[leaving - gap]
         start = stop + 1 + lags
-    cholesky(gram, size)
+    if cholesky(gram, size) < _WELL_CONDITIONED:
+        _factor_by_rotations(columns, n, lags, shift, gram)
     return gram, rows
+
+
+@part
+def _factor_by_rotations(
+    columns: np.ndarray, n: int, lags: int, shift: np.ndarray, factor: np.ndarray
+) -> None:
+    """The same factor by Givens rotations of each row: slower, but with twice the digits."""
+    size, unbroken = len(shift), 0
+    row = np.empty(size)
+    for i in range(size):
+        for j in range(size):
+            factor[i, j] = 0.0
+    for t in range(n):
+        unbroken = 0 if math.isnan(columns[t]) else unbroken + 1
+        if unbroken <= lags:
+            continue
+        for j in range(size):
+            row[j] = columns[shift[j] + t]
+        for j in range(size):
+            # What is left of a column that depends on earlier ones must not become a pivot.
+            if factor[j, j] == 0 and row[j] ** 2 <= _ROUNDING:
+                continue
+            length = math.sqrt(factor[j, j] ** 2 + row[j] ** 2)
+            cosine, sine = factor[j, j] / length, row[j] / length
+            for i in range(j, size):
+                kept = factor[i, j]
+                factor[i, j], row[i] = cosine * kept + sine * row[i], cosine * row[i] - sine * kept
 
 
 @part

@@ -73,24 +73,30 @@ def _split(
     mark = options.decimal
     try:
         sample = layout.read([], _SAMPLE, trim=True)
-        if free and not mark:
-            mark = decimal_mark(pl.concat([sample[name] for name in free]).str.strip_chars())
-        point = mark == "." or (mark is None and layout.separator != ";")
+        mark = mark or _mark_of(sample, free)
+        point = mark == "." or (mark is None and layout.separator == ",")
         if sample.height == _SAMPLE and point and not options.missing:
             floats = [name for name in free if _plain_floats(sample[name])]
             with suppress(PolarsError):
                 frame = layout.read(floats)
                 # NaN means missing, and a whole number above 2**53 may have been rounded.
                 if all((frame[name].abs() < 2**53).all() for name in floats):
-                    return frame, mark
-        with suppress(PolarsError):
-            return layout.read([]), mark
-        layout.check()
-        return layout.read([], trim=True), mark
+                    return frame, "." if floats else mark or _mark_of(frame, free)
+        try:
+            frame = layout.read([])
+        except PolarsError:
+            layout.check()
+            frame = layout.read([], trim=True)
+        return frame, mark or _mark_of(frame, free)
     except PolarsError:
         if line := layout.stray_quote():
             raise DataError(f"{layout.path}, line {line}: a quote is not closed.") from None
         raise
+
+
+def _mark_of(frame: pl.DataFrame, names: list[str]) -> str | None:
+    marked = [cells.filter(cells.str.contains("[.,]")) for cells in map(frame.get_column, names)]
+    return decimal_mark(pl.concat(marked).str.strip_chars()) if marked else None
 
 
 def _plain_floats(cells: pl.Series) -> bool:

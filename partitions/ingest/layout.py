@@ -124,4 +124,10 @@ def _header(path: Path, records: list[Record], named: set[str]) -> Record:
             found.append((record, max(row) + 1 >= width))
     if not found:
         raise DataError(f"{path}, line {records[0][0]}: expected a header with the column names.")
-    return max(found, key=lambda each: each[1])[0]
+    widest = max(found, key=lambda each: each[1])[0]
+    # Only numbers or times beneath its text show that a later, wider record is not data.
+    own, *below = values[records.index(widest) :]
+    heads = any(
+        i not in own and 2 * sum(i in row for row in below) >= len(below) > 0 for i in range(width)
+    )
+    return widest if heads else found[0][0]

@@ -37,6 +37,11 @@ class ReadOptions:
             raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.date_format is not None and not re.search("%-?[YyFDsHIT+]", self.date_format):
             raise OptionError(f"date_format must be like '%d/%m/%Y', not {self.date_format!r}.")
+        if "%f" in (form := self.date_format or ""):
+            # Python's %f is a fraction, and Polars' a count of nanoseconds.
+            object.__setattr__(self, "date_format", form := form.replace(".%f", "%.f"))
+            if "%f" in form:
+                raise OptionError("in date_format, a fraction is .%f, or %3f, %6f or %9f digits.")
         if "%Z" in (self.date_format or ""):
             raise OptionError("date_format cannot hold %Z, since zone names are ambiguous.")
         try:

@@ -224,10 +224,12 @@ def collect_series(
 
 @part
 def _before(a: int, b: int, count: int) -> bool:
-    for k in range(count):
+    """The last of the words is the value, a double. NaN comes last."""
+    for k in range(count - 1):
         if words(a)[k] != words(b)[k]:
             return words(a)[k] < words(b)[k]
-    return False
+    first, second = doubles(a)[max(count - 1, 0)], doubles(b)[max(count - 1, 0)]
+    return count > 0 and first == first and not first >= second
 
 
 @part

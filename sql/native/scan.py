@@ -11,6 +11,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
+import polars as pl
 
 from ...engine.arrays import offsets_of
 from ...engine.parallel import THREADS
@@ -65,7 +66,9 @@ class _Plan:
         for i, output in enumerate(outputs):
             if output == _ROW_NUMBER:
                 self._columns[i, loop.MODE] = loop.ROW_NUMBER
-            elif isinstance(output, Column) and output != table.schema.key:
+            elif isinstance(output, Column) and (
+                output != table.schema.key or output.dtype == pl.Null
+            ):
                 self._columns[i, loop.SHAPE] = writing.shape(output.arrow_type).ctypes.data
                 self._stored[i] = output
             else:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ...engine.jit import Callback, part
 from ...engine.memory import copy_bytes, free, int8s, malloc, uint8s, uint32s, words
+from ...partitions.times import NANOSECONDS
 from .capi import action, getter
 from .logical import decimal_bytes
 
@@ -26,7 +27,6 @@ _VALIDITY, _DATA, _BYTES, _OFFSET, _BUFFER_WORDS = range(5)
 # The words of a slice: rows of one source array.
 SOURCE, START, COUNT, SLICE_WORDS = range(4)
 
-_TICKS = {"ms": 10**6, "us": 10**3, "ns": 1}
 INLINE_BYTES = 12
 
 _set_size = action("vector_set_size")
@@ -69,9 +69,9 @@ def _copying(kind: Any) -> tuple[int, int]:
     if is_a.is_decimal(kind):
         return _NARROW, decimal_bytes(kind.precision)
     if is_a.is_duration(kind):
-        return _INTERVAL, _TICKS[kind.unit]
+        return _INTERVAL, NANOSECONDS[kind.unit]
     if is_a.is_timestamp(kind) and kind.tz and kind.unit == "ms":
-        return _TO_MICROS, _TICKS[kind.unit]
+        return _TO_MICROS, NANOSECONDS[kind.unit]
     return _FIXED, kind.byte_width
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...partitions.schema import Schema
 from ..native import scan
 from ..native.logical import HIDDEN, quoted
-from .syntax import Node, Syntax, column, expressions, literal, our_function
+from .syntax import Node, Syntax, column, expressions, literal, our_function, walk
 
 
 class Arrival(NamedTuple):
@@ -100,18 +100,18 @@ class Arrivals:
             for source in sources(select["from_table"])
             if not self.has_column(source, name_of(source), scope)
         }
+        # Subqueries can name our rows too, and `t.f()` is `f(t)`.
+        clauses = {name: clause for name, clause in select.items() if name != "cte_map"}
+        nodes = [node for node in walk(clauses, into_queries=True) if "class" in node]
         # Our own functions skip the hidden fields of a row that is passed as a struct.
-        ours = {
-            id(a["expression"]) for node in own if our_function(node) for a in node["arguments"]
+        ours = {id(a["expression"]) for n in nodes if our_function(n) for a in n["arguments"]}
+        named = {
+            ".".join(node.get("column_names", [node.get("schema", "")])).lower()
+            for node in nodes
+            if id(node) not in ours
         }
-        return any(
-            node["class"] == "POSITIONAL_REFERENCE"
-            or (node["class"] == "STAR" and node["expr"] is not None)
-            or (
-                node["class"] == "COLUMN_REF"
-                and id(node) not in ours
-                and ".".join(node["column_names"]).lower() in whole_rows
-            )
+        return bool(named & (whole_rows - {""})) or any(
+            node["class"] == "POSITIONAL_REFERENCE" or (node["class"] == "STAR" and node["expr"])
             for node in own
         )
 

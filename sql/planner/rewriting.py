@@ -33,6 +33,7 @@ def rewrite(tokens: Tokens, syntax: Syntax, stored: Stored, strategy: Strategy) 
     Only queries have a parse tree, so this finds those within any other statement. A call of ours
     outside them all, such as in PIVOT's USING, is rewritten alone.
     """
+    tokens = tokens.with_numbered_parameters()
     ours = {
         i: function
         for i, token in enumerate(tokens)

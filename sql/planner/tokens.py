@@ -6,14 +6,12 @@ from typing import NamedTuple
 import duckdb
 
 _COMMENT: object = duckdb.token_type.comment
-_STRING: object = duckdb.token_type.string_const
 
 
 class Token(NamedTuple):
     text: str
     # In bytes of UTF-8, as DuckDB counts.
     start: int
-    is_string: bool
 
     @property
     def word(self) -> str:
@@ -34,7 +32,7 @@ class Tokens(list[Token]):
         self._sql = sql.encode()
         found = [*duckdb.tokenize(sql), (len(self._sql), None)]
         super().__init__(
-            Token(self._sql[start:stop].decode().rstrip(), start, kind == _STRING)
+            Token(self._sql[start:stop].decode().rstrip(), start)
             for (start, kind), (stop, _) in pairwise(found)
             if kind != _COMMENT
         )
@@ -59,3 +57,15 @@ class Tokens(list[Token]):
             if depth < 0:
                 return i
         return len(self)
+
+    def with_numbered_parameters(self) -> "Tokens":
+        """`?` counts from the start of its statement, so a part of one cannot be parsed alone."""
+        marks = [token.start for token in self if token.text == "?"]
+        if not marks or any(
+            self.word(i + 1).isdigit() for i, t in enumerate(self) if t.text == "?"
+        ):
+            return self
+        sql = self._sql
+        for number, start in reversed(list(enumerate(marks, 1))):
+            sql = sql[:start] + f"${number} ".encode() + sql[start + 1 :]
+        return Tokens(sql.decode())

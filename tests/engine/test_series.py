@@ -64,6 +64,18 @@ def test_adf_keeps_half_of_the_rows_of_a_series_with_many_nulls():
     assert adf(x).nobs >= 1200
 
 
+@pytest.mark.parametrize("lags", [0, 2])
+def test_adf_on_nearly_deterministic_series(lags):
+    t, noise = np.arange(500), np.random.default_rng(0).normal(size=500)
+    for x, trend in [
+        (1.035**t + noise, "c"),
+        (t**2 + 0.01 * noise, "ctt"),
+        (np.append(1e8, noise), "c"),
+    ]:
+        expected = stattools.adfuller(x, lags, trend, None, result_object=False)[0]
+        assert adf(x, lags=lags, trend=trend).statistic == pytest.approx(expected, rel=1e-5)
+
+
 def test_white_noise_is_stationary_and_a_walk_is_not():
     assert adf(np.diff(walk(1000))).pvalue < 0.01 < 0.1 < adf(walk(1000)).pvalue
 
@@ -75,6 +87,10 @@ def test_white_noise_is_stationary_and_a_walk_is_not():
         1e9 + 0.1 * np.arange(100),
         [2.5] * 30,
         np.sin(np.arange(100)),
+        np.sin(0.1 * np.arange(1000)),
+        1.01 ** np.arange(300),
+        np.arange(50) ** 2,
+        [1, 2] * 40,
         [],
         [1, 2, 4],
         [None] * 30,

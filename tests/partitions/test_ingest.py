@@ -294,3 +294,21 @@ def test_exports(data, name, time, first, price, total):
 def test_exports_that_are_refused(data, name, time):
     with pytest.raises(DataError, match=r"line \d"):
         list(read_files(data / "exports" / f"{name}*", time=time))
+
+
+@pytest.mark.parametrize("rows", [15, 1500])
+def test_the_decimal_mark_does_not_depend_on_the_files_length(read, rows):
+    assert read("a\tb\n" + "1.234\t5\n" * rows + "2.345\t2,5\n").row(-1) == (2345, 2.5)
+
+
+def test_no_row_of_a_file_of_text_is_taken_for_its_header(read):
+    rows = "A,Alpha,x\nB,Beta,y\nC,Gamma,z\n"
+    assert read(f"sym,name,\n{rows}")["sym"].to_list() == ["A", "B", "C"]
+    with pytest.raises(DataError, match="line 2: 3 fields"):
+        read(f"sym,name\n{rows}")
+
+
+def test_pythons_fraction_of_a_second(read):
+    text = "t,n\n2024-01-02 10:00:00.123456,1\n2024-01-02 10:00:00.5,2\n"
+    times = read(text, time="t", date_format="%Y-%m-%d %H:%M:%S.%f")["t"]
+    assert times.dt.microsecond().to_list() == [123456, 500000]

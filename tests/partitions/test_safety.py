@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -154,3 +154,39 @@ def test_a_copy_opens_even_where_nothing_can_be_written(db, tmp_path, monkeypatc
         assert sorted(copy.rglob("*")) == before
         with pytest.raises(splaydb.StoreError, match="readonly"):
             frozen.write("t", NEW)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs locks that belong to a descriptor")
+def test_copying_an_open_data_set_loses_no_later_commit(db, tmp_path):
+    db.write("t", {"x": [1] * 100})
+    shutil.copytree(db.path, tmp_path / "backup")
+    assert python("splaydb.connect(sys.argv[1]).close()", db.path).wait() == 0
+    db.write("t", {"x": [2]})
+    assert python("splaydb.connect(sys.argv[1]).write('t', {'x': [3, 3]})", db.path).wait() == 0
+    db.close()
+    assert splaydb.connect(db.path)["t"].read()["x"].to_list() == [1] * 100 + [2, 3, 3]
+    assert len(splaydb.connect(tmp_path / "backup")["t"]) == 100
+
+
+def test_files_are_freed_even_if_some_reader_is_always_behind(db):
+    db.write("t", {"x": [0]})
+    readers = []
+    for version in range(1, 20):
+        stack = ExitStack()
+        readers.append((stack, stack.enter_context(db._store().snapshot()).table("t"), version - 1))
+        db.write("t", {"x": [version]}, mode="overwrite")
+        if len(readers) > 2:
+            stack, table, value = readers.pop(0)
+            assert table.load(table.segments()[0], table.schema.columns[0]).numbers[0] == value
+            stack.close()
+    assert len(list(db.path.rglob("*.arrow"))) <= 5
+
+
+def test_a_reader_that_cannot_write_sees_the_owners_commits(db, monkeypatch):
+    db.write("t", {"x": [1]})
+    db.close()
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with splaydb.connect(db.path) as frozen:
+        assert len(frozen["t"]) == 1
+        assert python("splaydb.connect(sys.argv[1]).write('t', {'x': [2]})", db.path).wait() == 0
+        assert frozen["t"].read()["x"].to_list() == [1, 2]

@@ -116,6 +116,9 @@ def test_columns_widen_and_arrive_late(db):
         ([[1]], [[2.5, None]]),
         ([[]], [["a"]]),
         ([{"a": 1}], [{"a": 2.5}]),
+        ([{"a": 1, "b": 2}], [{"b": 3, "a": 4}]),
+        ([{"a": 1, "b": 2}], [{"b": 3}]),
+        ([{"a": 1}], [{"a": 2, "b": "x"}]),
         (np.array([1], "M8[us]"), np.array([1001], "M8[ns]")),
     ],
 )
@@ -141,6 +144,8 @@ def test_widening_changes_no_value(db, stored, given):
         ([-1], pl.Series([2**64 - 1], dtype=pl.UInt64)),
         ([dt.date(2024, 1, 1)], [1]),
         ([[1]], [["a"]]),
+        ([{"a": 2**53 + 1}], [{"a": 0.5}]),
+        ([{"a": 1}], [{"A": 1}]),
         (np.array(["9999-01-01"], "M8[us]"), np.array([1], "M8[ns]")),
     ],
 )
@@ -178,6 +183,27 @@ def test_pandas_offsets_and_missing_values(db):
     assert db["t"].read().rows() == [(instant, 1.5, "a", NOON), (None,) * 4]
 
 
+@pytest.mark.parametrize(
+    "values",
+    [[1, 2.5, None], [[1, 2], [2.5]], [{"a": 1}, {"a": 0.5}], [Decimal("1.5"), Decimal("1.255")]],
+)
+def test_a_list_is_typed_by_all_its_values(db, values):
+    db.write("t", {"x": values})
+    assert db["t"].read()["x"].to_list() == values
+
+
+def test_a_list_of_pandas_times_keeps_its_nanoseconds(db):
+    db.write("t", {"x": [pd.Timestamp(1000), pd.Timestamp(1001)]})
+    assert db["t"].read()["x"].to_physical().to_list() == [1000, 1001]
+
+
+def test_a_key_that_is_still_all_null(db):
+    db.write("t", {"k": [None], "v": [1]}, by="k")
+    assert db.sql("FROM t").rows() == db["t"].read().rows() == [(None, 1)]
+    db.write("t", {"k": ["a"], "v": [2]})
+    assert db.sql("FROM t").rows() == [("a", 2), (None, 1)]
+
+
 def test_awkward_keys(db):
     keys = ["NA", "BRK.B", "brk.b", "", "null", None]
     db.write("t", {"sym": keys, "v": [1, 2, 4, 8, 16, 32]}, by="sym")
@@ -213,6 +239,7 @@ def test_awkward_names_stay_inside_the_data_set(db):
         lambda f: f.to_arrow().to_reader(),
         lambda f: f.to_pandas(),
         lambda f: f.to_pandas().set_index("time"),
+        lambda f: f.to_pandas().set_index("time", drop=False),
         lambda f: f.to_pandas().set_index("time").rename_axis(None),
         lambda f: f.to_pandas().set_index(["time", "sym"]),
         lambda f: {series.name: series.to_numpy() for series in f},
@@ -251,8 +278,11 @@ def test_overwrite_keeps_the_layout_and_frees_the_files(db):
         ("new", pd.DataFrame({"a": [1, "x"]}), {}, "cannot read column 'a'"),
         ("new", {"t": [NOON, NOON.replace(tzinfo=dt.UTC)]}, {}, "with and without a zone"),
         ("new", {"t": [NOON.date(), NOON]}, {}, "mixes dates with datetimes"),
-        ("new", {"x": [0.5, 2**53 + 1]}, {}, "too large for a float"),
+        ("new", {"x": [0.5, 2**53 + 1]}, {}, "cannot read column 'x'"),
         ("new", pd.Series([1.0]), {}, "expected a Polars"),
+        ("new", pd.DataFrame({"a": [1]}, pd.Index([2], name="a")), {}, "index and the column"),
+        ("new", {"t": pl.Series([2**31 - 1]).cast(pl.Date)}, {"time": "t"}, "years 1 to 9999"),
+        ("new", {"s": [{"": 1}]}, {}, "needs a name"),
         ("new", [1, 2], {}, "expected a Polars"),
         ("new", {}, {}, "at least one column"),
         ("", ticks(3), {}, "needs a name"),

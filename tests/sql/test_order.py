@@ -76,6 +76,28 @@ def test_any_order(db, order, by, sorting):
 def test_ties_with_no_order_of_arrival_fall_in_order_of_value(db):
     query = "SELECT sym, sparkline(price ORDER BY time) FROM (SELECT DISTINCT * FROM t) GROUP BY 1"
     assert dict(db.sql(query).rows()) == drawn(ROWS, ["time", "price"])
+    rows = "(SELECT DISTINCT x FROM unnest([1, -1, NULL, -3, -2]) u(x))"
+    for key in ("1 + 1", "'a' || ''"):
+        assert db.sql(f"SELECT sparkline(x ORDER BY {key}) FROM {rows}").item() == "▁▃▅█\u2008"
+
+
+def test_the_default_order_of_nulls_is_honoured(db):
+    query = "SELECT sparkline(x ORDER BY nullif(x, 2)) FROM range(3) r(x)"
+    assert db.sql(f"SET default_null_order = 'nulls_first'; {query}").item() == "█▁▅"
+    assert db.sql(f"RESET default_null_order; {query}").item() == "▁▅█"
+
+
+@pytest.mark.parametrize("row", ["s.to_json()", "(SELECT s::VARCHAR)", "s::VARCHAR"])
+def test_a_whole_row_holds_no_hidden_field(db, row):
+    result = db.sql(f"SELECT {row}, acf(1 ORDER BY sym) OVER () FROM sectors s")
+    assert "sector" in result.item(0, 0)
+    assert "splaydb" not in result.item(0, 0)
+
+
+def test_parameters_keep_their_places(db):
+    insert = "INSERT INTO z VALUES (?, (SELECT sparkline(x * ? ORDER BY x) FROM range(2) r(x)))"
+    db.sql(f"CREATE TEMP TABLE z (n INTEGER, s VARCHAR); {insert}", [7, -1])
+    assert db.sql("FROM z").rows() == [(7, "█▁")]
 
 
 def test_filter_and_pivot(db):

@@ -131,6 +131,9 @@ def test_parameters_and_results_keep_their_types(db):
     assert result.row(0) == (1, 1, 2**71, [{"i": dt.timedelta(1)}])
     with pytest.raises(splaydb.QueryError, match="counts months"):
         db.sql("SELECT INTERVAL 1 MONTH")
+    for value in ("md5_number('b')", "[TIMETZ '10:00:00+05']", "{a: '101'::BIT}", "1::VARIANT"):
+        with pytest.raises(splaydb.QueryError, match=r"cast it|VARIANT"):
+            db.sql(f"SELECT {value}")
 
 
 def test_threads_share_a_database_and_nothing_is_left_held(db):
@@ -146,7 +149,7 @@ def test_threads_share_a_database_and_nothing_is_left_held(db):
 @pytest.mark.parametrize(
     "query",
     [
-        "SELECT vwap(i, i) FROM range({} * 1000000) r(i)",
+        "SELECT vwap(i, i) FROM range({}000000) r(i)",
         "SELECT fit_kmeans([sin(i)], k := 100, restarts := 10000) FROM range({}) r(i)",
     ],
 )
