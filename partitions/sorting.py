@@ -57,7 +57,7 @@ def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
             order = order[_stable_order(ranks[order])]
     elif times is not None and not _ascends_within(times, bounds):
         order = np.argsort(times, kind="stable")
-    if order is not None:
+    if order is not None and (order[1:] < order[:-1]).any():
         rows = pl.Series(order).cast(pl.get_index_type())
         columns = {name: series.gather(rows) for name, series in columns.items()}
     return SortedRows(columns, keys, bounds)

@@ -16,7 +16,7 @@ from .writing import out_of_memory, set_null
 # The words of a bound call. FIELDS counts a struct's, and is -1 for a list, which LENGTH, STORAGE
 # and SCALE describe. A table of decoded models follows.
 DECODE, WRONG_LENGTH, BLOB_FIELD, FIELDS, LENGTH, STORAGE, SCALE, IS_INTEGER, TABLE = range(9)
-SLOTS, PROBES = 1 << 15, 16
+SLOTS, PROBES = 1 << 19, 16
 # The words of a decoded model. The field, storage and scale of each feature follow.
 HASH_LOW, HASH_HIGH, KERNEL, PARAMETERS, WIDTH, FEATURES = range(6)
 

@@ -55,10 +55,12 @@ class _Prediction(Held):
                 digest, self._words(C.string_at(content, length) if digest else b"")
             )
         words = self._decoded[digest][0]
-        table = self.words[loop.TABLE :]
-        slots = ((int(words[loop.HASH_LOW]) + i) % loop.SLOTS for i in range(loop.PROBES))
-        table[min(slots, key=lambda slot: table[slot] != 0)] = words.ctypes.data
-        return words.ctypes.data
+        table, home = self.words[loop.TABLE :], int(words[loop.HASH_LOW])
+        slots = ((home + probe) % loop.SLOTS for probe in range(loop.PROBES))
+        address = table[next((s for s in slots if not table[s]), home % loop.SLOTS)] = (
+            words.ctypes.data
+        )
+        return address
 
     def _words(self, blob: bytes) -> tuple[np.ndarray, np.ndarray]:
         model, features = from_value(blob), self.features
