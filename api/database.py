@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 
 import polars as pl
 
-from ..engine.errors import Error, OptionError, suggest
+from ..engine.errors import DataError, Error, OptionError, suggest
 from ..partitions.frames import Layout
 from ..partitions.ingest import Paths, ReadOptions, read_files
 from ..partitions.store import Store
@@ -128,10 +128,14 @@ class Database:
                 paths, time=layout.time, by=layout.by, stored=stored, options=ReadOptions(**options)
             )
             for path, frame in files:
+                if frame.is_empty() and writer.schema is None:
+                    continue  # a header alone cannot type a new table
                 try:
                     stored.update(writer.add(frame).dtypes)
                 except Error as error:
                     raise type(error)(f"{path}: {error}") from None
+            if writer.schema is None:
+                raise DataError(f"there are no rows to make table {table!r} from")
         return writer.rows
 
     @contextmanager

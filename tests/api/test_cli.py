@@ -68,7 +68,9 @@ def test_a_load_is_one_commit_and_appends(run, tmp_path):
         "b.parquet"
     )
     (tmp_path / "c.csv").write_text("Date,Sym,Close\n2024-01-04,X,text\n")
-    run("load", "market", "t", "a.csv", "b.parquet", "--time", "date", "--by", "sym")
+    (tmp_path / "0.csv").write_text("Date,Sym,Close\n")
+    assert "no rows" in run("load", "market", "t", "0.csv", "--time", "date", status=1)
+    run("load", "market", "t", "0.csv", "a.csv", "b.parquet", "--time", "date", "--by", "sym")
     assert "c.csv" in run("load", "market", "t", "*.csv", status=1)
     run("load", "market", "t", "a.csv")
     rows = ["Date,Sym,Close", "2024-01-02,007,1.0", "2024-01-02,007,1.0", "2024-01-03,X,2.5"]
