@@ -67,6 +67,9 @@ class Session:
                 "python_enable_replacements": False,
                 "temp_directory": self._spill.name,
                 "arrow_large_buffer_size": True,
+                # The layout of text in Polars, which then needs no conversion.
+                "arrow_output_version": "1.4",
+                "produce_arrow_string_view": True,
             }
         )
         zone = f"SET GLOBAL TimeZone = {literal(store.timezone)}"
