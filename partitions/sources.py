@@ -14,6 +14,8 @@ import pyarrow as pa
 from ..engine.errors import DataError
 from .dtypes import stored_type
 
+_MISSING = ("NoneType", "NAType")
+
 
 def as_frame(data: Any, time: str | None) -> pl.DataFrame:
     with _naming("these rows"):
@@ -55,29 +57,52 @@ def _series(name: Any, values: Any) -> pl.Series:
 
 
 def _readable(values: Any) -> Any:
-    zone = getattr(getattr(values, "dtype", None), "tz", None)
-    if isinstance(zone, dt.timezone) and zone.utcoffset(None).seconds % 3600:
-        return values.dt.tz_convert("UTC")  # Polars has no zone for such an offset
-    if not isinstance(values, list | tuple) and str(getattr(values, "dtype", "")) != "object":
+    dtype = getattr(values, "dtype", None)
+    if _has_odd_offset(getattr(dtype, "tz", None)):
+        return getattr(values, "dt", values).tz_convert("UTC")
+    if isinstance(values, np.ndarray) and str(dtype)[-3:] in ("[s]", "[m]", "[h]"):
+        return values.astype(f"{values.dtype.kind}8[ms]")
+    if not isinstance(values, list | tuple) and str(dtype) != "object":
         return values
     # Polars types Python's objects by the first, and bends the others to it. Arrow looks at all.
+    is_pandas, values = hasattr(values, "isna"), list(values)
     kinds = set(map(type, values)) - {NoneType}
-    if any(issubclass(kind, dt.date) for kind in kinds):
-        times = [value for value in values if isinstance(value, dt.date) and value == value]
-        _check_one_kind_of_time(times)
+    if times := _times_among(values, kinds):
+        zone, nested = getattr(times[0], "tzinfo", None), kinds & {list, tuple}
         if any(getattr(time, "nanosecond", 0) for time in times):
-            return pa.array(
-                values, pa.timestamp("ns", getattr(times[0], "tzinfo", None)), from_pandas=True
-            )
+            if nested:
+                raise ValueError("nanoseconds inside lists need a typed array")
+            kind = pa.timestamp("ns", "UTC" if _has_odd_offset(zone) else zone)
+            return pa.array(values, kind, from_pandas=True)
+        is_pandas = True  # for NaT
     is_plain = len(kinds) < 2 and not kinds & {list, tuple, dict, np.ndarray, Decimal}
-    return values if is_plain else pa.array(values, from_pandas=hasattr(values, "isna"))
+    if is_plain and not (is_pandas and kinds == {float}):
+        return values
+    return pa.array(values, from_pandas=is_pandas)
 
 
-def _check_one_kind_of_time(values: list[Any]) -> None:
-    if len({isinstance(value, dt.datetime) for value in values}) > 1:
-        raise ValueError("it mixes dates with datetimes")
-    if len({getattr(value, "tzinfo", None) is None for value in values}) > 1:
+def _has_odd_offset(zone: Any) -> bool:
+    """Polars has no zone for a fixed offset such as +05:30."""
+    return isinstance(zone, dt.timezone) and zone.utcoffset(None).seconds % 3600 != 0
+
+
+def _times_among(values: list[Any], kinds: set[type]) -> list[Any]:
+    """The times among the values or in their lists. Arrow would bend a mix to one kind."""
+    while kinds & {list, tuple}:
+        values = [item for value in values if isinstance(value, list | tuple) for item in value]
+        kinds = set(map(type, values))
+    if not any(issubclass(kind, dt.date | dt.time | dt.timedelta) for kind in kinds):
+        return []
+    present = [value for value in values if type(value).__name__ not in _MISSING and value == value]
+    families = dt.datetime, dt.date, dt.time, dt.timedelta, object
+    if len({next(f for f in families if isinstance(value, f)) for value in present}) > 1:
+        raise ValueError("it mixes dates with datetimes, or times with other values")
+    zoned = {getattr(value, "tzinfo", None) is not None for value in present}
+    if len(zoned) > 1:
         raise ValueError("it mixes times with and without a zone")
+    if True in zoned and isinstance(present[0], dt.time):
+        raise ValueError("a time of day cannot have a zone")
+    return present
 
 
 def _with_index(frame: Any, time: str | None) -> Any:

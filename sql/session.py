@@ -22,7 +22,6 @@ from .native import scan
 from .native.aggregates import UnsortableKey
 from .native.extension import open_database
 from .native.logical import quoted
-from .planner import buckets
 from .planner.rewriting import Strategy, rewrite
 from .planner.statements import CreateTable, DropTable, change_to_store
 from .planner.syntax import Syntax, literal
@@ -72,8 +71,7 @@ class Session:
                 "produce_arrow_string_view": True,
             }
         )
-        zone = f"SET GLOBAL TimeZone = {literal(store.timezone)}"
-        self._database.execute(f"{zone}; {buckets.DEFINITION}").fetchall()
+        self._database.execute(f"SET GLOBAL TimeZone = {literal(store.timezone)}").fetchall()
         self._thread = _Thread(self._database)
         self._syntax = Syntax(lambda: self._thread.cursor)
 
@@ -136,6 +134,8 @@ class Session:
             return table and table.schema
 
         strategy = Strategy(presort=self._thread.has_own_order)
+        if self._thread.own_names:
+            strategy = replace(strategy, behind_views=tuple(snapshot.names))
         rewritten = rewrite(tokens, self._syntax, stored, strategy)
         while True:
             try:
@@ -153,10 +153,10 @@ class Session:
                     raise
                 # The position would point into text that the user did not write.
                 failure = QueryError(re.split(r"\n+LINE \d+:", str(error))[0])
-                if not (isinstance(error, duckdb.BinderException) and strategy.corrects_duckdb):
+                if not (isinstance(error, duckdb.BinderException) and strategy.local_days):
                     raise failure from None
                 # Without our additions, either it binds or the error names only the user's own.
-                strategy = replace(strategy, corrects_duckdb=False)
+                strategy = replace(strategy, settles_ties=False, local_days=strategy.settles_ties)
                 try:
                     rewritten = rewrite(tokens, self._syntax, stored, strategy)
                 except Error:

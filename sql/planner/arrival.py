@@ -8,10 +8,14 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from ...engine.registry import SeriesFunction
 from ...partitions.schema import Schema
 from ..native import scan
 from ..native.logical import HIDDEN, quoted
 from .syntax import Node, Syntax, column, expressions, literal, our_function, walk
+
+_MULTIPLYING = {"unnest", "unlist", "generate_subscripts", "regexp_split_to_table"}
+_VIRTUAL_COLUMNS = {"rowid", "filename", "file_index", "file_row_number"}
 
 
 class Arrival(NamedTuple):
@@ -21,8 +25,8 @@ class Arrival(NamedTuple):
     key: Node | None = None
     # The name of the stored column in whose order the rows of one key are numbered.
     time: str | None = None
-    # Whether a subquery on the way has put the rows in an order of its own.
-    is_sorted_anew: bool = False
+    # False once a subquery has sorted the rows anew, or rows have been multiplied without numbers.
+    orders_its_rows: bool = True
 
     def through(self, rename: Callable[[Node], Node]) -> "Arrival":
         return self._replace(row=rename(self.row), key=self.key and rename(self.key))
@@ -55,9 +59,13 @@ class Arrivals:
     """Adds hidden columns to one statement's tree, once for each place."""
 
     def __init__(
-        self, syntax: Syntax, stored: Callable[[str], Schema | None], numbers_any_source: bool
+        self, syntax: Syntax, stored: Callable[[str], Schema | None], nodes: list[Node]
     ) -> None:
-        self._syntax, self._stored, self._numbers_any_source = syntax, stored, numbers_any_source
+        self._syntax, self._stored = syntax, stored
+        # Numbering the rows of a file or a table function costs its scan the threads.
+        self._numbers_any_source = any(isinstance(our_function(n), SeriesFunction) for n in nodes)
+        named = {name.lower() for node in nodes for name in node.get("column_names", ())}
+        self._names_virtual_column = bool(named & _VIRTUAL_COLUMNS)
         self._names = (f"{HIDDEN}{number}" for number in itertools.count())
         self._of_select: dict[int, list[Arrival]] = {}
         self._hidden_ctes: dict[str, Cte] = {}
@@ -70,11 +78,15 @@ class Arrivals:
             arrivals = []
             if not self._would_show(select, own, scope):
                 arrivals = self._of_source(select["from_table"], scope, is_first=True)
-            # The star of ORDER BY ALL stands for the result's columns, not the sources'.
-            all_ = {
+            # The stars of ORDER BY ALL and count(t.*) do not stand for the sources' columns.
+            special = {
                 id(key["expression"]) for m in select["modifiers"] for key in m.get("orders", ())
             }
-            for star in (node for node in own if node["class"] == "STAR" and id(node) not in all_):
+            counts = (node for node in own if node.get("function_name", "").lower() == "count")
+            special |= {id(a["expression"]) for count in counts for a in count["arguments"]}
+            for star in (
+                node for node in own if node["class"] == "STAR" and id(node) not in special
+            ):
                 relation = star["relation_name"].lower()
                 hidden = [node["column_names"] for each in arrivals for node in each.columns]
                 names = {name for source, name in hidden if relation in ("", source.lower())}
@@ -83,7 +95,7 @@ class Arrivals:
         return self._of_select[id(select)]
 
     def aggregates(self, select: Node) -> bool:
-        if select["group_expressions"] or select["aggregate_handling"] != "STANDARD_HANDLING":
+        if select["group_sets"] or select["aggregate_handling"] != "STANDARD_HANDLING":
             return True
         calls = [node for node in expressions(select) if node["class"] == "FUNCTION"]
         names = {call["function_name"].lower() for call in calls if not call["is_operator"]}
@@ -110,6 +122,10 @@ class Arrivals:
             for node in nodes
             if id(node) not in ours
         }
+        inner = [node for node in walk(clauses, into_queries=True) if "from_table" in node][1:]
+        for query in inner:
+            its_own = {name_of(source).lower() for source in sources(query["from_table"])}
+            named |= {n.get("relation_name", "").lower() for n in expressions(query)} - its_own
         return bool(named & (whole_rows - {""})) or any(
             node["class"] == "POSITIONAL_REFERENCE" or (node["class"] == "STAR" and node["expr"])
             for node in own
@@ -152,7 +168,10 @@ class Arrivals:
             right = self._of_source(source["right"], scope, is_first=False)
             if source["ref_type"] == "ASOF":
                 return left + [each._replace(time=None) for each in right]
-            return left + right
+            return [
+                each._replace(orders_its_rows=False) if not (left and right) else each
+                for each in left + right
+            ]
         if kind == "SUBQUERY":
             source["alias"] = source["alias"] or next(self._names)
             return _under(source["alias"], self._exported(source["subquery"]["node"], scope))
@@ -177,6 +196,8 @@ class Arrivals:
 
     def _numbered(self, source: Node) -> list[Arrival]:
         """A file, a temporary table or the like, which DuckDB reads in order for this."""
+        if self._names_virtual_column:  # which the subquery would hide
+            return []
         row = next(self._names)
         query = f"FROM (SELECT *, row_number() OVER () AS {quoted(row)} FROM source)"
         numbered = self._syntax.query(query)["from_table"]
@@ -194,8 +215,10 @@ class Arrivals:
             return column(name)
 
         arrivals = self.within(query, with_ctes(query, scope))
-        if any(modifier["type"] == "ORDER_MODIFIER" for modifier in query["modifiers"]):
-            arrivals = [arrival._replace(is_sorted_anew=True) for arrival in arrivals]
+        sorts = any(modifier["type"] == "ORDER_MODIFIER" for modifier in query["modifiers"])
+        calls = {node.get("function_name", "").lower() for node in expressions(query)}
+        if sorts or calls & _MULTIPLYING:
+            arrivals = [arrival._replace(orders_its_rows=False) for arrival in arrivals]
         return [arrival.through(export) for arrival in arrivals]
 
     def _of_cte_use(self, source: Node, cte: Cte) -> list[Arrival]:

@@ -1,27 +1,32 @@
 """Buckets of whole days start at local midnight. DuckDB's `time_bucket` starts them at UTC's."""
 
-from ..native.logical import HIDDEN, quoted
-from .syntax import Node
+import re
+
+from .syntax import Node, Syntax
 
 NAME = "time_bucket"
-_MACRO = f"{HIDDEN}{NAME}"
-_ZONED = """CASE WHEN hour(width) = 0 AND minute(width) = 0 AND microsecond(width) = 0
-    THEN time_bucket(width, moment::TIMESTAMPTZ, current_setting('TimeZone'))
-    ELSE time_bucket(width, moment::TIMESTAMPTZ) END"""
-_BODIES = {
-    "TIMESTAMPTZ": _ZONED,
-    "TIMESTAMPTZ_NS": _ZONED,
-    "TIMESTAMP": "time_bucket(width, moment)",
-    "DATE": "time_bucket(width, moment)",
-}
-# A macro, because only binding shows whether a time has a zone.
-DEFINITION = f"CREATE MACRO {quoted(_MACRO)}" + ", ".join(
-    f"(width INTERVAL, moment {kind}) AS {body}" for kind, body in _BODIES.items()
-)
+# One expression for every type of time, since only binding shows whether it has a zone.
+_LOCAL = """CASE WHEN hour(width::INTERVAL) = 0 AND minute(width::INTERVAL) = 0
+    AND microsecond(width::INTERVAL) = 0
+    THEN cast_to_type(
+        time_bucket(width, date_trunc('day', moment)::TIMESTAMP), time_bucket(width, moment)
+    ) ELSE time_bucket(width, moment) END"""
+_UNDER_A_DAY = re.compile(r"(to_|[\d. ]+)(hour|minute|(milli|micro)?second)s?", re.IGNORECASE)
 
 
-def localise(call: Node) -> None:
-    is_plain = not call["schema"] and [a["name"] for a in call["arguments"]] == ["", ""]
-    if is_plain and call["function_name"].lower() == NAME:
-        call.update(function_name=_MACRO, qualified_name={"path": ["memory", "main", _MACRO]})
-        call.update(catalog="memory", schema="main")
+def localise(call: Node, syntax: Syntax) -> None:
+    if call["function_name"].lower() != NAME or call["schema"].lower() not in (
+        "",
+        "main",
+        "system",
+    ):
+        return
+    if [argument["name"] for argument in call["arguments"]] == ["", ""]:
+        width, moment = (argument["expression"] for argument in call["arguments"])
+        written = width.get("function_name") or width.get("child", width).get("literal", {}).get(
+            "text"
+        )
+        if not _UNDER_A_DAY.fullmatch(written or ""):
+            local = syntax.expression(_LOCAL, width=width, moment=moment) | {"alias": call["alias"]}
+            call.clear()
+            call.update(local)

@@ -23,8 +23,12 @@ Stored = Callable[[str], Schema | None]
 class Strategy:
     # Whether DuckDB sorts each series, which is slower but takes any type.
     presort: bool = False
-    # Whether hidden columns carry the order of arrival, and buckets are local.
-    corrects_duckdb: bool = True
+    # Whether hidden columns carry the order of arrival.
+    settles_ties: bool = True
+    # Whether buckets of whole days start at local midnight.
+    local_days: bool = True
+    # Stored tables that the query may read through a view, without naming them.
+    behind_views: tuple[str, ...] = ()
 
 
 def rewrite(tokens: Tokens, syntax: Syntax, stored: Stored, strategy: Strategy) -> str | None:
@@ -44,7 +48,6 @@ def rewrite(tokens: Tokens, syntax: Syntax, stored: Stored, strategy: Strategy) 
         *ours,
         *(i for i, token in enumerate(tokens) if token.value.lower() in _WORTH_A_LOOK),
     ]
-    has_series = any(isinstance(function, SeriesFunction) for function in ours.values())
     parts, copied, i = [], 0, 0
     while places and i <= max(places):
         starts_query = i == 0 or tokens.word(i) in ("select", "with")
@@ -61,7 +64,7 @@ def rewrite(tokens: Tokens, syntax: Syntax, stored: Stored, strategy: Strategy) 
                 stored = _nothing_stored
             i += 1
             continue
-        if _Rewriter(syntax, stored, strategy, has_series).changes(tree):
+        if _Rewriter(tree, syntax, stored, strategy).changes():
             call = tree["select_list"][0] | {"alias": ""} if i in ours else None
             parts += [
                 tokens.text(copied, i),
@@ -76,30 +79,43 @@ def _nothing_stored(name: str) -> None:
     return None
 
 
-class _Rewriter:
-    def __init__(
-        self, syntax: Syntax, stored: Stored, strategy: Strategy, has_series: bool
-    ) -> None:
-        self._syntax, self._stored, self._strategy = syntax, stored, strategy
-        # Numbering the rows of a file or a table function costs its scan the threads.
-        self._arrivals = Arrivals(syntax, stored, numbers_any_source=has_series)
-        self._times: set[str] = set()
+def _named_by_text(node: Node) -> list[Node]:
+    """The expressions of a SELECT or a PIVOT whose text becomes a column's name."""
+    if node.get("type") == "PIVOT":
+        return node["aggregates"] if len(node["aggregates"]) > 1 else []
 
-    def changes(self, tree: Node) -> bool:
-        before, nodes = json.dumps(tree), list(walk(tree, into_queries=True))
-        schemas = [self._stored(node["table_name"]) for node in nodes if "table_name" in node]
+    def is_one_column(item: Node) -> bool:
+        parts = list(walk(item, into_queries=False))
+        stars = sum(part.get("class") == "STAR" for part in parts)
+        return stars == sum(part.get("type") == "OPERATOR_UNPACK" for part in parts)
+
+    return list(filter(is_one_column, node.get("select_list", ())))
+
+
+class _Rewriter:
+    """Changes one query's tree in place."""
+
+    def __init__(self, tree: Node, syntax: Syntax, stored: Stored, strategy: Strategy) -> None:
+        self._tree, self._syntax, self._strategy = tree, syntax, strategy
+        self._nodes = list(walk(tree, into_queries=True))
+        self._arrivals = Arrivals(syntax, stored, self._nodes)
+        named = [node["table_name"] for node in self._nodes if "table_name" in node]
+        schemas = map(stored, [*named, *strategy.behind_views])
+        # The names under which the query knows a stored table's time.
         self._times = {schema.time.name.lower() for schema in schemas if schema and schema.time}
+        for node in [*self._nodes, *reversed(self._nodes)]:
+            if ties.is_time(node, self._times) and node["alias"]:
+                self._times.add(node["alias"].lower())
+
+    def changes(self) -> bool:
+        before = json.dumps(self._tree)
         # DuckDB names a column after its expression, which must stay the one that was written.
-        unnamed = [
-            (item, json.dumps(item))
-            for node in nodes
-            for item in node.get("select_list", ())
-            if not item["alias"] and not any(n.get("class") == "STAR" for n in walk(item, False))
-        ]
-        self._visit(tree, {})
+        items = [item for node in self._nodes for item in _named_by_text(node)]
+        unnamed = [(item, json.dumps(item)) for item in items if not item["alias"]]
+        self._visit(self._tree, {})
         for item, written in [each for each in unnamed if json.dumps(each[0]) != each[1]]:
             item["alias"] = self._syntax.expression_text(json.loads(written))
-        return json.dumps(tree) != before
+        return json.dumps(self._tree) != before
 
     def _visit(self, node: Node, scope: Scope) -> None:
         """Inner queries come first, so that what is added to them later is not taken for theirs."""
@@ -117,11 +133,14 @@ class _Rewriter:
         arrivals, syntax = self._arrivals, self._syntax
 
         def of_rows() -> list[Arrival]:
-            return arrivals.within(select, scope) if self._strategy.corrects_duckdb else []
+            return arrivals.within(select, scope) if self._strategy.settles_ties else []
 
         def after_grouping() -> list[Arrival]:
             return [] if arrivals.aggregates(select) else of_rows()
 
+        for node in reversed(expressions(select) if self._strategy.local_days else []):
+            if node["class"] == "FUNCTION":
+                buckets.localise(node, syntax)
         own = expressions(select)
         unpacks = any(each["type"] == "OPERATOR_UNPACK" for each in own)
         for node in own:
@@ -132,19 +151,20 @@ class _Rewriter:
             elif is_window:
                 ties.settle_window(node, after_grouping)
             elif node["class"] == "FUNCTION":
-                ties.settle_aggregate(node, of_rows, syntax)
-                if self._strategy.corrects_duckdb:
-                    buckets.localise(node)
+                ties.settle_aggregate(node, of_rows)
+            if node.get("function_name", "").lower() in ties.AT_EXTREME:
+                ties.settle_extreme(
+                    node, after_grouping if is_window else of_rows, self._times, syntax
+                )
             if isinstance(function, SeriesFunction | Fit):
                 calls.guard_options(node, function)
             if isinstance(function, Fit) and function.model.supervised:
                 calls.guard_target(node, function.name)
             if unpacks and isinstance(function, SeriesFunction | Fit):
                 calls.spell_out_names(node)
-        keys = [key["expression"] for m in select["modifiers"] for key in m.get("orders", ())]
-        by_time = any(key.get("column_names", [""])[-1].lower() in self._times for key in keys)
-        if by_time and not arrivals.merges_rows(select):
-            ties.settle_result_order(select, of_rows)
+        ties.settle_result_order(
+            select, lambda: [] if arrivals.merges_rows(select) else of_rows(), self._times
+        )
         ties.settle_as_of_joins(
             select["from_table"],
             of_rows,

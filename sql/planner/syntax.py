@@ -1,5 +1,6 @@
 """DuckDB's own parse tree, as JSON: reading it, building parts of it and printing it."""
 
+import copy
 import json
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -17,6 +18,8 @@ _AGGREGATES = """
     SELECT f.function_name FROM duckdb_functions() f, plain
     WHERE list_contains(regexp_extract_all(macro_definition, '(\\w+)"?\\(', 1), plain.function_name)
 """
+# DuckDB reads back 256 levels of JSON, and a rewrite adds some.
+_DEEPEST = 220
 # Asking takes longer than most queries, so the process asks once.
 _aggregates: set[str] = set()
 
@@ -30,9 +33,14 @@ class Syntax:
         return self._cursor().execute(f"SELECT {function}($1)", [argument]).fetchall()[0][0]
 
     def parse(self, query: str) -> Node | None:
-        """The tree of a SELECT statement, or None for any other text."""
-        parsed = json.loads(self._convert("json_serialize_sql", query))
-        return None if parsed["error"] else parsed["statements"][0]["node"]
+        """The tree of a SELECT statement, or None for any other text or a very deep one."""
+        try:
+            parsed = json.loads(self._convert("json_serialize_sql", query))
+            if parsed["error"] or _depth(parsed) > _DEEPEST:
+                return None
+        except (duckdb.Error, RecursionError):
+            return None
+        return parsed["statements"][0]["node"]
 
     def query(self, query: str) -> Node:
         node = self.parse(query)
@@ -45,7 +53,7 @@ class Syntax:
         for node in list(walk(expression, into_queries=False)):
             if part := parts.get(".".join(node.get("column_names", ()))):
                 node.clear()
-                node.update(part)
+                node.update(copy.deepcopy(part))
         return expression
 
     def text(self, node: Node) -> str:
@@ -70,6 +78,14 @@ def children(node: Any) -> Iterator[Node]:
             yield value
         elif isinstance(value, list):
             yield from children(value)
+
+
+def _depth(tree: Any) -> int:
+    depth, level = 0, [tree]
+    while level:
+        inner = (v for node in level for v in (node.values() if isinstance(node, dict) else node))
+        depth, level = depth + 1, [value for value in inner if isinstance(value, dict | list)]
+    return depth
 
 
 def is_query(node: Node) -> bool:

@@ -4,28 +4,41 @@ Ticks often share a time. DuckDB then takes any of them for a bar's close, a `la
 join, and which one can change with the threads.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from ..native.logical import quoted
 from .arrival import Arrival, name_of, replace_source, sources
-from .syntax import Node, Syntax, sort_key, walk
+from .syntax import Node, Syntax, column, sort_key, walk
 
 IN_ORDER = ("first", "last", "list", "array_agg", "string_agg", "group_concat", "listagg")
-AT_EXTREME = ("arg_min", "arg_max", "argmin", "argmax", "min_by", "max_by")
+AT_EXTREME = (
+    "arg_min",
+    "arg_max",
+    "argmin",
+    "argmax",
+    "min_by",
+    "max_by",
+    "arg_min_null",
+    "arg_max_null",
+)
 _BY_POSITION = ("WINDOW_LAG", "WINDOW_LEAD", "WINDOW_ROW_NUMBER", "WINDOW_NTILE")
 _BY_RANK = ("WINDOW_RANK", "WINDOW_RANK_DENSE", "WINDOW_PERCENT_RANK", "WINDOW_CUME_DIST")
 _LOOKING_BACK = ("COMPARE_GREATERTHAN", "COMPARE_GREATERTHANOREQUALTO")
 _LOOKING_AHEAD = ("COMPARE_LESSTHAN", "COMPARE_LESSTHANOREQUALTO")
-# Of (all columns are the right side's, any is), for the two sides of the as-of inequality.
-_OPPOSITE = [(False, False), (True, True)]
 
 # Asking for the arrivals adds their columns to the query, so it waits until they are needed.
 Ask = Callable[[], list[Arrival]]
 
 
+def is_time(expression: Node, times: Collection[str]) -> bool:
+    return expression.get("column_names", [""])[-1].lower() in times
+
+
 def by_arrival(keys: list[Node], arrivals: list[Arrival]) -> list[Node]:
-    """Sort keys that settle ties by arrival, backwards if the last key runs backwards."""
-    direction = "DESCENDING" if keys and keys[-1]["type"] == "DESCENDING" else "ASCENDING"
+    """Sort keys that settle ties by arrival, backwards if the time, or else the last key, is."""
+    times = {arrival.time.lower() for arrival in arrivals if arrival.time}
+    leading = [key for key in keys if is_time(key["expression"], times)] or keys[-1:]
+    direction = "DESCENDING" if leading and leading[0]["type"] == "DESCENDING" else "ASCENDING"
     return [sort_key(arrival.row, direction) for arrival in arrivals]
 
 
@@ -42,40 +55,52 @@ def settle_window(window: Node, ask: Ask) -> None:
     picks = kind in ("WINDOW_FIRST_VALUE", "WINDOW_LAST_VALUE", "WINDOW_NTH_VALUE")
     picks &= whole or (from_start and kind == "WINDOW_FIRST_VALUE" and not window["ignore_nulls"])
     picks &= window["exclude_clause"] == "NO_OTHER"
-    if window["orders"] and (kind in _BY_POSITION or picks or counts_rows(window)):
+    if own := window["arg_orders"]:
+        # The call orders its own frame, whose peers another key of the window's would change.
+        if kind not in _BY_RANK and not window["distinct"]:
+            own += by_arrival(own, ask())
+        picks = False
+    elif kind in _BY_POSITION:  # these ignore the frame, and a RANGE allows only one key
+        window.update(start="UNBOUNDED_PRECEDING", end="CURRENT_ROW_RANGE")
+        window.update(start_expr=None, end_expr=None)
+        picks = True
+    if window["orders"] and (picks or counts_rows(window)):
         window["orders"] += by_arrival(window["orders"], ask())
 
 
-def settle_aggregate(call: Node, ask: Ask, syntax: Syntax) -> None:
-    name, keys = call["function_name"].lower(), call["order_bys"]["orders"]
-    if name in IN_ORDER and not call["distinct"]:
-        if keys or not any(arrival.is_sorted_anew for arrival in ask()):
-            keys += by_arrival(keys, ask())
-    elif name in AT_EXTREME and len(call["arguments"]) == 2:
-        extreme = call["arguments"][1]
-        if arrival := _timed_by(extreme["expression"], ask):
+def settle_aggregate(call: Node, ask: Ask) -> None:
+    keys = call["order_bys"]["orders"]
+    in_order = call["function_name"].lower() in IN_ORDER and not call["distinct"]
+    if in_order and (keys or all(arrival.orders_its_rows for arrival in ask())):
+        keys += by_arrival(keys, ask())
+
+
+def settle_extreme(call: Node, ask: Ask, times: Collection[str], syntax: Syntax) -> None:
+    for extreme in call["arguments"][1:2]:
+        moment = extreme["expression"]
+        if is_time(moment, times) and (arrivals := ask()):
+            own = [a for a in arrivals if a.row["column_names"][0] in moment["column_names"][:-1]]
             both = "CASE WHEN moment IS NOT NULL THEN (moment, number) END"
-            parts = {"moment": extreme["expression"], "number": arrival.row}
-            extreme["expression"] = syntax.expression(both, **parts)
+            extreme["expression"] = syntax.expression(
+                both, moment=moment, number=(own or arrivals)[0].row
+            )
 
 
-def settle_result_order(select: Node, ask: Ask) -> None:
-    """For a result that is ordered by time, and whose rows are those of its sources."""
+def settle_result_order(select: Node, ask: Ask, times: Collection[str]) -> None:
+    positions = {str(i): item for i, item in enumerate(select["select_list"], 1)}
+    has_star = any(item["class"] == "STAR" for item in positions.values())
+
+    def may_be_time(key: Node) -> bool:
+        if key["class"] != "CONSTANT":
+            return is_time(key, times)
+        return bool(times) and (
+            has_star or is_time(positions.get(key["literal"].get("text"), {}), times)
+        )
+
     for modifier in select["modifiers"]:
         keys = modifier.get("orders", [])
-        if any(_timed_by(key["expression"], ask) for key in keys):
+        if any(may_be_time(key["expression"]) for key in keys):
             keys += by_arrival(keys, ask())
-
-
-def _timed_by(expression: Node, ask: Ask) -> Arrival | None:
-    if expression["class"] != "COLUMN_REF":
-        return None
-    *table, name = (part.lower() for part in expression["column_names"])
-    for arrival in ask():
-        source = arrival.row["column_names"][0].lower()
-        if (arrival.time or "").lower() == name and table[-1:] in ([], [source]):
-            return arrival
-    return None
 
 
 def settle_as_of_joins(
@@ -94,20 +119,31 @@ def settle_as_of_joins(
         return
     hidden = [arrival.row["column_names"] for arrival in ask()]
     rows = [quoted(name) for source, name in hidden if source == name_of(right)]
-    names, looks_ahead = join["using_columns"], False
-    if condition := join["condition"]:
-        names = _right_columns(condition, join, has_column)
-        for part in reversed(condition.get("children", [condition])):
-            if part["type"] in _LOOKING_BACK + _LOOKING_AHEAD:
-                sides = [_right_columns(part[side], join, has_column) for side in ("left", "right")]
-                if sorted((all(side) and bool(side), any(side)) for side in sides) == _OPPOSITE:
-                    looks_ahead = (part["type"] in _LOOKING_AHEAD) == any(sides[1])
-    if rows and any(names) and None not in names:
-        keys = ", ".join(quoted(name) for name in dict.fromkeys(names) if name)
+    keys, looks_ahead = [column(name) for name in join["using_columns"]], False
+    condition = join["condition"] or {"type": "CONJUNCTION_AND", "children": []}
+    parts = condition["children"] if condition["type"] == "CONJUNCTION_AND" else [condition]
+    for part in reversed(parts):
+        names = _right_columns(part, join, has_column)
+        if None in names:
+            return
+        # A condition on the right side alone tells rows apart only by being true or not.
+        keys += [part] if all(names) else [column(name) for name in names if name]
+        if part["type"] in _LOOKING_BACK + _LOOKING_AHEAD:
+            left, other = (
+                _right_columns(part[side], join, has_column) for side in ("left", "right")
+            )
+            if (
+                left
+                and other
+                and {all(left), all(other)} == {any(left), any(other)} == {True, False}
+            ):
+                looks_ahead = (part["type"] in _LOOKING_AHEAD) == all(other)
+    if rows and keys:
         order = ", ".join(row if looks_ahead else f"{row} DESC" for row in rows)
-        rank = f"row_number() OVER (PARTITION BY {keys} ORDER BY {order})"
-        nearest = syntax.query(f"FROM (FROM source QUALIFY {rank} = 1)")["from_table"]
-        nearest["subquery"]["node"]["from_table"] = dict(right)
+        query = f"FROM (FROM source QUALIFY row_number() OVER (ORDER BY {order}) = 1)"
+        nearest = syntax.query(query)["from_table"]
+        select = nearest["subquery"]["node"]
+        select["from_table"], select["qualify"]["left"]["partitions"] = dict(right), keys
         replace_source(right, nearest)
 
 

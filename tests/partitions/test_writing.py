@@ -197,6 +197,21 @@ def test_a_list_of_pandas_times_keeps_its_nanoseconds(db):
     assert db["t"].read()["x"].to_physical().to_list() == [1000, 1001]
 
 
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([pd.Timestamp(NOON), pd.NaT], [NOON, None]),
+        (np.array([NOON, None], "M8[s]"), [NOON, None]),
+        (np.array([1, None], object), [1, None]),
+        (pd.Series(["a", np.nan], dtype=object), ["a", None]),
+        (pd.to_datetime(["2024-01-02T17:30+05:30"]), [NOON.replace(tzinfo=dt.UTC)]),
+    ],
+)
+def test_arrays_that_polars_would_refuse(db, values, expected):
+    db.write("t", {"x": values})
+    assert db["t"].read()["x"].to_list() == expected
+
+
 def test_a_key_that_is_still_all_null(db):
     db.write("t", {"k": [None], "v": [1]}, by="k")
     assert db.sql("FROM t").rows() == db["t"].read().rows() == [(None, 1)]
@@ -283,6 +298,10 @@ def test_overwrite_keeps_the_layout_and_frees_the_files(db):
         ("new", pd.DataFrame({"a": [1]}, pd.Index([2], name="a")), {}, "index and the column"),
         ("new", {"t": pl.Series([2**31 - 1]).cast(pl.Date)}, {"time": "t"}, "years 1 to 9999"),
         ("new", {"s": [{"": 1}]}, {}, "needs a name"),
+        ("new", {"t": [NOON.date(), 5]}, {}, "times with other values"),
+        ("new", {"t": [[NOON.date()], [NOON]]}, {}, "mixes dates with datetimes"),
+        ("new", {"t": [[pd.Timestamp(1)]]}, {}, "nanoseconds inside lists"),
+        ("new", {"t": [dt.time(1, tzinfo=dt.UTC)]}, {}, "cannot have a zone"),
         ("new", [1, 2], {}, "expected a Polars"),
         ("new", {}, {}, "at least one column"),
         ("", ticks(3), {}, "needs a name"),

@@ -248,6 +248,9 @@ def test_zoned_times_follow_the_data_sets_zone(tmp_path, unit):
             ("time >= DATE '2025-03-10'", 24),
             ("time >= time::DATE + TIME '22:00'", 6),
             ("time::TIME >= '22:00'", 6),
+            ("time::TIMESTAMP_S = '2025-03-10 23:00'", 1),
+            ("time_bucket('1 day', time) = '2025-03-09'", 23),
+            ("time = (SELECT time_bucket(INTERVAL 1 DAY, max(time)) FROM t) AND hour(time) = 0", 1),
             ("time::TIMESTAMP_MS = '2025-03-10 23:00'", 1),
         ]:
             assert db.sql(f"SELECT count(*) FROM t WHERE {condition}").item() == count, condition

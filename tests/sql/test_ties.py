@@ -1,5 +1,8 @@
 """DuckDB's own order-dependent operations follow the order of arrival where times tie."""
 
+import datetime as dt
+
+import duckdb
 import polars as pl
 import pytest
 from frames import ticks
@@ -113,3 +116,64 @@ def test_results_in_order_of_time(db):
 def test_a_subquerys_own_order_is_left_alone(db):
     query = "SELECT list(n) FROM (FROM trade ORDER BY n DESC LIMIT 3)"
     assert db.sql(query).to_dict(as_series=False) == {"list(n)": [[149_999, 149_998, 149_997]]}
+
+
+@pytest.fixture
+def small():
+    with splaydb.connect() as db:
+        db.write("t", {"time": [4, 5, 6]}, time="time")
+        db.write("q", {"time": [3, 5, 5, 5], "bid": [9, 12, 14, 11]}, time="time")
+        yield db
+
+
+AS_OF = "FROM t ASOF JOIN q ON t.time >= q.time"
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (
+            f"SELECT bid, lag(bid) OVER (ORDER BY t.time RANGE 5 PRECEDING) {AS_OF} ORDER BY 1",
+            [9, 11, 11],
+        ),
+        (f"SELECT bid {AS_OF} AND bid > 0 ORDER BY t.time", [9, 11, 11]),
+        ("SELECT last(bid ORDER BY time), count(q.*) FROM q", [11]),
+        ("SELECT bid, time FROM q ORDER BY 2 DESC", [11, 14, 12, 9]),
+        ("SELECT bid, time AS ts FROM q ORDER BY ts DESC", [11, 14, 12, 9]),
+        ("SELECT first(bid ORDER BY time DESC, bid > 0) FROM q", [11]),
+        ("SELECT arg_max(bid, ts) FROM (SELECT bid, time AS ts FROM q)", [11]),
+        ("SELECT DISTINCT arg_max(bid, time) OVER () FROM q", [11]),
+        ("CREATE TEMP VIEW v AS FROM q; SELECT bid FROM v ORDER BY time DESC", [11, 14, 12, 9]),
+        ("CREATE TEMP VIEW v AS FROM q; SELECT arg_max(bid, time) FROM v", [11]),
+        ("SELECT arg_max(bid, time, 2) FROM q", [[11, 14]]),
+    ],
+)
+def test_other_spellings(small, query, expected):
+    assert small.sql(query).to_series().to_list() == expected
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT row_number(ORDER BY bid) OVER (ORDER BY time) AS r, bid FROM q ORDER BY bid",
+        "SELECT first_value(bid ORDER BY bid DESC) OVER (ORDER BY time) FROM q ORDER BY bid",
+        "SELECT first(x), last(x) FROM (SELECT time, unnest([1, 2, 3]) x FROM t) GROUP BY time",
+        "SELECT last(x) FROM t, unnest([1, 2, 3]) u(x) WHERE time = 4",
+        "SELECT (SELECT to_json(x) FROM (SELECT t.*) x) FROM t ORDER BY time",
+        "SELECT time FROM t, (SELECT 1 FROM q GROUP BY ()) ORDER BY time",
+        "PIVOT q ON time IN (3, 5) USING list(bid ORDER BY bid), max(bid)",
+        "SELECT time_bucket($1, TIME '10:07')",
+        f"SELECT {' + '.join(['time'] * 100)} FROM t ORDER BY time",
+        f"SELECT {' + '.join(['time'] * 400)} FROM t ORDER BY time",
+        """CREATE TEMP TABLE tt AS FROM q; DELETE FROM tt WHERE rowid IN (
+               SELECT rowid FROM tt QUALIFY row_number() OVER (PARTITION BY time ORDER BY bid) > 1
+           ); FROM tt""",
+    ],
+    ids=lambda query: query[:60],
+)
+def test_a_query_means_what_it_does_in_duckdb(small, query):
+    parameters = [dt.timedelta(minutes=5)] if "$1" in query else None
+    with duckdb.connect() as stock:
+        for name in small:
+            stock.from_arrow(small[name].read().to_arrow()).create(name)
+        assert_frame_equal(small.sql(query, parameters), stock.sql(query, params=parameters).pl())
