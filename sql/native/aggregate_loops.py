@@ -29,6 +29,8 @@ ARGUMENT, FIELD, STORAGE, DETAIL, IS_SORT_KEY, INPUT_WORDS = range(6)
 BUFFER, USED, CAPACITY, WIDTH, SKIPPED, GATHER_WORDS = range(6)
 # Why FAIL is called.
 OUT_OF_MEMORY, RAGGED_LISTS = range(2)
+# Whether the table's order settles the order of a series, or why not.
+ORDERED, MANY_KEYS, MANY_VALUES = range(3)
 
 _init_call = getter("aggregate_function_init_get_bind_data")
 _init_count = getter("aggregate_function_init_get_state_count")
@@ -205,21 +207,35 @@ def collect_series(
     sort_words: int,
     same_word: int,
     out: np.ndarray,
-) -> bool:
+) -> int:
     """Write the last word of each record, in order of the first `sort_words`.
 
-    False if the word at `same_word`, unless that is -1, differs within a group.
+    Unless `same_word` is -1, the table's order stands in for an ORDER BY. The word there, the
+    key, must then be the same within a group, and the words before it must tell values apart.
     """
     for group in range(first, last):
         records, width = states[group, BUFFER], 8 * states[group, WIDTH]
         count = offsets[group + 1] - offsets[group]
         order = _sorted(records, width, count, sort_words)
+        previous = 0
         for row in range(count):
             record = order[row] if len(order) else records + row * width
             out[offsets[group] + row] = doubles(record + width)[-1]
-            if same_word >= 0 and words(record)[same_word] != words(records)[same_word]:
-                return False
-    return True
+            if same_word >= 0 and previous:
+                if words(record)[same_word] != words(previous)[same_word]:
+                    return MANY_KEYS
+                if _first_difference(record, previous, sort_words) == sort_words - 1:
+                    return MANY_VALUES
+            previous = record
+    return ORDERED
+
+
+@part
+def _first_difference(a: int, b: int, count: int) -> int:
+    for k in range(count):
+        if words(a)[k] != words(b)[k]:
+            return k
+    return count
 
 
 @part

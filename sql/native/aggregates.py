@@ -27,6 +27,13 @@ SAME_KEY = f"{HIDDEN}key"
 PRESORTED = f"{HIDDEN}presorted"
 TARGET_NAME = f"{HIDDEN}target"
 
+_WHY_UNORDERED = {
+    loops.MANY_KEYS: ", and a group holds more than one key",
+    loops.MANY_VALUES: (
+        ", and a join or unnest gives one stored row several values, which need a second sort key"
+    ),
+}
+
 Input = tuple[int, int, int, int, int]
 
 
@@ -108,8 +115,9 @@ class _SeriesCall(_Call):
 
         def collect(first: int, last: int) -> None:
             order = self._sort_words, self._same_word
-            if not loops.collect_series(states, offsets, first, last, *order, series.values):
-                raise needs_order(self.name, ", and a group holds more than one key")
+            found = loops.collect_series(states, offsets, first, last, *order, series.values)
+            if found != loops.ORDERED:
+                raise needs_order(self.name, _WHY_UNORDERED[found])
 
         over_groups(collect, offsets, 10)
         result = self._function.of_groups(series, self.options)

@@ -39,6 +39,7 @@ TRACEABLE = [
     "SELECT sym, {} FROM sectors JOIN t USING (sym) GROUP BY sym",
     "SELECT sym, {} FROM t SEMI JOIN t u USING (n) GROUP BY sym",
     "SELECT sym, {} FROM t, (SELECT avg(size) AS mean FROM t) WHERE mean > 0 GROUP BY sym",
+    "SELECT DISTINCT sym, {} FROM t, unnest([1, 2]) u(copy) GROUP BY sym, copy",
     "SELECT sym, (SELECT {} FROM t WHERE t.sym = s.sym) FROM sectors s",
     "CREATE OR REPLACE TEMP TABLE r AS SELECT sym, {} FROM t GROUP BY sym; FROM r",
 ]
@@ -135,6 +136,8 @@ def test_a_window_over_groups(db):
         "SELECT sparkline(length(sym)) FROM sectors",
         "SELECT sparkline(price) FROM arrived GROUP BY sym",
         "SELECT sparkline(p) FROM (SELECT avg(price) AS p FROM t GROUP BY size)",
+        "SELECT sparkline(x) FROM (SELECT sym, unnest([price, 0]) AS x FROM t) GROUP BY sym",
+        "SELECT sparkline(x) FROM t, unnest([price, 0]) u(x) GROUP BY sym",
         "SELECT price.sparkline() FROM t",
         "PIVOT t ON sym USING sparkline(price) GROUP BY size",
     ],
