@@ -24,9 +24,10 @@ class NotFittedError(Error, ValueError, AttributeError):
 
 
 class Fitted(NamedTuple):
-    """What a fit learned, as plain arrays, and what it learned from."""
+    """What a fit learned, as plain arrays, and how and from what it learned."""
 
     arrays: Arrays
+    options: dict[str, Any]
     features: tuple[str, ...] | None
     width: int
     rows: int
@@ -87,12 +88,12 @@ class Model:
         complete = complete_rows(rows, [*labels, "the target"])
         if "seed" in self.declaration.options.by_name:
             complete = in_content_order(complete)
-        names = None if features is None else tuple(features)
+        options, names = self.options(), None if features is None else tuple(features)
         counts = zip(
             np.diff(rows.offsets).tolist(), np.diff(complete.offsets).tolist(), strict=True
         )
         return [
-            None if arrays is None else Fitted(arrays, names, width, kept, given - kept)
+            None if arrays is None else Fitted(arrays, options, names, width, kept, given - kept)
             for arrays, (given, kept) in zip(self.learn(complete), counts, strict=True)
         ]
 
@@ -128,8 +129,12 @@ class Model:
         """What the model learned, as text."""
         fitted = self.fitted
         features = fitted.features or [f"[{i + 1}]" for i in range(fitted.width)]
-        heading = f"{self!r}: {fitted.rows:,} rows, {fitted.dropped:,} dropped"
+        heading = f"{self.as_fitted()!r}: {fitted.rows:,} rows, {fitted.dropped:,} dropped"
         return "\n".join([heading, *self.details(features)])
+
+    def as_fitted(self) -> Self:
+        """An unfitted model with the options of the fit, which `set_params` may have changed."""
+        return type(self)(**self.fitted.options)
 
     def options(self) -> dict[str, Any]:
         return self.declaration.options.checked(self.get_params())

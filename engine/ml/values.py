@@ -27,7 +27,7 @@ def value_fields(model: type[Model]) -> dict[str, type]:
 
 def to_value(model: Model) -> dict[str, Any]:
     """A fitted model as the struct that SQL and tables hold."""
-    return values_of(model, [model.fitted])[0] or {}
+    return values_of(model.as_fitted(), [model.fitted])[0] or {}
 
 
 def values_of(model: Model, fits: Sequence[Fitted | None]) -> list[dict[str, Any] | None]:
@@ -63,7 +63,8 @@ def _decode(blob: bytes) -> Model:
     fit = FUNCTIONS.get(f"fit_{header['kind']}")
     if header["format"] != FORMAT or not isinstance(fit, Fit):
         raise ValueError("a newer splaydb made it")
-    model = fit.model(**fit.options.checked(dict(header["options"])))
+    options = fit.options.checked(dict(header["options"]))
+    model = fit.model(**options)
     width, features = header["width"], header["features"]
     if type(width) is not int or width < 1 or (features is not None and len(features) != width):
         raise ValueError("its features do not add up")
@@ -72,7 +73,8 @@ def _decode(blob: bytes) -> Model:
         size = math.prod(shape)
         arrays[name], doubles = doubles[:size].reshape(shape), doubles[size:]
     names = None if features is None else tuple(map(str, features))
-    model.fitted_ = Fitted(arrays, names, width, int(header["rows"]), int(header["dropped"]))
+    rows, dropped = int(header["rows"]), int(header["dropped"])
+    model.fitted_ = Fitted(arrays, options, names, width, rows, dropped)
     return model
 
 

@@ -146,6 +146,17 @@ def test_a_value_holds_the_whole_model(regression, model):
     np.testing.assert_array_equal(again.predict(X), model.predict(X))
 
 
+@pytest.mark.parametrize(
+    ("model", "changed"),
+    [(Ridge(), {"alpha": 9.0}), (KMeans(k=3), {"k": 2}), (KMeans(k=3), {"k": 5})],
+)
+def test_options_set_after_a_fit_wait_for_the_next(regression, model, changed):
+    value, description = to_value(model.fit(*regression)), model.describe()
+    model.set_params(**changed)
+    assert (to_value(model), model.describe()) == (value, description)
+    assert from_value(to_value(model.fit(*regression))).get_params().items() >= changed.items()
+
+
 def test_damaged_values_are_refused(regression):
     blob = to_value(KMeans(k=3).fit(regression[0]))["data"]
 
