@@ -10,7 +10,7 @@ from ..engine.errors import DataError, NotFoundError, OptionError, suggest
 from .dtypes import exact_cast, nulls, wider_type
 from .names import check_name, file_stem
 from .schema import Column, Schema
-from .times import DAY, PERIODS, Period, is_calendar, tick_length, time_zone
+from .times import DAY, PERIODS, Period, can_order_rows, is_calendar, tick_length, time_zone
 
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 
@@ -159,7 +159,7 @@ def _check_order_columns(schema: Schema, frame: pl.DataFrame) -> None:
     if (key := schema.key) and not (key.dtype in (pl.String, pl.Null) or key.dtype.is_integer()):
         raise DataError(f"the key {key.name!r} must hold text or integers, not {key.dtype}")
     if time := schema.time:
-        if not (time.dtype.is_temporal() or time.dtype.is_integer()):
+        if not can_order_rows(time.dtype):
             kinds = "dates, times or integers"
             raise DataError(f"the time column {time.name!r} must hold {kinds}, not {time.dtype}")
         times = frame[time.stem]

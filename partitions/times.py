@@ -29,6 +29,11 @@ def time_zone(name: str) -> ZoneInfo:
         raise OptionError(f"{name!r} is not a time zone, such as 'America/New_York'") from None
 
 
+def can_order_rows(dtype: pl.DataType) -> bool:
+    """Whether a table's time column can have this type."""
+    return dtype.is_temporal() or dtype.is_integer()
+
+
 def is_calendar(dtype: pl.DataType) -> bool:
     return dtype in (pl.Date, pl.Datetime)
 

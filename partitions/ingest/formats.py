@@ -9,6 +9,7 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from ...engine.errors import DataError
+from ..times import can_order_rows
 from .cells import CellError
 from .delimited import read_delimited, time_column
 from .options import ReadOptions, column, match, setting
@@ -56,6 +57,6 @@ def _read_parquet(
             times = time_column(times, stored.get(match(time, stored) or ""), options)
         except CellError as error:
             raise error.at(f"{path}, row {error.row + 1}", times) from None
-    elif not (times.dtype.is_integer() or times.dtype in (pl.Date, pl.Datetime, pl.Time)):
+    elif not can_order_rows(times.dtype):
         raise DataError(f"{path}, column {times.name!r}: {times.dtype} values are not times.")
     return frame.with_columns(times)

@@ -1,6 +1,6 @@
 import csv
 import gzip
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 
 import numpy as np
 import polars as pl
@@ -230,6 +230,7 @@ def test_bad_option(option):
 def test_parquet(read):
     frame = read(pl.DataFrame({"t": ["2024-01-02"], "k": [7]}), time="T", by="k")
     assert frame.rows() == [(date(2024, 1, 2), 7)]
+    assert read(pl.DataFrame({"t": [timedelta(hours=9)]}), time="t").item() == timedelta(hours=9)
     with pytest.raises(DataError, match="row 2, column 't'"):
         read(pl.DataFrame({"t": [1, None]}), time="t")
     with pytest.raises(DataError, match="Float64 values are not times"):
