@@ -91,8 +91,8 @@ class Table:
         """One column of one partition, as a read-only NumPy array in the order of `read`.
 
         For numbers, timestamps and durations it is a view of the file, unless the partition has
-        appends that are not merged yet. NULL is NaN in floats, and masked in other numbers and
-        times. Zoned times are in UTC.
+        appends that are not merged yet. NULL is NaN in floats, and masked in integers, dates,
+        timestamps and durations. Zoned times are in UTC.
         """
         with self._stored() as table:
             column, number = table.schema.column(name), _partition_number(table, partition)
