@@ -18,7 +18,7 @@ from ..partitions.store import is_data_set
 from ..partitions.times import PERIODS, time_zone
 from ..sql.planner.syntax import literal
 from . import datasets, display
-from .database import Database, connect
+from .database import MODES, Database, connect
 from .demo import run_demo
 
 _MOST_ROWS_ON_A_TERMINAL = 100
@@ -44,12 +44,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except OSError as error:
-        print(f"splaydb: cannot print the result: {error.strerror}", file=sys.stderr)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # the reader, such as head, has had enough
+            return 141
+        print(f"splaydb: cannot print the result: {error.strerror}", file=sys.stderr)
         return 1
     return 0
 
@@ -85,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     load.add_argument(
         "--partition", choices=[*PERIODS, "none"], help="by default, as suits the rows"
     )
-    load.add_argument("--mode", choices=["append", "overwrite"], default="append")
+    load.add_argument("--mode", choices=MODES, default="append")
     for name, text in _LOAD_OPTIONS.items():
         load.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"))
     load.set_defaults(run=_load)

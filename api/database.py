@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import polars as pl
 
@@ -24,6 +24,7 @@ from ..sql.session import Session
 from .table import Table
 
 Mode = Literal["append", "overwrite"]
+MODES: tuple[Mode, ...] = get_args(Mode)
 _first_process: int | None = None
 
 
@@ -140,7 +141,7 @@ class Database:
 
     @contextmanager
     def _writer(self, table: str, layout: Layout, mode: Mode) -> Iterator[TableWriter]:
-        if mode not in ("append", "overwrite"):
+        if mode not in MODES:
             raise OptionError(f"mode must be 'append' or 'overwrite', not {mode!r}")
         with self._store().commit(mode) as commit:
             if mode == "overwrite" and (existing := commit.find(table)):

@@ -112,9 +112,12 @@ class Table:
         return read_only(values)
 
     def __repr__(self) -> str:
-        layout = f"time={self.time!r}, by={self.by!r}, partition={self.partition!r}"
-        columns = "".join(f"\n  {name!r}: {dtype}" for name, dtype in self.schema.items())
-        return f"Table {self.name!r}: {len(self):,} rows, {layout}{columns}"
+        with self._stored() as table:
+            schema, rows = table.schema, sum(table.partition_rows.values())
+        time, by = (column and column.name for column in (schema.time, schema.key))
+        layout = f"time={time!r}, by={by!r}, partition={schema.period!r}"
+        columns = "".join(f"\n  {name!r}: {dtype}" for name, dtype in schema.dtypes.items())
+        return f"Table {self.name!r}: {rows:,} rows, {layout}{columns}"
 
 
 def _many(given: Any) -> list[Any]:

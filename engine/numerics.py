@@ -64,13 +64,13 @@ def unit_scale(x: np.ndarray, start: int, stop: int) -> float:
 
 
 @part
-def cholesky(gram: np.ndarray, size: int) -> float:
-    """Overwrite the lower triangle of `gram[:size, :size]` with its Cholesky factor.
+def cholesky(gram: np.ndarray) -> float:
+    """Overwrite the lower triangle of `gram` with its Cholesky factor.
 
     A column that depends on earlier ones becomes zero, which leaves it out of the regression.
     Returns the least share of a column that the earlier ones leave unexplained.
     """
-    least = 1.0
+    size, least = len(gram), 1.0
     for j in range(size):
         pivot = gram[j, j]
         for k in range(j):

@@ -1,7 +1,6 @@
 """A table's dictionary of keys."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -14,6 +13,7 @@ class Keys:
         self.texts = tuple(texts)
         self.codes = {text: code for code, text in enumerate(self.texts)}
         self._series: dict[pl.DataType, pl.Series] = {}
+        self._ranks: dict[pl.DataType, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -31,12 +31,6 @@ class Keys:
 
     def ranks(self, dtype: pl.DataType) -> np.ndarray:
         """Each code's place in the order of rows: by value, with NULL last."""
-        return self._text_ranks if dtype == pl.String else _ranks(self.series(dtype))
-
-    @cached_property
-    def _text_ranks(self) -> np.ndarray:
-        return _ranks(self.series(pl.String()))
-
-
-def _ranks(keys: pl.Series) -> np.ndarray:
-    return keys.arg_sort(nulls_last=True).to_numpy().argsort()
+        if dtype not in self._ranks:
+            self._ranks[dtype] = self.series(dtype).arg_sort(nulls_last=True).to_numpy().argsort()
+        return self._ranks[dtype]

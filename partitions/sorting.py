@@ -19,13 +19,14 @@ class SortedRows(NamedTuple):
     keys: pl.Series | None
     bounds: np.ndarray
 
-    def key_array(self, keys: pl.Series) -> pa.Array:
-        """The key column as its file holds it."""
-        present = keys.drop_nulls()
-        runs = pl.Series(np.arange(len(keys), dtype=np.min_scalar_type(-len(keys))))
-        runs = runs.scatter(len(present), None) if keys.has_nulls() else runs
-        rows = runs.gather(np.repeat(np.arange(len(keys), dtype=np.uint32), np.diff(self.bounds)))
-        return pa.DictionaryArray.from_arrays(to_arrow(rows), to_arrow(present), safe=False)
+
+def key_array(keys: pl.Series, bounds: np.ndarray) -> pa.Array:
+    """The key column of sorted rows, as its file holds it."""
+    present = keys.drop_nulls()
+    runs = pl.Series(np.arange(len(keys), dtype=np.min_scalar_type(-len(keys))))
+    runs = runs.scatter(len(present), None) if keys.has_nulls() else runs
+    rows = runs.gather(np.repeat(np.arange(len(keys), dtype=np.uint32), np.diff(bounds)))
+    return pa.DictionaryArray.from_arrays(to_arrow(rows), to_arrow(present), safe=False)
 
 
 def by_partition(frame: pl.DataFrame, schema: Schema) -> dict[int, pl.DataFrame]:

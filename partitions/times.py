@@ -75,10 +75,10 @@ def period_for(times: pl.Series) -> Period:
     return "month" if 30 * rows_a_day >= _ROWS_WORTH_A_PARTITION else "year"
 
 
-def instant(wall: int, zone: dt.tzinfo, fold: int = 0) -> int:
+def instant(wall: int, zone: dt.tzinfo) -> int:
     """The nanoseconds since 1970 at which clocks in `zone` show `wall`."""
     seconds = min(max(wall // 10**9, -(6 * 10**10)), 25 * 10**10)
-    local = (_EPOCH + dt.timedelta(seconds=seconds)).replace(tzinfo=zone, fold=fold)
+    local = (_EPOCH + dt.timedelta(seconds=seconds)).replace(tzinfo=zone)
     return wall - _nanoseconds(local.utcoffset() or dt.timedelta())
 
 

@@ -18,7 +18,7 @@ from .pieces import Selection
 from .reader import StoredTable
 from .schema import Column, Schema
 from .segments import Segment
-from .sorting import by_partition, sort_rows
+from .sorting import by_partition, key_array, sort_rows
 from .sources import as_frame
 from .times import coarse, is_calendar, period_for
 
@@ -128,7 +128,7 @@ class TableWriter:
         files = {}
         for column in schema.columns:
             if rows.keys is not None and column == schema.key:
-                array = rows.key_array(rows.keys)
+                array = key_array(rows.keys, rows.bounds)
             else:
                 array = file_array(rows.columns[column.stem])
             content, files[column.stem] = encode(column.name, array)

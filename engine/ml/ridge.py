@@ -105,7 +105,7 @@ def _solve(
                 )
             variance = scatter[i, i] / count
             factor[i, i] += alpha * (variance if standardize and variance > 0 else 1.0)
-        cholesky(factor, width + 1)
+        cholesky(factor)
         offset, unexplained = means[width], scatter[width, width]
         for j in range(width - 1, -1, -1):
             value = factor[width, j]

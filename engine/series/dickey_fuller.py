@@ -198,7 +198,7 @@ def _factor(
                         total += columns[entering] * columns[entering - gap]
                         total -= columns[leaving] * columns[leaving - gap]
         start = stop + 1 + lags
-    if cholesky(gram, size) < _WELL_CONDITIONED:
+    if cholesky(gram) < _WELL_CONDITIONED:
         _factor_by_rotations(columns, n, lags, shift, gram)
     return gram, rows
 

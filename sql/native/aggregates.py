@@ -190,7 +190,7 @@ def _memory_limit(context: int) -> int:
         "memory_limit",
         C.byref(value),
     )
-    found = re.fullmatch(r"([\d.]+) ?([KMGTP]?)(i?)\w*", str(constant(value.value)))
+    found = re.fullmatch(r"([\d.]+) ?([KMGTP]?)\w*", str(constant(value.value)))
     if found is None:
         return 2**62
     return int(min(2**62, float(found[1]) * 1024 ** " KMGTP".index(found[2] or " ")))

@@ -12,7 +12,7 @@ from ...partitions.times import DAY
 from . import reading
 from .capi import action, destroyer, getter
 from .logical import Id
-from .writing import set_null
+from .writing import get_data, get_vector, set_null
 
 _INFINITY = 2**63 - 1
 _DATE_INFINITY = 2**31 - 1
@@ -58,9 +58,7 @@ _get_count = getter("cast_function_exec_get_row_count")
 _get_mode = getter("cast_function_exec_get_mode")
 _get_input = getter("cast_function_exec_get_input")
 _get_output = getter("cast_function_exec_get_output")
-_get_data = getter("vector_get_data_mutable")
 _get_factory = getter("context_get_factory")
-_get_vector = getter("data_chunk_get_vector")
 _new_type = getter("factory_create_type_from_id")
 _new_chunk = getter("data_chunk_create")
 _cast = action("vector_cast")
@@ -76,7 +74,7 @@ def cast_times(info: int, context: int, err: int) -> None:
     if word >> 8:
         words(owned)[0] = _new_type(factory, word >> 8, 0, 0, 0, err)
         words(owned)[1] = _new_chunk(factory, owned, 1, err)
-        between = _get_vector(words(owned)[1], 0, err)
+        between = get_vector(words(owned)[1], 0, err)
         source = 0 if _cast(factory, source, between, mode, 0, 0, err) else between
     if source and word & 0xFF == _BY_DUCKDB:
         _cast(factory, source, _get_output(info, err), mode, 0, 0, err)
@@ -91,7 +89,7 @@ def _convert(source: int, how: int, rows: int, output: int, err: int) -> None:
     view = stack_words()
     if not reading.open_view(source, view, err):
         return
-    values, out = words(words(view)[reading.DATA]), _get_data(output, err)
+    values, out = words(words(view)[reading.DATA]), get_data(output, err)
     for row in range(rows):
         at = reading.position(view, row)
         ticks = values[at] if at >= 0 else 0

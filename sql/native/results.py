@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.arrays import Groups
 from ...engine.registry import SeriesFunction
 from ...partitions.dtypes import to_arrow
 
@@ -52,7 +51,7 @@ def series_results(
         columns = np.where(valid, result.T, np.nan)
         children = list(map(numbers, columns, function.fields.values()))
         return _array(kind, valid, children=children)
-    values, offsets = Groups(*result)
+    values, offsets = result
     if function.returns is str:
         return _array(kind, has_rows, offsets, values)
     valid = np.diff(offsets) > 0

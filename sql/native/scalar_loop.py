@@ -11,7 +11,7 @@ from ...engine.memory import copy_bytes, doubles, free, int32s, invoke, malloc, 
 from ...engine.ml.values import HASH_BYTES
 from . import reading
 from .capi import getter
-from .writing import out_of_memory, set_null
+from .writing import get_data, out_of_memory, set_null
 
 # The words of a bound call. FIELDS counts a struct's, and is -1 for a list, which LENGTH, STORAGE
 # and SCALE describe. A table of decoded models follows.
@@ -28,7 +28,6 @@ _get_call = getter("scalar_function_exec_get_bind_data")
 _get_count = getter("scalar_function_exec_get_row_count")
 _get_argument = getter("scalar_function_exec_get_arg")
 _get_result = getter("scalar_function_exec_get_result")
-_get_data = getter("vector_get_data_mutable")
 
 
 @Callback
@@ -40,7 +39,7 @@ def apply_models(info: int, context: int, err: int) -> None:
         out_of_memory(result, err)
         return
     if _predict(info, bound, rows, out, out + 8 * rows, err):
-        data = _get_data(result, err)
+        data = get_data(result, err)
         nulls = 0
         for row in range(rows):
             nulls += math.isnan(doubles(out)[row])

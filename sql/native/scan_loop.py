@@ -5,6 +5,7 @@ from ...engine.memory import copy_bytes, free, invoke, malloc, words
 from ...partitions.pieces import CODE, SEGMENT, START, STOP
 from . import writing
 from .capi import VECTOR_SIZE, action, getter
+from .writing import get_data, get_vector, set_size
 
 # The words of a thread's cursor. It calls CLAIM for a new task when no rows are LEFT.
 CLAIM, COPY, COLUMNS, COLUMN_COUNT, RANGE, ROW, LEFT, TASK, NUMBER, NULL_CODE, CURSOR_WORDS = range(
@@ -21,9 +22,6 @@ _ROWS_WORTH_A_CHUNK = 192
 
 _get_cursor = getter("table_function_exec_get_local_state")
 _get_chunk = getter("table_function_exec_get_output_chunk")
-_get_vector = getter("data_chunk_get_vector")
-_get_data = getter("vector_get_data_mutable")
-_set_size = action("vector_set_size")
 _make_constant = action("vector_make_constant")
 _set_constant_valid = action("vector_constant_set_valid")
 _get_partition_cursor = getter("table_function_partition_data_get_local_state")
@@ -43,13 +41,13 @@ def fill_chunk(info: int, context: int, err: int) -> None:
         by_key |= words(cursor[COLUMNS])[column * COLUMN_WORDS + MODE] == PER_KEY
     slices = malloc(VECTOR_SIZE * 8 * (writing.SLICE_WORDS + 2))
     if not slices:
-        writing.out_of_memory(_get_vector(chunk, 0, err), err)
+        writing.out_of_memory(get_vector(chunk, 0, err), err)
         return
     runs = slices + VECTOR_SIZE * 8 * writing.SLICE_WORDS
     rows, slice_count, run_count = _take_rows(address, by_key, slices, runs)
     for column in range(cursor[COLUMN_COUNT]):
-        about, vector = cursor[COLUMNS] + 8 * column * COLUMN_WORDS, _get_vector(chunk, column, err)
-        if _set_size(vector, rows, err):
+        about, vector = cursor[COLUMNS] + 8 * column * COLUMN_WORDS, get_vector(chunk, column, err)
+        if set_size(vector, rows, err):
             break
         if words(about)[MODE] == STORED:
             shape, sources = words(about)[SHAPE], words(about)[SOURCES]
@@ -57,7 +55,7 @@ def fill_chunk(info: int, context: int, err: int) -> None:
         elif words(about)[MODE] == PER_KEY:
             _repeat_keys(vector, about, runs, run_count, cursor[NULL_CODE], err)
         else:
-            data, first = _get_data(vector, err), cursor[NUMBER]
+            data, first = get_data(vector, err), cursor[NUMBER]
             for row in range(rows):
                 words(data)[row] = first + row
     cursor[NUMBER] += rows
@@ -103,10 +101,10 @@ def _repeat_keys(vector: int, about: int, runs: int, count: int, null_code: int,
     cells, width = words(about)[SOURCES], words(about)[WIDTH]
     if count == 1:
         if not _make_constant(vector, words(about)[PLACEHOLDER], words(runs)[1], err):
-            copy_bytes(_get_data(vector, err), cells + 16 * words(runs)[0], width)
+            copy_bytes(get_data(vector, err), cells + 16 * words(runs)[0], width)
             _set_constant_valid(vector, int(words(runs)[0] != null_code), err)
         return
-    data, row = _get_data(vector, err), 0
+    data, row = get_data(vector, err), 0
     for run in range(count):
         cell, stop = cells + 16 * words(runs)[2 * run], row + words(runs)[2 * run + 1]
         if width == 16:

@@ -16,6 +16,7 @@ from ...engine.memory import copy_bytes, free, int8s, malloc, uint8s, uint32s, w
 from ...partitions.times import NANOSECONDS
 from .capi import action, getter
 from .logical import decimal_bytes
+from .reading import get_child
 
 # How a node's values are copied.
 _FIXED, _BITS, _NARROW, _TO_MICROS, _INTERVAL, _TEXT, _NOTHING, _STRUCT, _LIST, _ARRAY = range(10)
@@ -29,10 +30,10 @@ SOURCE, START, COUNT, SLICE_WORDS = range(4)
 
 INLINE_BYTES = 12
 
-_set_size = action("vector_set_size")
+set_size = action("vector_set_size")
+get_vector = getter("data_chunk_get_vector")
 _get_size = getter("vector_get_size")
-_get_child = getter("vector_get_child")
-_get_data = getter("vector_get_data_mutable")
+get_data = getter("vector_get_data_mutable")
 _get_validity = getter("vector_flat_get_validity_mutable")
 _get_arena = getter("vector_get_arena")
 _allocate = getter("arena_allocate")
@@ -118,7 +119,7 @@ def copy_slices(
         about, mine = shape + 8 * (1 + node * _SHAPE_WORDS), scratch + node * stride
         if node:
             parents = scratch + words(about)[_PARENT] * stride
-            vector = _get_child(words(parents)[0], words(about)[_CHILD], err)
+            vector = get_child(words(parents)[0], words(about)[_CHILD], err)
             first_row, slices = words(parents)[1], parents + 16
         child_row = _copy_node(vector, about, node, sources, slices, count, first_row, err)
         if child_row < 0:
@@ -142,7 +143,7 @@ def copy_slices(
 @part
 def out_of_memory(vector: int, err: int) -> None:
     """Fail the query, by asking DuckDB for what it cannot have."""
-    _set_size(vector, 1 << 62, err)
+    set_size(vector, 1 << 62, err)
 
 
 @part
@@ -159,10 +160,10 @@ def _copy_node(
     """The row of the children at which theirs belong, or -1 on failure."""
     kind, size = words(about)[_KIND], words(about)[_SIZE]
     child_row = row * size if kind == _ARRAY else row
-    data = _get_data(vector, err) if kind != _STRUCT and kind != _ARRAY else 0
+    data = get_data(vector, err) if kind != _STRUCT and kind != _ARRAY else 0
     arena = _get_arena(vector, err) if kind == _TEXT else 0
     if kind == _LIST:
-        child_row = _get_size(_get_child(vector, 0, err), err)
+        child_row = _get_size(get_child(vector, 0, err), err)
     elements = child_row
     for i in range(count):
         piece = words(slices + 8 * SLICE_WORDS * i)
@@ -205,7 +206,7 @@ def _copy_node(
                 words(data)[2 * (row + k)], words(data)[2 * (row + k) + 1] = elements, length
                 elements += length
         row += rows
-    if kind == _LIST and _set_size(_get_child(vector, 0, err), elements, err):
+    if kind == _LIST and set_size(get_child(vector, 0, err), elements, err):
         return -1
     return child_row
 

@@ -12,7 +12,7 @@ from ...engine.registry import SeriesFunction
 from ...partitions.schema import Schema
 from ..native import scan
 from ..native.logical import HIDDEN, quoted
-from .syntax import Node, Syntax, column, expressions, literal, our_function, walk
+from .syntax import Node, Syntax, column, expressions, literal, our_function, walk, without_ctes
 
 _MULTIPLYING = {"unnest", "unlist", "generate_subscripts", "regexp_split_to_table"}
 _VIRTUAL_COLUMNS = {"rowid", "filename", "file_index", "file_row_number"}
@@ -43,6 +43,7 @@ class Cte(NamedTuple):
 
 
 Scope = Mapping[str, Cte]
+Stored = Callable[[str], Schema | None]
 
 
 def with_ctes(query: Node, scope: Scope) -> Scope:
@@ -58,9 +59,7 @@ def with_ctes(query: Node, scope: Scope) -> Scope:
 class Arrivals:
     """Adds hidden columns to one statement's tree, once for each place."""
 
-    def __init__(
-        self, syntax: Syntax, stored: Callable[[str], Schema | None], nodes: list[Node]
-    ) -> None:
+    def __init__(self, syntax: Syntax, stored: Stored, nodes: list[Node]) -> None:
         self._syntax, self._stored = syntax, stored
         # Numbering the rows of a file or a table function costs its scan the threads.
         self._numbers_any_source = any(isinstance(our_function(n), SeriesFunction) for n in nodes)
@@ -113,8 +112,8 @@ class Arrivals:
             if not self.has_column(source, name_of(source), scope)
         }
         # Subqueries can name our rows too, and `t.f()` is `f(t)`.
-        clauses = {name: clause for name, clause in select.items() if name != "cte_map"}
-        nodes = [node for node in walk(clauses, into_queries=True) if "class" in node]
+        tree = list(walk(without_ctes(select), into_queries=True))
+        nodes = [node for node in tree if "class" in node]
         # Our own functions skip the hidden fields of a row that is passed as a struct.
         ours = {id(a["expression"]) for n in nodes if our_function(n) for a in n["arguments"]}
         named = {
@@ -122,7 +121,7 @@ class Arrivals:
             for node in nodes
             if id(node) not in ours
         }
-        inner = [node for node in walk(clauses, into_queries=True) if "from_table" in node][1:]
+        inner = [node for node in tree if "from_table" in node][1:]
         for query in inner:
             its_own = {name_of(source).lower() for source in sources(query["from_table"])}
             named |= {n.get("relation_name", "").lower() for n in expressions(query)} - its_own

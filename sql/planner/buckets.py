@@ -2,7 +2,7 @@
 
 import re
 
-from .syntax import Node, Syntax
+from .syntax import Node, Syntax, built_in_name
 
 NAME = "time_bucket"
 # One expression for every type of time, since only binding shows whether it has a zone.
@@ -15,11 +15,7 @@ _UNDER_A_DAY = re.compile(r"(to_|[\d. ]+)(hour|minute|(milli|micro)?second)s?", 
 
 
 def localise(call: Node, syntax: Syntax) -> None:
-    if call["function_name"].lower() != NAME or call["schema"].lower() not in (
-        "",
-        "main",
-        "system",
-    ):
+    if built_in_name(call) != NAME:
         return
     if [argument["name"] for argument in call["arguments"]] == ["", ""]:
         width, moment = (argument["expression"] for argument in call["arguments"])

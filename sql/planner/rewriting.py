@@ -1,22 +1,18 @@
 """Finding the queries in a statement, and rewriting the parts of them that depend on order."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...engine.ml.model import Fit
 from ...engine.registry import FUNCTIONS, SeriesFunction
-from ...partitions.schema import Schema
 from . import buckets, calls, ties
-from .arrival import Arrival, Arrivals, Scope, with_ctes
+from .arrival import Arrival, Arrivals, Scope, Stored, with_ctes
 from .syntax import Node, Syntax, children, expressions, is_query, our_function, walk
 from .tokens import Tokens
 
 _BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
 _WORTH_A_LOOK = (buckets.NAME, "over", "asof", "order", *ties.IN_ORDER, *ties.AT_EXTREME)
-
-Stored = Callable[[str], Schema | None]
 
 
 @dataclass(frozen=True)
@@ -39,17 +35,15 @@ def rewrite(tokens: Tokens, syntax: Syntax, stored: Stored, strategy: Strategy) 
     """
     tokens = tokens.with_numbered_parameters()
     ours = {
-        i: function
+        i
         for i, token in enumerate(tokens)
         if tokens.word(i + 1) == "(" and tokens.word(i - 1) not in _BEFORE_A_TABLE
-        if isinstance(function := FUNCTIONS.get(token.value.lower()), SeriesFunction | Fit)
+        if isinstance(FUNCTIONS.get(token.value.lower()), SeriesFunction | Fit)
     }
-    places = [
-        *ours,
-        *(i for i, token in enumerate(tokens) if token.value.lower() in _WORTH_A_LOOK),
-    ]
+    others = {i for i, token in enumerate(tokens) if token.value.lower() in _WORTH_A_LOOK}
+    last_place = max(ours | others, default=-1)
     parts, copied, i = [], 0, 0
-    while places and i <= max(places):
+    while i <= last_place:
         starts_query = i == 0 or tokens.word(i) in ("select", "with")
         starts_query |= tokens.word(i) == "from" and tokens.word(i - 1) in _BEFORE_A_QUERY
         tree, stop = None, i + 1

@@ -99,17 +99,25 @@ def walk(node: Node, into_queries: bool) -> Iterator[Node]:
             yield from walk(child, into_queries)
 
 
+def without_ctes(select: Node) -> Node:
+    return {name: clause for name, clause in select.items() if name != "cte_map"}
+
+
 def expressions(select: Node) -> list[Node]:
     """Every expression of a SELECT that can see its FROM clause, less those of subqueries."""
-    clauses = {name: clause for name, clause in select.items() if name != "cte_map"}
-    return [node for node in walk(clauses, into_queries=False) if "class" in node]
+    return [node for node in walk(without_ctes(select), into_queries=False) if "class" in node]
+
+
+def built_in_name(expression: Node) -> str:
+    """The name of the function that is called, or "" if none is or it is another schema's."""
+    is_call = expression.get("class") in ("FUNCTION", "WINDOW")
+    if is_call and expression["schema"].lower() in ("", "main", "system"):
+        return expression["function_name"].lower()
+    return ""
 
 
 def our_function(expression: Node) -> Function | None:
-    is_call = expression.get("class") in ("FUNCTION", "WINDOW")
-    if is_call and expression["schema"].lower() in ("", "main", "system"):
-        return FUNCTIONS.get(expression["function_name"].lower())
-    return None
+    return FUNCTIONS.get(built_in_name(expression))
 
 
 def column(*names: str, alias: str = "") -> Node:
