@@ -3,10 +3,12 @@
 import dataclasses
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -20,7 +22,7 @@ from ..partitions.store import Store
 from ..partitions.times import Period
 from ..partitions.writer import TableWriter
 from ..sql.conversion import Parameters
-from ..sql.session import Session
+from ..sql.session import Request, Session
 from .table import Table
 
 Mode = Literal["append", "overwrite"]
@@ -151,18 +153,46 @@ class Database:
             yield writer
             writer.flush()
 
-    def sql(self, query: str, parameters: Parameters = None) -> pl.DataFrame:
-        """Run DuckDB SQL over the stored tables. `parameters` fill `$name`, `$1` or `?`."""
-        store = self._store()
+    def sql(
+        self,
+        query: str,
+        parameters: Parameters = None,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        kernels: bool = True,
+    ) -> pl.DataFrame:
+        """Run DuckDB SQL over the stored tables. `parameters` fill `$name`, `$1` or `?`.
+
+        `tables` names data frames for the query. One in a variable of the caller's needs no naming.
+        `kernels=False` leaves everything to DuckDB, which gives the same answer more slowly.
+        """
+        return self._run(query, parameters, tables, kernels)
+
+    def explain(
+        self,
+        query: str,
+        parameters: Parameters = None,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        kernels: bool = True,
+    ) -> str:
+        """Which parts of a query run as kernels, why others do not, and DuckDB's plan."""
+        return "\n".join(self._run(f"EXPLAIN {query}", parameters, tables, kernels).to_series(1))
+
+    def _run(
+        self, query: str, parameters: Parameters, tables: Mapping[str, Any] | None, kernels: bool
+    ) -> pl.DataFrame:
+        store, caller = self._store(), sys._getframe(2)
+        if not isinstance(tables, Mapping | None):
+            raise OptionError(
+                f"tables must be a dict of data frames by name, not {type(tables).__name__}"
+            )
         with self._lock:
             if self._session is None:
                 self._session = Session(store)
                 self._resources.callback(self._session.close)
-        return self._session.run(query, parameters)
-
-    def explain(self, query: str, parameters: Parameters = None) -> str:
-        """The plan of a query, as text."""
-        return "\n".join(self.sql(f"EXPLAIN {query}", parameters).to_series(1))
+        variables = ChainMap(caller.f_locals, caller.f_globals)
+        return self._session.run(query, Request(parameters, tables or {}, variables, kernels))
 
     def close(self) -> None:
         self._close()

@@ -8,6 +8,9 @@ import polars as pl
 
 from .errors import DataError
 
+DAY = 86_400 * 10**9
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
 
 class Groups(NamedTuple):
     """Many series end to end: group `g` is `values[offsets[g]:offsets[g + 1]]`. NaN is NULL."""
@@ -27,6 +30,20 @@ class Groups(NamedTuple):
 
     def member(self, group: int) -> np.ndarray:
         return self.values[self.offsets[group] : self.offsets[group + 1]]
+
+
+class Timed(NamedTuple):
+    """`Groups` with the time of each value, in any unit. A NULL time is an end of the range."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+    times: np.ndarray
+
+
+class Times(NamedTuple):
+    ticks: np.ndarray
+    # The nanoseconds of a tick, or None if the times are plain integers.
+    tick: int | None
 
 
 def offsets_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -56,6 +73,43 @@ def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
         shape = "one series" if dimensions == 1 else "rows of features"
         raise DataError(f"{what} must be {shape}, not an array of shape {array.shape}")
     return array
+
+
+def as_exact_integers(data: Any) -> np.ndarray | None:
+    """`data` as int64, if it holds such integers and no null."""
+    array = np.asarray(data)
+    return read_only(np.ascontiguousarray(array)) if array.dtype == np.int64 else None
+
+
+def as_times(data: Any, owner: str, count: int) -> Times:
+    """`count` ascending dates, times or integers."""
+    if isinstance(data, np.ndarray) and str(data.dtype)[-3:] in ("[s]", "[m]", "[h]"):
+        data = data.astype(f"{data.dtype.kind}8[ms]")
+    try:
+        series = pl.Series(data)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise DataError(f"{owner}: cannot read the times: {error}") from None
+    if len(series) and not (series.dtype.is_temporal() or series.dtype.is_integer()):
+        raise DataError(f"{owner}: time must hold dates, times or integers, not {series.dtype}")
+    if len(series) != count:
+        raise DataError(f"{owner}: there are {len(series):,} times for {count:,} values")
+    if series.has_nulls() or not series.is_sorted():
+        raise DataError(f"{owner}: the times must ascend, with none missing: sort the rows first")
+    ticks = read_only(series.to_physical().cast(pl.Int64).to_numpy())
+    return Times(ticks, None if series.dtype.is_integer() else tick_length(series.dtype))
+
+
+def tick_length(dtype: pl.DataType) -> int:
+    """The nanoseconds in one step of a temporal type; 1 for an integer."""
+    return DAY if dtype == pl.Date else NANOSECONDS[getattr(dtype, "time_unit", "ns")]
+
+
+def nanoseconds(span: Any) -> int:
+    """Of a timedelta of the standard library, NumPy or pandas."""
+    if isinstance(span, np.timedelta64):
+        return int(span.astype("m8[ns]").view(np.int64))
+    whole = (span.days * 86_400 + span.seconds) * 10**9 + span.microseconds * 1000
+    return whole + getattr(span, "nanoseconds", 0)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # A Python exception cannot cross a C callback, so dividing by zero must not raise one.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_REORDER = {"reassoc", "nsz"}
 
 
 def kernel(function: F) -> F:
@@ -35,7 +36,17 @@ def part(function: F) -> F:
 
 def summing_part(function: F) -> F:
     """A `part` whose sums may be reordered, so that they vectorise. It still sees NaN."""
-    return cast(F, cast(Any, register_jitable(fastmath={"reassoc", "nsz"}, **_OPTIONS))(function))
+    return cast(F, cast(Any, register_jitable(fastmath=_REORDER, **_OPTIONS))(function))
+
+
+def inlined_part(function: F) -> F:
+    """A `part` for inner loops, whose constant arguments then cost nothing."""
+    return cast(F, cast(Any, register_jitable(forceinline=True, **_OPTIONS))(function))
+
+
+def inlined_summing_part(function: F) -> F:
+    options = {"forceinline": True, "fastmath": _REORDER, **_OPTIONS}
+    return cast(F, cast(Any, register_jitable(**options))(function))
 
 
 class Callback:

@@ -1,5 +1,6 @@
 """Named options: read from a declaration's type hints, and checked alike in SQL and Python."""
 
+import datetime as dt
 import inspect
 import math
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal, cast, get_args, get_origin
 
 import numpy as np
 
+from .arrays import nanoseconds
 from .errors import OptionError, suggest
 
 
@@ -30,6 +32,7 @@ class Option:
     optional: bool
     choices: tuple[str, ...]
     between: Between | None
+    takes_intervals: bool
 
     @property
     def default_in_sql(self) -> str:
@@ -44,12 +47,17 @@ class Option:
             return "true or false"
         noun = "a whole number" if self.kind is int else "a finite number"
         if math.isinf(self.between.high):
-            return f"{noun}, {self.between.low:,} or more"
+            also = ", or an interval of fixed length" if self.takes_intervals else ""
+            return f"{noun}, {self.between.low:,} or more{also}"
         return f"{noun} from {self.between.low:,} to {self.between.high:,}"
 
     def checked(self, owner: str, value: Any) -> Any:
         if value is None and self.optional:
             return None
+        if self.takes_intervals and isinstance(value, dt.timedelta | np.timedelta64):
+            if (length := nanoseconds(value)) >= 1000:
+                return dt.timedelta(microseconds=length // 1000)
+            raise OptionError(f"{owner}: {self.name} must be a microsecond or more, not {value}")
         is_truth = isinstance(value, bool | np.bool_)
         if self.choices:
             if isinstance(value, str) and value.lower() in self.choices:
@@ -87,11 +95,11 @@ class Options:
 
 def _option(parameter: inspect.Parameter) -> Option:
     hint, between, choices = parameter.annotation, None, ()
-    optional = NoneType in get_args(hint)
+    optional, intervals = NoneType in get_args(hint), dt.timedelta in get_args(hint)
     if optional:
         hint = get_args(hint)[0]
     if get_origin(hint) is Annotated:
         hint, between = get_args(hint)
     if get_origin(hint) is Literal:
         hint, choices = str, get_args(hint)
-    return Option(parameter.name, parameter.default, hint, optional, choices, between)
+    return Option(parameter.name, parameter.default, hint, optional, choices, between, intervals)

@@ -5,9 +5,10 @@ when two of DuckDB's threads enter it at once.
 """
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
@@ -23,11 +24,12 @@ R = TypeVar("R")
 THREADS: int = getattr(config, "NUMBA_NUM_THREADS")  # noqa: B009
 # Below this many inner-loop steps, waking a thread costs more than it saves.
 _WORTH_A_THREAD = 1_000_000
+_NAME = "splaydb pool"
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS, thread_name_prefix="splaydb")
+    return ThreadPoolExecutor(THREADS, thread_name_prefix=_NAME)
 
 
 if hasattr(os, "register_at_fork"):
@@ -52,9 +54,10 @@ def parallel_map(
 ) -> list[R]:
     """`function` of each item, in order. Nothing is still running when this returns or raises."""
     # Work that can be stopped leaves this thread free to notice Ctrl-C.
-    if len(items) < 2 and stop is None:
+    # And the pool's own threads cannot wait for it.
+    if (len(items) < 2 and stop is None) or threading.current_thread().name.startswith(_NAME):
         return [function(item) for item in items]
-    futures = [_pool().submit(function, item) for item in items]
+    futures = [_pool().submit(copy_context().run, function, item) for item in items]
     try:
         return [future.result() for future in futures]
     except BaseException:

@@ -6,7 +6,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from .arrays import Groups, as_numbers, read_only
+from .arrays import Groups, Timed, as_numbers, as_times, read_only
 from .errors import DataError, OptionError
 from .jit import Callback
 from .options import Options
@@ -18,7 +18,7 @@ R = TypeVar("R")
 class Function:
     """What every declaration has: a name in SQL, arguments, options and a docstring."""
 
-    _clauses = ""
+    _clauses = _after = ""
 
     def __init__(self, name: str, arguments: Iterable[str], source: Callable[..., Any]) -> None:
         self.name = self.__name__ = name
@@ -35,7 +35,7 @@ class Function:
     def usage(self) -> str:
         """A call in SQL, with every option at its default."""
         options = [f"{o.name} := {o.default_in_sql}" for o in self.options.by_name.values()]
-        return f"{self.name}({', '.join([*self.arguments, *options])}{self._clauses})"
+        return f"{self.name}({', '.join([*self.arguments, *options])}{self._clauses}){self._after}"
 
     def __repr__(self) -> str:
         return f"<splaydb function {self.name}>"
@@ -54,8 +54,9 @@ def _declared(name: str) -> Function:
 class SeriesFunction(Function, Generic[P, R]):
     """A series in order goes in, and one value comes out.
 
-    `compute` takes many series as `Groups`. What it gives depends on `returns`:
+    `compute` takes many series as `Groups`, or as `Timed`. What it gives depends on `returns`:
 
+    - `float`: one for each group, which is NaN if undefined;
     - a NamedTuple of numbers: a matrix with a row per group, which starts with NaN if undefined;
     - `np.ndarray`: `Groups` of floats, where one that is empty or starts with NaN is undefined;
     - `str`: `Groups` of UTF-8 bytes.
@@ -64,16 +65,20 @@ class SeriesFunction(Function, Generic[P, R]):
     _clauses = " ORDER BY time"
 
     def __init__(
-        self, compute: Callable[Concatenate[Groups, P], Any], returns: type[R], undefined: str
+        self, compute: Callable[Concatenate[Any, P], Any], returns: type[R], undefined: str
     ) -> None:
         super().__init__(compute.__name__, ["x"], compute)
         self.compute, self.returns, self._undefined = compute, returns, undefined
         self.__signature__ = _signature(compute, returns)
+        self.needs_times = inspect.get_annotations(compute)["x"] is Timed
         self.fields: dict[str, type] = inspect.get_annotations(returns)
 
     def __call__(self, x: Any, *_: P.args, **options: P.kwargs) -> R:
         if _:
             raise OptionError(f"{self.name} takes one series, and then options by name")
+        named: Any = options
+        if self.needs_times and named.get("time") is not None:
+            named["time"] = [named["time"]]
         (result,) = self.each([x], *_, **options)
         if result is None:
             raise DataError(f"{self.name} is undefined: {self._undefined}")
@@ -81,19 +86,29 @@ class SeriesFunction(Function, Generic[P, R]):
 
     def each(self, many: Iterable[Any], *_: P.args, **options: P.kwargs) -> list[R | None]:
         """The result for each of many series or columns, on every core; None if undefined."""
+        named: Any = options
+        if (times := named.pop("time", None) if self.needs_times else ()) is None:
+            raise OptionError(f"{self.name} needs the time of each value: give it as time=")
         checked = self.options.checked(options)
         columns = getattr(many, "items", None)  # a dict or a pandas frame
         series = (column for _, column in columns()) if columns else many
         members = [as_numbers(x, f"{self.name}: the series") for x in series]
         if not members:
             return []
-        return self._values(self.of_groups(Groups.of(members), checked))
+        ticks = None
+        if self.needs_times:
+            pairs = zip(times, members, strict=True)
+            ticks = np.concatenate([as_times(t, self.name, len(x)).ticks for t, x in pairs])
+        return self._values(self.of_groups(Groups.of(members), checked, ticks))
 
-    def of_groups(self, series: Groups, options: dict[str, Any]) -> Any:
+    def of_groups(self, series: Groups, options: dict[str, Any], times: np.ndarray | None) -> Any:
         compute: Callable[..., Any] = self.compute
-        return compute(Groups(read_only(series.values), series.offsets), **options)
+        x = Groups(read_only(series.values), series.offsets)
+        return compute(x if times is None else Timed(*x, read_only(times)), **options)
 
     def _values(self, result: Any) -> list[Any]:
+        if self.returns is float:
+            return [value if value == value else None for value in result.tolist()]
         if self.fields:
             kinds = self.fields.values()
             return [
@@ -110,7 +125,7 @@ class SeriesFunction(Function, Generic[P, R]):
 
 def series_function(
     returns: type[R], undefined: str = ""
-) -> Callable[[Callable[Concatenate[Groups, P], Any]], SeriesFunction[P, R]]:
+) -> Callable[[Callable[Concatenate[Any, P], Any]], SeriesFunction[P, R]]:
     """Declare a `SeriesFunction`. `undefined` says which series have no result."""
     return lambda compute: SeriesFunction(compute, returns, undefined)
 

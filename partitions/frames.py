@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import polars as pl
 
+from ..engine.arrays import DAY, tick_length
 from ..engine.errors import DataError, NotFoundError, OptionError, suggest
 from .dtypes import exact_cast, nulls, wider_type
 from .names import check_name, file_stem
 from .schema import Column, Schema
-from .times import DAY, PERIODS, Period, can_order_rows, is_calendar, tick_length, time_zone
+from .times import PERIODS, Period, can_order_rows, is_calendar, time_zone
 
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 

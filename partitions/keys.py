@@ -22,6 +22,14 @@ class Keys:
         new = [text for text in dict.fromkeys(texts) if text not in self.codes]
         return Keys([*self.texts, *new]) if new else self
 
+    def marked(self, texts: Iterable[str | None] | None) -> np.ndarray | None:
+        """For each code, whether its key is one of those. None stands for all."""
+        if texts is None:
+            return None
+        marks = np.zeros(len(self), np.bool_)
+        marks[[self.codes[text] for text in texts if text in self.codes]] = True
+        return marks
+
     def series(self, dtype: pl.DataType) -> pl.Series:
         if dtype not in self._series:
             # A key that came after an older snapshot may not fit that snapshot's type.

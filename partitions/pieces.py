@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.ticks.gathering import row_numbers
 from .segments import Segment
 
 Span = tuple[int, int]
@@ -125,11 +126,6 @@ def interleaved(
     continues = (np.diff(segments) == 0) & (np.diff(rows) == 1) & (np.diff(codes) == 0)
     heads, tails = np.append(True, ~continues), np.append(~continues, True)
     return np.column_stack([segments[heads], rows[heads], rows[tails] + 1, codes[heads]])
-
-
-def row_numbers(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Every row of the given ranges."""
-    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
 
 def _gather(columns: list[np.ndarray], segments: np.ndarray, rows: np.ndarray) -> np.ndarray:

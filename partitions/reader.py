@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import offsets_of
+from ..engine.arrays import DAY, offsets_of, tick_length
 from ..engine.errors import StoreError
+from ..engine.ticks.gathering import row_numbers
 from .dtypes import from_arrow
 from .files import ColumnData, ColumnFiles
 from .keys import Keys
@@ -25,13 +26,12 @@ from .pieces import (
     Selection,
     interleaved,
     key_ranges,
-    row_numbers,
     within_spans,
 )
 from .records import Records
 from .schema import Column, Schema
 from .segments import Segment
-from .times import DAY, coarse, period_starts, tick_length
+from .times import coarse, period_starts
 
 # A slice shares the file's memory but costs about as much as copying this many rows.
 _ROWS_WORTH_A_SLICE = 1000
@@ -45,6 +45,10 @@ class StoredTable:
     @cached_property
     def partition_rows(self) -> dict[int, int]:
         return self._records.partition_rows(self.schema.id)
+
+    @property
+    def rows(self) -> int:
+        return sum(self.partition_rows.values())
 
     def segments(self, first: int = EARLIEST, last: int = LATEST) -> list[Segment]:
         return self._records.segments(self.schema.id, first, last)
@@ -60,10 +64,10 @@ class StoredTable:
     def candidates(self, selection: Selection) -> list[Segment]:
         """The segments of the partitions that the selection's times can lie in."""
         time, period, spans = self.schema.time, self.schema.period, selection.spans
+        if time and spans == ():
+            return []
         if spans is None or time is None or period is None:
             return self.segments()
-        if not spans:
-            return []
         # A local date is within a day of UTC's.
         first, last = (t * tick_length(time.dtype) // DAY for t in (spans[0][0], spans[-1][1]))
         first, last = (min(max(day, -(10**9)), 10**9) for day in (first - 1, last + 1))
@@ -71,12 +75,12 @@ class StoredTable:
 
     def select(self, segments: Iterable[Segment], selection: Selection) -> Iterator[Pieces]:
         """The selected rows of those segments, one partition at a time."""
-        wanted = None
-        if selection.keys is not None:
-            wanted = np.zeros(len(self.keys), np.bool_)
-            wanted[[self.keys.codes[key] for key in selection.keys if key in self.keys.codes]] = (
-                True
-            )
+        return self.select_codes(segments, self.keys.marked(selection.keys), selection)
+
+    def select_codes(
+        self, segments: Iterable[Segment], wanted: np.ndarray | None, selection: Selection
+    ) -> Iterator[Pieces]:
+        """The same for the keys whose codes are true in `wanted`, whichever the selection has."""
         for _, partition in groupby(segments, lambda segment: segment.partition):
             found = [(s, r) for s in partition if len(r := self._ranges(s, wanted, selection))]
             if len(found) == 1:
@@ -87,7 +91,7 @@ class StoredTable:
     def _ranges(
         self, segment: Segment, wanted: np.ndarray | None, selection: Selection
     ) -> np.ndarray:
-        self._check_runs(segment)
+        self.check_runs(segment)
         time, spans = self.schema.time, selection.spans
         if spans is None or time is None:
             return key_ranges(segment, wanted)
@@ -102,7 +106,7 @@ class StoredTable:
             return ranges
         return within_spans(ranges, self.load(segment, time).numbers, spans[first:last])
 
-    def _check_runs(self, segment: Segment) -> None:
+    def check_runs(self, segment: Segment) -> None:
         # Kernels trust these numbers with memory.
         if segment.keys_needed > max(len(self.keys), 1):
             raise StoreError(

@@ -1,7 +1,7 @@
 """A table's definition: its columns, and which of them order and partition its rows."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import polars as pl
@@ -22,7 +22,12 @@ class Column:
 
     @cached_property
     def arrow_type(self) -> pa.DataType:
-        return to_arrow(pl.Series(dtype=self.dtype)).type
+        return arrow_type(self.dtype)
+
+
+@cache
+def arrow_type(dtype: pl.DataType) -> pa.DataType:
+    return to_arrow(pl.Series(dtype=dtype)).type
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,9 @@ class Schema:
     @cached_property
     def _by_lower_name(self) -> dict[str, Column]:
         return {column.name.lower(): column for column in self.columns}
+
+    def renamed(self, name: str) -> "Schema":
+        return replace(self, name=name)
 
     def find(self, name: str) -> Column | None:
         """As in SQL, letter case does not matter."""

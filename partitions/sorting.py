@@ -48,20 +48,28 @@ def by_partition(frame: pl.DataFrame, schema: Schema) -> dict[int, pl.DataFrame]
 def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
     columns = {series.name: series for series in frame}
     times = columns[schema.time.stem].to_physical().to_numpy() if schema.time else None
-    order, keys, bounds = None, None, np.array([0, frame.height])
-    if schema.key:
-        keys, ranks = _ranked(columns.pop(schema.key.stem))
-        bounds = offsets_of(np.bincount(ranks))
+    keys, ranks = _ranked(columns.pop(schema.key.stem)) if schema.key else (None, None)
+    order, bounds = sorting_order(ranks, times, frame.height)
+    if order is not None:
+        rows = pl.Series(order).cast(pl.get_index_type())
+        columns = {name: series.gather(rows) for name, series in columns.items()}
+    return SortedRows(columns, keys, bounds)
+
+
+def sorting_order(
+    ranks: np.ndarray | None, times: np.ndarray | None, rows: int, least_ranks: int = 0
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """The rows by rank, time and arrival (None if they are so), and the bounds of each rank."""
+    order, bounds = None, np.array([0, rows])
+    if ranks is not None:
+        bounds = offsets_of(np.bincount(ranks, minlength=least_ranks))
         order = _stable_order(ranks)
         if times is not None and not _ascends_within(times[order], bounds):
             order = np.argsort(times, kind="stable")
             order = order[_stable_order(ranks[order])]
     elif times is not None and not _ascends_within(times, bounds):
         order = np.argsort(times, kind="stable")
-    if order is not None and (order[1:] < order[:-1]).any():
-        rows = pl.Series(order).cast(pl.get_index_type())
-        columns = {name: series.gather(rows) for name, series in columns.items()}
-    return SortedRows(columns, keys, bounds)
+    return order if order is not None and (order[1:] < order[:-1]).any() else None, bounds
 
 
 def _ranked(keys: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -78,10 +86,11 @@ def _ranked(keys: pl.Series) -> tuple[pl.Series, np.ndarray]:
 
 def _stable_order(small: np.ndarray) -> np.ndarray:
     # NumPy sorts integers of up to 16 bits by counting.
-    return np.argsort(small.astype(np.min_scalar_type(small.max())), kind="stable")
+    return np.argsort(small.astype(np.min_scalar_type(small.max(initial=0))), kind="stable")
 
 
 def _ascends_within(times: np.ndarray, bounds: np.ndarray) -> bool:
-    falls = times[1:] < times[:-1]
-    falls[bounds[1:-1] - 1] = False
+    falls = np.zeros(len(times) + 1, np.bool_)
+    np.less(times[1:], times[:-1], out=falls[1:-1])
+    falls[bounds] = False
     return not falls.any()

@@ -17,6 +17,13 @@ from .dtypes import stored_type
 _MISSING = ("NoneType", "NAType")
 
 
+def is_frame(data: Any) -> bool:
+    kind = type(data)
+    return hasattr(kind, "columns") and (
+        kind is pl.LazyFrame or hasattr(kind, "__arrow_c_stream__")
+    )
+
+
 def as_frame(data: Any, time: str | None) -> pl.DataFrame:
     with _naming("these rows"):
         if isinstance(data, pl.LazyFrame):

@@ -9,13 +9,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from ..engine.arrays import DAY, nanoseconds, tick_length
 from ..engine.errors import OptionError
 
 Period = Literal["day", "month", "year"]
 PERIODS: tuple[Period, ...] = get_args(Period)
 
-DAY = 86_400 * 10**9
-NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _EPOCH = dt.datetime(1970, 1, 1)
 _NUMPY_UNIT = {"day": "D", "month": "M", "year": "Y"}
 # With fewer rows in a partition, opening its files costs more than reading them.
@@ -36,11 +35,6 @@ def can_order_rows(dtype: pl.DataType) -> bool:
 
 def is_calendar(dtype: pl.DataType) -> bool:
     return dtype in (pl.Date, pl.Datetime)
-
-
-def tick_length(dtype: pl.DataType) -> int:
-    """The nanoseconds in one step of a temporal type; 1 for an integer."""
-    return DAY if dtype == pl.Date else NANOSECONDS[getattr(dtype, "time_unit", "ns")]
 
 
 def coarse(ticks: int, dtype: pl.DataType) -> int:
@@ -79,7 +73,7 @@ def instant(wall: int, zone: dt.tzinfo) -> int:
     """The nanoseconds since 1970 at which clocks in `zone` show `wall`."""
     seconds = min(max(wall // 10**9, -(6 * 10**10)), 25 * 10**10)
     local = (_EPOCH + dt.timedelta(seconds=seconds)).replace(tzinfo=zone)
-    return wall - _nanoseconds(local.utcoffset() or dt.timedelta())
+    return wall - nanoseconds(local.utcoffset() or dt.timedelta())
 
 
 def first_tick_from(value: Any, dtype: pl.DataType, option: str) -> int:
@@ -89,20 +83,20 @@ def first_tick_from(value: Any, dtype: pl.DataType, option: str) -> int:
             return value.__ceil__() if isinstance(value, float) else value.__index__()
         if dtype == pl.Time:
             clock = value if isinstance(value, str) else value.isoformat()
-            nanoseconds, _ = _moment(f"1970-01-01T{clock}")
+            since, _ = _moment(f"1970-01-01T{clock}")
         elif dtype == pl.Duration:
-            nanoseconds = _nanoseconds(value)
+            since = nanoseconds(value)
         else:
-            nanoseconds, zoned = _moment(value)
+            since, zoned = _moment(value)
             zone = getattr(dtype, "time_zone", None)
             if zoned and zone is None:
                 raise ValueError("it has a time zone, and the table's times have none")
             if zone is not None and not zoned:
-                nanoseconds = instant(nanoseconds, time_zone(zone))
+                since = instant(since, time_zone(zone))
     except (AttributeError, TypeError, ValueError, OverflowError) as error:
         reason = f": {error}" if isinstance(error, ValueError) else ""
         raise OptionError(f"{option}={value!r} is not a time of type {dtype}{reason}") from None
-    return -(-nanoseconds // tick_length(dtype))
+    return -(-since // tick_length(dtype))
 
 
 def _moment(value: Any) -> tuple[int, bool]:
@@ -117,11 +111,4 @@ def _moment(value: Any) -> tuple[int, bool]:
     finer = re.search(r"[.,]\d{6}(\d{1,3})", text)
     offset = parsed.utcoffset()
     since = parsed.replace(tzinfo=None) - _EPOCH - (offset or dt.timedelta())
-    return _nanoseconds(since) + int(finer[1].ljust(3, "0") if finer else 0), offset is not None
-
-
-def _nanoseconds(span: Any) -> int:
-    if isinstance(span, np.timedelta64):
-        return int(span.astype("m8[ns]").view(np.int64))
-    whole = (span.days * 86_400 + span.seconds) * 10**9 + span.microseconds * 1000
-    return whole + getattr(span, "nanoseconds", 0)
+    return nanoseconds(since) + int(finer[1].ljust(3, "0") if finer else 0), offset is not None

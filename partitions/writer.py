@@ -24,20 +24,21 @@ from .times import coarse, is_calendar, period_for
 
 # An append this small is kept in the catalog, which spares a sync per column.
 _LARGEST_INLINE = 128 * 1024
-_LARGEST_PENDING = 2**30
 
 
 class TableWriter:
     """Collects frames, and writes them as one new segment per partition."""
 
-    def __init__(self, commit: Commit, name: str, layout: Layout) -> None:
+    def __init__(
+        self, commit: Commit, name: str, layout: Layout, largest_pending: int = 2**30
+    ) -> None:
         check_name(name, "table")
         self._commit, self._name, self.layout = commit, name, layout
         stored = commit.find(name)
         self.schema = stored.schema if stored else None
         self._saved = self.schema
         self._pending: list[pl.DataFrame] = []
-        self._pending_bytes = 0
+        self._pending_bytes, self._largest_pending = 0, largest_pending
         self.rows = 0
         if self.schema:
             layout.check_against(self.schema)
@@ -54,7 +55,7 @@ class TableWriter:
         self._pending.append(frame)
         self._pending_bytes += frame.estimated_size()
         self.rows += frame.height
-        if self._pending_bytes > _LARGEST_PENDING:
+        if self._pending_bytes > self._largest_pending:
             self.flush()
         return self.schema
 

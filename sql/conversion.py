@@ -12,6 +12,7 @@ import pyarrow as pa
 from ..engine.errors import QueryError
 from ..engine.ml import Model, to_value
 from ..partitions.dtypes import exact_cast, from_arrow
+from .planner.tokens import Tokens
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 _ALTERED_BY_ARROW = ("uhugeint", "bignum", "time with time zone", "bit", "variant", "union")
@@ -47,11 +48,35 @@ def parameters_for(names: set[str], given: Parameters) -> Any:
         return {name: parameter(v) for name, v in given.items() if str(name).lower() in used}
     if isinstance(given, str) or not isinstance(given, Sequence):
         raise QueryError(f"parameters must be a dict or a list, not {type(given).__name__}")
-    return [parameter(value) for value in given]
+    if len(given) != len(names) or not all(map(str.isdigit, names)):
+        return [parameter(value) for value in given]  # for DuckDB to refuse
+    return {str(number): parameter(value) for number, value in enumerate(given, 1)}
+
+
+def used_parameters(query: str, given: Any) -> Any:
+    """Those that a rewritten part of the statement still has."""
+    if not isinstance(given, dict):
+        return given
+    tokens = Tokens(query) if "$" in query else Tokens("")
+    used = {t.value.lower() for i, t in enumerate(tokens) if tokens.word(i - 1) in ("$", "?")}
+    used |= {token.word[1:].strip('"') for token in tokens if token.text[0] in "$?"}
+    return {name: value for name, value in given.items() if str(name).lower() in used} or None
+
+
+def unique_names(names: Sequence[str], ignore_case: bool = True) -> list[str]:
+    """A name that is taken gets a number, as in DuckDB."""
+    fold, taken = str.lower if ignore_case else str, {}
+    for name in names:
+        unique, number = name, 0
+        while fold(unique) in taken:
+            number += 1
+            unique = f"{name}_{number}"
+        taken[fold(unique)] = unique
+    return list(taken.values())
 
 
 def to_frame(table: pa.Table, sql_types: Sequence[Any]) -> pl.DataFrame:
-    columns: dict[str, pl.Series] = {}
+    columns = []
     for position, (name, array) in enumerate(zip(table.column_names, table.columns, strict=True)):
         _refuse_altered(sql_types[position], name)
         if "interval" in str(array.type):
@@ -64,12 +89,8 @@ def to_frame(table: pa.Table, sql_types: Sequence[Any]) -> pl.DataFrame:
         if series.dtype == pl.Decimal(38, 0) and sql_types[position].id == "hugeint":
             narrow = exact_cast(series, pl.Int64())
             series = series.cast(pl.Int128) if narrow is None else narrow
-        unique, number = name, 0
-        while unique in columns:
-            number += 1
-            unique = f"{name}_{number}"
-        columns[unique] = series
-    return pl.DataFrame(columns)
+        columns.append(series)
+    return pl.DataFrame(dict(zip(unique_names(table.column_names, False), columns, strict=True)))
 
 
 def _refuse_altered(kind: Any, name: str) -> None:

@@ -3,46 +3,77 @@
 import re
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 
 from ..engine.errors import Error, NotFoundError, QueryError, suggest
-from ..partitions.snapshot import Snapshot
 from .conversion import to_frame
 from .native.callbacks import CURRENT, Execution
+from .native.tables import Tables
+
+# Takes a result in parts. It gets at least one.
+Sink = Callable[[pl.DataFrame], object]
+_ROWS_AT_ONCE = 2**20
 
 
-def execute(
-    cursor: duckdb.DuckDBPyConnection, sql: str, parameters: Any, snapshot: Snapshot
-) -> pl.DataFrame:
-    execution = Execution(snapshot)
+@contextmanager
+def bound(
+    cursor: duckdb.DuckDBPyConnection, sql: str, parameters: Any, tables: Tables
+) -> Iterator[Any]:
+    """The statement as DuckDB's relation, which is None if it has run and has no result."""
+    execution = Execution(tables)
     token = CURRENT.set(execution)
     try:
         with _interruptible(cursor, execution):
-            relation: Any = cursor.sql(sql, params=parameters)
-            if relation is None:
-                return pl.DataFrame()
-            return to_frame(relation.to_arrow_table(), relation.types)
+            yield cursor.sql(sql, params=parameters)
     except duckdb.Error as error:
         raise _cause(error, execution) from None
     finally:
         CURRENT.reset(token)
 
 
+def execute(
+    cursor: duckdb.DuckDBPyConnection,
+    sql: str,
+    parameters: Any,
+    tables: Tables,
+    sink: Sink | None = None,
+) -> pl.DataFrame:
+    with bound(cursor, sql, parameters, tables) as relation:
+        if relation is not None and sink is None:
+            return to_frame(relation.to_arrow_table(), relation.types)
+        if relation is not None and sink is not None:
+            types, reader = relation.types, relation.to_arrow_reader(_ROWS_AT_ONCE)
+            sink(to_frame(reader.schema.empty_table(), types))
+            for batch in _batches(reader):
+                sink(to_frame(pa.Table.from_batches([batch]), types))
+    return pl.DataFrame()
+
+
+def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except (OSError, pa.ArrowException) as error:  # as which Arrow passes DuckDB's on
+        raise duckdb.Error(str(error)) from None
+
+
 def _cause(error: duckdb.Error, execution: Execution) -> BaseException:
-    message, names = str(error), execution.snapshot.names
+    message, names = str(error), execution.tables.snapshot.names
     for failure in execution.failures:
+        if isinstance(failure, duckdb.Error):  # of a query within the statement
+            return failure
         if not isinstance(failure, Error):
             return QueryError(f"{type(failure).__name__}: {failure}").with_traceback(
                 failure.__traceback__
             )
         if str(failure) in message:
             return failure
-    ways = "changes only by write, CREATE OR REPLACE TABLE … AS or DROP TABLE"
+    ways = "changes only by write, a plain INSERT, CREATE OR REPLACE TABLE … AS or DROP TABLE"
     if re.search("Can only (delete from|update|merge into) base table", message):
         return QueryError(f"a stored table {ways}")
     if isinstance(error, duckdb.CatalogException):

@@ -208,7 +208,7 @@ def collect_series(
     same_word: int,
     out: np.ndarray,
 ) -> int:
-    """Write the last word of each record, in order of the first `sort_words`.
+    """Write the last words of the records as rows of `out`, in order of the first `sort_words`.
 
     Unless `same_word` is -1, the table's order stands in for an ORDER BY. The word there, the
     key, must then be the same within a group, and the words before it must tell values apart.
@@ -220,7 +220,8 @@ def collect_series(
         previous = 0
         for row in range(count):
             record = order[row] if len(order) else records + row * width
-            out[offsets[group] + row] = doubles(record + width)[-1]
+            for k in range(len(out)):
+                out[k, offsets[group] + row] = words(record + width)[k - len(out)]
             if same_word >= 0 and previous:
                 if words(record)[same_word] != words(previous)[same_word]:
                     return MANY_KEYS

@@ -7,22 +7,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...engine.arrays import Groups, offsets_of
+from ...engine.arrays import Groups, Times, offsets_of, read_only
 from ...engine.errors import DataError, OptionError, QueryError
 from ...engine.ml.model import Fit
 from ...engine.ml.values import value_fields, values_of
 from ...engine.parallel import over_groups
 from ...engine.registry import Function, Reduction, SeriesFunction
+from ...engine.rows import RowFunction, Rows, new_states
+from ...engine.ticks.words import NULL
 from . import aggregate_loops as loops
 from . import results, writing
 from .callbacks import Held, current, held, python_callback, reporting
 from .capi import call, get
 from .features import features_of
-from .logical import HIDDEN, Arguments, constant, sql_type, type_text
-from .reading import number_format, sort_storage
+from .logical import HIDDEN, INTEGERS, Arguments, Id, constant, sql_type, type_text
+from .reading import number_format, sort_storage, tick_of
+from .row_results import results_of
 
 # Arguments that the planner adds. A sort key's name goes on with its position and its flags.
 SORT_KEY = f"{HIDDEN}order"
+# The time of each value, for a function that weighs by it. Its name goes on with the flags.
+TIME = f"{HIDDEN}time"
 SAME_KEY = f"{HIDDEN}key"
 PRESORTED = f"{HIDDEN}presorted"
 TARGET_NAME = f"{HIDDEN}target"
@@ -43,6 +48,13 @@ class UnsortableKey(QueryError):
 
 def needs_order(name: str, why: str = "") -> QueryError:
     return QueryError(f"{name} depends on the order of rows{why}: write {name}(x ORDER BY time)")
+
+
+def needs_window(function: Function) -> QueryError:
+    window = "OVER (PARTITION BY key ORDER BY time)"
+    return QueryError(
+        f"{function.name} gives a value for each row: write {function.name}(x) {window}"
+    )
 
 
 class _Call(Held):
@@ -85,9 +97,12 @@ class _ReductionCall(_Call):
         return results.numbers(self._function.finish(states.view(np.float64)))
 
 
-class _SeriesCall(_Call):
-    def inputs(self, function: SeriesFunction[..., Any], arguments: Arguments) -> list[Input]:
-        self._function, self.result_type = function, results.series_type(function)
+class _OrderedCall(_Call):
+    """It gathers records of the sort keys, then the `extras`, then the value."""
+
+    def ordered_inputs(
+        self, function: Function, arguments: Arguments, extras: list[Input]
+    ) -> list[Input]:
         value, inputs = self.number(function, arguments, 0), []
         keys = [
             (name.split(), i) for name, i in arguments.named.items() if name.startswith(SORT_KEY)
@@ -105,23 +120,78 @@ class _SeriesCall(_Call):
         if index := arguments.named.get(SAME_KEY):
             inputs.append((index, -1, sort_storage(arguments.type(index)) or 0, 0, True))
         # Rows that tie on every key fall in order of their values, never of their threads.
-        self._sort_words = len(inputs) + 1 if keys else 0
-        return [*inputs, value]
+        self._sort_words = len(inputs) + len(extras) + 1 if keys else 0
+        self._extras = len(extras)
+        return [*inputs, *extras, value]
 
-    def finish(self, states: np.ndarray) -> pa.Array:
-        counts = states[:, loops.USED] // self.words[loops.INPUTS]
-        offsets = offsets_of(counts)
-        series = Groups(np.empty(offsets[-1]), offsets)
+    def time(self, arguments: Arguments) -> tuple[Input, int | None]:
+        """The input, and the nanoseconds of its tick unless it is an integer."""
+        for name, index in arguments.named.items():
+            kind = arguments.type(index)
+            if name.startswith(TIME) and (tick_of(kind) or kind.id in INTEGERS - {Id.HUGEINT}):
+                return (index, -1, sort_storage(kind) or 0, int(name.split()[1]), True), tick_of(
+                    kind
+                )
+        raise OptionError(
+            f"{self.name} weighs by time: its ORDER BY must start with a date or time"
+        )
+
+    def in_order(self, states: np.ndarray) -> tuple[Groups, list[np.ndarray]]:
+        """The values, and the words of each extra."""
+        offsets = offsets_of(states[:, loops.USED] // self.words[loops.INPUTS])
+        words = np.empty((self._extras + 1, offsets[-1]), np.int64)
 
         def collect(first: int, last: int) -> None:
             order = self._sort_words, self._same_word
-            found = loops.collect_series(states, offsets, first, last, *order, series.values)
+            found = loops.collect_series(states, offsets, first, last, *order, words)
             if found != loops.ORDERED:
                 raise needs_order(self.name, _WHY_UNORDERED[found])
 
         over_groups(collect, offsets, 10)
-        result = self._function.of_groups(series, self.options)
-        return results.series_results(self._function, result, counts > 0)
+        *extras, values = map(read_only, words)
+        return Groups(values.view(np.float64), offsets), extras
+
+
+class _SeriesCall(_OrderedCall):
+    def inputs(self, function: SeriesFunction[..., Any], arguments: Arguments) -> list[Input]:
+        self._function, self.result_type = function, results.series_type(function)
+        extras = [self.time(arguments)[0]] if function.needs_times else []
+        return self.ordered_inputs(function, arguments, extras)
+
+    def finish(self, states: np.ndarray) -> pa.Array:
+        series, extras = self.in_order(states)
+        result = self._function.of_groups(series, self.options, extras[0] if extras else None)
+        return results.series_results(self._function, result, np.diff(series.offsets) > 0)
+
+
+class _RowCall(_OrderedCall):
+    """See `row_results`."""
+
+    def inputs(self, function: RowFunction[...], arguments: Arguments) -> list[Input]:
+        self._function, self.result_type, self._tick = function, pa.int64(), None
+        if not any(name.startswith((SORT_KEY, PRESORTED)) for name in arguments.named):
+            raise needs_window(function)
+        self._is_timed = function.needs_times(self.options)
+        extras: list[Input] = []
+        if self._is_timed:
+            time, self._tick = self.time(arguments)
+            extras = [time]
+        elif function.takes_integers and (kind := arguments.type(0)).id == Id.BIGINT:
+            extras = [(0, -1, sort_storage(kind) or 0, 0, True)]
+        function.check(self.options, self._tick)
+        return self.ordered_inputs(function, arguments, extras)
+
+    def finish(self, states: np.ndarray) -> pa.Array:
+        series, extras = self.in_order(states)
+        rows = Rows(*series, new_states(series.size))
+        if self._is_timed:
+            rows = rows._replace(times=Times(extras[0], self._tick))
+        elif extras:
+            rows = rows._replace(
+                integers=read_only(np.where(np.isnan(rows.values), NULL, extras[0]))
+            )
+        first = results_of(self.execution).add(self._function.compute(rows, **self.options))
+        return results.numbers(first + series.offsets[:-1], int)
 
 
 class _FitCall(_Call):
@@ -166,7 +236,12 @@ class _FitCall(_Call):
         return Groups(np.roll(rows, -1, axis=1) if target_is_first else rows, offsets)
 
 
-CALLS = {Reduction: _ReductionCall, SeriesFunction: _SeriesCall, Fit: _FitCall}
+CALLS = {
+    Reduction: _ReductionCall,
+    SeriesFunction: _SeriesCall,
+    RowFunction: _RowCall,
+    Fit: _FitCall,
+}
 
 
 def _options(function: Function, arguments: Arguments) -> dict[str, Any]:

@@ -12,19 +12,21 @@ import numpy as np
 from ...engine.errors import QueryError
 from ...engine.jit import Callback
 from ...engine.parallel import STOP, new_stop_flag
-from ...partitions.snapshot import Snapshot
 from .capi import Unresolved, call, set_error
+from .tables import Tables
 
 
 @dataclass
 class Execution:
     """One run of a statement. DuckDB binds on the caller's thread, where `current` finds it."""
 
-    snapshot: Snapshot
+    tables: Tables
     # DuckDB keeps only an error's text, and the caller should get its class too.
     failures: list[BaseException] = field(default_factory=list)
     stop: np.ndarray = field(default_factory=new_stop_flag)
     unknown_tables: list[str] = field(default_factory=list)
+    # What functions share for as long as the statement runs.
+    kept: dict[str, Any] = field(default_factory=dict)
 
 
 CURRENT: ContextVar[Execution] = ContextVar("execution")

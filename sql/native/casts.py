@@ -6,9 +6,9 @@ It rounds nanoseconds, which puts 23:59:59.999999999 in the next day, also in `d
 
 from typing import NamedTuple
 
+from ...engine.arrays import DAY
 from ...engine.jit import Callback, part
 from ...engine.memory import int32s, stack_words, words
-from ...partitions.times import DAY
 from . import reading
 from .capi import action, destroyer, getter
 from .logical import Id

@@ -13,7 +13,8 @@ from ...engine import ml, series
 from ...engine.errors import QueryError
 from ...engine.ml.values import PREDICT, ModelMethod
 from ...engine.registry import FUNCTIONS, Function, SeriesFunction
-from . import aggregate_loops, aggregates, casts, scalar_loop, scalars, scan, scan_loop
+from ...engine.rows import FrameFunction, RowFunction
+from . import aggregate_loops, aggregates, casts, row_results, scalar_loop, scalars, scan, scan_loop
 from .callbacks import lazy_addresses
 from .capi import call, get, owned, set_error, symbol
 from .logical import sql_type
@@ -97,8 +98,14 @@ class _Registrar:
         for function in FUNCTIONS.values():
             if isinstance(function, ModelMethod):
                 self._scalar(function)
-            else:
+            elif not isinstance(function, FrameFunction):  # which the planner spells out
                 self._aggregate(function)
+        callbacks = {"bind": row_results.bind, "exec": row_results.fetch}
+        with self._new("scalar_function", callbacks) as handle:
+            signature = self._declare("scalar_function", handle, row_results.FUNCTION, {})
+            place = sql_type(self._context, "BIGINT")
+            call("function_signature_add_parameter", signature, "place", place, None, _POSITIONAL)
+            call("function_signature_set_return_type", signature, sql_type(self._context, "DOUBLE"))
 
     @contextmanager
     def _new(self, kind: str, callbacks: Mapping[str, Any]) -> Iterator[int]:
@@ -169,7 +176,7 @@ class _Registrar:
             parameters = {"arguments": _MORE_POSITIONAL, "options": _MORE_NAMED}
             self._function("aggregate_function", handle, function, parameters, "ANY")
             call("aggregate_function_set_property", handle, _NULL_HANDLING, _SPECIAL)
-            if not isinstance(function, SeriesFunction):
+            if not isinstance(function, SeriesFunction | RowFunction):
                 call("aggregate_function_set_property", handle, _ORDER_DEPENDENT, _NO)
 
     def _scalar(self, function: ModelMethod) -> None:

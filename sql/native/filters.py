@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...engine.arrays import DAY, tick_length
 from ...partitions.pieces import Selection
 from ...partitions.schema import Column, Schema
-from ...partitions.times import DAY, tick_length
 from .capi import Text, get, owned
 from .logical import INTEGERS, Id, constant, sql_type
 

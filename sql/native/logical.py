@@ -1,6 +1,7 @@
 """DuckDB's types and constant values, as Python sees them."""
 
 import ctypes as C
+import datetime as dt
 from decimal import Decimal
 from enum import IntEnum
 from functools import cache
@@ -36,6 +37,7 @@ class Id(IntEnum):
     DOUBLE = 23
     VARCHAR = 25
     BLOB = 26
+    INTERVAL = 27
     UTINYINT = 28
     USMALLINT = 29
     UINTEGER = 30
@@ -98,12 +100,21 @@ def constant(handle: int) -> Any:
             return described(get("value_get_type", handle))
         if id == Id.VARCHAR:
             return get("value_get_varchar", handle, kind=Text)
+        if (
+            id == Id.INTERVAL
+            and not (span := get("value_get_interval", handle, kind=_Interval)).months
+        ):
+            return dt.timedelta(span.days, microseconds=span.micros)
         text = get_rendered("value_to_string", handle)
     if id == Id.BOOLEAN:
         return text == "true"
     if id in INTEGERS:
         return int(text)
     return Decimal(text) if id == Id.DECIMAL else float(text) if id in _FLOATS else text
+
+
+class _Interval(C.Structure):
+    _fields_ = (("months", C.c_int32), ("days", C.c_int32), ("micros", C.c_int64))
 
 
 _TYPE = 6

@@ -1,8 +1,8 @@
 """Reading DuckDB's vectors as doubles, or as words that sort as their values do."""
 
 import math
-from typing import Any
 
+from ...engine.arrays import DAY
 from ...engine.errors import DataError
 from ...engine.jit import part
 from ...engine.memory import (
@@ -15,6 +15,7 @@ from ...engine.memory import (
     uint64s,
     words,
 )
+from ...engine.ticks.words import HIGHEST, LOWEST
 from .capi import action, getter
 from .logical import Id, SqlType, decimal_bytes
 
@@ -40,15 +41,14 @@ _NUMBERS: dict[int, int] = {
     Id.UBIGINT: _U64,
     Id.NULL: _NULL,
 }
-_TIMES: dict[Any, int] = {Id.DATE: _I32} | dict.fromkeys(
-    [
-        *(Id.TIME, Id.TIME_NS, Id.TIMESTAMP_S, Id.TIMESTAMP_MS, Id.TIMESTAMP, Id.TIMESTAMP_NS),
-        *(Id.TIMESTAMPTZ, Id.TIMESTAMPTZ_NS),
-    ],
-    _I64,
-)
-_HIGHEST = 2**63 - 1
-_LOWEST = -(2**63)
+_TICKS: dict[int, int] = {
+    Id.DATE: DAY,
+    Id.TIMESTAMP_S: 10**9,
+    Id.TIMESTAMP_MS: 10**6,
+    **dict.fromkeys([Id.TIME, Id.TIMESTAMP, Id.TIMESTAMPTZ], 10**3),
+    **dict.fromkeys([Id.TIME_NS, Id.TIMESTAMP_NS, Id.TIMESTAMPTZ_NS], 1),
+}
+_TIMES = dict.fromkeys(_TICKS, _I64) | {Id.DATE: _I32}
 
 _get_view = action("vector_get_view")
 _flatten = action("vector_flatten")
@@ -67,6 +67,11 @@ def number_format(kind: SqlType, what: str) -> tuple[int, int]:
     if kind.id not in _NUMBERS:
         raise DataError(f"{what} must be a number, not {kind.text}")
     return _NUMBERS[kind.id], 0
+
+
+def tick_of(kind: SqlType) -> int | None:
+    """The nanoseconds in one step of a date or time."""
+    return _TICKS.get(kind.id)
 
 
 def sort_storage(kind: SqlType) -> int | None:
@@ -136,15 +141,15 @@ def read_sort_keys(view: int, storage: int, flags: int, count: int, out: int) ->
     for k in range(count):
         at = position(view, k)
         if at < 0 or storage == _NULL:
-            words(out)[k] = _LOWEST if flags & NULLS_FIRST else _HIGHEST
+            words(out)[k] = LOWEST if flags & NULLS_FIRST else HIGHEST
             continue
         if storage in (_F64, _F32):
             value = doubles(data)[at] if storage == _F64 else float(floats(data)[at])
             doubles(out)[k] = value + 0.0  # -0 equals 0
             bits = words(out)[k]
-            key = _HIGHEST - 1 if math.isnan(value) else bits ^ _HIGHEST if bits < 0 else bits
+            key = HIGHEST - 1 if math.isnan(value) else bits ^ HIGHEST if bits < 0 else bits
         elif storage == _U64:
-            key = words(data)[at] ^ _LOWEST
+            key = words(data)[at] ^ LOWEST
         else:
             key = _integer(data, storage, at)
         words(out)[k] = ~key if flags & DESCENDING else key

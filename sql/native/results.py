@@ -51,6 +51,8 @@ def series_results(
         columns = np.where(valid, result.T, np.nan)
         children = list(map(numbers, columns, function.fields.values()))
         return _array(kind, valid, children=children)
+    if function.returns is float:
+        return numbers(result)
     values, offsets = result
     if function.returns is str:
         return _array(kind, has_rows, offsets, values)

@@ -6,20 +6,22 @@ them. So a scan holds few files at once, and a LIMIT ends it early.
 
 import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from ...engine.arrays import offsets_of
 from ...engine.parallel import THREADS
+from ...partitions.batches import Batch
 from ...partitions.files import ColumnData
-from ...partitions.pieces import SEGMENT, START, STOP, Pieces, Selection
+from ...partitions.pieces import CODE, SEGMENT, START, STOP, Pieces, Selection
 from ...partitions.reader import StoredTable
 from ...partitions.schema import Column
-from ...partitions.snapshot import Snapshot
 from . import scan_loop as loop
 from . import writing
 from .callbacks import CURRENT, Execution, Held, current, held, python_callback
@@ -27,20 +29,21 @@ from .capi import Text, call, get, owned
 from .filters import selection_of
 from .key_cells import key_cells
 from .logical import Arguments, sql_type, type_text
+from .tables import Table, Tables
 
 FUNCTION = "splaydb_scan"
 _SMALLEST_TASK, _LARGEST_TASK = 64 * 1024, 2 * 1024 * 1024
 _MOST_PARTITIONS_AT_ONCE = 256
 _ROW_NUMBER, _KEY_CODE = "row number", "key code"
 _uses = itertools.count()
-_findable: WeakValueDictionary[str, Snapshot] = WeakValueDictionary()
+_findable: WeakValueDictionary[str, Tables] = WeakValueDictionary()
 _values: dict[str, int] = {}
 
 
 class _Scan(Held):
     """One use of a table in a query. Filters only narrow the scan; DuckDB still applies them."""
 
-    def __init__(self, table: StoredTable, outputs: list[Column | str]) -> None:
+    def __init__(self, table: Table, outputs: list[Column | str]) -> None:
         super().__init__(np.zeros(1), current())
         self.table, self.outputs = table, outputs
         self.selection = Selection()
@@ -59,8 +62,8 @@ class _Task(NamedTuple):
 class _Plan:
     """How the columns that a query asks for are filled."""
 
-    def __init__(self, table: StoredTable, outputs: list[Column | str], context: int) -> None:
-        self._table, self._reads_keys = table, table.schema.key in outputs
+    def __init__(self, table: Table, outputs: list[Column | str], context: int) -> None:
+        self._reads_keys = table.schema.key in outputs
         self._columns = np.zeros((len(outputs), loop.COLUMN_WORDS), np.int64)
         self._stored: dict[int, Column] = {}
         for i, output in enumerate(outputs):
@@ -76,11 +79,13 @@ class _Plan:
                 value = _any_value(context, type_text(cells.array.type))
                 self._columns[i] = loop.PER_KEY, 0, cells.bytes.ctypes.data, cells.width, value
 
-    def tasks(self, partitions: Iterator[Pieces], expected_rows: int) -> Iterator[_Task]:
+    def tasks(
+        self, table: StoredTable, partitions: Iterator[Pieces], expected_rows: int
+    ) -> Iterator[_Task]:
         """Each task costs a call to Python, so they start large; they shrink to end together."""
         left = expected_rows
         for batch in _batches(partitions):
-            ranges, columns, arrays = self._open(batch)
+            ranges, columns, arrays = self._open(table, batch)
             firsts = offsets_of(ranges[:, STOP] - ranges[:, START])
             first, total = 0, int(firsts[-1])
             while first < total:
@@ -89,21 +94,41 @@ class _Plan:
                 yield _Task(ranges[i:], ranges[i, START] + first - firsts[i], size, columns, arrays)
                 first, left = first + size, max(left, total - first) - size
 
-    def _open(self, batch: list[Pieces]) -> tuple[np.ndarray, np.ndarray, list[object]]:
+    def _open(
+        self, table: StoredTable, batch: list[Pieces]
+    ) -> tuple[np.ndarray, np.ndarray, list[object]]:
         segments = []
         for pieces in batch:
             if segments:
                 pieces.ranges[:, SEGMENT] += len(segments)
             segments += pieces.segments
             if self._reads_keys:
-                self._table.check_key_files(pieces)
+                table.check_key_files(pieces)
         columns, arrays = self._columns.copy(), []
         for i, column in self._stored.items():
-            loaded = [self._table.load(segment, column) for segment in segments]
+            loaded = [table.load(segment, column) for segment in segments]
             sources = np.array([_buffers(data) for data in loaded])
             columns[i, loop.SOURCES] = sources.ctypes.data
             arrays += [loaded, sources]
         return np.concatenate([pieces.ranges for pieces in batch]), columns, arrays
+
+    @property
+    def names(self) -> set[str]:
+        return {column.name for column in self._stored.values()}
+
+    def task_of(self, compute: Callable[[], Batch]) -> _Task:
+        batch, columns, arrays = compute(), self._columns.copy(), []
+        ranges = np.zeros((len(batch.codes), 4), np.int64)
+        ranges[:, START], ranges[:, STOP], ranges[:, CODE] = *batch.runs, batch.codes
+        for i, column in self._stored.items():
+            array = batch[column.name]
+            data = ColumnData(
+                array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array, 0
+            )
+            sources = np.array([_buffers(data)])
+            columns[i, loop.SOURCES] = sources.ctypes.data
+            arrays += [data, sources]
+        return _Task(ranges, 0, batch.rows, columns, arrays)
 
 
 def _batches(partitions: Iterator[Pieces]) -> Iterator[list[Pieces]]:
@@ -137,7 +162,7 @@ def _any_value(context: int, text: str) -> int:
 class _Run(Held):
     """One execution of a scan, shared by its threads."""
 
-    def __init__(self, scan: _Scan, tasks: Iterator[_Task]) -> None:
+    def __init__(self, scan: _Scan, tasks: Iterator[_Task] | Sequence[Callable[[], _Task]]) -> None:
         super().__init__(np.zeros(1), scan.execution)
         self.keys = scan.table.keys
         self.tasks, self.lock = enumerate(tasks), threading.Lock()
@@ -161,7 +186,7 @@ def replace_name(info: int, context: int) -> None:
     execution = CURRENT.get(None)
     if execution is None or not is_default_schema(path):
         return
-    if execution.snapshot.find(table) is None:
+    if execution.tables.find(table) is None:
         execution.unknown_tables.append(table)
         return
     with owned("qname", get("qname_parse", FUNCTION)) as function:
@@ -174,10 +199,10 @@ def replace_name(info: int, context: int) -> None:
     call("replacement_scan_set_alias", info, table)
 
 
-def findable(snapshot: Snapshot) -> str:
-    """A `use` that leads to the snapshot, for a view that DuckDB may bind on another thread."""
+def findable(tables: Tables) -> str:
+    """A `use` that leads to the tables, for a view that DuckDB may bind on another thread."""
     use = f"view {next(_uses)}"
-    _findable[use] = snapshot
+    _findable[use] = tables
     return use
 
 
@@ -189,9 +214,9 @@ def is_default_schema(path: list[str]) -> bool:
 def bind(info: int, result: int, context: int) -> None:
     """`splaydb_scan(table, use, row := name, key := name)`. The options add numbering columns."""
     arguments = Arguments.of(info)
-    if CURRENT.get(None) is None and (snapshot := _findable.get(arguments.value(1))):
-        CURRENT.set(Execution(snapshot))
-    table = current().snapshot.table(arguments.value(0))
+    if CURRENT.get(None) is None and (tables := _findable.get(arguments.value(1))):
+        CURRENT.set(Execution(tables))
+    table = current().tables[str(arguments.value(0))]
     outputs: list[Column | str] = list(table.schema.columns)
     declared = [(column.name, type_text(column.arrow_type)) for column in table.schema.columns]
     for option, output in (("row", _ROW_NUMBER), ("key", _KEY_CODE)):
@@ -200,7 +225,7 @@ def bind(info: int, result: int, context: int) -> None:
             declared.append((str(arguments.value(arguments.named[option])), "BIGINT"))
     for name, text in declared:
         call("table_function_bind_add_result_column", result, name, sql_type(context, text))
-    call("table_function_bind_set_cardinality", result, sum(table.partition_rows.values()), 0)
+    call("table_function_bind_set_cardinality", result, table.rows, 0)
     _Scan(table, outputs).hand_over("function_bind_set_bind_data", info)
 
 
@@ -224,12 +249,18 @@ def push_filters(info: int, context: int) -> None:
 def start(info: int, context: int) -> None:
     scan = held(get("table_function_init_global_get_bind_data", info))
     plan = _Plan(scan.table, _outputs(scan, "init_global", info), context)
-    segments = scan.table.candidates(scan.selection)
-    rows, keys = sum(segment.rows for segment in segments), scan.selection.keys
-    expected = rows if keys is None else rows * len(keys) // max(len(keys), len(scan.table.keys), 1)
-    run = _Run(scan, plan.tasks(scan.table.select(segments, scan.selection), expected))
-    run.hand_over("table_function_init_global_set_global_state", info)
-    call("table_function_init_global_set_max_threads", info, 1 + rows // _SMALLEST_TASK)
+    table, selection = scan.table, scan.selection
+    if isinstance(table, StoredTable):
+        segments = table.candidates(selection)
+        rows, keys = sum(segment.rows for segment in segments), selection.keys
+        expected = rows if keys is None else rows * len(keys) // max(len(keys), len(table.keys), 1)
+        tasks = plan.tasks(table, table.select(segments, selection), expected)
+        threads = 1 + rows // _SMALLEST_TASK
+    else:
+        tasks = [partial(plan.task_of, each) for each in table.batches(plan.names, selection)]
+        threads = len(tasks)
+    _Run(scan, tasks).hand_over("table_function_init_global_set_global_state", info)
+    call("table_function_init_global_set_max_threads", info, threads)
 
 
 @python_callback
@@ -241,9 +272,13 @@ def start_thread(info: int, context: int) -> None:
 @python_callback
 def _claim(address: int) -> None:
     cursor = held(address)
-    with cursor.run.lock:
-        number, task = next(cursor.run.tasks, (0, None))
-    cursor.task = task
+    while True:
+        cursor.task = None
+        with cursor.run.lock:
+            number, task = next(cursor.run.tasks, (0, None))
+        cursor.task = task = task if isinstance(task, _Task | None) else task()
+        if task is None or task.rows:
+            break
     if task is not None:
         cursor.words[loop.COLUMNS : loop.NUMBER + 1] = (
             *(task.columns.ctypes.data, len(task.columns)),

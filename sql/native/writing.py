@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...engine.arrays import NANOSECONDS
 from ...engine.jit import Callback, part
 from ...engine.memory import copy_bytes, free, int8s, malloc, uint8s, uint32s, words
-from ...partitions.times import NANOSECONDS
 from .capi import action, getter
 from .logical import decimal_bytes
 from .reading import get_child

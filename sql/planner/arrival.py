@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ...engine.registry import SeriesFunction
+from ...engine.rows import RowFunction
 from ...partitions.schema import Schema
 from ..native import scan
 from ..native.logical import HIDDEN, quoted
@@ -62,7 +63,9 @@ class Arrivals:
     def __init__(self, syntax: Syntax, stored: Stored, nodes: list[Node]) -> None:
         self._syntax, self._stored = syntax, stored
         # Numbering the rows of a file or a table function costs its scan the threads.
-        self._numbers_any_source = any(isinstance(our_function(n), SeriesFunction) for n in nodes)
+        self._numbers_any_source = any(
+            isinstance(our_function(n), SeriesFunction | RowFunction) for n in nodes
+        )
         named = {name.lower() for node in nodes for name in node.get("column_names", ())}
         self._names_virtual_column = bool(named & _VIRTUAL_COLUMNS)
         self._names = (f"{HIDDEN}{number}" for number in itertools.count())
@@ -96,9 +99,7 @@ class Arrivals:
     def aggregates(self, select: Node) -> bool:
         if select["group_sets"] or select["aggregate_handling"] != "STANDARD_HANDLING":
             return True
-        calls = [node for node in expressions(select) if node["class"] == "FUNCTION"]
-        names = {call["function_name"].lower() for call in calls if not call["is_operator"]}
-        return bool(select["having"] or (names and names & self._syntax.aggregates))
+        return bool(select["having"]) or any(map(self._syntax.is_aggregate, expressions(select)))
 
     def merges_rows(self, select: Node) -> bool:
         distinct = (m for m in select["modifiers"] if m["type"] == "DISTINCT_MODIFIER")
@@ -132,29 +133,42 @@ class Arrivals:
 
     def has_column(self, source: Node, name: str, scope: Scope) -> bool:
         """Whether the source is known to have a column of that name."""
-        kind, query = source["type"], None
+        return name.lower() in map(str.lower, self._known_columns(source, scope))
+
+    def _known_columns(self, source: Node, scope: Scope) -> list[str]:
+        kind, query, names = source["type"], None, []
+        table, aliases = source.get("table_name", ""), source.get("column_name_alias", [])
         if kind == "TABLE_FUNCTION":
             function = source["function"]
             if function["function_name"] != scan.FUNCTION:
-                return name.lower() == function["function_name"].lower()
+                return aliases or [function["function_name"]]
             table = function["arguments"][0]["expression"]["literal"]["text"]
-        else:
-            table = source.get("table_name", "")
-        names = source.get("column_name_alias", [])
         if kind == "SUBQUERY":
             query = source["subquery"]["node"]
         elif kind == "BASE_TABLE" and (cte := {**scope, **self._hidden_ctes}.get(table.lower())):
             body, scope = cte.entry.get("value", {}), cte.scope
-            query, names = body.get("query_node"), names + body.get("aliases", [])
+            query, aliases = (
+                body.get("query_node"),
+                aliases + body.get("aliases", [])[len(aliases) :],
+            )
         elif schema := self._stored(table):
-            names = names + schema.dtypes.names()
+            names = schema.dtypes.names()
         for item in query.get("select_list", ()) if query else ():
             if query and item["class"] == "STAR":
-                inner = with_ctes(query, scope)
-                if any(self.has_column(s, name, inner) for s in sources(query["from_table"])):
-                    return True
-            names = [*names, item["alias"] or item.get("column_names", [""])[-1]]
-        return name.lower() in map(str.lower, names)
+                inner, gone = (
+                    with_ctes(query, scope),
+                    {name.lower() for name in item["exclude_list"]},
+                )
+                renamed = {
+                    each["key"]["column"].lower(): each["value"] for each in item["rename_list"]
+                }
+                for each in sources(query["from_table"]):
+                    if item["relation_name"].lower() in ("", name_of(each).lower()):
+                        found = self._known_columns(each, inner)
+                        names += [renamed.get(n.lower(), n) for n in found if n.lower() not in gone]
+            else:
+                names.append(item["alias"] or item.get("column_names", [""])[-1])
+        return aliases + names[len(aliases) :]
 
     def _of_source(self, source: Node, scope: Scope, is_first: bool) -> list[Arrival]:
         kind = source["type"]

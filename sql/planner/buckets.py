@@ -2,7 +2,7 @@
 
 import re
 
-from .syntax import Node, Syntax, built_in_name
+from .syntax import Node, Syntax, become, built_in_name
 
 NAME = "time_bucket"
 # One expression for every type of time, since only binding shows whether it has a zone.
@@ -23,6 +23,4 @@ def localise(call: Node, syntax: Syntax) -> None:
             "text"
         )
         if not _UNDER_A_DAY.fullmatch(written or ""):
-            local = syntax.expression(_LOCAL, width=width, moment=moment) | {"alias": call["alias"]}
-            call.clear()
-            call.update(local)
+            become(call, syntax.expression(_LOCAL, width=width, moment=moment))

@@ -5,18 +5,21 @@ out of order, and finishes many groups in one call.
 """
 
 from ...engine.errors import DataError, OptionError, QueryError
-from ...engine.registry import Function
-from ..native.aggregates import PRESORTED, SAME_KEY, SORT_KEY, TARGET_NAME, needs_order
-from ..native.logical import NAME_OF_NEXT
+from ...engine.registry import Function, SeriesFunction
+from ...engine.rows import RowFunction
+from ..native import row_results
+from ..native.aggregates import PRESORTED, SAME_KEY, SORT_KEY, TARGET_NAME, TIME, needs_order
+from ..native.logical import NAME_OF_NEXT, quoted
 from ..native.reading import DESCENDING, NULLS_FIRST
 from .arrival import Arrival
-from .syntax import Node, add_argument, sort_key, string, walk
+from .syntax import Node, Syntax, add_argument, become, copied, sort_key, string, walk
 from .ties import by_arrival, counts_rows
 
 _CONSTRUCTORS = ("struct_pack", "row", "list_value", "array_value")
 
 
-def pass_order(call: Node, name: str, arrivals: list[Arrival], presort: bool) -> None:
+def pass_order(call: Node, function: Function, arrivals: list[Arrival], presort: bool) -> None:
+    name = function.name
     if call["distinct"]:
         raise QueryError(f"{name} takes a series in order, which cannot be DISTINCT")
     is_window = call["class"] == "WINDOW"
@@ -29,6 +32,11 @@ def pass_order(call: Node, name: str, arrivals: list[Arrival], presort: bool) ->
         arrivals = sorted(arrivals, key=lambda arrival: not arrival.time)
         if timed[0].key:
             add_argument(call, SAME_KEY, timed[0].key)
+    weighs = isinstance(function, SeriesFunction) and function.needs_times
+    if weighs and not keys:
+        raise needs_order(name)
+    if weighs or isinstance(function, RowFunction):
+        add_argument(call, f"{TIME} {_flags(keys[0])}", copied(keys[0]["expression"]))
     if is_window and counts_rows(call):
         call["orders"] += by_arrival(call["orders"], arrivals)
     presort &= bool(keys)
@@ -39,9 +47,31 @@ def pass_order(call: Node, name: str, arrivals: list[Arrival], presort: bool) ->
         return
     own.clear()
     for position, key in enumerate(keys):
-        flags = DESCENDING * (key["type"] == "DESCENDING")
-        flags |= NULLS_FIRST * (key["null_order"] in ("NULLS_FIRST", "NULLS FIRST"))
-        add_argument(call, f"{SORT_KEY} {position} {flags}", key["expression"])
+        add_argument(call, f"{SORT_KEY} {position} {_flags(key)}", key["expression"])
+
+
+def _flags(key: Node) -> int:
+    is_first = key["null_order"] in ("NULLS_FIRST", "NULLS FIRST")
+    return DESCENDING * (key["type"] == "DESCENDING") | NULLS_FIRST * is_first
+
+
+def fetch_by_row(
+    call: Node, function: RowFunction[...], arrivals: list[Arrival], presort: bool, syntax: Syntax
+) -> None:
+    """Turn the call into an aggregate of its partition, from which each row takes its result."""
+    keys = call["orders"]
+    values = [sort_key(argument["expression"]) for argument in call["arguments"][:1]]
+    number = syntax.expression("row_number() OVER ()")
+    number.update(
+        copied(
+            {"partitions": call["partitions"], "orders": keys + by_arrival(keys, arrivals) + values}
+        )
+    )
+    whole = call | {"orders": [], "arg_orders": keys, "alias": ""}
+    whole.update(start="UNBOUNDED_PRECEDING", end="UNBOUNDED_FOLLOWING")
+    pass_order(whole, function, arrivals, presort)
+    template = f"{quoted(row_results.FUNCTION)}(place + number - 1)"
+    become(call, syntax.expression(template, place=whole, number=number))
 
 
 def spell_out_names(call: Node) -> None:

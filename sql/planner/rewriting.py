@@ -1,76 +1,194 @@
-"""Finding the queries in a statement, and rewriting the parts of them that depend on order."""
+"""Finding the queries in a statement, and passing each through the planner.
+
+First our own syntax is spelled out. Then flows take the parts that they can run. Last, what is left
+for DuckDB is made to follow the order of arrival.
+"""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from ...engine.ml.model import Fit
 from ...engine.registry import FUNCTIONS, SeriesFunction
-from . import buckets, calls, ties
-from .arrival import Arrival, Arrivals, Scope, Stored, with_ctes
-from .syntax import Node, Syntax, children, expressions, is_query, our_function, walk
+from ...engine.rows import FrameFunction, RowFunction
+from . import buckets, gaps, spelling, ties, views, window_join
+from .arrival import Scope, with_ctes
+from .context import Context, Engine
+from .ordering import Ordering
+from .strategy import Strategy
+from .syntax import Node, Syntax, children, is_query, walk
 from .tokens import Tokens
+
+if TYPE_CHECKING:
+    from ..flows.results import Result
 
 _BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
-_WORTH_A_LOOK = (buckets.NAME, "over", "asof", "order", *ties.IN_ORDER, *ties.AT_EXTREME)
+_MAY_SUIT_KERNELS = {"over", "asof", "group", "distinct", "limit", window_join.NAME, gaps.NAME}
+_WORTH_A_LOOK = {buckets.NAME, "order", *ties.IN_ORDER, *ties.AT_EXTREME, *_MAY_SUIT_KERNELS} - {
+    "limit"
+}
 
 
-@dataclass(frozen=True)
-class Strategy:
-    # Whether DuckDB sorts each series, which is slower but takes any type.
-    presort: bool = False
-    # Whether hidden columns carry the order of arrival.
-    settles_ties: bool = True
-    # Whether buckets of whole days start at local midnight.
-    local_days: bool = True
-    # Stored tables that the query may read through a view, without naming them.
-    behind_views: tuple[str, ...] = ()
+@dataclass
+class Plan:
+    text: str
+    is_rewritten: bool = False
+    # For EXPLAIN: what runs as kernels, and what nearly did.
+    notes: list[str] = field(default_factory=list)
+    uses_kernels: bool = False
+    # What has to be read into memory first. Each is told whether only the plan is wanted.
+    loads: list[Callable[[bool], None]] = field(default_factory=list)
+    # Set if a flow gives the statement's result as it is, with nothing left for DuckDB.
+    result: "Result | None" = None
 
 
-def rewrite(tokens: Tokens, syntax: Syntax, stored: Stored, strategy: Strategy) -> str | None:
-    """The statement rewritten, or None if it needs nothing.
-
-    Only queries have a parse tree, so this finds those within any other statement. A call of ours
-    outside them all, such as in PIVOT's USING, is rewritten alone.
-    """
-    tokens = tokens.with_numbered_parameters()
-    ours = {
-        i
-        for i, token in enumerate(tokens)
-        if tokens.word(i + 1) == "(" and tokens.word(i - 1) not in _BEFORE_A_TABLE
-        if isinstance(FUNCTIONS.get(token.value.lower()), SeriesFunction | Fit)
-    }
-    others = {i for i, token in enumerate(tokens) if token.value.lower() in _WORTH_A_LOOK}
-    last_place = max(ours | others, default=-1)
-    parts, copied, i = [], 0, 0
-    while i <= last_place:
-        starts_query = i == 0 or tokens.word(i) in ("select", "with")
-        starts_query |= tokens.word(i) == "from" and tokens.word(i - 1) in _BEFORE_A_QUERY
-        tree, stop = None, i + 1
-        if i in ours:
-            stop = tokens.end_of_group(i + 2) + 1
-            tree = syntax.parse(f"SELECT {tokens.text(i, stop)}")
-        elif starts_query:
-            stop = tokens.end_of_group(i)
-            tree = syntax.parse(tokens.text(i, stop))
-        if tree is None:
-            if tokens.word(i) == "with":  # its CTEs may hide stored tables from what follows
-                stored = _nothing_stored
-            i += 1
-            continue
-        if _Rewriter(tree, syntax, stored, strategy).changes():
-            call = tree["select_list"][0] | {"alias": ""} if i in ours else None
-            parts += [
-                tokens.text(copied, i),
-                syntax.expression_text(call) if call else syntax.text(tree),
-            ]
-            copied = stop
-        i = stop
-    return " ".join([*parts, tokens.text(copied)]).strip() if parts else None
+def plan_statement(tokens: Tokens, syntax: Syntax, engine: Engine, strategy: Strategy) -> Plan:
+    return _Statement(tokens, syntax, engine, strategy).plan()
 
 
-def _nothing_stored(name: str) -> None:
-    return None
+class _Statement:
+    def __init__(self, tokens: Tokens, syntax: Syntax, engine: Engine, strategy: Strategy) -> None:
+        self._tokens, self._syntax, self._strategy = tokens, syntax, strategy
+        self._context = Context(syntax, engine, self._general_text)
+        self._plan = Plan(tokens.text())
+        self._words = [token.value.lower() for token in tokens]
+
+    def plan(self) -> Plan:
+        """Only queries have a parse tree, so this finds those within any other statement.
+
+        A call of ours outside them all, such as in PIVOT's USING, is rewritten alone.
+        """
+        tokens, syntax, context = self._tokens, self._syntax, self._context
+        ours = {
+            i
+            for i, word in enumerate(self._words)
+            if tokens.word(i + 1) == "(" and tokens.word(i - 1) not in _BEFORE_A_TABLE
+            if isinstance(FUNCTIONS.get(word), SeriesFunction | Fit | RowFunction | FrameFunction)
+        }
+        in_views = {i for i, word in enumerate(self._words) if context.engine.view(word)}
+        others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
+        if not (in_views or _MAY_SUIT_KERNELS.intersection(self._words)):
+            self._strategy = replace(self._strategy, kernels=False)
+        last_place = max(ours | others | in_views, default=-1)
+        parts, copied, i = [], 0, 0
+        while i <= last_place:
+            starts_query = i == 0 or tokens.word(i) in ("select", "with")
+            starts_query |= tokens.word(i) == "from" and self._starts_query(i)
+            tree, stop, unwrap = None, i + 1, None
+            if i in ours:
+                stop = tokens.end_of_group(i + 2) + 1
+                tree, unwrap = syntax.parse(f"SELECT {tokens.text(i, stop)}"), self._call_text
+            elif starts_query:
+                stop = tokens.end_of_group(i)
+                tree = syntax.parse(tokens.text(i, stop))
+            elif i in in_views or self._words[i] in (window_join.NAME, gaps.NAME):
+                stop, tree, unwrap = *self._lone_source(i), self._source_text
+            if tree is None:
+                if tokens.word(i) == "with":  # its CTEs may hide tables from what follows
+                    context.hidden_tables |= self._defined_names(i)
+                i += 1
+                continue
+            if self._changes(tree, is_whole=stop - i == len(tokens) and not unwrap):
+                parts += [tokens.text(copied, i), (unwrap or syntax.text)(tree)]
+                copied = stop
+            i = stop
+        if parts:
+            self._plan.text = " ".join([*parts, tokens.text(copied)]).strip()
+        self._plan.is_rewritten, self._plan.notes = bool(parts), list(context.notes)
+        return self._plan
+
+    def _starts_query(self, i: int) -> bool:
+        """Whether a FROM is the first word of a query."""
+        follows_target = self._tokens.word(0) == "insert" and "select" not in self._words[:i]
+        return follows_target or self._tokens.word(i - 1) in _BEFORE_A_QUERY
+
+    def _lone_source(self, i: int) -> tuple[int, Node | None]:
+        """The table of a PIVOT, which has no tree unless it lists its columns."""
+        tokens = self._tokens
+        stop = tokens.end_of_group(i + 2) + 1 if tokens.word(i + 1) == "(" else i + 1
+        if tokens.word(i - 1) != "pivot" or tokens.word(stop) not in ("on", "using"):
+            return stop, None
+        return stop, self._syntax.parse(f"FROM {tokens.text(i, stop)}")
+
+    def _defined_names(self, first: int) -> set[str]:
+        tokens, names = self._tokens, set()
+        for i in range(first, len(tokens)):
+            if tokens.word(i - 1) in ("with", "recursive", ","):
+                after = tokens.end_of_group(i + 2) + 1 if tokens.word(i + 1) == "(" else i + 1
+                names |= {self._words[i]} if tokens.word(after) in ("as", "using") else set()
+        return names
+
+    def _call_text(self, tree: Node) -> str:
+        return self._syntax.expression_text(tree["select_list"][0] | {"alias": ""})
+
+    def _source_text(self, tree: Node) -> str:
+        return f"({self._syntax.text(tree)})"
+
+    def _changes(self, tree: Node, is_whole: bool) -> bool:
+        before = json.dumps(tree)
+        self._keeping_names(tree, lambda: self._spell_out(tree, {}))
+        if self._strategy.kernels:
+            self._to_kernels(tree, is_whole)
+        if not self._plan.result:
+            self._settle_order(tree)
+        return not self._plan.result and json.dumps(tree) != before
+
+    def _to_kernels(self, tree: Node, is_whole: bool) -> None:
+        # Imported only now, so that a command with a plain query starts sooner.
+        from .kernels.planning import Planner
+
+        planner = Planner(self._context, self._finished_text)
+        self._plan.result = planner.plan(tree, is_whole)
+        self._plan.uses_kernels |= planner.has_planned
+        self._plan.loads += planner.loads
+
+    def _settle_order(self, tree: Node) -> None:
+        self._keeping_names(tree, Ordering(tree, self._context, self._strategy).apply)
+
+    def _general_text(self, tree: Node) -> str:
+        self._keeping_names(tree, lambda: self._spell_out(tree, {}))
+        self._settle_order(tree)
+        return self._syntax.text(tree)
+
+    def _finished_text(self, tree: Node) -> str:
+        self._to_kernels(tree, is_whole=False)
+        self._settle_order(tree)
+        return self._syntax.text(tree)
+
+    def _keeping_names(self, tree: Node, change: Callable[[], None]) -> None:
+        """DuckDB names a column after its expression, which must stay the one that was written."""
+        items = [item for node in walk(tree, into_queries=True) for item in _named_by_text(node)]
+        unnamed = [(item, json.dumps(item)) for item in items if not item["alias"]]
+        change()
+        for item, written in [each for each in unnamed if json.dumps(each[0]) != each[1]]:
+            item["alias"] = self._syntax.expression_text(json.loads(written))
+
+    def _spell_out(self, node: Node, scope: Scope) -> None:
+        context = self._context
+        if is_query(node):
+            scope = with_ctes(node, scope)
+            for entry in node["cte_map"]["map"]:
+                self._spell_out(entry["value"], scope[entry["key"].lower()].scope)
+        called = (
+            node["function"]["function_name"].lower()
+            if node.get("type") == "TABLE_FUNCTION"
+            else ""
+        )
+        if called == window_join.NAME:
+            join = window_join.spell_out(node, scope, context)
+            for part in (*join.sources, *join.aggregates):
+                self._spell_out(part, scope)
+        elif called == gaps.NAME:
+            gaps.spell_out(node, scope, context)
+        elif node.get("type") == "BASE_TABLE":
+            views.inline(node, scope, context)
+        for child in list(children(node)):
+            if child is not node.get("cte_map"):
+                self._spell_out(child, scope)
+        if "class" in node:
+            spelling.spell_out(node, context)
 
 
 def _named_by_text(node: Node) -> list[Node]:
@@ -84,84 +202,3 @@ def _named_by_text(node: Node) -> list[Node]:
         return stars == sum(part.get("type") == "OPERATOR_UNPACK" for part in parts)
 
     return list(filter(is_one_column, node.get("select_list", ())))
-
-
-class _Rewriter:
-    """Changes one query's tree in place."""
-
-    def __init__(self, tree: Node, syntax: Syntax, stored: Stored, strategy: Strategy) -> None:
-        self._tree, self._syntax, self._strategy = tree, syntax, strategy
-        self._nodes = list(walk(tree, into_queries=True))
-        self._arrivals = Arrivals(syntax, stored, self._nodes)
-        named = [node["table_name"] for node in self._nodes if "table_name" in node]
-        schemas = map(stored, [*named, *strategy.behind_views])
-        # The names under which the query knows a stored table's time.
-        self._times = {schema.time.name.lower() for schema in schemas if schema and schema.time}
-        for node in [*self._nodes, *reversed(self._nodes)]:
-            if ties.is_time(node, self._times) and node["alias"]:
-                self._times.add(node["alias"].lower())
-
-    def changes(self) -> bool:
-        before = json.dumps(self._tree)
-        # DuckDB names a column after its expression, which must stay the one that was written.
-        items = [item for node in self._nodes for item in _named_by_text(node)]
-        unnamed = [(item, json.dumps(item)) for item in items if not item["alias"]]
-        self._visit(self._tree, {})
-        for item, written in [each for each in unnamed if json.dumps(each[0]) != each[1]]:
-            item["alias"] = self._syntax.expression_text(json.loads(written))
-        return json.dumps(self._tree) != before
-
-    def _visit(self, node: Node, scope: Scope) -> None:
-        """Inner queries come first, so that what is added to them later is not taken for theirs."""
-        if is_query(node):
-            scope = with_ctes(node, scope)
-            for entry in list(node["cte_map"]["map"]):
-                self._visit(entry["value"], scope[entry["key"].lower()].scope)
-        for child in list(children(node)):
-            if child is not node.get("cte_map"):
-                self._visit(child, scope)
-        if node.get("type") == "SELECT_NODE":
-            self._select(node, scope)
-
-    def _select(self, select: Node, scope: Scope) -> None:
-        arrivals, syntax = self._arrivals, self._syntax
-
-        def of_rows() -> list[Arrival]:
-            return arrivals.within(select, scope) if self._strategy.settles_ties else []
-
-        def after_grouping() -> list[Arrival]:
-            return [] if arrivals.aggregates(select) else of_rows()
-
-        for node in reversed(expressions(select) if self._strategy.local_days else []):
-            if node["class"] == "FUNCTION":
-                buckets.localise(node, syntax)
-        own = expressions(select)
-        unpacks = any(each["type"] == "OPERATOR_UNPACK" for each in own)
-        for node in own:
-            function, is_window = our_function(node), node["class"] == "WINDOW"
-            if isinstance(function, SeriesFunction):
-                known = after_grouping() if is_window else of_rows()
-                calls.pass_order(node, function.name, known, self._strategy.presort)
-            elif is_window:
-                ties.settle_window(node, after_grouping)
-            elif node["class"] == "FUNCTION":
-                ties.settle_aggregate(node, of_rows)
-            if node.get("function_name", "").lower() in ties.AT_EXTREME:
-                ties.settle_extreme(
-                    node, after_grouping if is_window else of_rows, self._times, syntax
-                )
-            if isinstance(function, SeriesFunction | Fit):
-                calls.guard_options(node, function)
-            if isinstance(function, Fit) and function.model.supervised:
-                calls.guard_target(node, function.name)
-            if unpacks and isinstance(function, SeriesFunction | Fit):
-                calls.spell_out_names(node)
-        ties.settle_result_order(
-            select, lambda: [] if arrivals.merges_rows(select) else of_rows(), self._times
-        )
-        ties.settle_as_of_joins(
-            select["from_table"],
-            of_rows,
-            lambda s, name: arrivals.has_column(s, name, scope),
-            syntax,
-        )

@@ -25,6 +25,16 @@ class CreateTable:
 
 
 @dataclass(frozen=True)
+class Insert:
+    name: str
+    columns: list[str]
+    by_name: bool
+    # A WITH clause that stood before the statement.
+    ctes: str
+    query: str
+
+
+@dataclass(frozen=True)
 class DropTable:
     name: str
     if_exists: bool
@@ -55,20 +65,39 @@ class _Cursor:
         return parts[-1] if is_default_schema(parts[:-1]) else None
 
 
-def change_to_store(tokens: Tokens) -> CreateTable | DropTable | None:
+def is_analysis(tokens: Tokens) -> bool:
+    """Whether an EXPLAIN also runs its statement."""
+    return bool({"analyze", "analyse"} & {token.word for token in tokens[: _explained(tokens)]})
+
+
+def _explained(tokens: Tokens) -> int:
+    start = tokens.end_of_group(2) + 1 if tokens.word(1) == "(" else 1
+    return start + (tokens.word(start) in ("analyze", "analyse"))
+
+
+def without_change(tokens: Tokens, own_names: set[str]) -> Tokens:
+    """An EXPLAIN of a statement that stores a query's rows becomes one of that query."""
+    start = _explained(tokens)
+    change = change_to_store(Tokens(tokens.text(start)))
+    if change is None or (change.name.lower() in own_names and not isinstance(change, CreateTable)):
+        return tokens
+    if isinstance(change, DropTable) or is_analysis(tokens):
+        raise QueryError("EXPLAIN would not store its result: explain the query alone")
+    query = f"{change.ctes} FROM ({change.query})" if isinstance(change, Insert) else change.query
+    return Tokens(f"{tokens.text(0, start)} {query}")
+
+
+def change_to_store(tokens: Tokens) -> CreateTable | Insert | DropTable | None:
     """What a statement that parses asks of the store, or None if it is DuckDB's to run."""
     cursor = _Cursor(tokens)
-    if cursor.word == "explain":
-        start = tokens.end_of_group(2) + 1 if tokens.word(1) == "(" else 1
-        start += tokens.word(start) in ("analyze", "analyse")
-        if tokens.word(start) in ("create", "drop", "prepare"):
-            raise QueryError("EXPLAIN would not store its result: explain the query alone")
     if cursor.word == "prepare":
         raise QueryError("PREPARE would hold on to an old snapshot: pass parameters to sql instead")
     if cursor.word in _NOT_SUPPORTED or cursor.skip("copy", "from", "database"):
         raise QueryError(
             f"{tokens[0].text.upper()} is not supported: each statement commits itself"
         )
+    if cursor.word in ("with", "insert"):
+        return _insert(cursor)
     if cursor.skip("drop", "table"):
         if_exists, name = cursor.skip("if", "exists"), cursor.table_name()
         if cursor.word == ",":
@@ -84,6 +113,26 @@ def change_to_store(tokens: Tokens) -> CreateTable | DropTable | None:
     what = cursor.word.upper()
     advice = f": CREATE TEMP {what} lasts until then" if cursor.word in _HAS_TEMPORARY_FORM else ""
     raise QueryError(f"CREATE {what} would be lost when the data set is closed{advice}")
+
+
+def _insert(cursor: _Cursor) -> Insert | None:
+    """None for the forms that only DuckDB's own tables take, and for other statements."""
+    tokens = cursor.tokens
+    while cursor.word and not cursor.skip("insert", "into"):
+        cursor.position = (
+            tokens.end_of_group(cursor.position + 1) if cursor.word == "(" else cursor.position + 1
+        )
+    if not cursor.word or {"returning", "conflict"} & {token.word for token in tokens}:
+        return None
+    ctes, name, columns = tokens.text(0, cursor.position - 2), cursor.table_name(), []
+    by_name = cursor.skip("by", "name")
+    cursor.skip("by", "position")
+    if cursor.word == "(" and tokens.word(cursor.position + 2) in (",", ")"):
+        while cursor.take() != ")":
+            columns.append(cursor.take())
+    return (
+        None if name is None else Insert(name, columns, by_name, ctes, tokens.text(cursor.position))
+    )
 
 
 def _create_table(cursor: _Cursor, replace: bool) -> CreateTable:

@@ -1,6 +1,5 @@
 """DuckDB's own parse tree, as JSON: reading it, building parts of it and printing it."""
 
-import copy
 import json
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -8,20 +7,43 @@ from typing import Any
 
 import duckdb
 
+from ...engine.ml.values import ModelMethod
 from ...engine.registry import FUNCTIONS, Function
 
 Node = dict[str, Any]
 
-_AGGREGATES = """
-    WITH plain AS (SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate')
-    FROM plain UNION
-    SELECT f.function_name FROM duckdb_functions() f, plain
-    WHERE list_contains(regexp_extract_all(macro_definition, '(\\w+)"?\\(', 1), plain.function_name)
+# For each name, the kinds of function that it is or, as a macro, calls.
+_FUNCTION_KINDS = """
+    WITH own AS (
+        SELECT function_name AS name,
+            regexp_extract_all(macro_definition, '(\\w+)"?\\(', 1) AS calls,
+            if(function_type = 'aggregate', 'aggregate', coalesce(stability, 'CONSISTENT')) AS kind
+        FROM duckdb_functions() WHERE internal AND function_type IN ('scalar', 'macro', 'aggregate')
+    )
+    SELECT name, kind FROM own UNION
+    SELECT macro.name, own.kind FROM (SELECT name, unnest(calls) AS called FROM own) macro
+    JOIN own ON own.name = called
 """
+_COMMON_KINDS = {
+    **dict.fromkeys(
+        [
+            *("count", "count_star", "sum", "avg", "min", "max", "first", "last", "median"),
+            *("stddev", "corr", "arg_min", "arg_max"),
+        ],
+        "aggregate",
+    ),
+    **dict.fromkeys(
+        [
+            *("time_bucket", "date_trunc", "trunc", "abs", "ln", "sqrt", "round", "nullif"),
+            *(f"to_{unit}s" for unit in ("millisecond", "second", "minute", "hour", "day")),
+        ],
+        "CONSISTENT",
+    ),
+}
 # DuckDB reads back 256 levels of JSON, and a rewrite adds some.
 _DEEPEST = 220
-# Asking takes longer than most queries, so the process asks once.
-_aggregates: set[str] = set()
+# Asking takes longer than most queries, so the process asks once, and not for common names.
+_kinds: dict[str, set[str]] = {}
 
 
 class Syntax:
@@ -53,7 +75,7 @@ class Syntax:
         for node in list(walk(expression, into_queries=False)):
             if part := parts.get(".".join(node.get("column_names", ()))):
                 node.clear()
-                node.update(copy.deepcopy(part))
+                node.update(copied(part))
         return expression
 
     def text(self, node: Node) -> str:
@@ -64,12 +86,26 @@ class Syntax:
         """Also the name that DuckDB gives a column which holds it."""
         return self.text(self.query("SELECT 1") | {"select_list": [expression]})[len("SELECT ") :]
 
-    @property
-    def aggregates(self) -> set[str]:
-        """The names of aggregates, and of macros that call one."""
-        if not _aggregates:
-            _aggregates.update(name for (name,) in self._cursor().execute(_AGGREGATES).fetchall())
-        return _aggregates
+    def _kinds(self, call: Node) -> set[str]:
+        name = call["function_name"].lower()
+        if call["is_operator"] or name in _COMMON_KINDS:
+            return {_COMMON_KINDS.get(name, "CONSISTENT")}
+        if name in FUNCTIONS:
+            return {"CONSISTENT" if isinstance(FUNCTIONS[name], ModelMethod) else "aggregate"}
+        if not _kinds:
+            found: dict[str, set[str]] = {}
+            for known, kind in self._cursor().execute(_FUNCTION_KINDS).fetchall():
+                found.setdefault(known, set()).add(kind)
+            _kinds.update(found)
+        return _kinds.get(name, set())
+
+    def is_aggregate(self, node: Node) -> bool:
+        """Whether it calls an aggregate, or a macro that does, without OVER."""
+        return node.get("class") == "FUNCTION" and "aggregate" in self._kinds(node)
+
+    def is_pure(self, call: Node) -> bool:
+        """Whether a function is built in, and its result depends on its arguments alone."""
+        return bool(built_in_name(call)) and self._kinds(call) == {"CONSISTENT"}
 
 
 def children(node: Any) -> Iterator[Node]:
@@ -139,3 +175,70 @@ def literal(text: str) -> str:
 
 def add_argument(call: Node, name: str, expression: Node) -> None:
     call["arguments"].append({"name": name, "expression": expression | {"alias": ""}})
+
+
+def copied(tree: Any) -> Any:
+    return json.loads(json.dumps(tree))
+
+
+def become(node: Node, replacement: Node) -> None:
+    """Change a node in place, keeping its alias."""
+    alias = node["alias"]
+    node.clear()
+    node.update(replacement, alias=alias)
+
+
+def arguments(call: Node) -> list[Node]:
+    """Those that have no name."""
+    return [argument["expression"] for argument in call["arguments"] if not argument["name"]]
+
+
+def options(call: Node) -> dict[str, Node]:
+    return {a["name"].lower(): a["expression"] for a in call["arguments"] if a["name"]}
+
+
+def conjuncts(condition: Node | None) -> list[Node]:
+    if condition and condition["type"] == "CONJUNCTION_AND":
+        return [part for child in condition["children"] for part in conjuncts(child)]
+    return [condition] if condition else []
+
+
+def conjunction(parts: list[Node]) -> Node | None:
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    return {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "alias": "", "children": parts}
+
+
+def table(name: str, alias: str = "") -> Node:
+    path = {
+        "table_name": name,
+        "schema_name": "",
+        "catalog_name": "",
+        "qualified_name": {"path": [name]},
+    }
+    unset = {"sample": None, "at_clause": None, "column_name_alias": []}
+    return {"type": "BASE_TABLE", "alias": alias, **path, **unset}
+
+
+def subquery(query: Node, alias: str = "") -> Node:
+    body = {"node": query, "named_param_map": []}
+    return {
+        "type": "SUBQUERY",
+        "alias": alias,
+        "sample": None,
+        "subquery": body,
+        "column_name_alias": [],
+    }
+
+
+def select_from(source: Node, items: list[Node], where: Node | None = None) -> Node:
+    return {
+        **{"type": "SELECT_NODE", "modifiers": [], "cte_map": {"map": []}, "select_list": items},
+        **{"from_table": source, "where_clause": where, "group_expressions": [], "group_sets": []},
+        **{
+            "aggregate_handling": "STANDARD_HANDLING",
+            "having": None,
+            "sample": None,
+            "qualify": None,
+        },
+    }

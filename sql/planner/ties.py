@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 
 from ..native.logical import quoted
 from .arrival import Arrival, name_of, replace_source, sources
-from .syntax import Node, Syntax, column, sort_key, walk
+from .syntax import Node, Syntax, column, conjuncts, copied, sort_key, walk
 
 IN_ORDER = ("first", "last", "list", "array_agg", "string_agg", "group_concat", "listagg")
 AT_EXTREME = (
@@ -53,6 +53,7 @@ def settle_window(window: Node, ask: Ask) -> None:
     whole = (start, end) == ("UNBOUNDED_PRECEDING", "UNBOUNDED_FOLLOWING")
     from_start = start == "UNBOUNDED_PRECEDING" and end == "CURRENT_ROW_RANGE"
     picks = kind in ("WINDOW_FIRST_VALUE", "WINDOW_LAST_VALUE", "WINDOW_NTH_VALUE")
+    takes_one = picks
     picks &= whole or (from_start and kind == "WINDOW_FIRST_VALUE" and not window["ignore_nulls"])
     picks &= window["exclude_clause"] == "NO_OTHER"
     if own := window["arg_orders"]:
@@ -66,6 +67,10 @@ def settle_window(window: Node, ask: Ask) -> None:
         picks = True
     if window["orders"] and (picks or counts_rows(window)):
         window["orders"] += by_arrival(window["orders"], ask())
+    elif (
+        window["orders"] and takes_one and not own and (ties := by_arrival(window["orders"], ask()))
+    ):
+        own += copied(window["orders"]) + ties
 
 
 def settle_aggregate(call: Node, ask: Ask) -> None:
@@ -120,9 +125,7 @@ def settle_as_of_joins(
     hidden = [arrival.row["column_names"] for arrival in ask()]
     rows = [quoted(name) for source, name in hidden if source == name_of(right)]
     keys, looks_ahead = [column(name) for name in join["using_columns"]], False
-    condition = join["condition"] or {"type": "CONJUNCTION_AND", "children": []}
-    parts = condition["children"] if condition["type"] == "CONJUNCTION_AND" else [condition]
-    for part in reversed(parts):
+    for part in reversed(conjuncts(join["condition"])):
         names = _right_columns(part, join, has_column)
         if None in names:
             return

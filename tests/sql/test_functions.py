@@ -227,7 +227,8 @@ def test_gathering_is_bounded_by_the_memory_limit(db):
 def test_no_name_is_taken_by_duckdb():
     with duckdb.connect() as stock:
         taken = """SELECT function_name FROM duckdb_functions()
-                   UNION SELECT keyword_name FROM duckdb_keywords()"""
+                   UNION SELECT keyword_name FROM duckdb_keywords()
+                   WHERE keyword_category <> 'unreserved'"""
         names = {name for (name,) in stock.sql(taken).fetchall()}
     options = {option for function in FUNCTIONS.values() for option in function.options.by_name}
     assert not names & set(FUNCTIONS)

@@ -1,0 +1,97 @@
+"""The statistics that kernels give over frames and groups, by their names in SQL."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import read_only
+from . import accumulators as a
+from . import aggregate_loops as loops
+from .search import Ranges
+from .words import Unfit, empty
+
+_STATISTICS = {
+    "count": (a.EXTREME, a.COUNT),
+    "min": (a.EXTREME, a.MIN),
+    "max": (a.EXTREME, a.MAX),
+    "sum": (a.SUM, a.TOTAL),
+    **dict.fromkeys(["avg", "mean"], (a.SUM, a.MEAN)),
+    "vwap": (a.WEIGHTED, a.MEAN),
+    **dict.fromkeys(["var_samp", "variance"], (a.MOMENTS, a.VAR)),
+    "var_pop": (a.MOMENTS, a.VAR_POP),
+    **dict.fromkeys(["stddev_samp", "stddev"], (a.MOMENTS, a.STD)),
+    "stddev_pop": (a.MOMENTS, a.STD_POP),
+    "covar_samp": (a.PAIRS, a.COV),
+    "covar_pop": (a.PAIRS, a.COV_POP),
+    "corr": (a.PAIRS, a.CORR),
+    "regr_slope": (a.PAIRS, a.SLOPE),
+}
+Columns = list[np.ndarray]
+
+
+class Statistic(NamedTuple):
+    """Its methods take the words of each argument, and give words or a matrix of states."""
+
+    kind: int
+    goal: a.Goal
+
+    @classmethod
+    def named(cls, name: str, of_doubles: bool = True) -> "Statistic | None":
+        if name not in _STATISTICS:
+            return None
+        kind, statistic = _STATISTICS[name]
+        is_exact = kind == a.SUM and not of_doubles
+        return cls(a.INTEGER_SUM if is_exact else kind, (statistic, of_doubles))
+
+    @property
+    def arity(self) -> int:
+        return 2 if self.kind in (a.WEIGHTED, a.PAIRS) else 1
+
+    @property
+    def takes_integers(self) -> bool:
+        return self.kind in (a.EXTREME, a.INTEGER_SUM)
+
+    def new_states(self, count: int) -> np.ndarray:
+        return np.zeros((count, a.STATE_WORDS[self.kind]), np.int64)
+
+    def sliding(self, columns: Columns, frames: Ranges) -> np.ndarray:
+        # Only as much of this as the widest frame is ever touched.
+        scratch = np.empty(len(columns[0]) * a.WORDS[self.kind], np.int64)
+        out = empty(len(frames.starts))
+        loops.sliding(self.kind)(columns[0], columns[-1], *frames, self.goal, scratch, out)
+        return self._checked(out)
+
+    def running(
+        self, columns: Columns, offsets: np.ndarray, stops: np.ndarray, states: np.ndarray
+    ) -> np.ndarray:
+        out = empty(len(stops))
+        loops.running(self.kind)(columns[0], columns[-1], offsets, stops, self.goal, states, out)
+        return self._checked(out)
+
+    def states(self, columns: Columns, offsets: np.ndarray) -> np.ndarray:
+        """With no column, it counts the rows."""
+        if not columns:
+            out = self.new_states(len(offsets) - 1)
+            out[:, 0] = np.diff(offsets)
+            return out
+        out = self._unset_states(len(offsets) - 1)
+        loops.summarising(self.kind)(columns[0], columns[-1], offsets, self.goal, out)
+        return out
+
+    def merged(self, states: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        out = self._unset_states(len(offsets) - 1)
+        loops.merging(self.kind)(read_only(states), offsets, out)
+        return out
+
+    def results(self, states: np.ndarray) -> np.ndarray:
+        out = empty(len(states))
+        loops.finishing(self.kind)(read_only(states), self.goal, out)
+        return self._checked(out)
+
+    def _unset_states(self, count: int) -> np.ndarray:
+        return empty(count * a.STATE_WORDS[self.kind]).reshape(count, a.STATE_WORDS[self.kind])
+
+    def _checked(self, out: np.ndarray) -> np.ndarray:
+        if self.kind == a.INTEGER_SUM and (out == a.OVERFLOW).any():
+            raise Unfit("a sum of integers needs more than 64 bits")
+        return out

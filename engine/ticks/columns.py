@@ -1,0 +1,93 @@
+"""Arrow arrays as words, and words as Arrow arrays."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import read_only
+from .words import NULL, Unfit
+
+
+def _numbers(array: Any) -> np.ndarray:
+    kind, is_a = array.type, pa.types
+    if is_a.is_boolean(kind):
+        return _bits(array, 1)
+    letter = "f" if is_a.is_floating(kind) else "u" if is_a.is_unsigned_integer(kind) else "i"
+    dtype = np.dtype((np.int64, 2) if is_a.is_decimal(kind) else f"{letter}{kind.byte_width}")
+    data = array.buffers()[1] or b""
+    return np.frombuffer(data, dtype, len(array), array.offset * kind.byte_width * bool(data))
+
+
+def _bits(array: Any, buffer: int) -> np.ndarray:
+    if not len(array):
+        return np.zeros(0, np.bool_)
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[array.offset // 8 :]
+    count = array.offset % 8 + len(array)
+    return np.unpackbits(packed, count=count, bitorder="little")[array.offset % 8 :].view(np.bool_)
+
+
+def present(array: pa.Array) -> np.ndarray:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    return _bits(array, 0)
+
+
+def truths(array: pa.Array) -> np.ndarray:
+    return _bits(array, 1) & present(array) if array.null_count else _bits(array, 1)
+
+
+def words_of(array: pa.Array, as_doubles: bool = False) -> np.ndarray:
+    """Numbers or times. Floats become doubles, and others stay whole unless `as_doubles`."""
+    values = _numbers(array)
+    if values.ndim == 2 or (values.dtype == np.uint64 and not as_doubles):
+        low = values[:, 0] if values.ndim == 2 else values.view(np.int64)
+        if ((low >> 63 != (values[:, 1] if values.ndim == 2 else 0)) & present(array)).any():
+            raise Unfit("a number needs more than 64 bits")
+        values = low / 10.0**array.type.scale if as_doubles else low
+    wide = np.float64 if as_doubles or values.dtype.kind == "f" else np.int64
+    words = np.ascontiguousarray(values, wide).view(np.int64)
+    return read_only(np.where(present(array), words, NULL) if array.null_count else words)
+
+
+def presence_words(array: pa.Array) -> np.ndarray:
+    """Words that only tell NULL from the rest, for a column of any type."""
+    return read_only(np.where(present(array), 0, NULL))
+
+
+def array_of(words: np.ndarray, kind: pa.DataType, valid: np.ndarray | None = None) -> pa.Array:
+    """The reverse of `words_of`. Those that are `valid` are by default the ones not NULL."""
+    valid = words != NULL if valid is None else valid
+    values = words
+    if pa.types.is_decimal(kind):
+        values = np.column_stack([words, words >> 63])
+    elif pa.types.is_float32(kind):
+        values = words.view(np.float64).astype(np.float32)
+    elif kind.byte_width < 8:
+        values = words.astype(f"i{kind.byte_width}")
+    validity = None if valid is None or valid.all() else _packed(valid)
+    return pa.Array.from_buffers(kind, len(words), [validity, pa.py_buffer(values)])
+
+
+def doubles_of(values: np.ndarray) -> pa.Array:
+    """NaN becomes NULL."""
+    return array_of(values.view(np.int64), pa.float64(), values == values)
+
+
+def flags_of(flags: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, _packed(flags)])
+
+
+def _packed(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def states_array(states: np.ndarray) -> pa.Array:
+    kind = pa.binary(8 * states.shape[1])
+    return pa.Array.from_buffers(kind, len(states), [None, pa.py_buffer(states.reshape(-1))])
+
+
+def states_of(array: pa.Array) -> np.ndarray:
+    width = array.type.byte_width // 8
+    words = np.frombuffer(array.buffers()[1] or b"", np.int64).reshape(-1, width)
+    return words[array.offset :][: len(array)]

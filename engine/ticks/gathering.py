@@ -1,0 +1,175 @@
+"""Copying chosen rows out of Arrow arrays. Rows are numbered through several arrays in turn."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import offsets_of
+from ..jit import inlined_part, kernel
+from ..memory import copy_bytes, int32s, uint8s, words
+from .search import Ranges
+from .words import empty
+
+
+def row_numbers(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Every row of the given ranges."""
+    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+
+
+def _width(kind: pa.DataType) -> int:
+    """The bytes of a value, or 0 if values do not lie side by side in whole bytes."""
+    is_a = pa.types
+    is_flat = is_a.is_primitive(kind) or is_a.is_decimal(kind) or is_a.is_fixed_size_binary(kind)
+    return kind.bit_width // 8 if is_flat and not is_a.is_null(kind) else 0
+
+
+def _addresses(arrays: Sequence[Any], width: int) -> np.ndarray:
+    return np.array([a.buffers()[1].address + width * a.offset if len(a) else 0 for a in arrays])
+
+
+def _firsts(arrays: Sequence[pa.Array]) -> np.ndarray:
+    return offsets_of([len(array) for array in arrays])
+
+
+class Chosen:
+    """Single rows. Row -1 gives NULL."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+
+    @cached_property
+    def found(self) -> np.ndarray:
+        return self.rows >= 0
+
+    @cached_property
+    def _validity(self) -> pa.Buffer | None:
+        everything = self.found.all()
+        return None if everything else pa.py_buffer(np.packbits(self.found, bitorder="little"))
+
+    def of(self, arrays: Sequence[Any]) -> pa.Array:
+        kind, count = arrays[0].type, len(self.rows)
+        if pa.types.is_dictionary(kind):
+            codes = self.of([array.indices for array in arrays])
+            return pa.DictionaryArray.from_arrays(codes, arrays[0].dictionary, safe=False)
+        if width := _width(kind):
+            values = empty(count * width, np.uint8)
+            _copy_rows(_addresses(arrays, width), _firsts(arrays), self.rows, width, values)
+            data = pa.py_buffer(values)
+        elif pa.types.is_boolean(kind):
+            data = self._bits(arrays, 1)
+        else:
+            return self._through_arrow(arrays)
+        validity = self._bits(arrays, 0) if any(a.null_count for a in arrays) else self._validity
+        return pa.Array.from_buffers(kind, count, [validity, data])
+
+    def _bits(self, arrays: Sequence[Any], buffer: int) -> pa.Buffer:
+        addresses = np.array([getattr(a.buffers()[buffer], "address", 0) for a in arrays])
+        offsets, out = np.array([a.offset for a in arrays]), empty(len(self.rows), np.uint8)
+        _copy_bits(addresses, offsets, _firsts(arrays), self.rows, out)
+        return pa.py_buffer(np.packbits(out, bitorder="little"))
+
+    def _through_arrow(self, arrays: Sequence[Any]) -> pa.Array:
+        rows = self.rows
+        if len(arrays) > 1:  # joining them whole could copy far more than is chosen
+            firsts = _firsts(arrays)
+            sources = firsts.searchsorted(rows, "right")
+            order = np.argsort(sources, kind="stable")
+            cuts = offsets_of(np.bincount(sources, minlength=len(firsts)))
+            parts = [
+                Chosen(rows[order[cuts[i + 1] : cuts[i + 2]]] - firsts[i]).of([array])
+                for i, array in enumerate(arrays)
+            ]
+            arrays, rows = [pa.concat_arrays(parts)], np.empty_like(rows)
+            rows[order] = np.arange(len(rows)) - cuts[1]
+        buffers = [self._validity, pa.py_buffer(rows)]
+        return arrays[0].take(pa.Array.from_buffers(pa.int64(), len(rows), buffers))
+
+
+class Slices:
+    """Ranges of rows. Each lies within one array. A single one is not copied."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        self._ranges = ranges = ranges.of(ranges.starts < ranges.stops)
+        self._count = int(ranges.lengths.sum())
+        self._is_one = not (ranges.starts[1:] != ranges.stops[:-1]).any()
+
+    @cached_property
+    def _single_rows(self) -> Chosen:
+        return Chosen(row_numbers(self._ranges.starts, self._ranges.lengths))
+
+    def of(self, arrays: Sequence[Any]) -> pa.Array:
+        if self._is_one and (len(arrays) == 1 or not self._count):
+            return arrays[0].slice(int(self._ranges.starts[0]) if self._count else 0, self._count)
+        width = _width(arrays[0].type)
+        if not width or any(array.null_count for array in arrays):
+            return self._single_rows.of(arrays)
+        values = empty(self._count * width, np.uint8)
+        _copy_ranges(_addresses(arrays, width), _firsts(arrays), *self._ranges, width, values)
+        return pa.Array.from_buffers(arrays[0].type, self._count, [None, pa.py_buffer(values)])
+
+
+@inlined_part
+def _source_of(firsts: Any, count: int, row: int) -> int:
+    low, high = 0, count - 1
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if firsts[middle] <= row else (low, middle - 1)
+    return low
+
+
+@kernel
+def _copy_rows(
+    addresses: np.ndarray, firsts: np.ndarray, rows: np.ndarray, width: int, out: np.ndarray
+) -> None:
+    target, low, high, origin = np.int64(out.ctypes.data), 0, 0, 0
+    for k in range(len(rows)):
+        row = rows[k]
+        if not low <= row < high:
+            if row < 0:
+                for byte in range(width):
+                    uint8s(target)[k * width + byte] = 0
+                continue
+            source = _source_of(words(firsts.ctypes.data), len(addresses), row)
+            low, high = firsts[source], firsts[source + 1]
+            origin = addresses[source] - low * width
+        if width == 8:
+            words(target)[k] = words(origin)[row]
+        elif width == 4:
+            int32s(target)[k] = int32s(origin)[row]
+        else:
+            copy_bytes(target + k * width, origin + row * width, width)
+
+
+@kernel
+def _copy_bits(
+    addresses: np.ndarray,
+    offsets: np.ndarray,
+    firsts: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """An array without a bitmap gives 1, and row -1 gives 0."""
+    for k in range(len(rows)):
+        source = _source_of(words(firsts.ctypes.data), len(addresses), rows[k])
+        bit, address = rows[k] - firsts[source] + offsets[source], addresses[source]
+        out[k] = rows[k] >= 0 and (not address or (uint8s(address)[bit >> 3] >> (bit & 7)) & 1 > 0)
+
+
+@kernel
+def _copy_ranges(
+    addresses: np.ndarray,
+    firsts: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    width: int,
+    out: np.ndarray,
+) -> None:
+    target = np.int64(out.ctypes.data)
+    for k in range(len(starts)):
+        source = _source_of(words(firsts.ctypes.data), len(addresses), starts[k])
+        size = (stops[k] - starts[k]) * width
+        copy_bytes(target, addresses[source] + (starts[k] - firsts[source]) * width, size)
+        target += size

@@ -1,0 +1,57 @@
+"""Columns as these kernels take them: 64-bit words, each an integer or the bits of a double."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import read_only
+from ..errors import DataError
+from ..jit import inlined_part
+
+# SQL tells NULL from NaN. As a double this is a NaN that no arithmetic gives.
+NULL = 0x7FFC_5B1A_7DB0_9E37
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+_NAN = 0x7FF8 << 48
+_INFINITY = 0x7FF << 52
+
+
+class Unfit(DataError):
+    """The kernels cannot give the exact answer for these values."""
+
+
+def empty(count: int, dtype: Any = np.int64) -> np.ndarray:
+    """Like `np.empty`. Arrow's pool keeps freed pages, which cost more to fault in than to fill."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
+def without_nan(values: np.ndarray) -> np.ndarray:
+    """The words of doubles in which NaN stands for NULL."""
+    missing, bits = np.isnan(values), values.view(np.int64)
+    return read_only(np.where(missing, NULL, bits) if missing.any() else bits)
+
+
+@inlined_part
+def as_double(word: int) -> Any:
+    return np.int64(word).view(np.float64)
+
+
+@inlined_part
+def as_word(value: float) -> Any:
+    return np.float64(value).view(np.int64)
+
+
+@inlined_part
+def sortable(word: int, is_float: bool) -> int:
+    """An integer that sorts as the value does, with NaN highest. It is its own inverse."""
+    if not is_float:
+        return word
+    return _NAN if word & HIGHEST > _INFINITY else word ^ ((word >> 63) & HIGHEST)
+
+
+@inlined_part
+def shifted(time: int, shift: int) -> int:
+    """A sum that stops at the ends of the range."""
+    if shift >= 0:
+        return min(time, HIGHEST - shift) + shift
+    return max(time, LOWEST - shift) + shift

@@ -1,0 +1,95 @@
+"""A data frame that is read as a stored table is."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from ..engine.errors import DataError
+from ..engine.ticks.words import Unfit
+from .files import ColumnData, file_array
+from .keys import Keys
+from .pieces import EARLIEST, LATEST, Pieces
+from .reader import StoredTable
+from .schema import Column, Schema
+from .segments import Segment
+from .sorting import SortedRows, sort_rows
+from .times import coarse
+
+# Rows in no order are cut into partitions of this size, for the threads to share.
+_PARTITION_ROWS = 2**18
+
+
+def schema_of(name: str, dtypes: pl.Schema) -> Schema:
+    columns = tuple(Column(n, str(i), dtype) for i, (n, dtype) in enumerate(dtypes.items()))
+    schema = Schema(0, name, "", columns, None, None, None)
+    if twin := next((c for c in columns if schema.find(c.name) is not c), None):
+        raise DataError(f"SQL cannot tell column {twin.name!r} of {name!r} from another: rename it")
+    return schema
+
+
+class MemoryTable(StoredTable):
+    """Its schema and its rows are asked for when they are first needed."""
+
+    def __init__(self, schema: Callable[[], Schema], rows: Callable[[], pl.DataFrame]) -> None:
+        self._schema, self._frame = schema, rows
+        self._loaded: dict[tuple[int, str], ColumnData] = {}
+
+    @cached_property
+    def schema(self) -> Schema:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self._schema()
+
+    def sorted_by(self, key: Column | None, time: Column, needs_times: bool) -> "MemoryTable":
+        """In order of key and time. Rows without a time are left out, unless it `needs_times`."""
+
+        def rows() -> pl.DataFrame:
+            frame = self._frame()
+            times = frame.get_column(time.name)
+            if times.has_nulls() and needs_times:
+                raise Unfit(f"{time.name!r} holds NULLs")
+            return frame.filter(times.is_not_null()) if times.has_nulls() else frame
+
+        schema = replace(self.schema, time_stem=time.stem, key_stem=key and key.stem)
+        return MemoryTable(lambda: schema, rows)
+
+    @cached_property
+    def _rows(self) -> SortedRows:
+        frame = pl.DataFrame([s.alias(self.schema.column(s.name).stem) for s in self._frame()])
+        return sort_rows(frame, self.schema)
+
+    @cached_property
+    def keys(self) -> Keys:  # pyright: ignore[reportIncompatibleVariableOverride]
+        values = self._rows.keys if self.schema.key else None
+        return Keys(() if values is None else values.cast(pl.String).to_list())
+
+    @cached_property
+    def _segments(self) -> list[Segment]:
+        bounds, time = self._rows.bounds, self.schema.time
+        if time and bounds[-1]:
+            ticks = self._rows.columns[time.stem].to_physical().to_numpy()
+            first, last = (coarse(int(t), time.dtype) for t in (ticks.min(), ticks.max()))
+            codes = np.arange(len(bounds) - 1, dtype=np.int32)
+            return [Segment(0, 0, int(bounds[-1]), first, last, codes, bounds, {}, None)]
+        sizes = np.diff([*range(0, bounds[-1], _PARTITION_ROWS), bounds[-1]]).tolist()
+        return [
+            Segment(i, i, size, 0, 0, np.zeros(1, np.int32), np.array([0, size]), {}, None)
+            for i, size in enumerate(sizes)
+        ]
+
+    @cached_property
+    def partition_rows(self) -> dict[int, int]:
+        return {segment.partition: segment.rows for segment in self._segments}
+
+    def segments(self, first: int = EARLIEST, last: int = LATEST) -> list[Segment]:
+        return self._segments
+
+    def load(self, segment: Segment, column: Column) -> ColumnData:
+        if (place := (segment.id, column.stem)) not in self._loaded:
+            rows = self._rows.columns[column.stem].slice(segment.id * _PARTITION_ROWS, segment.rows)
+            self._loaded.setdefault(place, ColumnData(file_array(rows), 0))
+        return self._loaded[place]
+
+    def check_key_files(self, pieces: Pieces) -> None:
+        """It has none."""

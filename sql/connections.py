@@ -1,0 +1,98 @@
+"""A thread's connection to DuckDB, with the temporary tables and settings that belong to it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+
+from .planner.tokens import Tokens
+
+_SETTINGS = """SELECT current_setting('TimeZone'),
+    current_setting('default_order') NOT ILIKE 'asc%'
+    OR current_setting('default_null_order') NOT ILIKE 'nulls_last',
+    coalesce(current_setting('default_collation'), '') = ''
+    AND current_setting('preserve_insertion_order')"""
+_VIEWS = "SELECT view_oid, lower(view_name) FROM duckdb_views() WHERE temporary AND NOT internal"
+_NOT_SHARED = ("schema", "search_path", "enable_progress_bar")
+_SETTING = ("pragma", "set", "reset")
+_MAY_CHANGE_IT = (*_SETTING, "create", "drop", "alter", "attach", "detach", "use")
+
+
+@dataclass
+class Connection:
+    database: duckdb.DuckDBPyConnection
+    cursor: duckdb.DuckDBPyConnection
+    timezone: str
+    # DuckDB's own tables and views, which hide stored ones of the same name.
+    own_names: set[str] = field(default_factory=set)
+    # Whether a setting has changed what a plain ORDER BY means, and whether one bars the kernels.
+    has_own_order: bool = False
+    suits_kernels: bool = True
+    # Each temporary view as the subquery that its user wrote.
+    views: dict[str, str] = field(default_factory=dict)
+    # Answers of DuckDB's that hold until a setting changes.
+    answers: dict[Any, Any] = field(default_factory=dict)
+    _view_texts: dict[int, str] = field(default_factory=dict)
+    _settings: dict[str, Any] = field(default_factory=dict)
+
+    def has_run(self, tokens: Tokens) -> None:
+        if tokens.word(0) not in _MAY_CHANGE_IT:
+            return
+        cursor = self.cursor
+        self.own_names = {name.lower() for (name,) in cursor.execute("SHOW TABLES").fetchall()}
+        self.timezone, self.has_own_order, is_usual = cursor.execute(_SETTINGS).fetchall()[0]
+        self.suits_kernels = is_usual and not self.has_own_order
+        if tokens.word(0) in _SETTING:
+            self.answers, listing = {}, "SELECT name, value FROM duckdb_settings()"
+            with closing(self.database.cursor()) as fresh:
+                usual = dict(fresh.execute(listing).fetchall())
+            changed = [
+                each for each in cursor.execute(listing).fetchall() if usual.get(each[0]) != each[1]
+            ]
+            self._settings = {
+                name: value
+                for name, value in changed
+                if name not in _NOT_SHARED and "profil" not in name
+            }
+        views = dict(cursor.execute(_VIEWS).fetchall())
+        if (created := _created_view(tokens)) is not None:
+            name, text, replaces = created
+            for id in (
+                id for id in views if views[id] == name and (replaces or id not in self._view_texts)
+            ):
+                self._view_texts[id] = text
+        self._view_texts = {id: text for id, text in self._view_texts.items() if id in views}
+        self.views = {views[id]: text for id, text in self._view_texts.items() if text}
+
+    @contextmanager
+    def helper(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Another connection with the same settings, for use while this one is busy."""
+        with closing(self.database.cursor()) as cursor:
+            for name, value in self._settings.items():
+                cursor.execute(f"SET SESSION {name} = $1", [value]).fetchall()
+            yield cursor
+
+
+def _created_view(tokens: Tokens) -> tuple[str, str, bool] | None:
+    """The name, the subquery (or "" if it cannot be one) and whether it replaces another."""
+    words = [token.word for token in tokens]
+    if words[0] != "create" or "view" not in words[:6] or "as" not in words:
+        return None
+    body = words.index("as")
+    columns = words.index("(") if "(" in words[:body] else body
+    text = f"FROM ({tokens.text(body + 1)}) v{tokens.text(columns, body)}"
+    return (
+        tokens[columns - 1].value.lower(),
+        "" if "recursive" in words[:body] else text,
+        "replace" in words[:3],
+    )
+
+
+class Connections(threading.local):
+    """DuckDB wants a connection per thread."""
+
+    def __init__(self, database: duckdb.DuckDBPyConnection, timezone: str) -> None:
+        self.own = Connection(database, database.cursor(), timezone)

@@ -1,0 +1,229 @@
+"""The functions that a step works out over frames or groups of rows."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+
+from ...engine.arrays import Groups, Times, read_only
+from ...engine.registry import SeriesFunction
+from ...engine.rows import RowFunction, Rows, new_states
+from ...engine.ticks import columns as arrow
+from ...engine.ticks.aggregates import Statistic
+from ...engine.ticks.gathering import Chosen
+from ...engine.ticks.picks import end_rows, extreme_rows
+from ...engine.ticks.quantiles import group_quantiles, sliding_quantiles
+from ...engine.ticks.search import Ranges
+from ...engine.ticks.words import NULL
+from ..native.results import series_results
+
+Arrays = dict[str, pa.Array]
+
+
+class Columns(Protocol):
+    def __getitem__(self, name: str, /) -> pa.Array: ...
+
+
+@dataclass(frozen=True)
+class Call:
+    output: str
+    inputs: tuple[str, ...]
+
+    @property
+    def outputs(self) -> Set[str]:
+        return {self.output}
+
+    def narrowed(self, wanted: Set[str]) -> Self:
+        return self
+
+    def over_frames(self, rows: Columns, frames: Ranges) -> Arrays:
+        raise NotImplementedError
+
+    def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
+        """What is kept of each group."""
+        raise NotImplementedError
+
+    @property
+    def merger(self) -> "Call | None":
+        """What joins the summaries of a group's parts. None if it needs the group whole."""
+        return None
+
+    def finish(self, summaries: Columns) -> Arrays:
+        return {name: summaries[name] for name in self.outputs}
+
+
+@dataclass(frozen=True)
+class Aggregate(Call):
+    """With no inputs, it counts rows."""
+
+    statistic: Statistic
+    result: pa.DataType
+    counts: bool = False
+    takes_states: bool = False
+
+    def _words(self, rows: Columns) -> list[np.ndarray]:
+        if self.counts:
+            return [arrow.presence_words(rows[name]) for name in self.inputs]
+        return [arrow.words_of(rows[name], self.statistic.goal[1]) for name in self.inputs]
+
+    def _arrays(self, words: np.ndarray) -> Arrays:
+        return {self.output: arrow.array_of(words, self.result)}
+
+    def _counts_all(self, rows: Columns) -> bool:
+        return self.counts and not any(rows[name].null_count for name in self.inputs)
+
+    def over_frames(self, rows: Columns, frames: Ranges) -> Arrays:
+        if self._counts_all(rows):
+            return self._arrays(np.maximum(frames.lengths, 0))
+        return self._arrays(self.statistic.sliding(self._words(rows), frames))
+
+    def new_states(self, count: int) -> np.ndarray:
+        return self.statistic.new_states(count)
+
+    def running(
+        self, rows: Columns, offsets: np.ndarray, stops: np.ndarray, states: np.ndarray
+    ) -> Arrays:
+        if self._counts_all(rows):
+            lengths = np.diff(offsets)
+            states[:, 0] += lengths
+            return self._arrays(stops + np.repeat(states[:, 0] - offsets[1:], lengths))
+        return self._arrays(self.statistic.running(self._words(rows), offsets, stops, states))
+
+    def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
+        if self.takes_states:
+            states = self.statistic.merged(arrow.states_of(rows[self.output]), offsets)
+        else:
+            states = self.statistic.states(
+                [] if self._counts_all(rows) else self._words(rows), offsets
+            )
+        return {self.output: arrow.states_array(states)}
+
+    @property
+    def merger(self) -> Call:
+        return replace(self, inputs=(self.output,), takes_states=True)
+
+    def finish(self, summaries: Columns) -> Arrays:
+        return self._arrays(self.statistic.results(arrow.states_of(summaries[self.output])))
+
+
+@dataclass(frozen=True)
+class Pick(Call):
+    """Copies of columns from one row. `output` says whether there was such a row."""
+
+    # The name of each copy, and of its column.
+    copies: Mapping[str, str]
+    last: bool
+    # Only rows count for which the first of these columns is true, and the second is not NULL.
+    among: str | None = None
+    present: str | None = None
+    # It takes the row where this column is lowest, or `highest`. `last` then settles ties.
+    by: str | None = None
+    highest: bool = False
+
+    @property
+    def outputs(self) -> Set[str]:
+        return {self.output, *self.copies}
+
+    def narrowed(self, wanted: Set[str]) -> Self:
+        copies = {new: old for new, old in self.copies.items() if new in wanted}
+        copies |= {self._by_copy: self.by} if self.by else {}
+        inputs = *copies.values(), *filter(None, [self.among, self.present])
+        return replace(self, copies=copies, inputs=inputs)
+
+    @property
+    def _by_copy(self) -> str:
+        return f"{self.output} by"
+
+    def _counting(self, rows: Columns) -> np.ndarray | None:
+        counts = arrow.truths(rows[self.among]) if self.among else None
+        if self.present and rows[self.present].null_count:
+            return arrow.present(rows[self.present]) & (True if counts is None else counts)
+        return counts
+
+    def rows_in(self, rows: Columns, frames: Ranges) -> np.ndarray:
+        return end_rows(frames, self.last, self._counting(rows))
+
+    def _copied(self, rows: Columns, chosen: Chosen) -> Arrays:
+        copies = {new: chosen.of([rows[old]]) for new, old in self.copies.items()}
+        return copies | {self.output: arrow.flags_of(chosen.found)}
+
+    def over_frames(self, rows: Columns, frames: Ranges) -> Arrays:
+        return self._copied(rows, Chosen(self.rows_in(rows, frames)))
+
+    def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
+        if self.by is None:
+            return self.over_frames(rows, Ranges.between(offsets))
+        words, is_float = arrow.words_of(rows[self.by]), pa.types.is_floating(rows[self.by].type)
+        if (counts := self._counting(rows)) is not None:
+            words = read_only(np.where(counts, words, NULL))
+        return self._copied(
+            rows, Chosen(extreme_rows(words, offsets, is_float, self.highest, self.last))
+        )
+
+    @property
+    def merger(self) -> Call:
+        copies, by = {name: name for name in self.copies}, self.by and self._by_copy
+        return replace(
+            self, inputs=tuple(self.outputs), copies=copies, among=self.output, present=None, by=by
+        )
+
+
+@dataclass(frozen=True)
+class Quantile(Call):
+    share: float
+
+    def over_frames(self, rows: Columns, frames: Ranges) -> Arrays:
+        words = sliding_quantiles(arrow.words_of(rows[self.inputs[0]], True), frames, self.share)
+        return {self.output: arrow.array_of(words, pa.float64())}
+
+    def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
+        words = group_quantiles(arrow.words_of(rows[self.inputs[0]], True), offsets, self.share)
+        return {self.output: arrow.array_of(words, pa.float64())}
+
+
+@dataclass(frozen=True)
+class SeriesCall(Call):
+    """Its inputs are the series, and then the times if the function needs them."""
+
+    function: SeriesFunction[..., Any]
+    options: dict[str, Any]
+
+    def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
+        series = Groups(arrow.words_of(rows[self.inputs[0]], True).view(np.float64), offsets)
+        times = arrow.words_of(rows[self.inputs[1]]) if self.function.needs_times else None
+        result = self.function.of_groups(series, self.options, times)
+        return {self.output: series_results(self.function, result, np.diff(offsets) > 0)}
+
+
+@dataclass(frozen=True)
+class RowCall(Call):
+    """Its inputs are the series, and then the times if the options need them."""
+
+    function: RowFunction[...]
+    options: dict[str, Any]
+    tick: int
+
+    def new_states(self, count: int) -> np.ndarray:
+        return new_states(count)
+
+    def each_row(self, rows: Columns, offsets: np.ndarray, states: np.ndarray) -> Arrays:
+        series, *time = (rows[name] for name in self.inputs)
+        times = Times(arrow.words_of(time[0]), self.tick) if time else None
+        is_exact = self.function.takes_integers and pa.types.is_int64(series.type)
+        values = arrow.words_of(series, True).view(np.float64)
+        given = Rows(values, offsets, states, times, arrow.words_of(series) if is_exact else None)
+        return {self.output: arrow.doubles_of(self.function.compute(given, **self.options))}
+
+
+def used(calls: tuple[Call, ...], wanted: Set[str]) -> list[Any]:
+    return [call.narrowed(wanted) for call in calls if call.outputs & wanted]
+
+
+def inputs_of(calls: list[Call]) -> set[str]:
+    return {name for call in calls for name in call.inputs}
+
+
+def outputs_of(calls: tuple[Call, ...]) -> set[str]:
+    return {name for call in calls for name in call.outputs}

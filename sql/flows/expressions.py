@@ -1,0 +1,101 @@
+"""Steps that have DuckDB work out expressions, so that they mean exactly what they do in SQL."""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+
+from ...engine.ticks.columns import truths
+from ...partitions.batches import Batch
+from ...partitions.keys import Keys
+from ...partitions.pieces import Selection
+from ...partitions.schema import arrow_type
+from ..native.logical import HIDDEN, quoted
+from .flow import Step, Types, Worker, schema_with
+
+BATCH = f"{HIDDEN}batch"
+
+
+class Expression(NamedTuple):
+    sql: str
+    # The columns that it reads.
+    types: Types
+
+
+class BatchTable:
+    """One batch as DuckDB scans it. It notes the rows that the query's filters would select."""
+
+    def __init__(self, batch: Batch, types: Types, time: str | None = None) -> None:
+        key = batch.key.name if batch.key and batch.key.name in types else None
+        # A table needs a column, even for a query of constants.
+        self.schema = schema_with(types or {BATCH: pl.Int64()}, key, time).renamed(BATCH)
+        self.keys, self.rows = batch.key.keys if batch.key else Keys(), batch.rows
+        self.batch, self.selection = (
+            batch if types else batch.beside({BATCH: pa.nulls(batch.rows, pa.int64())}),
+            Selection(),
+        )
+
+    @classmethod
+    def of(
+        cls, columns: Mapping[str, pa.Array], types: Types, time: str | None = None
+    ) -> "BatchTable":
+        rows = max(map(len, columns.values()), default=0)
+        return cls(Batch.of_one_run(columns, rows), types, time)
+
+    @classmethod
+    def empty(cls, types: Types, time: str | None = None) -> "BatchTable":
+        return cls.of(
+            {name: pa.nulls(0, arrow_type(dtype)) for name, dtype in types.items()}, types, time
+        )
+
+    def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch]]:
+        self.selection = selection
+        return [lambda: self.batch]
+
+
+# Runs a query of the table `BATCH`, on any thread.
+Evaluate = Callable[[str, BatchTable], pa.Table]
+
+
+def evaluated(
+    evaluate: Evaluate, expressions: Mapping[str, Expression], batch: Batch
+) -> dict[str, pa.Array]:
+    types = {name: dtype for each in expressions.values() for name, dtype in each.types.items()}
+    query = f"SELECT {', '.join(each.sql for each in expressions.values())} FROM {quoted(BATCH)}"
+    table = BatchTable(batch, types)
+    arrays = (column.combine_chunks() for column in evaluate(query, table).columns)
+    return dict(zip(expressions, arrays, strict=True))
+
+
+@dataclass(frozen=True)
+class Compute(Step):
+    evaluate: Evaluate
+    expressions: Mapping[str, Expression]
+
+    @property
+    def adds(self) -> Set[str]:
+        return self.expressions.keys()
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        return (wanted - self.adds) | {
+            c for n in self.adds & wanted for c in self.expressions[n].types
+        }
+
+    def worker(self, wanted: Set[str]) -> Worker:
+        used = {name: each for name, each in self.expressions.items() if name in wanted}
+        return lambda batch, _: batch.beside(evaluated(self.evaluate, used, batch))
+
+
+@dataclass(frozen=True)
+class Keep(Step):
+    """The rows for which a column is true."""
+
+    condition: str
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        return {*wanted, self.condition}
+
+    def worker(self, wanted: Set[str]) -> Worker:
+        return lambda batch, _: batch.only(wanted).where(truths(batch[self.condition]))

@@ -1,0 +1,85 @@
+"""A flow: the rows of a table, and the steps that they pass through."""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from ...engine.arrays import tick_length
+from ...partitions.batches import Batch
+from ...partitions.pieces import Selection
+from ...partitions.reader import StoredTable
+from ...partitions.schema import Column, Schema
+
+Types = Mapping[str, pl.DataType]
+# It takes a batch, and whether that is the last.
+Worker = Callable[[Batch, bool], Batch]
+
+
+class Step:
+    """Batches in, batches out. Each key's rows arrive in order of time, equal times together."""
+
+    # Whether a row's result depends on other rows of the flow. Each lane then gets its own worker.
+    keeps_state = False
+    # Whether that worker has to see the batches of all keys.
+    merges_lanes = False
+
+    @property
+    def adds(self) -> Set[str] | None:
+        """The new columns, if they are all that the step is for."""
+        return None
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        """The columns that it must be given, in order to give those."""
+        raise NotImplementedError
+
+    def worker(self, wanted: Set[str]) -> Worker:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Columns have names that are unique within a statement."""
+
+    table: StoredTable
+    stored: Mapping[str, Column]
+    # The columns after the last step, of which `key` and `time` order the rows.
+    types: Types
+    key: str | None
+    time: str | None
+    selection: Selection = Selection()  # noqa: RUF009
+    steps: tuple[Step, ...] = ()
+
+    def then(self, step: Step, types: Types | None = None) -> "Flow":
+        return replace(self, steps=(*self.steps, step), types={**self.types, **(types or {})})
+
+    @property
+    def is_row_wise(self) -> bool:
+        return not any(step.keeps_state for step in self.steps)
+
+    @property
+    def has_one_key(self) -> bool:
+        if self.key is None or not self.table.schema.id:
+            return self.key is None
+        keys = self.table.keys.texts if self.selection.keys is None else self.selection.keys
+        return len(keys) < 2
+
+    @property
+    def tick(self) -> int:
+        assert self.time is not None
+        return tick_length(self.types[self.time])
+
+    def narrowed(self, selection: Selection) -> "Flow":
+        """Reading only what can matter to those keys and times of its result."""
+        spans = selection.spans if self.is_row_wise else None
+        return replace(self, selection=self.selection & Selection(selection.keys, spans))
+
+    @cached_property
+    def schema(self) -> Schema:
+        return schema_with(self.types, self.key, self.time)
+
+
+def schema_with(types: Types, key: str | None, time: str | None) -> Schema:
+    columns = tuple(Column(name, name, dtype) for name, dtype in types.items())
+    return Schema(0, "", "", columns, time, key, None)

@@ -1,0 +1,145 @@
+"""GROUP BY the key, a bucket of time, or both. A group's rows lie together: nothing is hashed."""
+
+from collections.abc import Set
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ...engine.ticks.columns import array_of, words_of
+from ...engine.ticks.gathering import Chosen
+from ...engine.ticks.search import Ranges
+from ...partitions.batches import Batch, merged
+from ...partitions.schema import Column
+from .buckets import Buckets, split
+from .calls import Call, inputs_of, outputs_of, used
+from .flow import Flow, Step, Types, Worker
+
+
+@dataclass(frozen=True)
+class Grouping:
+    by_key: bool
+    buckets: Buckets | None
+    # The column that gives each group's bucket.
+    label: Column | None
+    calls: tuple[Call, ...]
+
+    @property
+    def by_label(self) -> Buckets | None:
+        return self.label and Buckets(self.label.name)
+
+    def summaries(self, batch: Batch, buckets: Buckets | None, calls: list[Call]) -> Batch:
+        offsets, labels, of_keys = split(buckets, batch)
+        columns = {n: a for call in calls for n, a in call.summarise(batch, offsets).items()}
+        if self.label:
+            columns[self.label.name] = array_of(labels, self.label.arrow_type)
+        return Batch(columns, batch.codes, of_keys, batch.key)
+
+    def joined(self, summaries: Batch, calls: list[Call]) -> Batch:
+        """With one summary for each group."""
+        if not self.by_key and self.label:
+            order = Chosen(np.argsort(words_of(summaries[self.label.name]), kind="stable"))
+            summaries = summaries.beside({n: order.of([a]) for n, a in summaries.columns.items()})
+        if not self.by_key:
+            summaries = Batch.of_one_run(summaries.columns, summaries.rows)
+        return self.summaries(summaries, self.by_label, [call.merger or call for call in calls])
+
+    def results(self, summaries: Batch, calls: list[Call]) -> Batch:
+        return summaries.beside({n: a for call in calls for n, a in call.finish(summaries).items()})
+
+
+def grouped(flow: Flow, grouping: Grouping, types: Types) -> Flow:
+    """`types` are those of the calls' results."""
+    label, key = grouping.label, flow.key if grouping.by_key else None
+    ordering: dict[str, pl.DataType] = {key: flow.types[key]} if key else {}
+    ordering |= {label.name: label.dtype} if label else {}
+    is_mergeable = all(call.merger for call in grouping.calls)
+    steps = (_Summarise(grouping), _Join(grouping)) if is_mergeable else (_WholeGroups(grouping),)
+    return replace(
+        flow,
+        steps=flow.steps + steps,
+        types={**ordering, **types},
+        key=key,
+        time=label and label.name,
+    )
+
+
+class _Held:
+    """Keeps rows back until their groups are whole."""
+
+    def __init__(self, buckets: Buckets | None) -> None:
+        self._buckets, self._batches = buckets, []
+
+    def whole_groups(self, batch: Batch, is_last: bool) -> Batch:
+        self._batches.append(batch)
+        if self._buckets is None and not is_last:
+            return batch.part(Ranges(batch.runs.starts, batch.runs.starts))
+        batch, self._batches = merged(self._batches), []
+        if is_last:
+            return batch
+        offsets, _, of_keys = split(self._buckets, batch)
+        cuts = offsets[of_keys[1:] - 1]
+        self._batches = [batch.part(Ranges(cuts, batch.runs.stops))]
+        return batch.part(Ranges(batch.runs.starts, cuts))
+
+
+@dataclass(frozen=True)
+class _GroupStep(Step):
+    grouping: Grouping
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        buckets = self.grouping.buckets
+        return inputs_of(used(self.grouping.calls, wanted)) | ({buckets.time} if buckets else set())
+
+
+class _Summarise(_GroupStep):
+    """Each batch's part of each group, which any thread can do in any order."""
+
+    def worker(self, wanted: Set[str]) -> Worker:
+        grouping, calls = self.grouping, used(self.grouping.calls, wanted)
+
+        def summarise(batch: Batch, _: bool) -> Batch:
+            summaries = grouping.summaries(batch, grouping.buckets, calls)
+            return summaries if grouping.by_key else grouping.joined(summaries, calls)
+
+        return summarise
+
+
+class _Join(_GroupStep):
+    keeps_state = True
+
+    @property
+    def merges_lanes(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return not self.grouping.by_key
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        label, calls = self.grouping.label, tuple(used(self.grouping.calls, wanted))
+        return outputs_of(calls) | ({label.name} if label else set())
+
+    def worker(self, wanted: Set[str]) -> Worker:
+        grouping, calls = self.grouping, used(self.grouping.calls, wanted)
+        held = _Held(grouping.by_label if grouping.by_key else None)
+
+        def join(batch: Batch, is_last: bool) -> Batch:
+            return grouping.results(
+                grouping.joined(held.whole_groups(batch, is_last), calls), calls
+            )
+
+        return join
+
+
+class _WholeGroups(_GroupStep):
+    """For functions such as the median, which need all of a group's rows at once."""
+
+    keeps_state = True
+
+    def worker(self, wanted: Set[str]) -> Worker:
+        grouping, calls = self.grouping, used(self.grouping.calls, wanted)
+        held = _Held(grouping.buckets)
+
+        def summarise(batch: Batch, is_last: bool) -> Batch:
+            rows = held.whole_groups(batch, is_last)
+            rows = rows if grouping.by_key else Batch.of_one_run(rows.columns, rows.rows)
+            return grouping.results(grouping.summaries(rows, grouping.buckets, calls), calls)
+
+        return summarise

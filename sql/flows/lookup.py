@@ -1,0 +1,193 @@
+"""The right side of a join by time: finding its rows for the keys of a batch on the left."""
+
+from collections.abc import Hashable, Sequence, Set
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ...engine.arrays import read_only
+from ...engine.ticks.columns import present, words_of
+from ...engine.ticks.gathering import Chosen
+from ...engine.ticks.search import Ranges
+from ...engine.ticks.words import HIGHEST, LOWEST
+from ...partitions.batches import Batch, as_series
+from ...partitions.sorting import sorting_order
+from .calls import Arrays
+from .flow import Flow
+from .pieces import partitions_of
+from .running import Run
+
+
+class Equal(NamedTuple):
+    left: str
+    right: str
+    nulls_match: bool = False
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Which rows of a flow that keeps no state belong with a row on the left."""
+
+    right: Flow
+    keys: tuple[Equal, ...]
+    left_time: str
+    left_tick: int
+    # Whether each key's rows on the left are in order of `left_time`.
+    is_in_order: bool
+
+    @property
+    def left_columns(self) -> set[str]:
+        return {self.left_time, *(key.left for key in self.keys)}
+
+
+class Probe(NamedTuple):
+    """The left rows in groups of equal keys, each in order of time."""
+
+    # Where each stands in its batch, or None if it has not moved.
+    order: np.ndarray | None
+    times: np.ndarray
+    groups: Ranges
+    # For each group: its keys, and the code of the right table's key (else 0) or -1 for no match.
+    names: Sequence[Hashable]
+    codes: np.ndarray
+    # The keys of all groups but the last, whose rows match nothing, if they had to be sorted.
+    distinct: pl.DataFrame | None
+
+
+class Part(NamedTuple):
+    """Right rows from one partition, with those of each group in order of time."""
+
+    columns: Arrays
+    groups: Ranges
+
+
+class Lookup:
+    def __init__(self, pairing: Pairing, wanted: Set[str]) -> None:
+        self._pairing, right = pairing, pairing.right
+        assert right.time is not None
+        self.time, self._keys = right.time, pairing.keys
+        self._own = next((i for i, key in enumerate(self._keys) if key.right == right.key), None)
+        # Whether the right side's runs are the groups.
+        self._is_plain = [key.right for key in self._keys] == ([right.key] if right.key else [])
+        self.wanted = {*wanted, self.time} - ({right.key} if self._own is not None else set())
+        self.run = Run(right, self.wanted | {key.right for key in self._keys})
+        self.partitions = partitions_of(self.run.segments)
+        ends = [
+            (min(s.first_time for s in each), max(s.last_time for s in each) + 1)
+            for each in self.partitions
+        ]
+        scale = (1000, right.tick) if right.types[self.time].is_temporal() else (1, 1)
+        # No row of a partition lies outside these ticks.
+        self.firsts = np.array(
+            [max(first * scale[0] // scale[1], LOWEST) for first, _ in ends], np.int64
+        )
+        self.lasts = np.array(
+            [min((stop * scale[0] - 1) // scale[1], HIGHEST) for _, stop in ends], np.int64
+        )
+        self._everything = lru_cache(3)(
+            lambda partition: self._regrouped(partition, self.run.wanted, None)
+        )
+
+    @property
+    def joins_own_key(self) -> bool:
+        return self._own is not None
+
+    def probe(self, batch: Batch) -> Probe:
+        time = batch[self._pairing.left_time]
+        own_key = [batch.key.name] if batch.key else []
+        if self._pairing.is_in_order and self._is_plain and own_key == [k.left for k in self._keys]:
+            texts = batch.key.keys.texts if batch.key else (None,)
+            names = [texts[code] for code in batch.codes.tolist()]
+            return Probe(None, words_of(time), batch.runs, names, self._codes(names), None)
+        keys = self._frame(batch, [key.left for key in self._keys])
+        strict = [str(i) for i, key in enumerate(self._keys) if not key.nulls_match]
+        distinct = keys.unique().drop_nulls(strict) if self._keys else pl.DataFrame({"": [0]})
+        has_time, dead = present(time), distinct.height
+        times = np.where(has_time, words_of(time), 0)
+        groups = np.where(has_time, _groups_of(keys, distinct) if self._keys else 0, dead)
+        order, offsets = sorting_order(groups, times, batch.rows, dead + 1)
+        own = (
+            distinct.to_series(self._own or 0).cast(pl.String)
+            if self.joins_own_key
+            else [None] * dead
+        )
+        codes = np.append(self._codes(list(own)), -1)
+        times = read_only(times if order is None else times[order])
+        return Probe(
+            order, times, Ranges.between(offsets), [*distinct.rows(), None], codes, distinct
+        )
+
+    def _codes(self, texts: list[Any]) -> np.ndarray:
+        if self._own is None:
+            return np.zeros(len(texts), np.int64)
+        known, nulls_match = self._pairing.right.table.keys.codes, self._keys[self._own].nulls_match
+        codes = np.array([known.get(text, -1) for text in texts], np.int64)
+        if not nulls_match and None in known:
+            codes[codes == known[None]] = -1
+        if self.run.wanted is not None and known:
+            codes[~self.run.wanted[codes]] = -1
+        return codes
+
+    def part(self, partition: int, probe: Probe, active: np.ndarray) -> Part:
+        """The rows for the `active` groups, which can all match. The others get none."""
+        segments, right = self.partitions[partition], self._pairing.right
+        wanted = self.run.wanted
+        if self.joins_own_key:
+            wanted = np.zeros(len(right.table.keys), np.bool_)
+            wanted[probe.codes[active]] = True
+            if not any(wanted[segment.codes].any() for segment in segments):
+                segments = []
+            elif (
+                self._is_plain
+                and len(segments) == 1
+                and not right.steps
+                and right.selection.spans is None
+            ):
+                wanted = None  # the whole files cost nothing, and some of their rows a copy
+        if self._is_plain:
+            batch = self.run.rows_of(segments, wanted)
+            starts, stops = np.zeros((2, len(right.table.keys) + 2), np.int64)
+            starts[batch.codes], stops[batch.codes] = batch.runs
+            columns, groups = (
+                {n: batch[n] for n in self.wanted},
+                Ranges(starts, stops).of(probe.codes),
+            )
+        elif self._keys:
+            columns, groups = self._regrouped(
+                partition if segments else None, wanted, probe.distinct
+            )
+        else:
+            columns, groups = self._everything(partition)
+        return Part(columns, Ranges(groups.starts * active, groups.stops * active))
+
+    def no_rows(self) -> Arrays:
+        batch = self.run.rows_of([], None)
+        return {name: batch[name] for name in self.wanted}
+
+    def _regrouped(
+        self, partition: int | None, wanted: np.ndarray | None, distinct: pl.DataFrame | None
+    ) -> Part:
+        batch = self.run.rows_of([] if partition is None else self.partitions[partition], wanted)
+        columns, times = {name: batch[name] for name in self.wanted}, words_of(batch[self.time])
+        if distinct is None:
+            order, offsets = sorting_order(None, times, batch.rows)
+        else:
+            groups = _groups_of(self._frame(batch, [key.right for key in self._keys]), distinct)
+            order, offsets = sorting_order(groups, times, batch.rows, distinct.height + 1)
+        if order is not None:
+            columns = {name: Chosen(order).of([array]) for name, array in columns.items()}
+        return Part(columns, Ranges.between(offsets))
+
+    def _frame(self, batch: Batch, names: list[str]) -> pl.DataFrame:
+        keys = [as_series(batch[name]).alias(str(i)) for i, name in enumerate(names)]
+        return pl.DataFrame([s.cast(pl.Int64) if s.dtype.is_integer() else s for s in keys])
+
+
+def _groups_of(keys: pl.DataFrame, distinct: pl.DataFrame) -> np.ndarray:
+    """For each row, the row of `distinct` that equals it, or the one after the last."""
+    numbered = distinct.with_row_index("group")
+    found = keys.join(numbered, keys.columns, "left", maintain_order="left", nulls_equal=True)
+    return found["group"].fill_null(distinct.height).to_numpy()

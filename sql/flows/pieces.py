@@ -1,0 +1,74 @@
+"""Cutting a table into pieces of work.
+
+A slab is some consecutive partitions, and a lane is some consecutive keys. The pieces of a lane
+follow one another through time, so a step can carry what it knows of each key from one to the next.
+"""
+
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.parallel import THREADS
+from ...partitions.reader import StoredTable
+from ...partitions.segments import Segment
+
+# Fewer would spend the time in Python, and more would leave the processor's cache.
+PIECE_ROWS = 250_000
+_MOST_PARTITIONS = 256
+
+
+class Piece(NamedTuple):
+    segments: list[Segment]
+    # By code, whether it takes a key. None takes all.
+    wanted: np.ndarray | None
+    lane: int
+    lanes: int
+    slab: int
+    slabs: int
+
+    def in_one_lane(self) -> "Piece":
+        slab = self.slab * self.lanes + self.lane
+        return self._replace(lane=0, lanes=1, slab=slab, slabs=self.slabs * self.lanes)
+
+
+def partitions_of(segments: list[Segment]) -> list[list[Segment]]:
+    return [list(each) for _, each in groupby(segments, lambda segment: segment.partition)]
+
+
+def pieces_of(
+    table: StoredTable, segments: list[Segment], wanted: np.ndarray | None
+) -> list[Piece]:
+    """At least one, in the order in which they have to start."""
+    by_key = np.zeros(max(len(table.keys), 1), np.int64)
+    slabs: list[list[Segment]] = [[]]
+    rows = partitions = 0
+    for partition in partitions_of(segments):
+        if rows >= THREADS * PIECE_ROWS or partitions == _MOST_PARTITIONS:
+            slabs.append([])
+            rows = partitions = 0
+        for segment in partition:
+            table.check_runs(segment)
+            lengths = segment.bounds[1:] - segment.bounds[:-1]
+            lengths = lengths if wanted is None else lengths * wanted[segment.codes]
+            by_key[segment.codes] += lengths
+            rows += int(lengths.sum())
+        slabs[-1] += partition
+        partitions += 1
+    lanes = _lanes(table, by_key, len(slabs)) or [wanted]
+    return [
+        Piece(slab, keys, lane, len(lanes), number, len(slabs))
+        for number, slab in enumerate(slabs)
+        for lane, keys in enumerate(lanes)
+    ]
+
+
+def _lanes(table: StoredTable, by_key: np.ndarray, slabs: int) -> list[np.ndarray]:
+    total, key = int(by_key.sum()), table.schema.key
+    if key is None or 2 * total < PIECE_ROWS:
+        return []
+    count = THREADS * max(round(total / (slabs * PIECE_ROWS * THREADS)), 1)
+    ranks = table.keys.ranks(key.dtype)
+    in_order = by_key[np.argsort(ranks)]
+    lanes = ((in_order.cumsum() - in_order / 2) * count // total)[ranks]
+    return [(lanes == lane) & (by_key > 0) for lane in sorted(set(lanes[by_key > 0].tolist()))]

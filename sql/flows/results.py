@@ -1,0 +1,47 @@
+"""A flow's rows straight into Polars, when the query leaves nothing for DuckDB to do."""
+
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
+from typing import NamedTuple
+
+import polars as pl
+
+from ...engine.parallel import STOP, new_stop_flag, parallel_map
+from ...partitions.batches import Batch, as_series
+from .flow import Flow
+from .running import Run
+
+
+def is_as_from_duckdb(dtype: pl.DataType) -> bool:
+    """Whether a column is the same after a trip through DuckDB, but for its time zone."""
+    if isinstance(dtype, pl.Datetime):
+        return dtype.time_zone is None or dtype.time_unit != "ms"
+    if isinstance(dtype, pl.List):
+        return dtype.inner == pl.Float64
+    return dtype.is_numeric() or dtype in (pl.String, pl.Binary, pl.Boolean, pl.Date, pl.Time)
+
+
+class Result(NamedTuple):
+    flow: Flow
+    # For each column of the result, its name and its column in the flow.
+    columns: dict[str, str]
+    timezone: str
+
+    def frames(self, pieces_at_once: int) -> Iterator[pl.DataFrame]:
+        pieces, stop = Run(self.flow, set(self.columns.values())).batches(), new_stop_flag()
+        context = copy_context()
+        context.run(STOP.set, stop)
+        for first in range(0, len(pieces), pieces_at_once):
+            some = pieces[first : first + pieces_at_once]
+            frames = context.run(parallel_map, self._frame, some, stop if len(some) > 1 else None)
+            yield pl.concat(
+                [frame for frame in frames if frame.height] or frames[:1], rechunk=False
+            )
+
+    def _frame(self, compute: Callable[[], Batch]) -> pl.DataFrame:
+        batch = compute()
+        series = {name: as_series(batch[name]) for name in set(self.columns.values())}
+        for name, each in series.items():
+            if getattr(each.dtype, "time_zone", None) not in (None, self.timezone):
+                series[name] = each.dt.convert_time_zone(self.timezone)
+        return pl.DataFrame({shown: series[name] for shown, name in self.columns.items()})

@@ -1,0 +1,159 @@
+"""Window functions by key in order of time. What a frame needs is carried from batch to batch."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...engine.ticks.columns import words_of
+from ...engine.ticks.frames import Frame, frame_stops, frames_of
+from ...engine.ticks.gathering import Slices
+from ...engine.ticks.search import Limits, Ranges, row_after_each
+from ...partitions.batches import Batch, merged
+from .buckets import Buckets, split
+from .calls import Aggregate, Arrays, Call, Pick, RowCall, inputs_of, outputs_of, used
+from .flow import Step, Worker
+
+
+@dataclass(frozen=True)
+class Window(Step):
+    """Calls with one frame. If that starts with the series, a `Pick` has the step to itself."""
+
+    frame: Frame
+    buckets: Buckets | None
+    time: str
+    tick: int
+    calls: tuple[Call, ...]
+
+    keeps_state = True
+
+    @property
+    def adds(self) -> Set[str]:
+        return outputs_of(self.calls)
+
+    @property
+    def looks_ahead(self) -> bool:
+        return self.frame.last > 0
+
+    def inputs(self, calls: list[Call]) -> set[str]:
+        reads_time = self.frame.by_time or self.looks_ahead or self.buckets
+        return inputs_of(calls) | ({self.time} if reads_time else set())
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        return (wanted - self.adds) | self.inputs(used(self.calls, wanted))
+
+    def worker(self, wanted: Set[str]) -> Worker:
+        calls = used(self.calls, wanted)
+        has_states = self.frame.first is None and not isinstance(calls[0], Pick)
+        return _Running(self, calls) if has_states else _Sliding(self, calls)
+
+    def times(self, batch: Batch) -> np.ndarray | None:
+        return words_of(batch[self.time]) if self.frame.by_time else None
+
+
+def _key_count(batch: Batch) -> int:
+    return len(batch.key.keys) if batch.key else 1
+
+
+class _Running:
+    """Frames from the start of the series, of which each key keeps a state."""
+
+    def __init__(self, window: Window, calls: list[Aggregate | RowCall]) -> None:
+        self._window, self._calls = window, calls
+        self._states: list[np.ndarray] = []
+        self._labels = np.zeros(0, np.int64)
+
+    def __call__(self, batch: Batch, _: bool) -> Batch:
+        window, codes = self._window, batch.codes
+        if not self._states:
+            self._states = [call.new_states(_key_count(batch)) for call in self._calls]
+            self._labels = np.zeros(_key_count(batch), np.int64)
+        offsets, labels, of_keys = split(window.buckets, batch)
+        groups, firsts, lasts = Ranges.between(offsets), of_keys[:-1], of_keys[1:] - 1
+        goes_on = labels[firsts] == self._labels[codes]
+        self._labels[codes] = labels[lasts]
+        stops, columns = None, {}
+        for call, kept in zip(self._calls, self._states, strict=True):
+            states = call.new_states(len(labels))
+            states[firsts[goes_on]] = kept[codes[goes_on]]
+            if isinstance(call, RowCall):
+                columns |= call.each_row(batch, offsets, states)
+            else:
+                if stops is None:
+                    stops = frame_stops(
+                        window.frame, groups, groups, window.times(batch), window.tick
+                    )
+                columns |= call.running(batch, offsets, stops, states)
+            kept[codes] = states[lasts]
+        return batch.beside(columns)
+
+
+class _Sliding:
+    """Each key keeps the rows that later frames can reach, and those whose frames are not whole."""
+
+    def __init__(self, window: Window, calls: list[Call]) -> None:
+        self._window, self._calls, self._inputs = window, calls, window.inputs(calls)
+        self._kept: list[Batch] = []
+        # By code, how many of the kept rows have had their results.
+        self._done = np.zeros(0, np.int64)
+
+    def __call__(self, batch: Batch, is_last: bool) -> Batch:
+        window = self._window
+        if not self._kept:
+            self._done = np.zeros(_key_count(batch), np.int64)
+        rows = merged([*self._kept, batch if window.looks_ahead else batch.only(self._inputs)])
+        starts = rows.runs.starts + self._done[rows.codes]
+        stops = self._whole_until(rows) if window.looks_ahead and not is_last else rows.runs.stops
+        ready = Ranges(starts, np.maximum(starts, stops))
+        offsets, _, of_keys = split(window.buckets, rows)
+        columns = self._results(
+            rows, offsets, ready.of(np.repeat(np.arange(len(starts)), np.diff(of_keys)))
+        )
+        if not is_last:
+            kept = self._still_needed(rows, ready.stops, offsets[of_keys[1:] - 1])
+            self._done[rows.codes] = np.minimum(ready.stops, kept.stops) - kept.starts
+            self._kept = [rows.part(kept)]
+        return (rows.part(ready) if window.looks_ahead else batch).beside(columns)
+
+    def _results(self, rows: Batch, offsets: np.ndarray, ready: Ranges) -> Arrays:
+        window, groups = self._window, Ranges.between(offsets)
+        asked = Ranges(
+            *(np.minimum(np.maximum(ends, groups.starts), groups.stops) for ends in ready)
+        )
+        frames, columns = None, {}
+        for call in self._calls:
+            if isinstance(call, RowCall):
+                each = call.each_row(rows, offsets, call.new_states(0))[call.output]
+                columns[call.output] = Slices(asked).of([each])
+            else:
+                frames = frames or frames_of(
+                    window.frame, groups, asked, window.times(rows), window.tick
+                )
+                columns |= call.over_frames(rows, frames)
+        return columns
+
+    def _first_from(self, rows: Batch, anchors: np.ndarray, shift: int) -> np.ndarray:
+        """In each run, the first row that is no earlier than its anchor row's time plus `shift`."""
+        times, tick = words_of(rows[self._window.time]), self._window.tick
+        return row_after_each(times, rows.runs, Limits.of(times, tick, shift - 1, tick).at(anchors))
+
+    def _whole_until(self, rows: Batch) -> np.ndarray:
+        """Where the rows start whose frames a later batch may add to. Equal times stay together."""
+        frame, runs = self._window.frame, rows.runs
+        if frame.by_time:
+            return self._first_from(rows, runs.stops - 1, -frame.last)
+        return self._first_from(rows, runs.stops - np.minimum(runs.lengths, frame.last), 0)
+
+    def _still_needed(self, rows: Batch, pending: np.ndarray, last_groups: np.ndarray) -> Ranges:
+        frame, stops, call = self._window.frame, rows.runs.stops, self._calls[0]
+        if frame.first is None:
+            assert isinstance(call, Pick)
+            picked = call.rows_in(rows, Ranges(last_groups, stops))
+            return Ranges(
+                np.where(picked < 0, stops, picked), np.where(picked < 0, stops, picked + 1)
+            )
+        if frame.by_time:
+            starts = self._first_from(rows, np.minimum(pending, stops - 1), min(frame.first, 0))
+        else:
+            starts = np.maximum(pending + min(frame.first, 0), rows.runs.starts)
+        return Ranges(starts, stops)

@@ -1,0 +1,43 @@
+"""The tables that a statement can name."""
+
+from collections.abc import Callable, Set
+from typing import Protocol
+
+from ...partitions.batches import Batch
+from ...partitions.keys import Keys
+from ...partitions.pieces import Selection
+from ...partitions.reader import StoredTable
+from ...partitions.schema import Schema
+from ...partitions.snapshot import Snapshot
+
+
+class ComputedTable(Protocol):
+    schema: Schema
+
+    @property
+    def keys(self) -> Keys: ...
+
+    @property
+    def rows(self) -> int:
+        """A guess."""
+        ...
+
+    def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch]]:
+        """How to get its rows. They must be started in this order, and hold the selection."""
+        ...
+
+
+Table = StoredTable | ComputedTable
+
+
+class Tables:
+    """The stored ones, and before them data frames and flows, by their names in lower case."""
+
+    def __init__(self, snapshot: Snapshot, own: dict[str, Table] | None = None) -> None:
+        self.snapshot, self.own = snapshot, own or {}
+
+    def find(self, name: str) -> Table | None:
+        return self.own.get(name.lower()) or self.snapshot.find(name)
+
+    def __getitem__(self, name: str) -> Table:
+        return self.find(name) or self.snapshot.table(name)

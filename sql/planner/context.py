@@ -1,0 +1,126 @@
+"""What planning one statement can ask for, and what it reports."""
+
+import datetime as dt
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+from ...engine.errors import Error
+from ...partitions.schema import Schema
+from ..native.logical import HIDDEN
+from ..native.tables import ComputedTable, Table
+from .arrival import Scope
+from .syntax import Node, Syntax, copied, walk
+
+
+class Miss(Exception):
+    """Kernels cannot run this part of a query. The text says why."""
+
+
+class Interval(NamedTuple):
+    months: int
+    days: int
+    nanoseconds: int
+
+
+class Engine(Protocol):
+    """DuckDB, with the statement's tables and parameters."""
+
+    timezone: str
+
+    def table(self, name: str) -> Table | None: ...
+
+    def view(self, name: str) -> Node | None:
+        """A temporary view as a subquery, the way that it was written."""
+
+    def add_table(self, name: str, table: ComputedTable) -> None: ...
+
+    def describe(self, query: str) -> list[tuple[str, Any]]:
+        """The names and SQL types of a query's columns."""
+        ...
+
+    def frame(self, query: str) -> pl.DataFrame: ...
+
+    def evaluate(self, query: str, table: ComputedTable | None = None) -> pa.Table:
+        """Run a query of that table alone. Any thread may, also within the statement."""
+        ...
+
+    def type_of(self, query: str, table: ComputedTable) -> Any: ...
+
+    def dtype_of(self, sql_type: Any) -> pl.DataType: ...
+
+    def remembered(self, key: Any, query: str, compute: Callable[[], Any]) -> Any:
+        """What depends only on `key`, unless the query has parameters."""
+
+
+class Context:
+    def __init__(self, syntax: Syntax, engine: Engine, general: Callable[[Node], str]) -> None:
+        """`general` gives the text of a query, rewritten as for DuckDB alone."""
+        self.syntax, self.engine, self._general = syntax, engine, general
+        self._numbers = itertools.count()
+        self.hidden_tables: set[str] = set()
+        # Each call of `window_join`, by the number that its subquery is marked with.
+        self.window_joins: list[Any] = []
+        self.notes: list[str] = []
+        self.now = ""
+
+    def fresh(self, hint: str = "") -> str:
+        """A name for a column or a table, which nothing else has."""
+        return f"{HIDDEN}{next(self._numbers)}:{hint.rpartition(':')[2]}"
+
+    def table(self, name: str) -> Table | None:
+        return None if name.lower() in self.hidden_tables else self.engine.table(name)
+
+    def schema(self, name: str) -> Schema | None:
+        table = self.table(name)
+        return table.schema if table else None
+
+    def missed(self, part: str, miss: Miss | str) -> None:
+        if (note := f"DuckDB: {part}: {miss}") not in self.notes:
+            self.notes.append(note)
+
+    def constant(self, expression: Node, what: str) -> Any:
+        """The value of an expression that needs no row. An interval comes as an `Interval`."""
+        if expression["class"] == "CONSTANT" and expression["literal"]["kind"] in _LITERALS:
+            return _LITERALS[expression["literal"]["kind"]](expression["literal"]["text"])
+        nodes = [node for node in walk(expression, True) if "class" in node]
+        if any(node["class"] in ("COLUMN_REF", "SUBQUERY", "WINDOW", "STAR") for node in nodes):
+            raise Miss(f"{what} is not a constant")
+        query = f"SELECT {self.syntax.expression_text(expression | {'alias': ''})}"
+
+        def value() -> Any:
+            return self.engine.evaluate(query).column(0)[0].as_py()
+
+        is_pure = all(self.syntax.is_pure(node) for node in nodes if node["class"] == "FUNCTION")
+        try:
+            found = self.engine.remembered(query, query, value) if is_pure else value()
+        except (duckdb.Error, Error) as error:
+            raise Miss(f"{what} is not a constant: {str(error).splitlines()[0]}") from None
+        return Interval(*found) if isinstance(found, pa.MonthDayNano) else found
+
+    def option(self, expression: Node, what: str) -> Any:
+        """A constant as a function's option takes it."""
+        value = self.constant(expression, what)
+        if isinstance(value, Interval) and not value.months:
+            return dt.timedelta(value.days, microseconds=value.nanoseconds // 1000)
+        return value
+
+    def standing_alone(self, query: Node, scope: Scope) -> Node:
+        """A copy of a query that brings along the CTEs that it can see."""
+        for cte in scope.values():
+            if not cte.entry or any(scope[name] is not other for name, other in cte.scope.items()):
+                raise Miss("it lies in a recursive CTE, or under two CTEs of one name")
+        outer = self.syntax.query("FROM (SELECT 1)")
+        outer["from_table"]["subquery"]["node"] = query
+        return copied(outer | {"cte_map": {"map": [cte.entry for cte in scope.values()]}})
+
+    def describe(self, query: Node, scope: Scope) -> dict[str, Any]:
+        """The SQL types of a query's columns, by the names that they have in a subquery."""
+        return dict(self.engine.describe(self._general(self.standing_alone(query, scope))))
+
+
+_LITERALS: Mapping[str, Callable[[str], Any]] = {"INTEGER": int, "STRING": str}

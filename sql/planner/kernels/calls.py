@@ -1,0 +1,207 @@
+"""From a call of an aggregate or a window function to the kernel that works it out."""
+
+from typing import Any, NamedTuple
+
+import polars as pl
+import pyarrow as pa
+
+from ....engine.errors import Error
+from ....engine.registry import Function, SeriesFunction
+from ....engine.ticks.aggregates import Statistic
+from ....partitions.dtypes import from_arrow
+from ....partitions.schema import arrow_type
+from ...flows.calls import Aggregate, Call, Pick, Quantile, SeriesCall
+from ...native.results import series_type
+from ..context import Miss
+from ..syntax import Node, arguments, built_in_name, column, options, our_function
+from .relation import Relation, is_time
+from .trees import column_name
+
+_AT_EXTREME = {
+    **dict.fromkeys(["arg_min", "argmin", "min_by"], False),
+    **dict.fromkeys(["arg_max", "argmax", "max_by"], True),
+}
+
+
+class Planned(NamedTuple):
+    call: Call
+    # The types of its outputs, and what stands for the call in the query.
+    types: dict[str, pl.DataType]
+    expression: Node
+
+
+def statistic(node: Node, relation: Relation) -> Planned:
+    """An aggregate of values in any order."""
+    name, given, context = built_in_name(node), arguments(node), relation.context
+    keys = node["arg_orders"] if node["class"] == "WINDOW" else node["order_bys"]["orders"]
+    if (
+        node["distinct"]
+        or keys
+        or options(node)
+        or node.get("export_state")
+        or node.get("ignore_nulls")
+    ):
+        raise Miss(f"{name} has DISTINCT, an ORDER BY or an option")
+    if name in ("median", "quantile_cont") and len(given) == 1 + (name != "median"):
+        return _quantile(node, relation)
+    name = "count" if name == "count_star" else name
+    known = Statistic.named(name)
+    if known is None or len(given) not in ((0, 1) if name == "count" else (known.arity,)):
+        raise Miss(f"there is no kernel for {name or node['function_name']}")
+    output, condition = context.fresh(name), filter_of(node)
+    if name == "count":
+        given = given or ([context.syntax.expression("1")] if condition else [])
+        inputs = tuple(relation.column(_filtered(x, condition, relation)) for x in given)
+        return Planned(
+            Aggregate(output, inputs, known, pa.int64(), counts=True),
+            {output: pl.Int64()},
+            column(output),
+        )
+    dtypes = [relation.dtype(x) for x in given]
+    dtype, is_extreme = dtypes[0], name in ("min", "max")
+    if not all(each.is_numeric() or (is_extreme and is_time(each)) for each in dtypes):
+        raise Miss(f"there is no kernel for {name} of {dtype}")
+    keeps_type = is_extreme or (name == "sum" and not dtype.is_float())
+    is_whole = (keeps_type and not dtype.is_float()) or (
+        name in ("avg", "mean") and dtype.is_integer() and dtype != pl.Int128
+    )
+    result, expression = dtype if keeps_type else pl.Float64(), column(output)
+    if result == pl.Int128 or (name == "sum" and result.is_integer()):
+        result, expression = pl.Int64(), context.syntax.expression("x::HUGEINT", x=expression)
+    elif name == "sum" and isinstance(result, pl.Decimal):
+        result = pl.Decimal(38, result.scale)
+    inputs = tuple(relation.column(_filtered(x, condition, relation)) for x in given)
+    if is_extreme and is_time(dtype):  # DuckDB may have changed the unit
+        result = relation.flow.types[inputs[0]]
+    known = Statistic.named(name, of_doubles=not is_whole) or known
+    return Planned(
+        Aggregate(output, inputs, known, arrow_type(result)), {output: result}, expression
+    )
+
+
+def filter_of(node: Node) -> Node | None:
+    return node["filter_expr"] if node["class"] == "WINDOW" else node["filter"]
+
+
+def _filtered(expression: Node, condition: Node | None, relation: Relation) -> Node:
+    return relation.only_if(condition, expression) if condition else expression
+
+
+def _quantile(node: Node, relation: Relation) -> Planned:
+    x, *rest = arguments(node)
+    share, dtype = (
+        relation.context.constant(rest[0], "the quantile") if rest else 0.5,
+        relation.dtype(x),
+    )
+    if (
+        not (dtype == pl.Float64 or dtype.is_integer())
+        or isinstance(share, list | str | None)
+        or not 0 <= share <= 1
+    ):
+        raise Miss("only one quantile of doubles or integers has a kernel")
+    output, inputs = (
+        relation.context.fresh("quantile"),
+        (relation.column(_filtered(x, filter_of(node), relation)),),
+    )
+    return Planned(Quantile(output, inputs, float(share)), {output: pl.Float64()}, column(output))
+
+
+def pick(
+    x: Node,
+    relation: Relation,
+    last: bool,
+    *,
+    skips_nulls: bool = False,
+    condition: Node | None = None,
+    default: Node | None = None,
+    by: str | None = None,
+    highest: bool = False,
+) -> Planned:
+    """`x` in one row. Its columns are copied, so it can have any type."""
+    syntax, found = relation.context.syntax, relation.context.fresh("found")
+    relation.portable(x)
+    copies, (copy,) = relation.copies([x])
+    among = relation.condition(condition) if condition else None
+    present = (
+        relation.presence(_filtered(x, condition, relation) if not column_name(x) else x)
+        if skips_nulls
+        else None
+    )
+    if default:
+        template = "CASE WHEN c THEN x ELSE cast_to_type(d, x) END"
+        copy = syntax.expression(template, c=column(found), x=copy, d=default)
+    elif not column_name(copy):
+        copy = relation.only_if(column(found), copy)
+    types = {new: relation.flow.types[old] for new, old in copies.items()} | {found: pl.Boolean()}
+    return Planned(Pick(found, (), copies, last, among, present, by, highest), types, copy)
+
+
+def descends(keys: list[Node], relation: Relation, name: str) -> bool:
+    """Whether an ORDER BY is of the flow's time backwards. It must be of that time."""
+    if len(keys) > 1 or any(
+        column_name(key["expression"]) != (relation.flow.time or "") for key in keys
+    ):
+        raise Miss(f"{name} is not ordered by the table's time alone")
+    return bool(keys) and keys[0]["type"] == "DESCENDING"
+
+
+def aggregate(node: Node, relation: Relation, within_key: bool) -> Planned:
+    """An aggregate of consecutive rows. Unless `within_key`, its groups then merge across keys."""
+    name, given, function = built_in_name(node), arguments(node), our_function(node)
+    keys = node["order_bys"]["orders"]
+    is_plain = not (node["distinct"] or node["export_state"])
+    if name in ("first", "last") and len(given) == len(node["arguments"]) == 1 and is_plain:
+        last = (name == "last") != descends(keys, relation, name)
+        if not (within_key or keys):
+            raise Miss(f"{name} has no ORDER BY, and a group holds many keys")
+        by = None if within_key else relation.flow.time
+        return pick(given[0], relation, last, condition=node["filter"], by=by, highest=last)
+    if name in _AT_EXTREME and len(given) == len(node["arguments"]) == 2 and is_plain and not keys:
+        x, by = given
+        if not (relation.dtype(by).is_numeric() or is_time(relation.dtype(by))):
+            raise Miss(f"there is no kernel for {name} by {relation.dtype(by)}")
+        highest, is_by_time = _AT_EXTREME[name], column_name(by) == (relation.flow.time or "")
+        by = (
+            None
+            if is_by_time and within_key
+            else relation.column(by if column_name(by) else _filtered(by, node["filter"], relation))
+        )
+        return pick(
+            x,
+            relation,
+            highest and is_by_time,
+            skips_nulls=True,
+            condition=node["filter"],
+            by=by,
+            highest=highest,
+        )
+    if isinstance(function, SeriesFunction) and is_plain:
+        return _series(node, function, relation)
+    return statistic(node, relation)
+
+
+def checked_options(node: Node, function: Function, relation: Relation) -> dict[str, Any]:
+    """For a call of ours with one number. DuckDB's own attempt says what is wrong with others."""
+    if len(arguments(node)) != 1 or not relation.dtype(arguments(node)[0]).is_numeric():
+        raise Miss(f"{function.name} is not given one number")
+    try:
+        return function.options.checked(
+            {n: relation.context.option(x, n) for n, x in options(node).items()}
+        )
+    except Error as error:
+        raise Miss(str(error)) from None
+
+
+def _series(node: Node, function: SeriesFunction[..., Any], relation: Relation) -> Planned:
+    keys, time = node["order_bys"]["orders"], relation.flow.time
+    if (
+        descends(keys, relation, function.name)
+        or node["filter"]
+        or time is None
+        or (function.needs_times and not keys)
+    ):
+        raise Miss(f"{function.name} has a FILTER, or is not in order of the table's time")
+    given, output = checked_options(node, function, relation), relation.context.fresh(function.name)
+    inputs = relation.column(arguments(node)[0]), *([time] if function.needs_times else [])
+    dtype = from_arrow(pa.nulls(0, series_type(function))).dtype
+    return Planned(SeriesCall(output, inputs, function, given), {output: dtype}, column(output))

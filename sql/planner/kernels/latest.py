@@ -1,0 +1,114 @@
+"""Recognising queries that need only the latest row of each key."""
+
+from ...flows.latest import latest_rows
+from ..context import Miss
+from ..syntax import Node, arguments, built_in_name, conjuncts
+from .calls import descends
+from .clauses import Clauses
+from .relation import Relation
+from .trees import column_name, identity
+
+
+def plan_latest(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
+    """Drop the rows that cannot matter, and leave the query to choose among the others."""
+    flow = relation.flow
+    if flow.time is None or not flow.is_row_wise:
+        return relation, clauses
+    windows = {identity(node): node for node in clauses.nodes() if node["class"] == "WINDOW"}
+    try:
+        if clauses.is_grouped:
+            present = _aggregated(relation, clauses)
+        else:
+            is_wanted = (
+                _numbers_latest(windows, relation, clauses)
+                if windows
+                else _sorts_latest(relation, clauses)
+            )
+            present = [] if is_wanted else None
+    except Miss:
+        present = None
+    if present is None:
+        return relation, clauses
+    attempt = relation.copy()
+    try:
+        attempt.apply_filters()
+        columns = tuple(map(attempt.presence, present))
+    except Miss as miss:
+        relation.context.missed("latest rows", miss)
+        return relation, clauses
+    attempt.restart(latest_rows(attempt.flow, columns))
+    attempt.notes.append("latest rows")
+    if windows and not clauses.is_grouped:
+        one = relation.context.syntax.expression("1::BIGINT")
+        clauses = clauses.rebuilt(lambda node: one if node["class"] == "WINDOW" else None)
+    return attempt, clauses
+
+
+def _is_key(expressions: list[Node], relation: Relation) -> bool:
+    return all(column_name(each) == (relation.flow.key or "") for each in expressions)
+
+
+def _aggregated(relation: Relation, clauses: Clauses) -> list[Node] | None:
+    """The expressions whose latest value that is not NULL is needed as well."""
+    calls = list(filter(relation.context.syntax.is_aggregate, clauses.nodes()))
+    if not calls or not _is_key(clauses.groups, relation) or len(clauses.rest["group_sets"]) > 1:
+        return None
+    present = []
+    for call in calls:
+        name, given, keys = built_in_name(call), arguments(call), call["order_bys"]["orders"]
+        if call["distinct"] or call["filter"] or not given:
+            return None
+        by_time = column_name(given[-1]) == relation.flow.time and not keys
+        if name in ("arg_max", "argmax", "max_by") and len(given) == 2 and by_time:
+            present.append(given[0])
+        elif name in ("first", "last") and (keys or clauses.groups):
+            if (name == "last") == descends(keys, relation, name):
+                return None
+        elif not (name == "max" and len(given) == 1 and by_time):
+            return None
+    return present
+
+
+def _numbers_latest(windows: dict[str, Node], relation: Relation, clauses: Clauses) -> bool:
+    """`QUALIFY row_number() OVER (PARTITION BY key ORDER BY time DESC) = 1`"""
+    name, window = next(iter(windows.items()))
+    if len(windows) > 1 or window["type"] != "WINDOW_ROW_NUMBER" or window["arg_orders"]:
+        return False
+    by_key = _is_key(window["partitions"], relation) and bool(
+        window["partitions"] or not relation.flow.key
+    )
+    return (
+        by_key
+        and descends(window["orders"], relation, "")
+        and any(
+            part["type"] in ("COMPARE_EQUAL", "COMPARE_LESSTHANOREQUALTO")
+            and identity(part["left"]) == name
+            and _is_one(part["right"])
+            for part in conjuncts(clauses.rest["qualify"])
+        )
+    )
+
+
+def _sorts_latest(relation: Relation, clauses: Clauses) -> bool:
+    """`DISTINCT ON (key)` or `LIMIT 1`, with `ORDER BY time DESC`"""
+    if any(built_in_name(node) in ("unnest", "unlist") for node in clauses.nodes()):
+        return False
+    distinct, limit = clauses.modifier("DISTINCT_MODIFIER"), clauses.modifier("LIMIT_MODIFIER")
+    targets = [clauses.numbered(each) or each for each in distinct.get("distinct_on_targets", ())]
+    takes_one = (
+        bool(limit)
+        and _is_one(limit["limit"] or {})
+        and not limit["offset"]
+        and limit["limit_type"] == "ROW_COUNT"
+    )
+    keys = [
+        key | {"expression": clauses.numbered(key["expression"]) or key["expression"]}
+        for key in clauses.modifier("ORDER_MODIFIER").get("orders", ())
+    ]
+    keys = [key for key in keys if not _is_key([key["expression"]], relation)]
+    is_per_key = bool(targets) and _is_key(targets, relation) if distinct else takes_one
+    return is_per_key and descends(keys, relation, "")
+
+
+def _is_one(expression: Node) -> bool:
+    return expression.get("literal") == {"kind": "INTEGER", "text": "1"}

@@ -1,0 +1,107 @@
+"""Replacing each outermost SELECT that kernels can help by a SELECT of its flow."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from ...conversion import unique_names
+from ...flows.results import Result, is_as_from_duckdb
+from ..arrival import Scope, with_ctes
+from ..context import Context, Miss
+from ..syntax import Node, children, copied, expressions, is_query, walk, without_ctes
+from .loading import Load, travels_unchanged
+from .relation import Relation
+from .selects import Reported, Select, joins_by_time, plan_select
+from .trees import column_name
+from .windows import name_of
+
+
+class Planner:
+    def __init__(self, context: Context, text_of: Callable[[Node], str]) -> None:
+        """`text_of` plans and rewrites a query that has to run first."""
+        self._context, self._text_of = context, text_of
+        self.has_planned = False
+        self.loads: list[Load] = []
+
+    def plan(self, tree: Node, is_whole: bool) -> Result | None:
+        """Changes the tree, unless it is the whole statement and a flow can give its result."""
+        select = self._attempt(tree, {})
+        result = _result_of(select) if select and is_whole else None
+        if not result:
+            self._continue(tree, select, {})
+        return result
+
+    def _attempt(self, node: Node, scope: Scope) -> Select | None:
+        if node["type"] != "SELECT_NODE" or node["from_table"]["type"] == "EMPTY":
+            return None
+        try:
+            select = plan_select(self._context, node, scope)
+        except Miss as miss:
+            self._report(node, miss)
+            return None
+        if not select.rows.notes:
+            return None
+        self.has_planned = True
+        self._context.notes += [f"kernel: {note}" for note in select.rows.notes]
+        if not isinstance(select.rows, Relation):
+            self._report(node, Reported("its rows come from a join that is not by time"))
+        for load in select.rows.loads:
+            load.finish(self._text_of)
+        self.loads += select.rows.loads
+        return select
+
+    def _report(self, select: Node, miss: Miss) -> None:
+        parts = [name_of(node) for node in expressions(select) if node["class"] == "WINDOW"]
+        if select["group_sets"] or select["aggregate_handling"] != "STANDARD_HANDLING":
+            parts.append("groups")
+        if joins_by_time(select["from_table"]) and not isinstance(miss, Reported):
+            is_as_of = any(n.get("ref_type") == "ASOF" for n in walk(select["from_table"], False))
+            parts.append("as-of join" if is_as_of else "window join")
+        for part in parts:
+            self._context.missed(part, miss)
+
+    def _continue(self, query: Node, select: Select | None, scope: Scope) -> None:
+        if select:
+            query.update(copied(without_ctes(select.tree())))
+        scope, entries = with_ctes(query, scope), query["cte_map"]["map"]
+        self._within(without_ctes(query), scope)
+        for position, entry in reversed(list(enumerate(entries))):
+            users = {"query": without_ctes(query), "later": entries[position + 1 :]}
+            names = {node.get("table_name", "").lower() for node in walk(users, True)}
+            if entry["key"].lower() in names or not self.has_planned:
+                self._within(entry["value"], scope[entry["key"].lower()].scope)
+            else:  # a flow has taken its place
+                del entries[position]
+
+    def _within(self, node: Node, scope: Scope) -> None:
+        for child in list(children(node)):
+            if is_query(child):
+                self._continue(child, self._attempt(child, scope), scope)
+            elif "window_join" not in child:
+                self._within(child, scope)
+
+
+def _result_of(select: Select) -> Result | None:
+    if not (isinstance(select.rows, Relation) and select.is_plain):
+        return None
+    relation, columns = select.rows.copy(), []
+    try:
+        relation.apply_filters()
+        for item in select.clauses.items:
+            # A sum of integers is given as Int64 whenever it fits.
+            is_sum = item["class"] == "CAST" and item["type_expr"]["type_name"] == "HUGEINT"
+            if (
+                is_sum
+                and (name := column_name(item["child"]))
+                and relation.flow.types[name] == pl.Int64
+            ):
+                item = item["child"]
+            if not column_name(item) and not travels_unchanged(relation.sql_type(item)):
+                return None
+            if not is_as_from_duckdb(relation.dtype(item)):
+                return None
+            columns.append(relation.column(item))
+    except Miss:
+        return None
+    names = dict(zip(unique_names(select.clauses.names, ignore_case=False), columns, strict=True))
+    return Result(relation.flow, names, relation.context.engine.timezone)

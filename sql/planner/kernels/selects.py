@@ -1,0 +1,226 @@
+"""From a SELECT and its FROM clause to a flow, as far as kernels can take it."""
+
+from typing import NamedTuple
+
+import duckdb
+
+from ....engine.errors import Error
+from ....partitions.reader import StoredTable
+from ...conversion import unique_names
+from ...native.scan import is_default_schema
+from .. import window_join
+from ..arrival import Scope, name_of, with_ctes
+from ..context import Context, Miss
+from ..syntax import Node, column, conjunction, conjuncts, select_from, subquery
+from .clauses import Clauses, Names
+from .groups import plan_groups
+from .joins import join_conditions, plan_as_of, plan_window_join
+from .latest import plan_latest
+from .loading import Load
+from .relation import Field, Relation, Rows
+from .trees import column_name, columns_in, unportable
+from .windows import plan_windows
+
+
+class Reported(Miss):
+    """A miss that is already among the notes."""
+
+
+class Select(NamedTuple):
+    rows: Rows
+    # What is left to do with the rows.
+    clauses: Clauses
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether that is only to filter them and work out expressions."""
+        clauses, syntax = self.clauses, self.rows.context.syntax
+        if clauses.is_grouped or clauses.rest["modifiers"] or clauses.rest["qualify"]:
+            return False
+        return not any(unportable(each, syntax) for each in clauses.items + self.rows.filters)
+
+    def tree(self) -> Node:
+        named = zip(self.clauses.names, self.clauses.items, strict=True)
+        return (
+            self.rows.select([item | {"alias": name} for name, item in named]) | self.clauses.rest
+        )
+
+
+def plan_select(context: Context, select: Node, scope: Scope) -> Select:
+    if select["type"] != "SELECT_NODE" or select["sample"]:
+        raise Miss("its rows come from a set operation or a sample")
+    scope = with_ctes(select, scope)
+    rows = _source(context, select["from_table"], scope, must=False)
+    names = Names(context, rows.fields, scope)
+    clauses = Clauses.of(select, names, context)
+    rows.filters += conjuncts(names.resolve(select["where_clause"]))
+    if not isinstance(rows, Relation):
+        return Select(rows, clauses)
+    for load in rows.loads if rows.flow.is_row_wise else ():
+        load.filters += [
+            f
+            for f in rows.filters
+            if load.holds(columns_in(f)) and not unportable(f, context.syntax)
+        ]
+    relation, clauses = plan_latest(rows, clauses)
+    if clauses.is_grouped and clauses.groups:
+        attempt = relation.copy()
+        try:
+            relation, clauses = attempt, plan_groups(attempt, clauses)
+        except Miss as miss:
+            context.missed("groups", miss)
+    if not clauses.is_grouped:
+        relation, clauses = plan_windows(relation, clauses)
+        if not any(node["class"] == "WINDOW" for node in clauses.nodes()):
+            relation.filters += clauses.take("qualify")
+    return Select(relation, clauses)
+
+
+def joins_by_time(source: Node) -> bool:
+    if source["type"] != "JOIN":
+        return window_join.NAME in source
+    return (
+        source["ref_type"] == "ASOF"
+        or joins_by_time(source["left"])
+        or joins_by_time(source["right"])
+    )
+
+
+def _source(context: Context, source: Node, scope: Scope, must: bool) -> Rows:
+    """If it `must`, rows that no flow can give are left to DuckDB."""
+    if source["type"] == "JOIN":
+        if source["alias"] or source["sample"] or not (must or joins_by_time(source)):
+            raise Miss("its rows come from a join that is not by time")
+        return (_as_of if source["ref_type"] == "ASOF" else _other_join)(context, source, scope)
+    try:
+        rows = _flowing(context, source, scope)
+    except Miss:
+        if not must:
+            raise
+        return _left_to_duckdb(context, source, scope)
+    aliases = source["column_name_alias"]
+    names = unique_names([*aliases, *(field.name for field in rows.fields[len(aliases) :])])
+    rows.fields = [
+        Field(name_of(source), name, f.expression)
+        for name, f in zip(names, rows.fields, strict=False)
+    ]
+    return rows
+
+
+def _flowing(context: Context, source: Node, scope: Scope) -> Relation:
+    if source["sample"] or source.get("at_clause"):
+        raise Miss("its rows are a sample")
+    if window_join.NAME in source:
+        return _window_join(context, context.window_joins[source[window_join.NAME]], scope)
+    if source["type"] == "SUBQUERY":
+        return _result_of(context, source["subquery"]["node"], scope, [])
+    *path, name = source.get("qualified_name", {}).get("path", [""])
+    if source["type"] == "BASE_TABLE" and not path and name.lower() in scope:
+        cte = scope[name.lower()]
+        if not cte.entry or cte.entry["value"]["materialized"] == "CTE_MATERIALIZE_ALWAYS":
+            raise Miss(f"{name} is recursive or MATERIALIZED")
+        return _result_of(
+            context, cte.entry["value"]["query_node"], cte.scope, cte.entry["value"]["aliases"]
+        )
+    stored = (
+        context.table(name) if source["type"] == "BASE_TABLE" and is_default_schema(path) else None
+    )
+    if not isinstance(stored, StoredTable):
+        raise Miss(f"{name_of(source) or 'its source'} is not a stored table or a data frame")
+    return Relation.of_table(context, stored)
+
+
+def _result_of(context: Context, query: Node, scope: Scope, aliases: list[str]) -> Relation:
+    select = plan_select(context, query, scope)
+    if not (isinstance(select.rows, Relation) and select.is_plain):
+        raise Miss("its rows come from a subquery that DuckDB has to sort, join or finish")
+    names = [*aliases, *select.clauses.names[len(aliases) :]]
+    select.rows.fields = [
+        Field("", *each) for each in zip(names, select.clauses.items, strict=False)
+    ]
+    return select.rows
+
+
+def _left_to_duckdb(context: Context, source: Node, scope: Scope) -> Rows:
+    everything = select_from(source, [context.syntax.expression("*")])
+    try:
+        names = list(context.describe(everything, scope))
+    except (duckdb.Error, Error):
+        raise Miss("one of its tables refers to another") from None
+    fields = [Field(name_of(source), name, column(name)) for name in names]
+    return _enclosed(Rows(context, fields, source))
+
+
+def _enclosed(rows: Rows) -> Rows:
+    """The rows as a subquery, whose columns have names of their own."""
+    context = rows.context
+    names = [context.fresh(field.name) for field in rows.fields]
+    items = [
+        field.expression | {"alias": name} for field, name in zip(rows.fields, names, strict=True)
+    ]
+    fields = [
+        field._replace(expression=column(name))
+        for field, name in zip(rows.fields, names, strict=True)
+    ]
+    return Rows(
+        context, fields, subquery(rows.select(items), context.fresh()), [], rows.notes, rows.loads
+    )
+
+
+def _other_join(context: Context, join: Node, scope: Scope) -> Rows:
+    keeps_left = join["join_type"] in ("INNER", "LEFT", "SEMI", "ANTI")
+    if join["ref_type"] not in ("REGULAR", "CROSS") or (join["using_columns"] and not keeps_left):
+        raise Miss(f"it is beside a {join['ref_type']} {join['join_type']} join")
+    left, right = (
+        _enclosed(rows)
+        if isinstance(rows := _source(context, join[side], scope, must=True), Relation)
+        else rows
+        for side in ("left", "right")
+    )
+    parts, fields = join_conditions(join, left, right, scope)
+    fields = left.fields + ([] if join["join_type"] in ("SEMI", "ANTI") else fields)
+    source = join | {
+        "left": left.source,
+        "right": right.source,
+        "condition": conjunction(parts),
+        "using_columns": [],
+    }
+    return Rows(context, fields, source, [], left.notes + right.notes, left.loads + right.loads)
+
+
+def _in_memory(rows: Rows, scope: Scope) -> Relation:
+    return rows if isinstance(rows, Relation) else Load(rows, scope).relation
+
+
+def _as_of(context: Context, join: Node, scope: Scope) -> Relation:
+    try:
+        right = _source(context, join["right"], scope, must=False)
+        if not isinstance(right, Relation):
+            raise Miss("the right side is a join")
+        return plan_as_of(
+            join, _in_memory(_source(context, join["left"], scope, must=True), scope), right, scope
+        )
+    except Reported:
+        raise
+    except Miss as miss:
+        context.missed("as-of join", miss)
+        raise Reported("its rows come from an as-of join that DuckDB runs") from None
+
+
+def _window_join(context: Context, call: window_join.WindowJoinCall, scope: Scope) -> Relation:
+    try:
+        left, right = (_source(context, source, scope, must=True) for source in call.sources)
+        if isinstance(right, Relation) and not _can_be_looked_up(right, call.times[1]):
+            right = _left_to_duckdb(context, call.sources[1], scope)
+        return plan_window_join(call, _in_memory(left, scope), _in_memory(right, scope), scope)
+    except Miss as miss:
+        context.missed("window join", miss)
+        raise Reported("its rows come from a window join that DuckDB runs") from None
+
+
+def _can_be_looked_up(right: Relation, time: str) -> bool:
+    field = Names(right.context, right.fields, {}).find(time)
+    ordering = [right.flow.time] if right.flow.table.schema.id else right.flow.stored
+    return (
+        right.flow.is_row_wise and field is not None and column_name(field.expression) in ordering
+    )

@@ -1,0 +1,127 @@
+"""Constant lengths of time, and the buckets that an expression cuts time into."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ....engine.arrays import DAY, NANOSECONDS, tick_length
+from ....engine.ticks.columns import array_of, words_of
+from ....partitions.schema import arrow_type
+from ...flows.buckets import Buckets, LabelledBuckets
+from ...flows.expressions import BatchTable, evaluated
+from ..context import Interval, Miss
+from ..syntax import Node, arguments, built_in_name
+from .relation import Relation
+from .trees import column_name, columns_in
+
+_MINUTE = 60 * NANOSECONDS["s"]
+# Clocks differ from UTC by whole quarters of an hour, except in the distant past.
+_ZONE_STEP = 15 * _MINUTE
+# DuckDB counts buckets from Monday 3 January 2000.
+_ORIGIN = 10_959 * DAY
+_UNITS = {"microsecond": 10**3, "millisecond": 10**6, "second": 10**9, "minute": _MINUTE}
+_UNITS |= {"hour": 60 * _MINUTE, "day": DAY, "week": 7 * DAY}
+_CALENDAR_UNITS = ("month", "quarter", "year", "decade")
+
+
+def zone_of(dtype: pl.DataType) -> str | None:
+    return getattr(dtype, "time_zone", None)
+
+
+def length_of(value: Any, dtype: pl.DataType, timezone: str) -> int:
+    """How far adding a constant moves a time: in nanoseconds, or as it is for an integer."""
+    if type(value) is int and (dtype.is_integer() or dtype == pl.Date):
+        return value * tick_length(dtype)
+    if not isinstance(value, Interval) or dtype not in (pl.Date, pl.Datetime):
+        raise Miss(f"{value} is not a length of time for a column of {dtype}")
+    if value.months or (value.days and zone_of(dtype) and timezone != "UTC"):
+        raise Miss("the length of a month, or of a day in a time zone, varies")
+    return value.days * DAY + value.nanoseconds
+
+
+def buckets_of(expression: Node, relation: Relation) -> Buckets | None:
+    """The buckets, if the expression is one of those that rise with the flow's time in steps."""
+    time = relation.flow.time
+    if time is None or columns_in(expression) != [time]:
+        return None
+    if column_name(expression):
+        return Buckets(time)
+    dtype, tick = relation.flow.types[time], relation.flow.tick
+    found = (
+        _whole_steps(expression, relation) if dtype.is_integer() else _steps(expression, relation)
+    )
+    if found is None or dtype == pl.Time:
+        return None
+    width, is_fixed = found
+    label = relation.dtype(expression)
+    if is_fixed and width % tick == 0 and _ORIGIN % tick == 0:
+        return Buckets(time, width // tick, _ORIGIN // tick, (tick, tick_length(label)))
+    sql, engine = relation.portable(expression), relation.context.engine
+
+    def labels_of(times: np.ndarray) -> np.ndarray:
+        rows = BatchTable.of({time: array_of(times, arrow_type(dtype))}, sql.types).batch
+        return words_of(evaluated(engine.evaluate, {"": sql}, rows)[""])
+
+    cell = math.gcd(width, DAY) if dtype.is_temporal() else width
+    return LabelledBuckets(time, 1 if cell % tick else cell // tick, labels_of=labels_of)
+
+
+def _steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
+    """The buckets' width and True, or else a width within which no bucket should start."""
+    context, time = relation.context, relation.flow.time
+    is_local = bool(zone_of(relation.flow.types[time or ""])) and context.engine.timezone != "UTC"
+    name, given = (
+        built_in_name(expression),
+        arguments(expression) if "arguments" in expression else [],
+    )
+    if expression["class"] == "CAST" and expression["type_expr"]["type_name"].upper() == "DATE":
+        name, given = "date", [expression["child"]]
+    place = 1 if name in ("date_trunc", "datetrunc", "time_bucket") else 0
+    if (
+        len(given) <= place
+        or column_name(given[place]) != time
+        or len(given) < len(expression.get("arguments", ()))
+    ):
+        return None
+    if name == "time_bucket":
+        span = context.constant(
+            context.syntax.expression("x::INTERVAL", x=given[0]), "the bucket's width"
+        )
+        if not isinstance(span, Interval) or min(span) < 0 or not any(span):
+            return None
+        width = span.days * DAY + span.nanoseconds
+        if len(given) > 2:
+            return (math.gcd(width, _MINUTE), False) if not columns_in(given[2]) else None
+        if span.months or (is_local and not span.nanoseconds):
+            return _ZONE_STEP if is_local else DAY, False
+        return width, True
+    unit = {"date": "day", "year": "year"}.get(name)
+    if place:
+        unit = str(context.constant(given[0], "the bucket's unit")).lower().removesuffix("s")
+    if unit in _CALENDAR_UNITS:
+        return _ZONE_STEP if is_local else DAY, False
+    if unit not in _UNITS:
+        return None
+    return (
+        (min(_UNITS[unit], _ZONE_STEP), False)
+        if is_local and _UNITS[unit] >= _MINUTE
+        else (_UNITS[unit], True)
+    )
+
+
+def _whole_steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
+    """`time // n`, perhaps times a constant."""
+    name, context = built_in_name(expression), relation.context
+    if name not in ("//", "*") or columns_in(arguments(expression)[1]):
+        return None
+    inner, number = (
+        arguments(expression)[0],
+        context.constant(arguments(expression)[1], "the bucket's width"),
+    )
+    if type(number) is not int or number < 1 or not relation.dtype(expression).is_integer():
+        return None
+    if name == "*":
+        return _whole_steps(inner, relation)
+    return (number, False) if column_name(inner) else None

@@ -1,0 +1,162 @@
+"""Planning window functions by key in order of time."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from ....engine.errors import Error
+from ....engine.rows import RowFunction
+from ....engine.ticks.frames import Frame
+from ...flows.buckets import Buckets
+from ...flows.calls import Pick, Quantile, RowCall
+from ...flows.windows import Window
+from ..context import Miss
+from ..spelling import WRITTEN_AS
+from ..syntax import Node, arguments, column, options, our_function
+from . import calls
+from .calls import Planned
+from .clauses import Clauses
+from .relation import Relation
+from .spans import buckets_of, length_of
+from .trees import column_name, identity
+
+_MOST_ROWS = 2**60
+
+
+def name_of(window: Node) -> str:
+    return f"window {window.get(WRITTEN_AS) or window['function_name'].removesuffix('_star')}"
+
+
+def plan_windows(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
+    """Each window that has no kernel stays in the clauses."""
+    windows = {identity(node): node for node in clauses.nodes() if node["class"] == "WINDOW"}
+    results: dict[str, Node] = {}
+    steps: list[tuple[Window, Planned]] = []
+    for name, window in windows.items():
+        attempt = relation.copy()
+        try:
+            steps.append(_window(window, attempt))
+        except Miss as miss:
+            relation.context.missed(name_of(window), miss)
+        else:
+            relation, results[name] = attempt, steps[-1][1].expression
+            relation.notes.append(name_of(window))
+    for step, planned in steps:
+        flow = relation.flow
+        if flow.steps and isinstance(last := flow.steps[-1], Window) and _can_share(last, step):
+            flow, step = (
+                replace(flow, steps=flow.steps[:-1]),
+                replace(step, calls=last.calls + step.calls),
+            )
+        relation.flow = flow.then(step, planned.types)
+    return relation, clauses.rebuilt(
+        lambda node: results.get(identity(node)) if node["class"] == "WINDOW" else None
+    )
+
+
+def _can_share(first: Window, second: Window) -> bool:
+    picks = any(isinstance(call, Pick) for call in first.calls + second.calls)
+    is_alike = replace(first, calls=()) == replace(second, calls=())
+    return is_alike and not (picks and first.frame.first is None)
+
+
+def _window(window: Node, relation: Relation) -> tuple[Window, Planned]:
+    buckets = _partitions(window, relation)
+    frame, planned = _call(window, relation)
+    if frame.first is None and (frame.last or isinstance(planned.call, Quantile)):
+        raise Miss("a frame from the first row has to end at the current one, and be no quantile's")
+    assert relation.flow.time is not None
+    return Window(frame, buckets, relation.flow.time, relation.flow.tick, (planned.call,)), planned
+
+
+def _partitions(window: Node, relation: Relation) -> Buckets | None:
+    parts, keys = {identity(each): each for each in window["partitions"]}, window["orders"]
+    if keys:
+        key = next(filter(None, map(column_name, parts.values())), None)
+        relation.sort_in_memory(key, column_name(keys[0]["expression"]), needs_times=True)
+    if not keys or calls.descends(keys, relation, "the window"):
+        raise Miss("the window is not in ascending order of the table's time")
+    by_key = parts.pop(identity(column(relation.flow.key or "")), None)
+    buckets = [buckets_of(part, relation) for part in parts.values()]
+    relation.apply_filters()
+    if len(buckets) > 1 or None in buckets or not (by_key or relation.flow.has_one_key):
+        raise Miss("the partitions are not the table's key, or that and a bucket of its time")
+    return buckets[0] if buckets else None
+
+
+def _call(window: Node, relation: Relation) -> tuple[Frame, Planned]:
+    kind, given, function = window["type"], arguments(window), our_function(window)
+    context = relation.context
+    if isinstance(function, RowFunction):
+        return _row_function(window, function, relation)
+    if kind == "WINDOW_AGGREGATE" and window["function_name"] not in ("first", "last"):
+        return _frame(window, relation), calls.statistic(window, relation)
+    if window["arg_orders"] or window["distinct"] or window["filter_expr"] or options(window):
+        raise Miss("it has DISTINCT, a FILTER or an ORDER BY of its own")
+    if kind == "WINDOW_ROW_NUMBER" and not given:
+        return Frame(None), calls.statistic(context.syntax.expression("count(*)"), relation)
+    if (
+        kind in ("WINDOW_LAG", "WINDOW_LEAD")
+        and 1 <= len(given) <= 3
+        and not window["ignore_nulls"]
+    ):
+        rows = context.constant(given[1], "the offset") if given[1:] else 1
+        if type(rows) is not int or abs(rows) > _MOST_ROWS:
+            raise Miss("the offset is not a whole number")
+        rows *= -1 if kind == "WINDOW_LAG" else 1
+        return Frame(rows, rows), calls.pick(
+            given[0], relation, False, default=given[2] if given[2:] else None
+        )
+    if (
+        window["function_name"] in ("first", "last", "first_value", "last_value")
+        and len(given) == 1
+    ):
+        last = "last" in window["function_name"]
+        return _frame(window, relation), calls.pick(
+            given[0], relation, last, skips_nulls=window["ignore_nulls"]
+        )
+    raise Miss("there is no kernel for it")
+
+
+def _row_function(
+    window: Node, function: RowFunction[...], relation: Relation
+) -> tuple[Frame, Planned]:
+    given, flow = calls.checked_options(window, function, relation), relation.flow
+    assert flow.time is not None
+    try:
+        function.check(given, flow.tick if flow.types[flow.time].is_temporal() else None)
+    except Error as error:
+        raise Miss(str(error)) from None
+    inputs = (
+        relation.column(arguments(window)[0]),
+        *([flow.time] if function.needs_times(given) else []),
+    )
+    output, again = relation.context.fresh(function.name), function.rows_again(given)
+    call = RowCall(output, inputs, function, given, flow.tick)
+    return Frame(-again if again else None), Planned(call, {output: pl.Float64()}, column(output))
+
+
+def _frame(window: Node, relation: Relation) -> Frame:
+    context, ends = relation.context, window["start"] + window["end"]
+    by_time, dtype = "RANGE" in ends, relation.flow.types[relation.flow.time or ""]
+    if "GROUPS" in ends or "UNBOUNDED_FOLLOWING" in ends:
+        raise Miss("the frame counts GROUPS, or has no end")
+
+    def offset(end: str) -> int:
+        if not window[end].startswith("EXPR"):
+            return 0
+        value = context.constant(window[f"{end}_expr"], "an end of the frame")
+        length = length_of(value, dtype, context.engine.timezone) if by_time else value
+        if type(length) is not int or length < 0 or (not by_time and length > _MOST_ROWS):
+            raise Miss("an end of the frame is not a whole number from 0 up")
+        return -length if "PRECEDING" in window[end] else length
+
+    first, last = (
+        None if window["start"] == "UNBOUNDED_PRECEDING" else offset("start"),
+        offset("end"),
+    )
+    if window["exclude_clause"] == ("GROUP" if by_time else "CURRENT_ROW") and last == 0:
+        return Frame(first, -1, by_time)
+    if window["exclude_clause"] != "NO_OTHER":
+        raise Miss("the frame excludes rows from its middle")
+    return Frame(first, last, by_time)

@@ -1,0 +1,99 @@
+"""Rewriting what DuckDB itself runs of a query, wherever it depends on the order of rows."""
+
+import polars as pl
+
+from ...engine.ml.model import Fit
+from ...engine.registry import SeriesFunction
+from ...engine.rows import RowFunction
+from . import buckets, calls, spelling, ties
+from .arrival import Arrival, Arrivals, Scope, with_ctes
+from .context import Context
+from .strategy import Strategy
+from .syntax import Node, children, expressions, is_query, our_function, walk
+
+
+class Ordering:
+    """Changes one query's tree in place."""
+
+    def __init__(self, tree: Node, context: Context, strategy: Strategy) -> None:
+        self._tree, self._context, self._syntax = tree, context, context.syntax
+        self._strategy, nodes = strategy, list(walk(tree, into_queries=True))
+        self._arrivals = Arrivals(context.syntax, context.schema, nodes)
+        named = [node["table_name"] for node in nodes if "table_name" in node]
+        # The names under which the query knows a table's time. Any of a data frame's can be that.
+        self._times = {
+            column.name.lower()
+            for schema in map(context.schema, [*named, *strategy.behind_views])
+            for column in (schema.columns if schema else ())
+            if schema
+            and (
+                column == schema.time or (not schema.id and column.dtype in (pl.Date, pl.Datetime))
+            )
+        }
+        for node in [*nodes, *reversed(nodes)]:
+            if ties.is_time(node, self._times) and node["alias"]:
+                self._times.add(node["alias"].lower())
+
+    def apply(self) -> None:
+        self._visit(self._tree, {})
+
+    def _visit(self, node: Node, scope: Scope) -> None:
+        """Inner queries come first, so that what is added to them later is not taken for theirs."""
+        if is_query(node):
+            scope = with_ctes(node, scope)
+            for entry in list(node["cte_map"]["map"]):
+                self._visit(entry["value"], scope[entry["key"].lower()].scope)
+        for child in list(children(node)):
+            if child is not node.get("cte_map"):
+                self._visit(child, scope)
+        if node.get("type") == "SELECT_NODE":
+            self._select(node, scope)
+
+    def _select(self, select: Node, scope: Scope) -> None:
+        arrivals, syntax = self._arrivals, self._syntax
+
+        def of_rows() -> list[Arrival]:
+            return arrivals.within(select, scope) if self._strategy.settles_ties else []
+
+        def after_grouping() -> list[Arrival]:
+            return [] if arrivals.aggregates(select) else of_rows()
+
+        for node in reversed(expressions(select) if self._strategy.local_days else []):
+            if node["class"] == "FUNCTION":
+                buckets.localise(node, syntax)
+        own = expressions(select)
+        unpacks = any(each["type"] == "OPERATOR_UNPACK" for each in own)
+        for node in reversed(own):  # arguments first, since some calls copy theirs
+            function, is_window = our_function(node), node["class"] == "WINDOW"
+            if isinstance(function, SeriesFunction):
+                known = after_grouping() if is_window else of_rows()
+                calls.pass_order(node, function, known, self._strategy.presort)
+            elif isinstance(function, RowFunction):
+                calls.guard_options(node, function)
+                calls.fetch_by_row(node, function, after_grouping(), self._strategy.presort, syntax)
+            elif is_window:
+                ties.settle_window(node, after_grouping)
+            elif node["class"] == "FUNCTION":
+                ties.settle_aggregate(node, of_rows)
+            if node.get("function_name", "").lower() in ties.AT_EXTREME:
+                ties.settle_extreme(
+                    node, after_grouping if is_window else of_rows, self._times, syntax
+                )
+            if isinstance(function, SeriesFunction | Fit):
+                calls.guard_options(node, function)
+            if isinstance(function, Fit) and function.model.supervised:
+                calls.guard_target(node, function.name)
+            if unpacks and isinstance(function, SeriesFunction | Fit):
+                calls.spell_out_names(node)
+        ties.settle_result_order(
+            select, lambda: [] if arrivals.merges_rows(select) else of_rows(), self._times
+        )
+        for join in walk(select["from_table"], into_queries=False):
+            if join.get("ref_type") == "ASOF":
+                spelling.exact_tolerances(join, self._context)
+        ties.settle_as_of_joins(
+            select["from_table"],
+            of_rows,
+            lambda s, name: arrivals.has_column(s, name, scope),
+            syntax,
+        )

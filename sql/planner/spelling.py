@@ -1,0 +1,76 @@
+"""Spelling out calls of ours in terms that both the kernels and DuckDB know."""
+
+from ...engine.errors import QueryError
+from ...engine.registry import SeriesFunction
+from ...engine.rows import FrameFunction, RowFunction
+from ..native.aggregates import needs_window
+from .context import Context, Interval, Miss
+from .syntax import (
+    Node,
+    arguments,
+    become,
+    built_in_name,
+    conjuncts,
+    copied,
+    our_function,
+    sort_key,
+    walk,
+)
+
+# Marks the parts of a formula with the name that the user wrote.
+WRITTEN_AS = "written_as"
+_WINDOW = ("partitions", "orders", "start", "end", "start_expr", "end_expr", "exclude_clause")
+ORDERING = {
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+}
+
+
+def spell_out(call: Node, context: Context) -> None:
+    function = our_function(call)
+    if isinstance(function, SeriesFunction) and function.needs_times and len(arguments(call)) == 2:
+        keys = call["arg_orders"] if call["class"] == "WINDOW" else call["order_bys"]["orders"]
+        keys.insert(0, sort_key(call["arguments"].pop(1)["expression"]))
+    if not isinstance(function, RowFunction | FrameFunction):
+        return
+    if call["class"] != "WINDOW" or not call["orders"]:
+        raise needs_window(function)
+    name = function.name
+    if call["distinct"] or call["filter_expr"] or call["arg_orders"] or call["has_ignore_nulls"]:
+        raise QueryError(f"{name} takes no DISTINCT, FILTER, IGNORE NULLS or ORDER BY of its own")
+    has_frame = call["start"] != "UNBOUNDED_PRECEDING" or call["exclude_clause"] != "NO_OTHER"
+    has_frame |= call["end"] not in ("CURRENT_ROW_RANGE", "CURRENT_ROW_ROWS")
+    if isinstance(function, RowFunction):
+        if has_frame:
+            raise QueryError(f"{name} takes no frame: leave out the ROWS or RANGE clause")
+        return
+    if "FOLLOWING" in call["start"] + call["end"]:
+        raise QueryError(f"{name} never looks ahead: its frame cannot hold FOLLOWING rows")
+    if len(call["arguments"]) != 1 or call["arguments"][0]["name"]:
+        raise QueryError(f"{name} takes one argument, and its window as a frame: {function.usage}")
+    window = {part: call[part] for part in _WINDOW} | (
+        {} if has_frame else {"end": "CURRENT_ROW_ROWS"}
+    )
+    formula = context.syntax.expression(function.formula, x=arguments(call)[0])
+    for node in [node for node in walk(formula, False) if node.get("class") == "WINDOW"]:
+        node.update(copied(window), **{WRITTEN_AS: name})
+    become(call, formula)
+
+
+def exact_tolerances(join: Node, context: Context) -> None:
+    """DuckDB's difference of two times stops at microseconds."""
+    for part in conjuncts(join["condition"]):
+        for one, other in (
+            (("left", "right"), ("right", "left")) if part["type"] in ORDERING else ()
+        ):
+            if built_in_name(part[one]) == "-" and len(times := arguments(part[one])) == 2:
+                try:
+                    span = context.constant(part[other], "")
+                except Miss:
+                    continue
+                if isinstance(span, Interval) and not span.months:
+                    exact = context.syntax.expression
+                    part[one] = exact("epoch_ns(a) - epoch_ns(b)", a=times[0], b=times[1])
+                    part[other] = exact("epoch_ns(span::INTERVAL)", span=part[other])

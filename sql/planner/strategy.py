@@ -1,0 +1,17 @@
+"""The ways to run a statement. One that fails is tried again in a plainer way."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Strategy:
+    # Whether flows run what they can.
+    kernels: bool = True
+    # Whether DuckDB sorts each series, which is slower but takes any type.
+    presort: bool = False
+    # Whether hidden columns carry the order of arrival.
+    settles_ties: bool = True
+    # Whether buckets of whole days start at local midnight.
+    local_days: bool = True
+    # Stored tables that the query may read through a view, without naming them.
+    behind_views: tuple[str, ...] = ()

@@ -1,0 +1,25 @@
+"""Putting a temporary view's query in place of its name, so that the planner sees through it."""
+
+from ..native.scan import is_default_schema
+from .arrival import Scope, name_of
+from .context import Context
+from .syntax import Node, walk
+
+
+def inline(source: Node, scope: Scope, context: Context) -> None:
+    *path, name = source["qualified_name"]["path"]
+    if (not path and name.lower() in scope) or name.lower() in context.hidden_tables:
+        return
+    is_temporary = is_default_schema(path) or [part.lower() for part in path] == ["temp"]
+    view = context.engine.view(name) if is_temporary and not source["at_clause"] else None
+    if view is None:
+        return
+    # The query's own CTEs must not capture the names within the view.
+    inner = {node.get("table_name", "").lower() for node in walk(view, True)}
+    inner |= {node["literal"]["text"].lower() for node in walk(view, True) if "literal" in node}
+    if not inner & (scope.keys() | context.hidden_tables):
+        renamed = source["column_name_alias"]
+        view["column_name_alias"] = renamed + view["column_name_alias"][len(renamed) :]
+        view.update(alias=name_of(source), sample=source["sample"])
+        source.clear()
+        source.update(view)

@@ -1,0 +1,218 @@
+"""Planning and running one statement that leaves the store as it is."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+from ..engine.errors import Error, QueryError
+from ..engine.parallel import THREADS
+from ..engine.ticks.words import Unfit
+from ..partitions.dtypes import stored_type
+from .connections import Connection
+from .conversion import to_frame, used_parameters
+from .execution import Sink, bound, execute
+from .native import scan
+from .native.aggregates import UnsortableKey
+from .native.logical import quoted
+from .native.tables import ComputedTable, Table, Tables
+from .planner.rewriting import Plan, plan_statement
+from .planner.statements import is_analysis
+from .planner.strategy import Strategy
+from .planner.syntax import Node, Syntax, literal
+from .planner.tokens import Tokens
+
+_LISTS_TABLES = re.compile(
+    r"show|information_schema|duckdb_(tables|views|columns)|sqlite_(master|schema)"
+    r"|(pragma_)?(table_info|show_tables)"
+)
+_MOST_ANSWERS = 4096
+
+
+class Query:
+    """It is also the planner's `Engine`."""
+
+    def __init__(
+        self, connection: Connection, syntax: Syntax, tables: Tables, parameters: Any, kernels: bool
+    ) -> None:
+        self._connection, self._syntax, self._tables = connection, syntax, tables
+        self._parameters, self.timezone = parameters, connection.timezone
+        names = tuple(tables.snapshot.names) if connection.own_names else ()
+        self._strategy = Strategy(
+            kernels and connection.suits_kernels, connection.has_own_order, behind_views=names
+        )
+        self._notes = (
+            [] if connection.suits_kernels else ["DuckDB: all: a setting has changed how rows sort"]
+        )
+
+    def run(self, tokens: Tokens, sink: Sink | None = None) -> pl.DataFrame:
+        """With a `sink`, the rows go there in parts."""
+        if tokens.word(0) == "create" and "view" in [token.word for token in tokens[:6]]:
+            self._strategy = replace(self._strategy, kernels=False)  # it outlives the flows
+        has_given = False
+
+        def give(frame: pl.DataFrame) -> None:
+            nonlocal has_given
+            has_given = True
+            assert sink is not None
+            sink(frame)
+
+        first_failure = None
+        while True:
+            plan = Plan("")
+            try:
+                plan = plan_statement(tokens, self._syntax, self, self._strategy)
+                with self._tables_listed(tokens):
+                    return self._result(tokens, plan, give if sink else None)
+            except (duckdb.Error, UnsortableKey, Unfit) as error:
+                # A position would point into text that the user did not write.
+                shown = (
+                    re.split(r"\n+LINE \d+:", str(error))[0]
+                    if plan.text != tokens.text()
+                    else str(error)
+                )
+                plainer = self._plainer(error, plan)
+                if has_given or plainer is None:
+                    raise QueryError(shown) if isinstance(error, duckdb.Error) else error from None
+                first_failure = None if plan.uses_kernels else QueryError(shown)
+                self._strategy = plainer
+            except Error as error:
+                raise (first_failure if first_failure and not plan.text else error) from None
+
+    def _plainer(self, error: Exception, plan: Plan) -> Strategy | None:
+        strategy, cause = self._strategy, str(error).splitlines()[0]
+        if isinstance(error, UnsortableKey):
+            return None if strategy.presort else replace(strategy, presort=True)
+        is_binding = isinstance(
+            error, duckdb.BinderException | duckdb.CatalogException | duckdb.ParserException
+        )
+        if strategy.kernels and (
+            isinstance(error, Unfit) or not plan.text or (is_binding and plan.uses_kernels)
+        ):
+            self._notes.append(f"DuckDB: all: {cause}")
+            return replace(strategy, kernels=False)
+        if isinstance(error, duckdb.BinderException) and plan.is_rewritten and strategy.local_days:
+            # Without our additions, either it binds or the error names only the user's own.
+            self._notes.append(f"DuckDB: equal times are in no set order: {cause}")
+            return replace(
+                strategy, kernels=False, settles_ties=False, local_days=strategy.settles_ties
+            )
+        return None
+
+    def _result(self, tokens: Tokens, plan: Plan, sink: Sink | None) -> pl.DataFrame:
+        is_explain = tokens.word(0) == "explain"
+        for load in plan.loads:
+            load(is_explain and not is_analysis(tokens))
+        if plan.result and sink:
+            for frame in plan.result.frames(4 * THREADS):
+                sink(frame)
+            return pl.DataFrame()
+        if plan.result:
+            return next(plan.result.frames(sys.maxsize))
+        result = execute(
+            self._connection.cursor, plan.text, self._used(plan.text), self._tables, sink
+        )
+        notes = sorted(plan.notes + self._notes, key=lambda note: not note.startswith("kernel"))
+        if is_explain and notes:
+            return pl.concat(
+                [
+                    pl.DataFrame([["kernels"], ["\n".join(notes)]], result.schema, orient="col"),
+                    result,
+                ]
+            )
+        return result
+
+    def columns(self, tokens: Tokens) -> list[tuple[str, Any]]:
+        """The names and SQL types of a query's result."""
+        return self.describe(
+            plan_statement(tokens, self._syntax, self, replace(self._strategy, kernels=False)).text
+        )
+
+    def _used(self, query: str) -> Any:
+        return used_parameters(query, self._parameters)
+
+    @contextmanager
+    def _tables_listed(self, tokens: Tokens) -> Iterator[None]:
+        """Show the stored tables as views, for one statement that lists tables.
+
+        Lasting views would cost time at every connect, and keep filters from reaching the scan.
+        """
+        cursor, own, tables = self._connection.cursor, self._connection.own_names, self._tables
+        lists = any(_LISTS_TABLES.fullmatch(token.word) for token in tokens)
+        names = [name for name in tables.snapshot.names if name.lower() not in own] if lists else []
+        try:
+            for name in names:
+                body = f"FROM {scan.FUNCTION}({literal(name)}, '{scan.findable(tables)}')"
+                execute(cursor, f"CREATE TEMP VIEW {quoted(name)} AS {body}", None, tables)
+            yield
+        finally:
+            for name in names:
+                cursor.execute(f"DROP VIEW IF EXISTS temp.{quoted(name)}").fetchall()
+
+    def table(self, name: str) -> Table | None:
+        return None if name.lower() in self._connection.own_names else self._tables.find(name)
+
+    def view(self, name: str) -> Node | None:
+        tree = (
+            self._syntax.parse(text) if (text := self._connection.views.get(name.lower())) else None
+        )
+        return tree and tree["from_table"]
+
+    def add_table(self, name: str, table: ComputedTable) -> None:
+        self._tables.own[name.lower()] = table
+
+    def describe(self, query: str) -> list[tuple[str, Any]]:
+        with bound(self._connection.cursor, query, self._used(query), self._tables) as relation:
+            return list(zip(relation.columns, relation.types, strict=True))
+
+    def frame(self, query: str) -> pl.DataFrame:
+        return execute(self._connection.cursor, query, self._used(query), self._tables)
+
+    @contextmanager
+    def _apart(self, query: str, table: ComputedTable | None) -> Iterator[Any]:
+        tables = Tables(self._tables.snapshot, {table.schema.name: table} if table else {})
+        with (
+            self._connection.helper() as cursor,
+            bound(cursor, query, self._used(query), tables) as relation,
+        ):
+            yield relation
+
+    def evaluate(self, query: str, table: ComputedTable | None = None) -> pa.Table:
+        with self._apart(query, table) as relation:
+            return relation.to_arrow_table()
+
+    def type_of(self, query: str, table: ComputedTable) -> Any:
+        with self._apart(query, table) as relation:
+            return relation.types[0]
+
+    def dtype_of(self, sql_type: Any) -> pl.DataType:
+        def dtype() -> pl.DataType:
+            with self._apart(f"SELECT NULL::{sql_type}", None) as relation:
+                return stored_type(
+                    to_frame(relation.to_arrow_table(), relation.types).dtypes[0], ""
+                )
+
+        try:
+            return (
+                pl.Int128()
+                if str(sql_type) == "HUGEINT"
+                else self.remembered(("dtype", str(sql_type)), "", dtype)
+            )
+        except (duckdb.Error, Error):
+            return pl.Null()
+
+    def remembered(self, key: Any, query: str, compute: Callable[[], Any]) -> Any:
+        answers: dict[Any, Any] = self._connection.answers
+        if "$" in query or "getvariable" in query or "current_" in query:
+            return compute()
+        if key not in answers:
+            if len(answers) > _MOST_ANSWERS:
+                answers.clear()
+            answers[key] = compute()
+        return answers[key]

@@ -1,0 +1,118 @@
+"""Generated as-of joins give what a plain join and a ranking give in stock DuckDB."""
+
+import polars as pl
+import pytest
+from frames import every_type
+from polars.testing import assert_frame_equal
+from tick_tables import assert_paths
+
+FAST = "kernel: as-of join"
+COLUMNS = "t.n, t.time, t.note, q.n AS m, q.time AS seen, q.sym, q.wild, q.cost, q.note AS remark"
+LEFTS = [
+    "trade",
+    "trade",
+    "trades",
+    "(FROM trade WHERE size > 1)",
+    "(FROM trade WHERE n < 0)",
+    "(FROM trade ORDER BY n DESC LIMIT 30)",
+    "(SELECT * REPLACE (CASE WHEN n % 5 > 0 THEN time END AS time) FROM trade)",
+    "(FROM trade UNION ALL SELECT * REPLACE (n + 1000 AS n) FROM quote)",
+]
+RIGHTS = [
+    "quote",
+    "quote",
+    "quotes",
+    "(FROM quote WHERE price > 4)",
+    "(FROM quote WHERE n < 0)",
+    "(SELECT * REPLACE (wild * 2 AS wild, upper(note) AS note) FROM quote WHERE size <> 2)",
+]
+MIRRORED = {">=": "<=", ">": "<", "<=": ">=", "<": ">"}
+
+
+def ranked(market, left, right, kind, conditions, operator, columns=COLUMNS):
+    order = market.order("DESC" if ">" in operator else "ASC", keyed=right != "quotes")
+    order = ", ".join(f"q.{each}" for each in order.split(", "))
+    return f"""SELECT {columns} FROM {left} t {kind} JOIN {right} q ON {" AND ".join(conditions)}
+        QUALIFY row_number() OVER (PARTITION BY t.n ORDER BY {order}) = 1"""
+
+
+def conditions_for(market, rng, operator):
+    keys = [["sym"], ["sym"], [], ["venue"], ["sym", "venue"]]
+    if market.has_clock:
+        keys.append(["sym", "time::DATE"])
+    conditions = [f"t.{key} = q.{key}" for key in rng.choice(keys)]
+    moment, extra = "t.time", rng.choice(["", "tolerance", "shift"])
+    if extra == "shift":
+        moment += f" {rng.choice('+-')} {market.span(rng, days_as_numbers=True)}"
+    elif extra == "tolerance":
+        gap = "t.time - q.time" if ">" in operator else "q.time - t.time"
+        # DuckDB counts the days between zoned times by the calendar.
+        span = market.span(rng, long=market.shape.zone == "UTC", days_as_numbers=True)
+        conditions.append(f"{gap} {rng.choice(['<=', '<'])} {span}")
+    spellings = [f"{moment} {operator} q.time", f"q.time {MIRRORED[operator]} {moment}"]
+    conditions.append(rng.choice(spellings))
+    if rng.random() < 0.2:
+        conditions.append("q.size > 1")
+    return rng.sample(conditions, len(conditions))
+
+
+def test_generated_joins(market, cases):
+    for rng in cases(24):
+        left, right = rng.choice(LEFTS), rng.choice(RIGHTS)
+        kind, operator = rng.choice(["", "LEFT"]), rng.choice(list(MIRRORED))
+        conditions = conditions_for(market, rng, operator)
+        join = f"{left} t ASOF {kind} JOIN {right} q ON {' AND '.join(conditions)}"
+        expected = market.stock(ranked(market, left, right, kind, conditions, operator))
+        market.check(f"SELECT {COLUMNS} FROM {join}", expected, FAST)
+
+
+@pytest.mark.parametrize("kind", ["", "LEFT"])
+def test_using_shows_its_columns_once(market, cases, kind):
+    for _ in cases(1):
+        right = "(SELECT sym, time, n AS m FROM quote)"
+        conditions = ["t.sym = q.sym", "t.time >= q.time"]
+        columns = "t.* EXCLUDE (day), q.n AS m"
+        expected = market.stock(ranked(market, "trade", "quote", kind, conditions, ">=", columns))
+        market.check(f"FROM trade ASOF {kind} JOIN {right} USING (sym, time)", expected, FAST)
+
+
+def test_several_joins_in_a_query(market, cases):
+    for rng in cases(2):
+        later = f"t.time + {market.span(rng, days_as_numbers=True)}"
+        joins, expected = "", market.stock("SELECT n FROM trade")
+        for name, moment, operator in [
+            ("a", "t.time", ">="),
+            ("b", later, ">="),
+            ("c", later, "<"),
+        ]:
+            conditions = ["t.sym = q.sym", f"{moment} {operator} q.time"]
+            on = " AND ".join(conditions).replace("q.", f"{name}.")
+            joins += f" ASOF LEFT JOIN quote {name} ON {on}"
+            columns = f"t.n, q.n AS {name}"
+            one = ranked(market, "trade", "quote", "LEFT", conditions, operator, columns)
+            expected = expected.join(market.stock(one), on="n")
+        query = f"SELECT t.n, a.n AS a, b.n AS b, c.n AS c FROM trade t {joins}"
+        market.check(query, expected, FAST, FAST, FAST)
+
+
+def test_a_filter_after_the_join_changes_no_match(market, cases):
+    conditions = ["t.sym = q.sym", "t.time >= q.time"]
+    matches = ranked(market, "trade", "quote", "LEFT", conditions, ">=")
+    join = f"SELECT {COLUMNS} FROM trade t ASOF LEFT JOIN quote q ON {' AND '.join(conditions)}"
+    for rng in cases(4):
+        bound = f"(SELECT time FROM trade WHERE n = {rng.randrange(60)})"
+        filters = [f"time >= {bound}", f"seen < {bound}", "cost > 5", "m IS NULL"]
+        where = rng.choice([*filters, f"sym = {market.key(rng)}"])
+        expected = market.stock(f"FROM ({matches}) WHERE {where}")
+        market.check(f"FROM ({join}) WHERE {where}", expected, FAST)
+
+
+def test_every_type_comes_through_from_either_side(db):
+    rows = every_type().with_columns(step=pl.int_range(4))
+    db.write("wide", rows, time="step")
+    db.write("narrow", {"step": [-1, 0, 1, 2, 3]}, time="step")
+    stored = db.sql("FROM wide ORDER BY step")
+    for join in ["narrow ASOF JOIN wide", "wide ASOF JOIN narrow"]:
+        query = f"SELECT wide.* FROM {join} USING (step) ORDER BY step"
+        assert_paths(db.explain(query), FAST)
+        assert_frame_equal(db.sql(query), stored)
