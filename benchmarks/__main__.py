@@ -4,14 +4,15 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from . import function_cases, store_cases  # noqa: F401 (they declare the cases)
+# They declare the cases.
+from . import function_cases, join_cases, store_cases, tick_cases, window_cases  # noqa: F401
 from .harness import CASES, measure
 from .stores import Stores
 from .ticks import Ticks
 
 
 def main() -> None:
-    listing = "".join(f"\n  {name:<18}{prepare.__doc__}" for name, prepare in CASES.items())
+    listing = "".join(f"\n  {name:<20}{prepare.__doc__}" for name, prepare in CASES.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         epilog=f"cases:{listing}",
@@ -19,6 +20,7 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help="by default, all")
     parser.add_argument("--data", type=Path, default=Path(__file__).parent / ".data")
+    parser.add_argument("--only-splaydb", action="store_true", help="skip the peers and the check")
     sizes = dataclasses.asdict(Ticks())
     for name, default in sizes.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default:,}")
@@ -28,11 +30,16 @@ def main() -> None:
     stores = Stores(Ticks(**{name: getattr(given, name) for name in sizes}), given.data)
     print("| case | splaydb, ms | peers, ms | fastest peer ÷ splaydb |\n|---|--:|---|--:|")
     for name in given.cases or CASES:
-        peers = measure(CASES[name](stores))
-        ours = peers.pop("splaydb")
-        listed = ", ".join(f"{peer} {_milliseconds(seconds)}" for peer, seconds in peers.items())
-        ratio = min(peers.values()) / ours
-        print(f"| `{name}` | {_milliseconds(ours)} | {listed} | {ratio:.2f} |", flush=True)
+        print(_row(name, stores, given.only_splaydb), flush=True)
+
+
+def _row(name: str, stores: Stores, only_splaydb: bool) -> str:
+    race = CASES[name](stores)
+    peers = measure(race._replace(peers={}) if only_splaydb else race)
+    ours = peers.pop("splaydb")
+    listed = ", ".join(f"{peer} {_milliseconds(seconds)}" for peer, seconds in peers.items())
+    ratio = f"{min(peers.values()) / ours:.2f}" if peers else ""
+    return f"| `{name}` | {_milliseconds(ours)} | {listed} | {ratio} |"
 
 
 def _milliseconds(seconds: float) -> str:

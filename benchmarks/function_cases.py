@@ -68,19 +68,6 @@ def acf_sql(stores: Stores) -> Race:
     return Race(lambda: _by_symbol("acf(close, lags := 20 ORDER BY date)"), _ACF_PEERS)
 
 
-@case
-def acf_ticks(stores: Stores) -> Race:
-    """acf to lag 10 of all trades by symbol; the peer starts from arrays"""
-    db = stores.splaydb("trade")
-    query = "SELECT acf(price, lags := 10 ORDER BY time) FROM trade GROUP BY sym ORDER BY sym"
-    groups = db["trade"].read(columns=["sym", "price"]).group_by("sym").agg("price").sort("sym")
-    arrays = [prices.to_numpy() for prices in groups["price"]]
-    return Race(
-        lambda: db.sql(query).to_series().to_list(),
-        {"statsmodels": lambda: [acf(x, nlags=10) for x in arrays]},
-    )
-
-
 @cache
 def _regression() -> tuple[np.ndarray, np.ndarray, splaydb.Database]:
     """200,000 rows of 20 features, in 500 groups of 400."""

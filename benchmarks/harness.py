@@ -13,6 +13,7 @@ from .stores import Stores
 
 _SECONDS_PER_CASE = 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 200
+_SECONDS_PER_SLOW_ROUND, _FEWEST_SLOW_ROUNDS = 2, 3
 
 
 def same_answers(ours: Any, theirs: Any) -> None:
@@ -23,6 +24,8 @@ def same_answers(ours: Any, theirs: Any) -> None:
 
 
 class Race(NamedTuple):
+    """Each runner's first call is untimed. Peers load their data then, so they can be skipped."""
+
     ours: Callable[[], Any]
     peers: Mapping[str, Callable[[], Any]]
     check: Callable[[Any, Any], None] = same_answers
@@ -39,17 +42,29 @@ def case(prepare: Callable[[Stores], Race]) -> Callable[[Stores], Race]:
 
 def measure(race: Race) -> dict[str, float]:
     """Each runner's median seconds. They take turns, so that noise falls on all alike."""
-    answer = race.ours()
-    for peer in race.peers.values():
-        race.check(answer, peer())
+    _check(race)
     runners = {"splaydb": race.ours, **race.peers}
     times: dict[str, list[float]] = {name: [] for name in runners}
-    deadline = time.perf_counter() + _SECONDS_PER_CASE
+    began = time.perf_counter()
     for rounds in range(_MOST_ROUNDS):
-        if rounds >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
+        spent = time.perf_counter() - began
+        slow = spent > rounds * _SECONDS_PER_SLOW_ROUND
+        if spent > _SECONDS_PER_CASE and rounds >= (
+            _FEWEST_SLOW_ROUNDS if slow else _FEWEST_ROUNDS
+        ):
             break
         for name, run in runners.items():
             started = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - started)
     return {name: statistics.median(each) for name, each in times.items()}
+
+
+def _check(race: Race) -> None:
+    answer = race.ours()
+    for name, peer in race.peers.items():
+        try:
+            race.check(answer, peer())
+        except AssertionError as error:
+            error.add_note(f"The peer is {name}.")
+            raise

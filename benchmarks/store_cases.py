@@ -3,6 +3,7 @@
 import datetime as dt
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -11,23 +12,15 @@ from .harness import Race, case
 from .stores import Stores
 
 
-def against_duckdb(stores: Stores, table: str, query: str, its_query: str | None = None) -> Race:
-    db, duck = stores.splaydb(table), stores.duckdb(table)
-    return Race(lambda: db.sql(query), {"DuckDB": lambda: duck.sql(its_query or query).pl()})
+def against_duckdb(stores: Stores, table: str, query: str) -> Race:
+    db, duck = stores.splaydb(table), cache(lambda: stores.duckdb(table))
+    return Race(lambda: db.sql(query), {"DuckDB": lambda: duck().sql(query).pl()})
 
 
 @case
 def sum_trades(stores: Stores) -> Race:
     """sum(price * size) over all trades"""
     return against_duckdb(stores, "trade", "SELECT sum(price * size) AS turnover FROM trade")
-
-
-@case
-def vwap(stores: Stores) -> Race:
-    """vwap by symbol"""
-    query = "SELECT sym, {} AS vwap FROM trade GROUP BY sym ORDER BY sym"
-    ours, theirs = query.format("vwap(price, size)"), query.format("sum(price * size) / sum(size)")
-    return against_duckdb(stores, "trade", ours, theirs)
 
 
 @case
@@ -47,14 +40,14 @@ def _one_symbol_one_day(stores: Stores, through_sql: bool) -> Race:
     symbol = stores.ticks.names[min(20, stores.ticks.symbols - 1)]
     day = stores.ticks.dates[stores.ticks.days // 2]
     end = day + dt.timedelta(1)
-    db, duck = stores.splaydb("trade"), stores.duckdb("trade")
+    db, duck = stores.splaydb("trade"), cache(lambda: stores.duckdb("trade"))
     query = f"FROM trade WHERE sym = '{symbol}' AND time >= '{day}' AND time < '{end}'"
-    file, trade = stores.parquet("trade") / f"{day}.parquet", db["trade"]
+    file, trade = cache(lambda: stores.parquet("trade") / f"{day}.parquet"), db["trade"]
     return Race(
         lambda: db.sql(query) if through_sql else trade.read(start=day, end=end, keys=[symbol]),
         {
-            "DuckDB": lambda: duck.sql(query).pl(),
-            "Polars": lambda: pl.scan_parquet(file).filter(pl.col("sym") == symbol).collect(),
+            "DuckDB": lambda: duck().sql(query).pl(),
+            "Polars": lambda: pl.scan_parquet(file()).filter(pl.col("sym") == symbol).collect(),
         },
     )
 
