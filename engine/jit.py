@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # A Python exception cannot cross a C callback, so dividing by zero must not raise one.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_REORDER = {"reassoc", "nsz"}
+_REORDER = {"reassoc", "nsz", "contract"}
 
 
 def kernel(function: F) -> F:

@@ -66,6 +66,63 @@ def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
     return types.void(types.intp, types.intp, types.intp), build
 
 
+AT_ONCE = 16
+
+
+@intrinsic
+def count_at_most(_: Any, address: Any, limit: Any) -> Any:
+    """How many of the `AT_ONCE` words at `address` are at most `limit`, by vector instructions."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector, mask = ir.VectorType(_WORD, AT_ONCE), ir.IntType(AT_ONCE)
+        values = builder.load(builder.inttoptr(args[0], ir.PointerType(vector)), align=1)
+        limits = builder.insert_element(vector(ir.Undefined), args[1], ir.IntType(32)(0))
+        limits = builder.shuffle_vector(
+            limits, limits, ir.VectorType(ir.IntType(32), AT_ONCE)(None)
+        )
+        above = builder.ctpop(builder.bitcast(builder.icmp_signed(">", values, limits), mask))
+        return builder.sub(_WORD(AT_ONCE), builder.zext(above, _WORD))
+
+    return types.intp(types.intp, types.intp), build
+
+
+@intrinsic
+def stream_pair(_: Any, address: Any, low: Any, high: Any) -> Any:
+    """Write two words at a multiple of 16, past the cache. End such writes with `fence`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = ir.VectorType(_WORD, 2)
+        pair = builder.insert_element(vector(ir.Undefined), args[1], ir.IntType(32)(0))
+        pair = builder.insert_element(pair, args[2], ir.IntType(32)(1))
+        store = builder.store(pair, builder.inttoptr(args[0], ir.PointerType(vector)), align=16)
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+        return context.get_dummy_value()
+
+    return types.void(types.intp, types.intp, types.intp), build
+
+
+@intrinsic
+def fence(_: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.void(), build
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the processor has it."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        shape = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, shape, "llvm.fmuladd.f64"), args
+        )
+
+    return types.float64(types.float64, types.float64, types.float64), build
+
+
 @intrinsic
 def atomic_add(_: Any, address: Any, amount: Any) -> Any:
     """Add to the word at `address`, and return what it held before."""

@@ -1,8 +1,9 @@
 """Some of a table's rows in memory, with each key's rows together and in order of time."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from ..engine.arrays import offsets_of
 from ..engine.ticks.columns import array_of
-from ..engine.ticks.gathering import Chosen, Slices
+from ..engine.ticks.gathering import Chosen, Slices, repeated_texts
 from ..engine.ticks.search import Ranges
 from .dtypes import from_arrow, to_arrow
 from .keys import Keys
@@ -28,6 +29,16 @@ class KeyColumn:
     @cached_property
     def _values(self) -> pa.Array:
         return to_arrow(self.keys.series(self.dtype))
+
+    @cached_property
+    def _views(self) -> pa.Array:
+        return self.keys.series(self.dtype).to_arrow(compat_level=pl.CompatLevel.newest())
+
+    def along(self, codes: np.ndarray, offsets: np.ndarray) -> pl.Series:
+        """Each key repeated along its run."""
+        if self.dtype == pl.String and None not in self.keys.codes and len(codes):
+            return from_arrow(repeated_texts(self._views, codes, offsets, None))
+        return as_series(self.array(np.repeat(codes, np.diff(offsets))))
 
     def array(self, codes: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
         """The keys that have those codes, still encoded."""
@@ -68,11 +79,21 @@ class Batch:
             return self.key.array(np.repeat(self.codes, self.runs.lengths))
         return self.columns[name]
 
+    def series(self, name: str) -> pl.Series:
+        if self.key and name == self.key.name:
+            return self.key.along(self.codes, self.offsets)
+        return as_series(self.columns[name])
+
     def only(self, names: Collection[str]) -> "Batch":
-        return replace(self, columns={n: a for n, a in self.columns.items() if n in names})
+        return Batch(
+            {n: a for n, a in self.columns.items() if n in names},
+            self.codes,
+            self.offsets,
+            self.key,
+        )
 
     def beside(self, columns: Mapping[str, pa.Array]) -> "Batch":
-        return replace(self, columns={**self.columns, **columns})
+        return Batch({**self.columns, **columns}, self.codes, self.offsets, self.key)
 
     def holding(self, columns: Mapping[str, pa.Array], lengths: np.ndarray) -> "Batch":
         """Other rows of the same keys, so many for each run."""
@@ -143,7 +164,12 @@ def _by_key(
     return Batch(columns, codes[is_head[:-1]], offsets_of(ranges.lengths)[is_head], key)
 
 
-def as_series(array: pa.Array) -> pl.Series:
-    if isinstance(array, pa.DictionaryArray):
-        return from_arrow(array.dictionary).gather(from_arrow(array.indices))
-    return from_arrow(array)
+def as_series(array: Any) -> pl.Series:
+    if not isinstance(array, pa.DictionaryArray):
+        return from_arrow(array)
+    values, codes = from_arrow(array.dictionary), array.indices
+    if values.dtype != pl.String or not len(values) or codes.offset:
+        return values.gather(from_arrow(codes))
+    views = values.to_arrow(compat_level=pl.CompatLevel.newest())
+    numbers = np.frombuffer(codes.buffers()[1], np.int64, len(codes))
+    return from_arrow(repeated_texts(views, numbers, None, codes.buffers()[0]))

@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from ..arrays import Groups
-from ..jit import kernel
-from ..numerics import dot, mean_of_present, unit_scale, without_null_ends
+from ..jit import kernel, part, summing_part
+from ..numerics import dot, unit_scale, without_null_ends
 from ..options import Between
 from ..parallel import over_groups
 from ..registry import series_function
@@ -55,21 +55,38 @@ def _correlate(
     out: np.ndarray,
     out_offsets: np.ndarray,
 ) -> None:
+    centred = np.empty(0)
     for group in range(first, last):
         base, count = out_offsets[group], out_offsets[group + 1] - out_offsets[group]
         if count == 0:
             continue
         start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
         n, scale = stop - start, unit_scale(values, start, stop)
-        centred = np.empty(n)
-        for i in range(n):
-            centred[i] = values[np.uint64(start + i)] * scale - values[start] * scale
-        mean = mean_of_present(centred, 0, n)
-        for i in range(n):
-            centred[i] = 0.0 if math.isnan(centred[i]) else centred[i] - mean
+        origin = values[start] * scale
+        mean = _mean_about(values, start, stop, scale, origin)
+        if len(centred) < _BLOCK + count:
+            centred = np.empty(_BLOCK + count)
         for block in range(0, n, _BLOCK):
+            for i in range(min(_BLOCK + count, n - block)):
+                value = values[np.uint64(start + block + i)] * scale - origin
+                centred[i] = 0.0 if math.isnan(value) else value - mean
             for lag in range(count):
-                pairs = min(_BLOCK, n - lag - block)
-                out[base + lag] += dot(centred, block, centred, block + lag, pairs)
+                out[base + lag] += dot(centred, 0, centred, lag, min(_BLOCK, n - lag - block))
         for lag in range(count - 1, -1, -1):
             out[base + lag] /= out[base]
+
+
+@summing_part
+def _mean_about(values: np.ndarray, start: int, stop: int, scale: float, origin: float) -> float:
+    total, count = 0.0, 0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        present = not math.isnan(values[i])
+        total += _scaled(values[i], scale, origin) if present else 0.0
+        count += present
+    return total / count
+
+
+@part
+def _scaled(value: float, scale: float, origin: float) -> float:
+    # Apart from its caller, whose sums may be reordered: this subtraction must come first.
+    return value * scale - origin

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import read_only
 from ..errors import OptionError
 from ..jit import kernel
-from ..memory import doubles, words
+from ..memory import doubles, multiply_add, words
 from ..options import Between
 from ..rows import Rows, row_function
 from ..ticks.words import HIGHEST, LOWEST, as_double, as_word, empty
@@ -79,7 +79,10 @@ def _average(
         for row in range(offsets[group], offsets[group + 1]):
             if not math.isnan(x[row]):
                 moves = started and alpha < 1 and mean != x[row]
-                mean, started = (1 - alpha) * mean + alpha * x[row] if moves else x[row], True
+                mean, started = (
+                    multiply_add(1 - alpha, mean, alpha * x[row]) if moves else x[row],
+                    True,
+                )
             result[row] = mean if started else math.nan
         states[group, _STARTED], states[group, _MEAN] = started, mean
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import as_numbers
 from ..rows import frame_function
 from ..ticks.aggregates import Columns
+from ..ticks.frames import Frames, listed
 from ..ticks.picks import end_rows
 from ..ticks.search import Ranges
 from ..ticks.words import NULL
@@ -62,7 +63,8 @@ def forward_fill(x: Any, *, window: Window = None, time: Any = None) -> np.ndarr
         SELECT sym, date, forward_fill(open) OVER (PARTITION BY sym ORDER BY date) FROM daily
     """
 
-    def latest(columns: Columns, frames: Ranges) -> np.ndarray:
+    def latest(columns: Columns, given: Frames) -> np.ndarray:
+        frames = listed(given)
         first, stop = frames.starts[0], frames.stops[-1]
         values = np.append(columns[0][first:stop], NULL)
         return values[end_rows(Ranges(*(ends - first for ends in frames)), True, values != NULL)]

@@ -16,7 +16,7 @@ from ..arrays import as_numbers, as_times, nanoseconds
 from ..errors import DataError, OptionError
 from ..parallel import THREADS, parallel_map
 from ..ticks.aggregates import Columns, Statistic
-from ..ticks.frames import Frame, frames_of
+from ..ticks.frames import Frame, Frames, frames_of, listed
 from ..ticks.quantiles import sliding_quantiles
 from ..ticks.search import Ranges
 from ..ticks.words import empty, without_nan
@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 2**17
 
 
 def over_frames(
-    name: str, compute: Callable[[Columns, Ranges], np.ndarray], window: Window, time: Any, *xs: Any
+    name: str, compute: Callable[[Columns, Frames], np.ndarray], window: Window, time: Any, *xs: Any
 ) -> np.ndarray:
     """The words that `compute` gives for each row's frame. No window means every row so far."""
     columns = [without_nan(as_numbers(x, f"{name}: the series")) for x in xs]
@@ -48,14 +48,14 @@ def over_frames(
         raise OptionError(f"{name}: window must be {choices}, not {window!r}")
     whole, out = Ranges.between(np.array([0, rows])), empty(rows)
 
-    def frames(first: int, stop: int) -> Ranges:
+    def frames(first: int, stop: int) -> Frames:
         return frames_of(frame, whole, Ranges.between(np.array([first, stop])), ticks, tick or 1)
 
     def fill(bounds: tuple[int, int]) -> None:
         out[slice(*bounds)] = compute(columns, frames(*bounds))
 
     # Each part first reads a frame's worth of earlier rows.
-    width = int(frames(rows - 1, rows).lengths[0]) if rows else 0
+    width = int(listed(frames(rows - 1, rows)).lengths[0]) if rows else 0
     step = max(_ROWS_AT_ONCE, min(8 * width, rows // THREADS + 1))
     parallel_map(fill, list(pairwise([*range(0, rows, step), rows])))
     return out
@@ -123,8 +123,8 @@ def rolling_quantile(x: Any, window: Window, quantile: float, *, time: Any = Non
     if not (isinstance(quantile, int | float) and 0 <= quantile <= 1):
         raise OptionError(f"rolling_quantile: quantile must be from 0 to 1, not {quantile!r}")
 
-    def compute(columns: Columns, frames: Ranges) -> np.ndarray:
-        return sliding_quantiles(columns[0], frames, float(quantile))
+    def compute(columns: Columns, frames: Frames) -> np.ndarray:
+        return sliding_quantiles(columns[0], listed(frames), float(quantile))
 
     return over_frames("rolling_quantile", compute, window, time, x).view(np.float64)
 

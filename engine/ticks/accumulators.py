@@ -9,11 +9,12 @@ import math
 from typing import Any
 
 from ..jit import inlined_part, inlined_summing_part
-from .words import LOWEST, NULL, as_double, as_word, sortable
+from .words import LOWEST, NULL, as_double, as_word, from_sortable, sortable
 
-EXTREME, SUM, INTEGER_SUM, WEIGHTED, MOMENTS, PAIRS = range(6)
+# PLAIN_EXTREME is for doubles among which there is no NaN.
+EXTREME, PLAIN_EXTREME, SUM, INTEGER_SUM, WEIGHTED, MOMENTS, PAIRS = range(7)
 # By kind, the words of an accumulator, and of a state, which adds the centres.
-WORDS, STATE_WORDS = (2, 3, 3, 4, 4, 7), (2, 3, 3, 4, 6, 9)
+WORDS, STATE_WORDS = (2, 3, 3, 3, 4, 4, 7), (2, 3, 3, 3, 4, 6, 9)
 # Those from VAR on are of a sample.
 COUNT, MIN, MAX, TOTAL, MEAN, VAR_POP, STD_POP, COV_POP, CORR, SLOPE, VAR, STD, COV = range(13)
 # Stands for a sum of integers that does not fit a word.
@@ -28,7 +29,8 @@ Goal = tuple[int, bool]
 
 @inlined_part
 def nothing(kind: int) -> Sums:
-    return 0, LOWEST if kind == EXTREME else 0, 0.0, 0.0, 0.0, 0.0, 0.0
+    x = -math.inf if kind == PLAIN_EXTREME else 0.0
+    return 0, LOWEST if kind == EXTREME else 0, x, 0.0, 0.0, 0.0, 0.0
 
 
 @inlined_part
@@ -39,9 +41,12 @@ def is_present(kind: int, x: int, y: int) -> bool:
 
 
 @inlined_part
-def of_row(kind: int, x: int, y: int, centres: Centres, goal: Goal) -> Sums:
-    if not is_present(kind, x, y):
+def of_row(kind: int, x: int, y: int, centres: Centres, goal: Goal, dense: bool) -> Sums:
+    """`dense` rows are known to be present."""
+    if not (dense or is_present(kind, x, y)):
         return nothing(kind)
+    if kind == PLAIN_EXTREME:
+        return 1, 0, -as_double(x) if goal[0] == MIN else as_double(x), 0.0, 0.0, 0.0, 0.0
     if kind == EXTREME:
         return 1, sortable(x, goal[1]) ^ -(goal[0] == MIN), 0.0, 0.0, 0.0, 0.0, 0.0
     if kind == INTEGER_SUM:  # the double shows whether the integer has wrapped around
@@ -57,7 +62,8 @@ def of_row(kind: int, x: int, y: int, centres: Centres, goal: Goal) -> Sums:
 @inlined_summing_part
 def joined(kind: int, p: Sums, q: Sums) -> Sums:
     integer = max(p[1], q[1]) if kind == EXTREME else p[1] + q[1]
-    return p[0] + q[0], integer, p[2] + q[2], p[3] + q[3], p[4] + q[4], p[5] + q[5], p[6] + q[6]
+    x = (p[2] if p[2] > q[2] else q[2]) if kind == PLAIN_EXTREME else p[2] + q[2]
+    return p[0] + q[0], integer, x, p[3] + q[3], p[4] + q[4], p[5] + q[5], p[6] + q[6]
 
 
 @inlined_part
@@ -77,14 +83,17 @@ def means(sums: Sums, centres: Centres) -> Centres:
 @inlined_part
 def result(kind: int, sums: Sums, goal: Goal) -> int:
     """The statistic as a word. Where it is undefined, it is NULL or NaN as DuckDB's is."""
-    n, integer, x, xx, y, yy, xy = sums
-    statistic = goal[0]
+    count, integer, x, xx, y, yy, xy = sums
+    # Unlike a conversion, this vectorises.
+    n, statistic = as_double(count | as_word(2.0**52)) - 2.0**52, goal[0]
     if kind == EXTREME and statistic == COUNT:
-        return n
-    if n == 0:
+        return count
+    if count == 0:
         return NULL
     if kind == EXTREME:
-        return sortable(integer ^ -(statistic == MIN), goal[1])
+        return from_sortable(integer ^ -(statistic == MIN), goal[1])
+    if kind == PLAIN_EXTREME:
+        return as_word(-x if statistic == MIN else x)
     if kind == INTEGER_SUM:
         fits = abs(x) < 9e18
         if statistic == TOTAL:
@@ -95,7 +104,7 @@ def result(kind: int, sums: Sums, goal: Goal) -> int:
     if kind == WEIGHTED:
         return NULL if xx == 0 or math.isnan(x / xx) else as_word(x / xx)
     of_sample = statistic >= VAR
-    if of_sample and n == 1:
+    if of_sample & (count == 1):
         return NULL
     xx -= x * (x / n)
     xx = 0.0 if xx < 0 else xx
@@ -104,38 +113,44 @@ def result(kind: int, sums: Sums, goal: Goal) -> int:
         return as_word(
             math.sqrt(variance) if (statistic == STD) | (statistic == STD_POP) else variance
         )
-    yy, xy = yy - y * (y / n), xy - x * (y / n)
+    yy, xy = yy - y * (y / n), xy - y * (x / n)
     if statistic == CORR:
         return as_word(xy / (math.sqrt(xx) * math.sqrt(yy)))
     return as_word(xy / yy if statistic == SLOPE else xy / (n - of_sample))
 
 
 @inlined_part
-def store(kind: int, memory: Any, at: int, sums: Sums) -> None:
-    memory[at], memory[at + 1] = sums[0], sums[1]
+def store(kind: int, memory: Any, at: int, step: int, sums: Sums, dense: bool) -> None:
+    """Its words lie `step` apart. The count of `dense` rows is not kept."""
+    if not dense:
+        memory[at] = sums[0]
+    if (kind == EXTREME) | (kind == INTEGER_SUM):
+        memory[at + step] = sums[1]
     if kind != EXTREME:
-        memory[at + 2] = as_word(sums[2])
+        memory[at + 2 * step] = as_word(sums[2])
     if kind >= WEIGHTED:
-        memory[at + 3] = as_word(sums[3])
+        memory[at + 3 * step] = as_word(sums[3])
     if kind == PAIRS:
-        memory[at + 4], memory[at + 5] = as_word(sums[4]), as_word(sums[5])
-        memory[at + 6] = as_word(sums[6])
+        memory[at + 4 * step], memory[at + 5 * step] = as_word(sums[4]), as_word(sums[5])
+        memory[at + 6 * step] = as_word(sums[6])
 
 
 @inlined_part
-def load(kind: int, memory: Any, at: int) -> Sums:
-    x = as_double(memory[at + 2]) if kind != EXTREME else 0.0
-    xx = as_double(memory[at + 3]) if kind >= WEIGHTED else 0.0
+def load(kind: int, memory: Any, at: int, step: int, dense: bool, rows: int) -> Sums:
+    count = rows if dense else memory[at]
+    integer = memory[at + step] if (kind == EXTREME) | (kind == INTEGER_SUM) else 0
+    x = as_double(memory[at + 2 * step]) if kind != EXTREME else 0.0
+    xx = as_double(memory[at + 3 * step]) if kind >= WEIGHTED else 0.0
     if kind != PAIRS:
-        return memory[at], memory[at + 1], x, xx, 0.0, 0.0, 0.0
-    y, yy, xy = as_double(memory[at + 4]), as_double(memory[at + 5]), as_double(memory[at + 6])
-    return memory[at], 0, x, xx, y, yy, xy
+        return count, integer, x, xx, 0.0, 0.0, 0.0
+    y, yy = as_double(memory[at + 4 * step]), as_double(memory[at + 5 * step])
+    return count, 0, x, xx, y, yy, as_double(memory[at + 6 * step])
 
 
 @inlined_part
 def store_state(kind: int, states: Any, number: int, sums: Sums, centres: Centres) -> None:
     at = number * STATE_WORDS[kind]
-    store(kind, states, at, sums)
+    store(kind, states, at, 1, sums, False)
     if kind >= MOMENTS:
         states[at + WORDS[kind]] = as_word(centres[0])
         states[at + WORDS[kind] + 1] = as_word(centres[1])
@@ -145,7 +160,7 @@ def store_state(kind: int, states: Any, number: int, sums: Sums, centres: Centre
 def load_state(kind: int, states: Any, number: int) -> tuple[Sums, Centres]:
     """A state of all zeros holds no rows."""
     at = number * STATE_WORDS[kind]
-    sums = load(kind, states, at) if states[at] else nothing(kind)
+    sums = load(kind, states, at, 1, False, 0) if states[at] else nothing(kind)
     if kind < MOMENTS:
         return sums, (0.0, 0.0)
     return sums, (as_double(states[at + WORDS[kind]]), as_double(states[at + WORDS[kind] + 1]))

@@ -9,67 +9,20 @@ from ..jit import kernel
 from ..memory import words
 from .accumulators import (
     MOMENTS,
-    WORDS,
     Goal,
     is_present,
     joined,
-    load,
     load_state,
     means,
     moved,
     nothing,
     of_row,
     result,
-    store,
     store_state,
 )
 from .words import as_double
 
 Array = np.ndarray
-
-
-@cache
-def sliding(kind: int) -> Callable[..., None]:
-    """A result for each frame, at a cost that does not grow with its width if frames advance.
-
-    A frame is the rows from its start to a pivot, whose sums are kept for every start, and the
-    rows after the pivot, which only grow. When the start passes the pivot, that moves to the end.
-    """
-    width = WORDS[kind]
-
-    @kernel
-    def slide(
-        xs: Array, ys: Array, starts: Array, stops: Array, goal: Goal, scratch: Array, out: Array
-    ) -> None:
-        x, y, before = words(xs.ctypes.data), words(ys.ctypes.data), words(scratch.ctypes.data)
-        pivot = end = nulls_until = last_start = 0
-        after, centres = nothing(kind), (0.0, 0.0)
-        for k in range(len(out)):
-            start, stop = starts[k], stops[k]
-            if start < last_start or stop < end:
-                pivot = nulls_until = 0
-            last_start = start
-            if start >= pivot:
-                # The row before the pivot is then in every frame, which makes it a good centre.
-                pivot, floor, nulls_until = stop, max(start, nulls_until), stop
-                while pivot > floor and not is_present(kind, x[pivot - 1], y[pivot - 1]):
-                    pivot -= 1
-                end, after = stop, nothing(kind)
-                if pivot <= floor:
-                    pivot, out[k] = 0, result(kind, after, goal)
-                    continue
-                sums, centres = after, (as_double(x[pivot - 1]), as_double(y[pivot - 1]))
-                for back in range(pivot - start):
-                    row = pivot - 1 - back
-                    sums = joined(kind, sums, of_row(kind, x[row], y[row], centres, goal))
-                    store(kind, before, back * width, sums)
-            while end < stop:
-                after = joined(kind, after, of_row(kind, x[end], y[end], centres, goal))
-                end += 1
-            sums = joined(kind, load(kind, before, (pivot - 1 - start) * width), after)
-            out[k] = result(kind, sums, goal)
-
-    return slide
 
 
 @cache
@@ -87,7 +40,7 @@ def running(kind: int) -> Callable[..., None]:
                 while end < stops[k]:
                     if kind >= MOMENTS and sums[0] == 0:
                         centres = as_double(x[end]), as_double(y[end])
-                    sums = joined(kind, sums, of_row(kind, x[end], y[end], centres, goal))
+                    sums = joined(kind, sums, of_row(kind, x[end], y[end], centres, goal, False))
                     if kind >= MOMENTS and sums[0] and sums[0] & (sums[0] - 1) == 0:
                         middle = means(sums, centres)
                         sums, centres = moved(sums, centres, middle), middle
@@ -116,7 +69,7 @@ def summarising(kind: int) -> Callable[..., None]:
             for _ in range(2 if kind >= MOMENTS else 1):
                 centres, sums = means(sums, centres) if sums[0] else centres, nothing(kind)
                 for row in range(start, stop):
-                    sums = joined(kind, sums, of_row(kind, x[row], y[row], centres, goal))
+                    sums = joined(kind, sums, of_row(kind, x[row], y[row], centres, goal, False))
             store_state(kind, states, group, sums, centres)
 
     return summarise

@@ -1,14 +1,17 @@
 """The statistics that kernels give over frames and groups, by their names in SQL."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import read_only
+from ..jit import kernel
 from . import accumulators as a
 from . import aggregate_loops as loops
-from .search import Ranges
-from .words import Unfit, empty
+from .frames import Frames, RowFrames
+from .sliding import sliding
+from .words import HIGHEST, NULL, Unfit, as_double, empty
 
 _STATISTICS = {
     "count": (a.EXTREME, a.COUNT),
@@ -54,11 +57,24 @@ class Statistic(NamedTuple):
     def new_states(self, count: int) -> np.ndarray:
         return np.zeros((count, a.STATE_WORDS[self.kind]), np.int64)
 
-    def sliding(self, columns: Columns, frames: Ranges) -> np.ndarray:
-        # Only as much of this as the widest frame is ever touched.
-        scratch = np.empty(len(columns[0]) * a.WORDS[self.kind], np.int64)
-        out = empty(len(frames.starts))
-        loops.sliding(self.kind)(columns[0], columns[-1], *frames, self.goal, scratch, out)
+    def sliding(self, columns: Columns, frames: Frames) -> np.ndarray:
+        if by_rows := isinstance(frames, RowFrames):
+            groups, ends = np.column_stack([*frames.groups, *frames.asked]), frames.offsets
+            reach = _reach(frames.asked.starts, frames.asked.stops)
+            reach = slice(max(reach[0] + min(ends[0], 0), 0), max(reach[1] + ends[1], 0))
+        else:
+            groups, reach = np.array([[0, 0, 0, len(frames.starts)]]), slice(*_reach(*frames))
+            ends = frames.starts.ctypes.data, frames.stops.ctypes.data
+        kind, (statistic, of_doubles) = self.kind, self.goal
+        is_dense = statistic != a.COUNT and not any(
+            _has_gaps(x[reach], of_doubles) for x in columns
+        )
+        kind = a.PLAIN_EXTREME if is_dense and kind == a.EXTREME and of_doubles else kind
+        # Only as much as the widest frame is touched. The odd length keeps rows apart in the cache.
+        scratch = np.empty((2, a.WORDS[kind], (len(columns[0]) | 511) + 73), np.int64)
+        out = empty(int((groups[:, 3] - groups[:, 2]).sum()))
+        slide = sliding(kind, by_rows, self.goal if is_dense else None)
+        slide(columns[0], columns[-1], groups, ends, self.goal, scratch, out)
         return self._checked(out)
 
     def running(
@@ -95,3 +111,22 @@ class Statistic(NamedTuple):
         if self.kind == a.INTEGER_SUM and (out == a.OVERFLOW).any():
             raise Unfit("a sum of integers needs more than 64 bits")
         return out
+
+
+@kernel
+def _reach(starts: np.ndarray, stops: np.ndarray) -> tuple[int, int]:
+    first, last = HIGHEST, 0
+    for i in range(len(starts)):
+        first, last = (
+            min(first, starts[i] if starts[i] < stops[i] else HIGHEST),
+            max(last, stops[i]),
+        )
+    return first, last
+
+
+@kernel
+def _has_gaps(values: np.ndarray, of_doubles: bool) -> bool:
+    gaps = 0
+    for i in range(len(values)):
+        gaps += math.isnan(as_double(values[i])) if of_doubles else values[i] == NULL
+    return gaps > 0

@@ -6,7 +6,7 @@ from ..arrays import read_only
 from ..jit import kernel
 from ..memory import words
 from .search import advance
-from .words import empty, shifted
+from .words import address_of, empty, shifted
 
 
 def cut_into_cells(
@@ -34,7 +34,7 @@ def _cut(
             into = time[at] % width - origin
             into += width if into < 0 else 0
             cuts[count], begins[count] = at, shifted(time[at], -into)
-            at = advance(time, at + 1, stop, shifted(time[at], width - 1 - into))
+            at = advance(address_of(times), at + 1, stop, shifted(time[at], width - 1 - into))
             count += 1
     cuts[count] = offsets[-1]
     return count

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..jit import kernel
 from ..memory import words
-from .search import Limits, Ranges, rows_after
-from .words import empty
+from .search import Limits, Ranges, advance, rows_after
+from .words import address_of, empty
 
 _MOST_ROWS = 2**60
 
@@ -23,10 +23,35 @@ class Frame(NamedTuple):
     by_time: bool = False
 
 
+class RowFrames(NamedTuple):
+    """Frames that are counted in rows, of the `asked` rows of each group. They need no list."""
+
+    groups: Ranges
+    asked: Ranges
+    # From a row to its frame's start, and to the row after its end.
+    offsets: tuple[int, int]
+
+    def ends(self, which: int) -> np.ndarray:
+        out = empty(int(self.asked.lengths.sum()))
+        _count_off(*self.groups, *self.asked, self.offsets[which], out)
+        return out
+
+
+Frames = Ranges | RowFrames
+
+
+def listed(frames: Frames) -> Ranges:
+    return Ranges(frames.ends(0), frames.ends(1)) if isinstance(frames, RowFrames) else frames
+
+
 def frames_of(
     frame: Frame, groups: Ranges, asked: Ranges, times: np.ndarray | None = None, tick: int = 1
-) -> Ranges:
-    """The frames of the `asked` rows of each group. Both of their ends only ever advance."""
+) -> Frames:
+    """The frames of the `asked` rows of each group."""
+    if not frame.by_time or times is None:
+        ends = -_MOST_ROWS if frame.first is None else frame.first, frame.last + 1
+        start, stop = (min(max(end, -_MOST_ROWS), _MOST_ROWS) for end in ends)
+        return RowFrames(groups, asked, (start, stop))
     stops = frame_stops(frame, groups, asked, times, tick)
     if frame.first is None:
         return Ranges(np.repeat(groups.starts, asked.lengths), stops)
@@ -37,11 +62,29 @@ def frames_of(
 def frame_stops(
     frame: Frame, groups: Ranges, asked: Ranges, times: np.ndarray | None, tick: int
 ) -> np.ndarray:
-    if frame.by_time and times is not None:
+    if not frame.by_time or times is None:
+        return RowFrames(groups, asked, (0, frame.last + 1)).ends(1)
+    if frame.last:
         return rows_after(times, groups, Limits.of(times, tick, frame.last, tick), asked)
     out = empty(int(asked.lengths.sum()))
-    _count_off(*groups, *asked, min(max(frame.last + 1, -_MOST_ROWS), _MOST_ROWS), out)
+    _ends_of_ties(times, groups.stops, *asked, out)
     return out
+
+
+@kernel
+def _ends_of_ties(
+    times: np.ndarray, stops: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, out: np.ndarray
+) -> None:
+    time, found, written = words(times.ctypes.data), words(out.ctypes.data), 0
+    for group in range(len(stops)):
+        first, last = firsts[group], lasts[group]
+        if first < last:
+            end = found[written + last - 1 - first] = advance(
+                address_of(times), last, stops[group], time[last - 1]
+            )
+            for row in range(last - 2, first - 1, -1):
+                end = found[written + row - first] = end if time[row] == time[row + 1] else row + 1
+            written += last - first
 
 
 @kernel

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import offsets_of
+from ..arrays import offsets_of, read_only
 from ..jit import inlined_part, kernel
-from ..memory import copy_bytes, int32s, uint8s, words
+from ..memory import copy_bytes, fence, int32s, stream_pair, uint8s, words
 from .search import Ranges
-from .words import empty
+from .words import address_of, empty
+
+_NONE = np.empty(0, np.int64)
 
 
 def row_numbers(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -31,7 +34,7 @@ def _addresses(arrays: Sequence[Any], width: int) -> np.ndarray:
 
 
 def _firsts(arrays: Sequence[pa.Array]) -> np.ndarray:
-    return offsets_of([len(array) for array in arrays])
+    return np.array([0, *accumulate(map(len, arrays))])
 
 
 class Chosen:
@@ -111,6 +114,31 @@ class Slices:
         return pa.Array.from_buffers(arrays[0].type, self._count, [None, pa.py_buffer(values)])
 
 
+def repeated_texts(
+    texts: Any, codes: np.ndarray, offsets: np.ndarray | None, valid: Any
+) -> pa.Array:
+    """Text views, each for a run of rows or for one. `valid` is the bitmap of the result."""
+    _, views, *data = texts.buffers()
+    out = empty(2 * (len(codes) if offsets is None else int(offsets[-1])))
+    _repeat_views(
+        views.address + 16 * texts.offset,
+        read_only(codes),
+        _NONE if offsets is None else offsets,
+        out,
+    )
+    return pa.Array.from_buffers(texts.type, len(out) // 2, [valid, pa.py_buffer(out), *data])
+
+
+@kernel
+def _repeat_views(views: int, codes: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    for run in range(len(codes)):
+        low, high = words(views)[2 * codes[run]], words(views)[2 * codes[run] + 1]
+        start, stop = (offsets[run], offsets[run + 1]) if len(offsets) else (run, run + 1)
+        for row in range(start, stop):
+            stream_pair(address_of(out) + 16 * row, low, high)
+    fence()
+
+
 @inlined_part
 def _source_of(firsts: Any, count: int, row: int) -> int:
     low, high = 0, count - 1
@@ -124,7 +152,7 @@ def _source_of(firsts: Any, count: int, row: int) -> int:
 def _copy_rows(
     addresses: np.ndarray, firsts: np.ndarray, rows: np.ndarray, width: int, out: np.ndarray
 ) -> None:
-    target, low, high, origin = np.int64(out.ctypes.data), 0, 0, 0
+    target, low, high, origin = address_of(out), 0, 0, 0
     for k in range(len(rows)):
         row = rows[k]
         if not low <= row < high:
@@ -167,7 +195,7 @@ def _copy_ranges(
     width: int,
     out: np.ndarray,
 ) -> None:
-    target = np.int64(out.ctypes.data)
+    target = address_of(out)
     for k in range(len(starts)):
         source = _source_of(words(firsts.ctypes.data), len(addresses), starts[k])
         size = (stops[k] - starts[k]) * width

@@ -8,7 +8,7 @@ import numpy as np
 from ..jit import inlined_part, kernel
 from ..memory import stack_words, words
 from .search import Ranges
-from .words import HIGHEST, NULL, as_double, as_word, empty, sortable
+from .words import HIGHEST, NULL, address_of, as_double, as_word, empty, from_sortable, sortable
 
 
 def sliding_quantiles(values: np.ndarray, frames: Ranges, share: float) -> np.ndarray:
@@ -27,8 +27,8 @@ def group_quantiles(values: np.ndarray, offsets: np.ndarray, share: float) -> np
 @inlined_part
 def _between(low: int, high: int, position: float) -> int:
     """Interpolate between two sortable words."""
-    part, lower = position - math.floor(position), as_double(sortable(low, True))
-    upper = as_double(sortable(high, True))
+    part, lower = position - math.floor(position), as_double(from_sortable(low, True))
+    upper = as_double(from_sortable(high, True))
     return as_word(lower * (1 - part) + upper * part if part and low != high else lower)
 
 
@@ -63,7 +63,7 @@ def _slide(
 
     `places` finds a row in them: its position in the upper heap, or that flipped for the lower.
     """
-    x, memory = words(values.ctypes.data), np.int64(scratch.ctypes.data)
+    x, memory = words(values.ctypes.data), address_of(scratch)
     places, heaps = words(memory), (memory + 8 * room, memory + 8 * (5 * room + 4))
     sizes, begin, end = words(stack_words()), 0, 0
     sizes[0] = sizes[1] = 0

@@ -1,16 +1,13 @@
 """Finding ascending times among ascending times, one key after another."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import read_only
-from ..jit import inlined_part, kernel
-from ..memory import words
-from .words import HIGHEST, LOWEST, empty, shifted
-
-# So many times are compared at once, without a branch that the processor could guess wrongly.
-_STRIDE = 12
+from ..jit import inlined_part, kernel, part
+from ..memory import AT_ONCE, count_at_most, words
+from .words import HIGHEST, LOWEST, address_of, empty, shifted
 
 
 class Ranges(NamedTuple):
@@ -71,25 +68,41 @@ def row_after_each(times: np.ndarray, within: Ranges, limits: np.ndarray) -> np.
 
 
 @inlined_part
-def advance(times: Any, at: int, stop: int, limit: int) -> int:
-    """The first row from `at` on that is later than `limit`. Near rows are found soonest."""
-    while at + _STRIDE <= stop:
-        passed = 0
-        for i in range(_STRIDE):
-            passed += times[at + i] <= limit
-        at += passed
-        if passed < _STRIDE:
-            return at
-        step = 2 * _STRIDE
-        while at + step <= stop and times[at + step - 1] <= limit:
-            at, step = at + step, 2 * step
-        while step > 2 * _STRIDE:
-            step //= 2
-            if at + step <= stop and times[at + step - 1] <= limit:
-                at += step
-    while at < stop and times[at] <= limit:
+def advance(times: int, at: int, stop: int, limit: int) -> int:
+    """The first row from `at` on that is later than `limit`. A near one takes no branching."""
+    passed = count_at_most(times + 8 * at, limit) if at + AT_ONCE <= stop else AT_ONCE
+    return at + passed if passed < AT_ONCE else _gallop(times, at, stop, limit)
+
+
+@part
+def _gallop(times: int, at: int, stop: int, limit: int) -> int:
+    time, step = words(times), AT_ONCE
+    while at + step <= stop and time[at + step - 1] <= limit:
+        at, step = at + step, 2 * step
+    while step > AT_ONCE:
+        step //= 2
+        at += step if at + step <= stop and time[at + step - 1] <= limit else 0
+    if at + AT_ONCE <= stop:
+        return at + count_at_most(times + 8 * at, limit)
+    while at < stop and time[at] <= limit:
         at += 1
     return at
+
+
+@part
+def _advance_through(
+    times: int, start: int, stop: int, limits: int, shift: int, count: int, out: int
+) -> None:
+    """Each search has to wait for the one before, so four stretches of them take turns."""
+    limit, found, share = words(limits), words(out), count // 4 if count >= 64 else 0
+    a = b = c = d = start
+    for i in range(share):
+        a = found[i] = advance(times, a, stop, shifted(limit[i], shift))
+        b = found[i + share] = advance(times, b, stop, shifted(limit[i + share], shift))
+        c = found[i + 2 * share] = advance(times, c, stop, shifted(limit[i + 2 * share], shift))
+        d = found[i + 3 * share] = advance(times, d, stop, shifted(limit[i + 3 * share], shift))
+    for i in range(4 * share, count):
+        d = found[i] = advance(times, d, stop, shifted(limit[i], shift))
 
 
 @kernel
@@ -103,13 +116,11 @@ def _rows_after(
     lasts: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    time, limit, found = words(times.ctypes.data), words(limits.ctypes.data), words(out.ctypes.data)
-    written = 0
+    found = address_of(out)
     for group in range(len(starts)):
-        at, stop = starts[group], stops[group]
-        for row in range(firsts[group], lasts[group]):
-            at = found[written] = advance(time, at, stop, shifted(limit[row], shift))
-            written += 1
+        own, count = address_of(limits) + 8 * firsts[group], lasts[group] - firsts[group]
+        _advance_through(address_of(times), starts[group], stops[group], own, shift, count, found)
+        found += 8 * count
 
 
 @kernel
@@ -150,9 +161,10 @@ def match_nearest(
             first = lasts[group] = low
         else:
             last = firsts[group] = low
+        own, results = address_of(limits) + 8 * first, address_of(out) + 8 * first
+        _advance_through(address_of(times), at, stop, own, shift, last - first, results)
         for row in range(first, last):
-            at = advance(time, at, stop, shifted(limit[row], shift))
-            nearest = at - looks_back
+            nearest = found[row] - looks_back
             is_near = (
                 not len(far_limits) or (time[nearest] > shifted(far[row], far_shift)) == looks_back
             )

@@ -12,8 +12,8 @@ from ..jit import inlined_part
 # SQL tells NULL from NaN. As a double this is a NaN that no arithmetic gives.
 NULL = 0x7FFC_5B1A_7DB0_9E37
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
-_NAN = 0x7FF8 << 48
-_INFINITY = 0x7FF << 52
+# How many patterns of bits with one sign are NaN.
+_NANS = 2**52 - 1
 
 
 class Unfit(DataError):
@@ -32,6 +32,11 @@ def without_nan(values: np.ndarray) -> np.ndarray:
 
 
 @inlined_part
+def address_of(array: np.ndarray) -> Any:
+    return np.int64(array.ctypes.data)
+
+
+@inlined_part
 def as_double(word: int) -> Any:
     return np.int64(word).view(np.float64)
 
@@ -43,10 +48,14 @@ def as_word(value: float) -> Any:
 
 @inlined_part
 def sortable(word: int, is_float: bool) -> int:
-    """An integer that sorts as the value does, with NaN highest. It is its own inverse."""
-    if not is_float:
-        return word
-    return _NAN if word & HIGHEST > _INFINITY else word ^ ((word >> 63) & HIGHEST)
+    """An integer that sorts as the value does. The NaNs below minus infinity wrap to the top."""
+    return (word ^ ((word >> 63) & (HIGHEST * is_float))) - _NANS * is_float
+
+
+@inlined_part
+def from_sortable(key: int, is_float: bool) -> int:
+    key += _NANS * is_float
+    return key ^ ((key >> 63) & (HIGHEST * is_float))
 
 
 @inlined_part

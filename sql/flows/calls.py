@@ -12,11 +12,12 @@ from ...engine.registry import SeriesFunction
 from ...engine.rows import RowFunction, Rows, new_states
 from ...engine.ticks import columns as arrow
 from ...engine.ticks.aggregates import Statistic
+from ...engine.ticks.frames import Frames, listed
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.picks import end_rows, extreme_rows
 from ...engine.ticks.quantiles import group_quantiles, sliding_quantiles
 from ...engine.ticks.search import Ranges
-from ...engine.ticks.words import NULL
+from ...engine.ticks.words import NULL, empty
 from ..native.results import series_results
 
 Arrays = dict[str, pa.Array]
@@ -38,7 +39,7 @@ class Call:
     def narrowed(self, wanted: Set[str]) -> Self:
         return self
 
-    def over_frames(self, rows: Columns, frames: Ranges) -> Arrays:
+    def over_frames(self, rows: Columns, frames: Frames) -> Arrays:
         raise NotImplementedError
 
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
@@ -74,9 +75,11 @@ class Aggregate(Call):
     def _counts_all(self, rows: Columns) -> bool:
         return self.counts and not any(rows[name].null_count for name in self.inputs)
 
-    def over_frames(self, rows: Columns, frames: Ranges) -> Arrays:
+    def over_frames(self, rows: Columns, frames: Frames) -> Arrays:
         if self._counts_all(rows):
-            return self._arrays(np.maximum(frames.lengths, 0))
+            frames = listed(frames)
+            counts = np.subtract(frames.stops, frames.starts, empty(len(frames.stops)))
+            return {self.output: arrow.array_of(counts.clip(0, out=counts), self.result)}
         return self._arrays(self.statistic.sliding(self._words(rows), frames))
 
     def new_states(self, count: int) -> np.ndarray:
@@ -149,8 +152,8 @@ class Pick(Call):
         copies = {new: chosen.of([rows[old]]) for new, old in self.copies.items()}
         return copies | {self.output: arrow.flags_of(chosen.found)}
 
-    def over_frames(self, rows: Columns, frames: Ranges) -> Arrays:
-        return self._copied(rows, Chosen(self.rows_in(rows, frames)))
+    def over_frames(self, rows: Columns, frames: Frames) -> Arrays:
+        return self._copied(rows, Chosen(self.rows_in(rows, listed(frames))))
 
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         if self.by is None:
@@ -174,8 +177,10 @@ class Pick(Call):
 class Quantile(Call):
     share: float
 
-    def over_frames(self, rows: Columns, frames: Ranges) -> Arrays:
-        words = sliding_quantiles(arrow.words_of(rows[self.inputs[0]], True), frames, self.share)
+    def over_frames(self, rows: Columns, frames: Frames) -> Arrays:
+        words = sliding_quantiles(
+            arrow.words_of(rows[self.inputs[0]], True), listed(frames), self.share
+        )
         return {self.output: arrow.array_of(words, pa.float64())}
 
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:

@@ -1,6 +1,7 @@
 """Steps that have DuckDB work out expressions, so that they mean exactly what they do in SQL."""
 
 from collections.abc import Callable, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,16 +13,21 @@ from ...partitions.batches import Batch
 from ...partitions.keys import Keys
 from ...partitions.pieces import Selection
 from ...partitions.schema import arrow_type
-from ..native.logical import HIDDEN, quoted
+from ..native import scan
+from ..native.logical import HIDDEN
+from .arithmetic import Declined
 from .flow import Step, Types, Worker, schema_with
 
 BATCH = f"{HIDDEN}batch"
+FROM_BATCH = f"FROM {scan.FUNCTION}('{BATCH}', '')"
 
 
 class Expression(NamedTuple):
     sql: str
     # The columns that it reads.
     types: Types
+    # A quicker way, which may decline a batch.
+    shortcut: Callable[[Batch], pa.Array] | None = None
 
 
 class BatchTable:
@@ -50,7 +56,7 @@ class BatchTable:
             {name: pa.nulls(0, arrow_type(dtype)) for name, dtype in types.items()}, types, time
         )
 
-    def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch]]:
+    def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch | None]]:
         self.selection = selection
         return [lambda: self.batch]
 
@@ -62,11 +68,17 @@ Evaluate = Callable[[str, BatchTable], pa.Table]
 def evaluated(
     evaluate: Evaluate, expressions: Mapping[str, Expression], batch: Batch
 ) -> dict[str, pa.Array]:
+    done = {}
+    for name, each in expressions.items():
+        with suppress(Declined):
+            done |= {name: each.shortcut(batch)} if each.shortcut else {}
+    if not (expressions := {name: each for name, each in expressions.items() if name not in done}):
+        return done
     types = {name: dtype for each in expressions.values() for name, dtype in each.types.items()}
-    query = f"SELECT {', '.join(each.sql for each in expressions.values())} FROM {quoted(BATCH)}"
+    query = f"SELECT {', '.join(each.sql for each in expressions.values())} {FROM_BATCH}"
     table = BatchTable(batch, types)
     arrays = (column.combine_chunks() for column in evaluate(query, table).columns)
-    return dict(zip(expressions, arrays, strict=True))
+    return done | dict(zip(expressions, arrays, strict=True))
 
 
 @dataclass(frozen=True)

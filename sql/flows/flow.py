@@ -13,8 +13,8 @@ from ...partitions.reader import StoredTable
 from ...partitions.schema import Column, Schema
 
 Types = Mapping[str, pl.DataType]
-# It takes a batch, and whether that is the last.
-Worker = Callable[[Batch, bool], Batch]
+# It takes a batch, and whether that is the last. Before then, it may give nothing.
+Worker = Callable[[Batch, bool], Batch | None]
 
 
 class Step:
@@ -24,6 +24,13 @@ class Step:
     keeps_state = False
     # Whether that worker has to see the batches of all keys.
     merges_lanes = False
+    # Whether it does enough for each row that its turns would hold the threads up.
+    is_costly = True
+
+    @property
+    def is_row_wise(self) -> bool:
+        """Whether each row that it gives comes of one row, with the same time."""
+        return not self.keeps_state
 
     @property
     def adds(self) -> Set[str] | None:
@@ -56,7 +63,7 @@ class Flow:
 
     @property
     def is_row_wise(self) -> bool:
-        return not any(step.keeps_state for step in self.steps)
+        return all(step.is_row_wise for step in self.steps)
 
     @property
     def has_one_key(self) -> bool:

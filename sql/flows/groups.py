@@ -14,6 +14,7 @@ from ...partitions.schema import Column
 from .buckets import Buckets, split
 from .calls import Call, inputs_of, outputs_of, used
 from .flow import Flow, Step, Types, Worker
+from .pieces import partitions_of, time_bounds
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,12 @@ def grouped(flow: Flow, grouping: Grouping, types: Types) -> Flow:
     label, key = grouping.label, flow.key if grouping.by_key else None
     ordering: dict[str, pl.DataType] = {key: flow.types[key]} if key else {}
     ordering |= {label.name: label.dtype} if label else {}
-    is_mergeable = all(call.merger for call in grouping.calls)
-    steps = (_Summarise(grouping), _Join(grouping)) if is_mergeable else (_WholeGroups(grouping),)
+    if grouping.by_key and _within_partitions(flow, grouping.buckets):
+        steps = (_WholeGroups(grouping, keeps_state=False),)
+    elif all(call.merger for call in grouping.calls):
+        steps = _Summarise(grouping), _Join(grouping)
+    else:
+        steps = (_WholeGroups(grouping),)
     return replace(
         flow,
         steps=flow.steps + steps,
@@ -64,16 +69,29 @@ def grouped(flow: Flow, grouping: Grouping, types: Types) -> Flow:
     )
 
 
+def _within_partitions(flow: Flow, buckets: Buckets | None) -> bool:
+    """Whether no bucket has rows in two partitions."""
+    if buckets is None or not flow.is_row_wise or not flow.table.schema.id:
+        return False
+    firsts, lasts = time_bounds(flow, partitions_of(flow.table.candidates(flow.selection)))
+    times = array_of(
+        np.column_stack([lasts[:-1], firsts[1:]]).ravel(),
+        flow.schema.column(buckets.time).arrow_type,
+    )
+    offsets, _ = buckets.split(Batch.of_one_run({buckets.time: times}, len(times)))
+    return bool(np.isin(np.arange(1, len(times), 2), offsets).all())
+
+
 class _Held:
     """Keeps rows back until their groups are whole."""
 
     def __init__(self, buckets: Buckets | None) -> None:
         self._buckets, self._batches = buckets, []
 
-    def whole_groups(self, batch: Batch, is_last: bool) -> Batch:
+    def whole_groups(self, batch: Batch, is_last: bool) -> Batch | None:
         self._batches.append(batch)
         if self._buckets is None and not is_last:
-            return batch.part(Ranges(batch.runs.starts, batch.runs.starts))
+            return None
         batch, self._batches = merged(self._batches), []
         if is_last:
             return batch
@@ -86,6 +104,8 @@ class _Held:
 @dataclass(frozen=True)
 class _GroupStep(Step):
     grouping: Grouping
+
+    is_row_wise = False  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
 
     def needs(self, wanted: Set[str]) -> Set[str]:
         buckets = self.grouping.buckets
@@ -106,7 +126,7 @@ class _Summarise(_GroupStep):
 
 
 class _Join(_GroupStep):
-    keeps_state = True
+    keeps_state, is_costly = True, False
 
     @property
     def merges_lanes(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -120,26 +140,29 @@ class _Join(_GroupStep):
         grouping, calls = self.grouping, used(self.grouping.calls, wanted)
         held = _Held(grouping.by_label if grouping.by_key else None)
 
-        def join(batch: Batch, is_last: bool) -> Batch:
-            return grouping.results(
-                grouping.joined(held.whole_groups(batch, is_last), calls), calls
-            )
+        def join(batch: Batch, is_last: bool) -> Batch | None:
+            parts = held.whole_groups(batch, is_last)
+            return parts and grouping.results(grouping.joined(parts, calls), calls)
 
         return join
 
 
+@dataclass(frozen=True)
 class _WholeGroups(_GroupStep):
-    """For functions such as the median, which need all of a group's rows at once."""
+    """For groups that each batch holds whole, or that have to be gathered, as for a median."""
 
-    keeps_state = True
+    keeps_state: bool = True
 
     def worker(self, wanted: Set[str]) -> Worker:
         grouping, calls = self.grouping, used(self.grouping.calls, wanted)
         held = _Held(grouping.buckets)
 
-        def summarise(batch: Batch, is_last: bool) -> Batch:
-            rows = held.whole_groups(batch, is_last)
-            rows = rows if grouping.by_key else Batch.of_one_run(rows.columns, rows.rows)
-            return grouping.results(grouping.summaries(rows, grouping.buckets, calls), calls)
+        def summarise(batch: Batch, is_last: bool) -> Batch | None:
+            rows = held.whole_groups(batch, is_last) if self.keeps_state else batch
+            if rows and not grouping.by_key:
+                rows = Batch.of_one_run(rows.columns, rows.rows)
+            return rows and grouping.results(
+                grouping.summaries(rows, grouping.buckets, calls), calls
+            )
 
         return summarise

@@ -12,12 +12,11 @@ from ...engine.arrays import read_only
 from ...engine.ticks.columns import present, words_of
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.search import Ranges
-from ...engine.ticks.words import HIGHEST, LOWEST
-from ...partitions.batches import Batch, as_series
+from ...partitions.batches import Batch
 from ...partitions.sorting import sorting_order
 from .calls import Arrays
 from .flow import Flow
-from .pieces import partitions_of
+from .pieces import partitions_of, time_bounds
 from .running import Run
 
 
@@ -75,18 +74,7 @@ class Lookup:
         self.wanted = {*wanted, self.time} - ({right.key} if self._own is not None else set())
         self.run = Run(right, self.wanted | {key.right for key in self._keys})
         self.partitions = partitions_of(self.run.segments)
-        ends = [
-            (min(s.first_time for s in each), max(s.last_time for s in each) + 1)
-            for each in self.partitions
-        ]
-        scale = (1000, right.tick) if right.types[self.time].is_temporal() else (1, 1)
-        # No row of a partition lies outside these ticks.
-        self.firsts = np.array(
-            [max(first * scale[0] // scale[1], LOWEST) for first, _ in ends], np.int64
-        )
-        self.lasts = np.array(
-            [min((stop * scale[0] - 1) // scale[1], HIGHEST) for _, stop in ends], np.int64
-        )
+        self.firsts, self.lasts = time_bounds(right, self.partitions)
         self._everything = lru_cache(3)(
             lambda partition: self._regrouped(partition, self.run.wanted, None)
         )
@@ -182,7 +170,7 @@ class Lookup:
         return Part(columns, Ranges.between(offsets))
 
     def _frame(self, batch: Batch, names: list[str]) -> pl.DataFrame:
-        keys = [as_series(batch[name]).alias(str(i)) for i, name in enumerate(names)]
+        keys = [batch.series(name).alias(str(i)) for i, name in enumerate(names)]
         return pl.DataFrame([s.cast(pl.Int64) if s.dtype.is_integer() else s for s in keys])
 
 

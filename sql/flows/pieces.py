@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine.parallel import THREADS
+from ...engine.ticks.words import HIGHEST, LOWEST
 from ...partitions.reader import StoredTable
 from ...partitions.segments import Segment
+from .flow import Flow
 
 # Fewer would spend the time in Python, and more would leave the processor's cache.
-PIECE_ROWS = 250_000
+PIECE_ROWS = 500_000
 _MOST_PARTITIONS = 256
 
 
@@ -36,15 +38,30 @@ def partitions_of(segments: list[Segment]) -> list[list[Segment]]:
     return [list(each) for _, each in groupby(segments, lambda segment: segment.partition)]
 
 
+def time_bounds(flow: Flow, partitions: list[list[Segment]]) -> tuple[np.ndarray, np.ndarray]:
+    """For each partition, a first and a last tick that the times of its rows lie within."""
+    scale, tick = (1000, flow.tick) if flow.types[flow.time or ""].is_temporal() else (1, 1)
+    firsts = (min(segment.first_time for segment in each) * scale for each in partitions)
+    lasts = ((max(segment.last_time for segment in each) + 1) * scale - 1 for each in partitions)
+    return (
+        np.array([max(first // tick, LOWEST) for first in firsts], np.int64),
+        np.array([min(last // tick, HIGHEST) for last in lasts], np.int64),
+    )
+
+
 def pieces_of(
-    table: StoredTable, segments: list[Segment], wanted: np.ndarray | None
+    table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, takes_turns: bool
 ) -> list[Piece]:
-    """At least one, in the order in which they have to start."""
+    """At least one, in the order in which they have to start.
+
+    If it `takes_turns`, a lane's pieces cannot run side by side, so each thread needs a lane.
+    """
+    side_by_side = THREADS if takes_turns else 1
     by_key = np.zeros(max(len(table.keys), 1), np.int64)
     slabs: list[list[Segment]] = [[]]
     rows = partitions = 0
     for partition in partitions_of(segments):
-        if rows >= THREADS * PIECE_ROWS or partitions == _MOST_PARTITIONS:
+        if rows >= side_by_side * PIECE_ROWS or partitions == _MOST_PARTITIONS:
             slabs.append([])
             rows = partitions = 0
         for segment in partition:
@@ -55,7 +72,7 @@ def pieces_of(
             rows += int(lengths.sum())
         slabs[-1] += partition
         partitions += 1
-    lanes = _lanes(table, by_key, len(slabs)) or [wanted]
+    lanes = _lanes(table, by_key, len(slabs), takes_turns or len(slabs) < 4 * THREADS) or [wanted]
     return [
         Piece(slab, keys, lane, len(lanes), number, len(slabs))
         for number, slab in enumerate(slabs)
@@ -63,11 +80,16 @@ def pieces_of(
     ]
 
 
-def _lanes(table: StoredTable, by_key: np.ndarray, slabs: int) -> list[np.ndarray]:
+def _lanes(
+    table: StoredTable, by_key: np.ndarray, slabs: int, one_a_thread: bool
+) -> list[np.ndarray]:
     total, key = int(by_key.sum()), table.schema.key
     if key is None or 2 * total < PIECE_ROWS:
         return []
-    count = THREADS * max(round(total / (slabs * PIECE_ROWS * THREADS)), 1)
+    least = THREADS if one_a_thread else 1
+    count = least * max(round(total / (slabs * max(least, 2) * PIECE_ROWS)), 1)
+    if count == 1:
+        return []
     ranks = table.keys.ranks(key.dtype)
     in_order = by_key[np.argsort(ranks)]
     lanes = ((in_order.cumsum() - in_order / 2) * count // total)[ranks]

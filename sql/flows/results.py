@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ...engine.parallel import STOP, new_stop_flag, parallel_map
-from ...partitions.batches import Batch, as_series
+from ...partitions.batches import Batch
 from .flow import Flow
 from .running import Run
 
@@ -34,13 +34,14 @@ class Result(NamedTuple):
         for first in range(0, len(pieces), pieces_at_once):
             some = pieces[first : first + pieces_at_once]
             frames = context.run(parallel_map, self._frame, some, stop if len(some) > 1 else None)
-            yield pl.concat(
-                [frame for frame in frames if frame.height] or frames[:1], rechunk=False
-            )
+            frames = [frame for frame in frames if frame is not None]
+            if frames := [frame for frame in frames if frame.height] or frames[:1]:
+                yield pl.concat(frames, rechunk=False) if frames[1:] else frames[0]
 
-    def _frame(self, compute: Callable[[], Batch]) -> pl.DataFrame:
-        batch = compute()
-        series = {name: as_series(batch[name]) for name in set(self.columns.values())}
+    def _frame(self, compute: Callable[[], Batch | None]) -> pl.DataFrame | None:
+        if (batch := compute()) is None:
+            return None
+        series = {name: batch.series(name) for name in set(self.columns.values())}
         for name, each in series.items():
             if getattr(each.dtype, "time_zone", None) not in (None, self.timezone):
                 series[name] = each.dt.convert_time_zone(self.timezone)

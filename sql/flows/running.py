@@ -51,16 +51,19 @@ class Run:
         self._progress = threading.Condition()
         self._failure: BaseException | None = None
 
-    def batches(self) -> list[Callable[[], Batch]]:
+    def batches(self) -> list[Callable[[], Batch | None]]:
         """Each must be started after those before it, and then they can run side by side."""
-        pieces = pieces_of(self._flow.table, self.segments, self.wanted)
+        takes_turns = any(stage.step.keeps_state and stage.step.is_costly for stage in self._stages)
+        pieces = pieces_of(self._flow.table, self.segments, self.wanted, takes_turns)
         return [partial(self._batch, piece) for piece in pieces]
 
     def rows_of(self, segments: list[Segment], wanted: np.ndarray | None) -> Batch:
-        """The result for any one partition, of a flow that keeps no state."""
-        return self._batch(Piece(segments, wanted, 0, 1, 0, 1))
+        """The result for any one partition, of a flow that is row-wise."""
+        batch = self._batch(Piece(segments, wanted, 0, 1, 0, 1))
+        assert batch is not None
+        return batch
 
-    def _batch(self, piece: Piece) -> Batch:
+    def _batch(self, piece: Piece) -> Batch | None:
         table, stop = self._flow.table, stop_flag()
         try:
             partitions = table.select_codes(piece.segments, piece.wanted, self._flow.selection)
@@ -69,7 +72,8 @@ class Run:
                 if stop[0]:
                     raise Error("interrupted")
                 piece = piece.in_one_lane() if stage.step.merges_lanes else piece
-                batch = self._through(stage, batch, piece).only(stage.wanted)
+                batch = self._through(stage, batch, piece)
+                batch = batch and batch.only(stage.wanted)
             return batch
         except BaseException as failure:
             with self._progress:
@@ -77,14 +81,14 @@ class Run:
                 self._progress.notify_all()
             raise
 
-    def _through(self, stage: _Stage, batch: Batch, piece: Piece) -> Batch:
+    def _through(self, stage: _Stage, batch: Batch | None, piece: Piece) -> Batch | None:
         if not stage.step.keeps_state:
-            return stage.workers[0](batch, True)
+            return batch and stage.workers[0](batch, True)
         with self._progress:
             self._progress.wait_for(lambda: stage.turns[piece.lane] == piece.slab or self._failure)
         if self._failure:
             raise self._failure
-        batch = stage.workers[piece.lane](batch, piece.slab == piece.slabs - 1)
+        batch = batch and stage.workers[piece.lane](batch, piece.slab == piece.slabs - 1)
         with self._progress:
             stage.turns[piece.lane] += 1
             self._progress.notify_all()
@@ -105,5 +109,5 @@ class FlowTable:
     def rows(self) -> int:
         return self.flow.table.rows
 
-    def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch]]:
+    def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch | None]]:
         return Run(self.flow.narrowed(selection), names).batches()

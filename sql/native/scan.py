@@ -116,8 +116,10 @@ class _Plan:
     def names(self) -> set[str]:
         return {column.name for column in self._stored.values()}
 
-    def task_of(self, compute: Callable[[], Batch]) -> _Task:
+    def task_of(self, compute: Callable[[], Batch | None]) -> _Task:
         batch, columns, arrays = compute(), self._columns.copy(), []
+        if batch is None:
+            return _Task(np.empty(0), 0, 0, columns, arrays)
         ranges = np.zeros((len(batch.codes), 4), np.int64)
         ranges[:, START], ranges[:, STOP], ranges[:, CODE] = *batch.runs, batch.codes
         for i, column in self._stored.items():

@@ -22,7 +22,7 @@ class ComputedTable(Protocol):
         """A guess."""
         ...
 
-    def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch]]:
+    def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch | None]]:
         """How to get its rows. They must be started in this order, and hold the selection."""
         ...
 

@@ -57,8 +57,10 @@ class Syntax:
     def parse(self, query: str) -> Node | None:
         """The tree of a SELECT statement, or None for any other text or a very deep one."""
         try:
-            parsed = json.loads(self._convert("json_serialize_sql", query))
-            if parsed["error"] or _depth(parsed) > _DEEPEST:
+            parsed = json.loads(text := self._convert("json_serialize_sql", query))
+            if parsed["error"] or (
+                text.count("{") + text.count("[") > _DEEPEST and _depth(parsed) > _DEEPEST
+            ):
                 return None
         except (duckdb.Error, RecursionError):
             return None
@@ -108,12 +110,14 @@ class Syntax:
         return bool(built_in_name(call)) and self._kinds(call) == {"CONSISTENT"}
 
 
-def children(node: Any) -> Iterator[Node]:
-    for value in node.values() if isinstance(node, dict) else node:
-        if isinstance(value, dict):
-            yield value
-        elif isinstance(value, list):
-            yield from children(value)
+def children(node: Any) -> list[Node]:
+    found = []
+    for value in node.values() if type(node) is dict else node:
+        if type(value) is dict:
+            found.append(value)
+        elif type(value) is list and value:
+            found += children(value)
+    return found
 
 
 def _depth(tree: Any) -> int:
@@ -129,10 +133,10 @@ def is_query(node: Node) -> bool:
 
 
 def walk(node: Node, into_queries: bool) -> Iterator[Node]:
-    yield node
-    for child in children(node):
-        if into_queries or not is_query(child):
-            yield from walk(child, into_queries)
+    waiting = [node]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += [each for each in children(node)[::-1] if into_queries or "cte_map" not in each]
 
 
 def without_ctes(select: Node) -> Node:

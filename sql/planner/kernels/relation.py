@@ -9,18 +9,16 @@ import duckdb
 import polars as pl
 
 from ....engine.errors import Error
-from ....partitions.batches import as_series
-from ....partitions.dtypes import to_arrow
 from ....partitions.memory_tables import MemoryTable
-from ....partitions.pieces import Selection
 from ....partitions.reader import StoredTable
-from ...flows.expressions import BATCH, BatchTable, Compute, Expression, Keep
+from ...flows.arithmetic import in_numpy
+from ...flows.expressions import FROM_BATCH, BatchTable, Compute, Expression, Keep
 from ...flows.flow import Flow
 from ...flows.running import FlowTable
-from ...native.logical import quoted
 from .. import buckets
 from ..context import Context, Miss
 from ..syntax import Node, column, conjunction, copied, select_from, table
+from .narrowing import narrow
 from .trees import column_name, columns_in, identity, nodes_of, renamed, unportable
 
 
@@ -96,8 +94,8 @@ class Relation(Rows):
         return self.context.engine.dtype_of(self.sql_type(expression))
 
     def sql_type(self, expression: Node) -> Any:
-        engine, (sql, types) = self.context.engine, self.portable(expression)
-        query = f"SELECT {sql} FROM {quoted(BATCH)}"
+        engine, (sql, types, _) = self.context.engine, self.portable(expression)
+        query = f"SELECT {sql} {FROM_BATCH}"
         try:
             return engine.remembered(
                 (sql, *types.items()), sql, lambda: engine.type_of(query, BatchTable.empty(types))
@@ -113,9 +111,8 @@ class Relation(Rows):
         for node in reversed(list(nodes_of(local))):
             if node["class"] == "FUNCTION":
                 buckets.localise(node, syntax)
-        return Expression(
-            syntax.expression_text(local), {n: self.flow.types[n] for n in columns_in(local)}
-        )
+        types = {name: self.flow.types[name] for name in columns_in(local)}
+        return Expression(syntax.expression_text(local), types, in_numpy(local, types))
 
     def column(self, expression: Node) -> str:
         """The flow's column that holds an expression, for the rows that pass the filters."""
@@ -160,60 +157,10 @@ class Relation(Rows):
             self.portable(condition, "a filter")
         filters, self.filters = self.filters, []
         flags = [each for each in filters if column_name(each)]
-        # The keys of a subquery that has yet to run are not known.
-        key = [self.flow.key] if not self.loads else None
-        on_key = [each for each in filters if columns_in(each) == key and each not in flags]
-        others = [each for each in filters if each not in flags and each not in on_key]
-        if condition := conjunction(on_key):
-            self.flow = self.flow.narrowed(Selection(self._passing_keys(condition)))
-        if on_time := conjunction(
-            [each for each in others if columns_in(each) == [self.flow.time]]
-        ):
-            self.flow = self.flow.narrowed(self._selected_times(on_time))
+        others = narrow(self, [each for each in filters if not column_name(each)])
         for condition in filter(None, [*flags, conjunction(others)]):
             keep = Keep(self.condition(condition))
             self.flow = self.flow.then(keep)
-
-    def _passing_keys(self, condition: Node) -> frozenset[str | None]:
-        flow = self.flow
-        assert flow.key is not None
-        dtype, values = (
-            flow.types[flow.key],
-            condition.get("children", [condition.get(s) for s in ("left", "right")]),
-        )
-        if (
-            condition["type"] in ("COMPARE_EQUAL", "COMPARE_IN")
-            and dtype == pl.String
-            and column_name(values[0])
-        ):
-            texts = [
-                v["literal"]["text"]
-                for v in values[1:]
-                if v.get("literal", {}).get("kind") == "STRING"
-            ]
-            if len(texts) == len(values) - 1:
-                return frozenset(texts)
-        keys = flow.table.keys
-        query = f"SELECT ({self.portable(condition).sql}) IS TRUE FROM {quoted(BATCH)}"
-        listed = BatchTable.of({flow.key: to_arrow(keys.series(dtype))}, {flow.key: dtype})
-        passes = self._evaluated(query, listed).column(0).combine_chunks()
-        return frozenset(keys.texts[code] for code in as_series(passes).arg_true())
-
-    def _selected_times(self, condition: Node) -> Selection:
-        sql, types = self.portable(condition)
-        nothing = BatchTable.empty(types, self.flow.time)
-
-        def selection() -> Selection:
-            self._evaluated(f"SELECT 1 FROM {quoted(BATCH)} WHERE {sql}", nothing)
-            return nothing.selection
-
-        return self.context.engine.remembered(("times", sql, *types.items()), sql, selection)
-
-    def _evaluated(self, query: str, rows: BatchTable) -> Any:
-        try:
-            return self.context.engine.evaluate(query, rows)
-        except (duckdb.Error, Error) as error:
-            raise Miss(str(error).splitlines()[0]) from None
 
     def sort_in_memory(self, key: str | None, time: str | None, needs_times: bool) -> None:
         """Give a data frame's rows an order, if they have none yet and these columns can."""

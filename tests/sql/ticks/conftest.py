@@ -26,7 +26,7 @@ def cases(request, monkeypatch):
     def cases(count):
         for index in range(count):
             rng = random.Random(f"{request.node.name} {index}")
-            monkeypatch.setattr(PIECE_ROWS, rng.choice([1, 2, 3, 5, 8, 250_000]))
+            monkeypatch.setattr(PIECE_ROWS, rng.choice([1, 2, 3, 5, 8, 500_000]))
             yield rng
 
     return cases
