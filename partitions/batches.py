@@ -30,23 +30,15 @@ class KeyColumn:
     def _values(self) -> pa.Array:
         return to_arrow(self.keys.series(self.dtype))
 
-    @cached_property
-    def _views(self) -> pa.Array:
-        return self.keys.series(self.dtype).to_arrow(compat_level=pl.CompatLevel.newest())
-
-    def along(self, codes: np.ndarray, offsets: np.ndarray) -> pl.Series:
-        """Each key repeated along its run."""
-        if self.dtype == pl.String and None not in self.keys.codes and len(codes):
-            return from_arrow(repeated_texts(self._views, codes, offsets, None))
-        return as_series(self.array(np.repeat(codes, np.diff(offsets))))
-
     def array(self, codes: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
-        """The keys that have those codes, still encoded."""
-        valid = np.ones(len(codes), np.bool_) if valid is None else valid
-        if None in self.keys.codes:
-            valid = valid & (codes != self.keys.codes[None])
-        indices = array_of(codes, pa.int64(), valid)
-        return pa.DictionaryArray.from_arrays(indices, self._values, safe=False)
+        """The keys that have those codes. Text stays encoded."""
+        kept = codes != self.keys.codes.get(None, -1)
+        kept = kept if valid is None else kept & valid
+        if self.dtype != pl.String:
+            return Chosen(np.where(kept, codes, -1)).of([self._values])
+        return pa.DictionaryArray.from_arrays(
+            array_of(codes, pa.int64(), kept), self._values, safe=False
+        )
 
 
 @dataclass(frozen=True)
@@ -81,7 +73,7 @@ class Batch:
 
     def series(self, name: str) -> pl.Series:
         if self.key and name == self.key.name:
-            return self.key.along(self.codes, self.offsets)
+            return self.key.keys.along(self.key.dtype, self.codes, self.offsets)
         return as_series(self.columns[name])
 
     def only(self, names: Collection[str]) -> "Batch":
@@ -168,7 +160,7 @@ def as_series(array: Any) -> pl.Series:
     if not isinstance(array, pa.DictionaryArray):
         return from_arrow(array)
     values, codes = from_arrow(array.dictionary), array.indices
-    if values.dtype != pl.String or not len(values) or codes.offset:
+    if not len(values) or codes.offset:
         return values.gather(from_arrow(codes))
     views = values.to_arrow(compat_level=pl.CompatLevel.newest())
     numbers = np.frombuffer(codes.buffers()[1], np.int64, len(codes))

@@ -5,6 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
+from ..engine.ticks.gathering import repeated_texts
+from .dtypes import from_arrow
+
+_ROWS_WORTH_A_KERNEL = 100_000
+
 
 class Keys:
     """The keys as text, in order of arrival. A key's code is its position, and never changes."""
@@ -36,6 +41,16 @@ class Keys:
             texts = pl.Series(values=self.texts, dtype=pl.String)
             self._series[dtype] = texts.cast(dtype, strict=False)
         return self._series[dtype]
+
+    def along(self, dtype: pl.DataType, codes: np.ndarray, offsets: np.ndarray) -> pl.Series:
+        """Each key repeated along its run."""
+        keys = self.series(dtype)
+        if len(codes) == 1:
+            return keys.new_from_index(int(codes[0]), int(offsets[-1]))
+        if dtype != pl.String or None in self.codes or offsets[-1] < _ROWS_WORTH_A_KERNEL:
+            return keys.gather(np.repeat(codes.astype(np.uint32), np.diff(offsets)))
+        views = keys.to_arrow(compat_level=pl.CompatLevel.newest())
+        return from_arrow(repeated_texts(views, np.ascontiguousarray(codes), offsets, None))
 
     def ranks(self, dtype: pl.DataType) -> np.ndarray:
         """Each code's place in the order of rows: by value, with NULL last."""

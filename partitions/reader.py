@@ -143,10 +143,8 @@ class StoredTable:
         )
 
     def _key_series(self, ranges: np.ndarray, key: Column) -> pl.Series:
-        keys, lengths = self.keys.series(key.dtype), ranges[:, STOP] - ranges[:, START]
-        if len(ranges) == 1:
-            return keys.new_from_index(int(ranges[0, CODE]), int(lengths[0]))
-        return keys.gather(np.repeat(ranges[:, CODE].astype(np.uint32), lengths))
+        offsets = offsets_of(ranges[:, STOP] - ranges[:, START])
+        return self.keys.along(key.dtype, ranges[:, CODE], offsets)
 
 
 def _series(arrays: list[pa.Array], column: Column) -> pl.Series:

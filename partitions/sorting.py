@@ -39,7 +39,7 @@ def by_partition(frame: pl.DataFrame, schema: Schema) -> dict[int, pl.DataFrame]
             days - first
         ]
     if (days[1:] < days[:-1]).any():
-        order = _stable_order(days - days.min())
+        order = stable_order(days - days.min())
         frame, days = frame[order], days[order]
     cuts = [0, *(np.flatnonzero(days[1:] != days[:-1]) + 1).tolist(), len(days)]
     return {int(days[cuts[i]]): frame[cuts[i] : cuts[i + 1]] for i in range(len(cuts) - 1)}
@@ -63,10 +63,10 @@ def sorting_order(
     order, bounds = None, np.array([0, rows])
     if ranks is not None:
         bounds = offsets_of(np.bincount(ranks, minlength=least_ranks))
-        order = _stable_order(ranks)
+        order = stable_order(ranks)
         if times is not None and not _ascends_within(times[order], bounds):
             order = np.argsort(times, kind="stable")
-            order = order[_stable_order(ranks[order])]
+            order = order[stable_order(ranks[order])]
     elif times is not None and not _ascends_within(times, bounds):
         order = np.argsort(times, kind="stable")
     return order if order is not None and (order[1:] < order[:-1]).any() else None, bounds
@@ -84,7 +84,7 @@ def _ranked(keys: pl.Series) -> tuple[pl.Series, np.ndarray]:
     return distinct, ranks.fill_null(len(distinct) - 1).to_numpy()
 
 
-def _stable_order(small: np.ndarray) -> np.ndarray:
+def stable_order(small: np.ndarray) -> np.ndarray:
     # NumPy sorts integers of up to 16 bits by counting.
     return np.argsort(small.astype(np.min_scalar_type(small.max(initial=0))), kind="stable")
 

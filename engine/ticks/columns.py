@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import read_only
-from .words import NULL, Unfit
+from .words import NULL, Unfit, empty
 
 
 def _numbers(array: Any) -> np.ndarray:
@@ -50,12 +50,12 @@ def words_of(array: pa.Array, as_doubles: bool = False) -> np.ndarray:
     return read_only(np.where(present(array), words, NULL) if array.null_count else words)
 
 
-def presence_words(array: pa.Array) -> np.ndarray:
-    """Words that only tell NULL from the rest, for a column of any type."""
-    return read_only(np.where(present(array), 0, NULL))
+def marks(flags: np.ndarray) -> np.ndarray:
+    """Words that are NULL except where a flag is set."""
+    return read_only(np.multiply(~flags, NULL, out=empty(len(flags))))
 
 
-def array_of(words: np.ndarray, kind: pa.DataType, valid: np.ndarray | None = None) -> pa.Array:
+def array_of(words: np.ndarray, kind: pa.DataType, valid: Any = None) -> pa.Array:
     """The reverse of `words_of`. Those that are `valid` are by default the ones not NULL."""
     valid = words != NULL if valid is None else valid
     values = words
@@ -65,7 +65,7 @@ def array_of(words: np.ndarray, kind: pa.DataType, valid: np.ndarray | None = No
         values = words.view(np.float64).astype(np.float32)
     elif kind.byte_width < 8:
         values = words.astype(f"i{kind.byte_width}")
-    validity = None if valid is None or valid.all() else _packed(valid)
+    validity = None if valid.all() else _packed(valid)
     return pa.Array.from_buffers(kind, len(words), [validity, pa.py_buffer(values)])
 
 

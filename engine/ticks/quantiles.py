@@ -129,6 +129,8 @@ def _select(
             below = _partition(keys, low, high, pivot)
             if wanted < below:
                 high = below
+            elif below > low:
+                low = below
             else:  # many values can equal the pivot
                 low = _partition(keys, below, high, pivot + 1)
                 high = high if wanted >= low else low

@@ -1,29 +1,28 @@
 """The commonest expressions in NumPy, which spares each batch a trip through DuckDB.
 
-Only what plainly means the same in both is taken: arithmetic of doubles, and comparisons of
-numbers. A batch that holds a doubtful case, such as a zero to divide by, goes to DuckDB after all.
+Only what plainly means the same in both is taken. A batch that holds a doubtful case, such as a
+zero to divide by or a NaN to compare, goes to DuckDB after all.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.ticks.columns import array_of, flags_of, present, words_of
+from ...engine.ticks.columns import array_of, flags_of, present, truths, words_of
 from ...engine.ticks.words import empty
 from ...partitions.batches import Batch
 from .flow import Types
 
-Formula = Callable[[Batch], Any]
+Node = dict[str, Any]
+# The kinds of number. A narrower integer overflows sooner, and a decimal is only ever a literal.
+_DECIMAL, _NARROW, _BIGINT, _DOUBLE = range(4)
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-# Each with the test that it must pass to raise no error in DuckDB.
-_FUNCTIONS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
-    "-": (np.negative, lambda x: True),
-    "abs": (np.abs, lambda x: True),
-    "sqrt": (np.sqrt, lambda x: not (x < 0).any()),
-}
+_FUNCTIONS = {"-": np.negative, "abs": np.abs, "sqrt": np.sqrt}
 _COMPARISONS = {
     "COMPARE_EQUAL": np.equal,
     "COMPARE_NOTEQUAL": np.not_equal,
@@ -41,113 +40,162 @@ class Declined(Exception):
     """This expression, or this batch, needs DuckDB."""
 
 
-def in_numpy(expression: dict[str, Any], types: Types) -> Callable[[Batch], pa.Array] | None:
-    """For a number, or for a condition within `CASE WHEN … THEN true ELSE false END`."""
-    checks = expression.get("case_checks", [{}])
-    results = [
-        each.get("literal")
-        for each in (checks[0].get("then_expr", {}), expression.get("else_expr", {}))
-    ]
-    is_condition = len(checks) == 1 and results == [
-        {"kind": "BOOLEAN", "text": t} for t in ("true", "false")
-    ]
+class _Numbers(NamedTuple):
+    """Arrays, or one value for all rows."""
+
+    values: Any
+    kind: int
+    valid: Any = True
+
+    def where(self, test: Callable[[Any], Any]) -> bool:
+        """Whether any value that is not NULL passes a test."""
+        return bool(np.any(_both(test(self.values), self.valid)))
+
+
+def in_numpy(expression: Node, types: Types, rows: Batch) -> Callable[[Batch], pa.Array] | None:
+    """How to work out a number or a condition, if it can be done for these `rows`."""
+
+    def evaluate(batch: Batch) -> pa.Array:
+        with np.errstate(all="ignore"):
+            return _Evaluator(batch, types).array(expression)
+
     try:
-        if not types:
-            return None
-        if is_condition:
-            condition = _condition(checks[0]["when_expr"], types)
-            return lambda batch: flags_of(condition(batch))
-        formula, kind = _number(expression, types)
+        evaluate(rows)
     except Declined:
         return None
-
-    def doubles(batch: Batch) -> pa.Array:
-        with np.errstate(all="ignore"):
-            return array_of(formula(batch).view(np.int64), pa.float64(), _valid(batch, types))
-
-    return doubles if kind == "double" else None
+    return evaluate
 
 
-def _valid(batch: Batch, names: Any) -> Any:
-    gappy = [present(batch[name]) for name in names if batch[name].null_count]
-    return np.logical_and.reduce(gappy) if gappy else np.True_
+def _both(a: Any, b: Any) -> Any:
+    return b if a is True else a if b is True else a & b
 
 
-def _number(node: dict[str, Any], types: Types) -> tuple[Formula, str]:
-    """How to work it out, and whether it is a "double", an "integer" or a "decimal" constant."""
-    if node["class"] == "COLUMN_REF":
-        dtype = types[name := node["column_names"][0]]
+class _Evaluator:
+    def __init__(self, batch: Batch, types: Types) -> None:
+        self._batch, self._types = batch, types
+
+    def array(self, node: Node) -> pa.Array:
+        shape = (self._batch.rows,)
+        branches = [
+            *(check["then_expr"] for check in node.get("case_checks", ())),
+            node.get("else_expr", {}),
+        ]
+        if [each.get("literal") for each in branches] == [
+            {"kind": "BOOLEAN", "text": t} for t in ("true", "false")
+        ]:
+            return flags_of(
+                np.broadcast_to(self._passes(node["case_checks"][0]["when_expr"]), shape)
+            )
+        values, kind, valid = self._number(node)
+        if kind < _BIGINT or not np.ndim(values):
+            raise Declined
+        valid = np.True_ if valid is True else np.broadcast_to(valid, shape)
+        return array_of(
+            values.view(np.int64), pa.float64() if kind == _DOUBLE else pa.int64(), valid
+        )
+
+    def _number(self, node: Node) -> _Numbers:
+        if node["class"] == "COLUMN_REF":
+            return self._column(node["column_names"][0])
+        if node["class"] == "CONSTANT":
+            return _literal(node["literal"])
+        if node["class"] == "CASE" and len(node["case_checks"]) == 1:
+            return self._chosen(node["case_checks"][0], node["else_expr"])
+        if node["class"] == "CAST" and node["type_expr"]["type_name"].upper() == "DOUBLE":
+            if _is_nan(node):
+                return _Numbers(math.nan, _DOUBLE)
+            values, _, valid = self._number(node["child"])
+            return _Numbers(np.asarray(values, np.float64), _DOUBLE, valid)
+        if node["class"] != "FUNCTION" or node["schema"]:
+            raise Declined
+        return self._call(
+            node["function_name"], [self._number(each["expression"]) for each in node["arguments"]]
+        )
+
+    def _column(self, name: str) -> _Numbers:
+        dtype, array = self._types[name], self._batch[name]
+        if dtype != pl.Float64 and not dtype.is_signed_integer():
+            raise Declined
+        words, valid = words_of(array), present(array) if array.null_count else True
         if dtype == pl.Float64:
-            return lambda batch: words_of(batch[name]).view(np.float64), "double"
-        if dtype.is_signed_integer():
-            return lambda batch: words_of(batch[name]), "integer"
-    literal = node.get("literal", {})
-    if (
-        literal.get("kind") in ("INTEGER", "NUMERIC")
-        and len(text := literal["text"]) <= _MOST_DIGITS
-    ):
-        value = int(text) if literal["kind"] == "INTEGER" else float(text)
-        return lambda batch: value, "integer" if literal["kind"] == "INTEGER" else "decimal"
-    name = node.get("function_name") if node["class"] == "FUNCTION" and not node["schema"] else None
-    parts = [_number(each["expression"], types) for each in node["arguments"]] if name else []
-    kinds = {kind for _, kind in parts}
-    if len(parts) == 2 and name in _ARITHMETIC and "double" in kinds:
-        return lambda batch: _combined(
-            name, parts[0][0](batch), parts[1][0](batch), batch.rows
-        ), "double"
-    if len(parts) == 1 and name in _FUNCTIONS and kinds == {"double"}:
-        return lambda batch: _applied(name, parts[0][0](batch)), "double"
-    raise Declined
+            return _Numbers(words.view(np.float64), _DOUBLE, valid)
+        return _Numbers(words, _BIGINT if dtype == pl.Int64 else _NARROW, valid)
 
+    def _call(self, name: str, given: list[_Numbers]) -> _Numbers:
+        kind = max((each.kind for each in given), default=_DECIMAL)
+        valid = reduce(_both, (each.valid for each in given), True)
+        if (
+            len(given) == 2
+            and name == "nullif"
+            and given[0].kind == _DOUBLE
+            and not np.ndim(given[1].values)
+            and given[1].valid is True
+        ):
+            x, other = (each.values for each in given)
+            return _Numbers(x, _DOUBLE, _both(valid, x != other if other == other else x == x))
+        if len(given) == 1 and name in _FUNCTIONS and kind == _DOUBLE:
+            if name == "sqrt" and given[0].where(lambda x: x < 0):
+                raise Declined
+            return _Numbers(_FUNCTIONS[name](given[0].values), kind, valid)
+        if len(given) != 2 or name not in _ARITHMETIC or kind < _BIGINT:
+            raise Declined
+        if kind == _BIGINT and any(each.kind == _DECIMAL for each in given):
+            raise Declined
+        if name == "/" and given[1].where(lambda x: x == 0):
+            raise Declined
+        kind = _DOUBLE if name == "/" else kind
+        if kind == _BIGINT:
+            a, b = (
+                max(-int(np.min(x, initial=0, where=ok)), int(np.max(x, initial=0, where=ok)))
+                for x, _, ok in given
+            )
+            if (a * b if name == "*" else a + b) >= 2**63:
+                raise Declined
+        dtype = np.float64 if kind == _DOUBLE else np.int64
+        out = _ARITHMETIC[name](
+            given[0].values, given[1].values, out=empty(self._batch.rows, dtype), dtype=dtype
+        )
+        return _Numbers(out, kind, valid)
 
-def _combined(operator: str, a: Any, b: Any, rows: int) -> np.ndarray:
-    if operator == "/" and not np.all(b):
-        raise Declined
-    return _ARITHMETIC[operator](a, b, out=empty(rows, np.float64), dtype=np.float64)
+    def _chosen(self, check: Node, otherwise: Node) -> _Numbers:
+        passes, first = self._passes(check["when_expr"]), self._number(check["then_expr"])
+        if otherwise.get("literal", {}).get("kind") == "NULL_LITERAL":
+            return first._replace(valid=_both(first.valid, passes))
+        second = self._number(otherwise)
+        kinds = sorted([first.kind, second.kind])
+        if kinds[0] == _DECIMAL and kinds[1] != _DOUBLE:
+            raise Declined
+        valid = first.valid is second.valid is True or np.where(passes, first.valid, second.valid)
+        return _Numbers(np.where(passes, first.values, second.values), kinds[1], valid)
 
-
-def _applied(name: str, x: np.ndarray) -> np.ndarray:
-    function, is_allowed = _FUNCTIONS[name]
-    if not is_allowed(x):
-        raise Declined
-    return function(x, out=empty(len(x), np.float64))
-
-
-def _condition(node: dict[str, Any], types: Types) -> Formula:
-    """Where it is true. With no NOT among these, NULL can count as false."""
-    if node["type"] in _LOGIC:
-        parts = [_condition(child, types) for child in node["children"]]
-        return lambda batch: _LOGIC[node["type"]].reduce([part(batch) for part in parts])
-    if node["type"] not in _COMPARISONS:
-        raise Declined
-    read = _Reads(types)
-    (left, a), (right, b) = (_number(node[side], read) for side in ("left", "right"))
-    if {a, b} in ({"decimal"}, {"decimal", "integer"}) or not read.names:
-        raise Declined
-
-    def compare(batch: Batch) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            sides, valid = (left(batch), right(batch)), _valid(batch, read.names)
-        # In SQL, NaN is the highest number.
-        if any(
-            (np.isnan(side) & valid).any()
-            for side, kind in zip(sides, (a, b), strict=True)
-            if kind == "double"
+    def _passes(self, node: Node) -> Any:
+        """Where a condition is true. With no NOT among these, NULL can count as false."""
+        if node["type"] in _LOGIC:
+            return reduce(_LOGIC[node["type"]], map(self._passes, node["children"]))
+        if (
+            node["class"] == "COLUMN_REF"
+            and self._types[name := node["column_names"][0]] == pl.Boolean
+        ):
+            return truths(self._batch[name])
+        if node["type"] not in _COMPARISONS:
+            raise Declined
+        sides = self._number(node["left"]), self._number(node["right"])
+        kinds = sorted(side.kind for side in sides)
+        if (kinds[0] == _DECIMAL and kinds[1] != _DOUBLE) or any(
+            side.kind == _DOUBLE and side.where(np.isnan) for side in sides
         ):
             raise Declined
-        passes = _COMPARISONS[node["type"]](*sides)
-        return passes if valid is np.True_ else passes & valid
-
-    return compare
+        passes = _COMPARISONS[node["type"]](sides[0].values, sides[1].values)
+        return _both(_both(passes, sides[0].valid), sides[1].valid)
 
 
-class _Reads(dict[str, pl.DataType]):
-    """Types that note which columns are asked for."""
+def _is_nan(cast: Node) -> bool:
+    return cast["child"].get("literal") == {"kind": "STRING", "text": "NaN"}
 
-    def __init__(self, types: Types) -> None:
-        super().__init__(types)
-        self.names: set[str] = set()
 
-    def __getitem__(self, name: str) -> pl.DataType:
-        self.names.add(name)
-        return super().__getitem__(name)
+def _literal(literal: Node) -> _Numbers:
+    if literal["kind"] not in ("INTEGER", "NUMERIC") or len(literal["text"]) > _MOST_DIGITS:
+        raise Declined
+    if literal["kind"] == "INTEGER":
+        return _Numbers(int(literal["text"]), _NARROW)
+    return _Numbers(float(literal["text"]), _DECIMAL)

@@ -21,6 +21,11 @@ class Buckets:
     # A bucket's label is its start times the first of these, divided by the second.
     scale: tuple[int, int] = (1, 1)
 
+    @property
+    def step(self) -> int:
+        """Two labels differ by at least this."""
+        return max(self.width * self.scale[0] // self.scale[1], 1)
+
     def split(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The offsets of the buckets, and their labels."""
         times = words_of(batch[self.time])
@@ -38,6 +43,10 @@ class LabelledBuckets(Buckets):
     """Buckets that follow a calendar or a zone. Each is some cells, which DuckDB labels."""
 
     labels_of: Callable[[np.ndarray], np.ndarray] = field(kw_only=True)
+
+    @property
+    def step(self) -> int:
+        return 1
 
     def split(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         offsets, begins = super().split(batch)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -61,19 +61,21 @@ class Aggregate(Call):
 
     statistic: Statistic
     result: pa.DataType
-    counts: bool = False
+    # For a count: whether of the values that are not NULL, or of those that are true.
+    counts: Literal["values", "truths"] | None = None
     takes_states: bool = False
 
     def _words(self, rows: Columns) -> list[np.ndarray]:
         if self.counts:
-            return [arrow.presence_words(rows[name]) for name in self.inputs]
+            counted = arrow.truths if self.counts == "truths" else arrow.present
+            return [arrow.marks(counted(rows[name])) for name in self.inputs]
         return [arrow.words_of(rows[name], self.statistic.goal[1]) for name in self.inputs]
 
     def _arrays(self, words: np.ndarray) -> Arrays:
         return {self.output: arrow.array_of(words, self.result)}
 
     def _counts_all(self, rows: Columns) -> bool:
-        return self.counts and not any(rows[name].null_count for name in self.inputs)
+        return not self.inputs or (self.counts == "values" and not rows[self.inputs[0]].null_count)
 
     def over_frames(self, rows: Columns, frames: Frames) -> Arrays:
         if self._counts_all(rows):

@@ -9,8 +9,10 @@ import polars as pl
 from ...engine.ticks.columns import array_of, words_of
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.search import Ranges
+from ...engine.ticks.words import HIGHEST
 from ...partitions.batches import Batch, merged
 from ...partitions.schema import Column
+from ...partitions.sorting import stable_order
 from .buckets import Buckets, split
 from .calls import Call, inputs_of, outputs_of, used
 from .flow import Flow, Step, Types, Worker
@@ -39,7 +41,15 @@ class Grouping:
     def joined(self, summaries: Batch, calls: list[Call]) -> Batch:
         """With one summary for each group."""
         if not self.by_key and self.label:
-            order = Chosen(np.argsort(words_of(summaries[self.label.name]), kind="stable"))
+            labels, step = (
+                words_of(summaries[self.label.name]),
+                self.buckets.step if self.buckets else 1,
+            )
+            order = Chosen(
+                stable_order(
+                    (labels - labels.min(initial=HIGHEST)).view(np.uint64) // np.uint64(step)
+                )
+            )
             summaries = summaries.beside({n: order.of([a]) for n, a in summaries.columns.items()})
         if not self.by_key:
             summaries = Batch.of_one_run(summaries.columns, summaries.rows)

@@ -75,9 +75,7 @@ class Lookup:
         self.run = Run(right, self.wanted | {key.right for key in self._keys})
         self.partitions = partitions_of(self.run.segments)
         self.firsts, self.lasts = time_bounds(right, self.partitions)
-        self._everything = lru_cache(3)(
-            lambda partition: self._regrouped(partition, self.run.wanted, None)
-        )
+        self._everything = lru_cache(3)(self._in_order_of_time)
 
     @property
     def joins_own_key(self) -> bool:
@@ -86,11 +84,12 @@ class Lookup:
     def probe(self, batch: Batch) -> Probe:
         time = batch[self._pairing.left_time]
         own_key = [batch.key.name] if batch.key else []
-        if self._pairing.is_in_order and self._is_plain and own_key == [k.left for k in self._keys]:
+        is_by_runs = not self._keys or (self._is_plain and own_key == [k.left for k in self._keys])
+        if self._pairing.is_in_order and is_by_runs:
             texts = batch.key.keys.texts if batch.key else (None,)
             names = [texts[code] for code in batch.codes.tolist()]
             return Probe(None, words_of(time), batch.runs, names, self._codes(names), None)
-        keys = self._frame(batch, [key.left for key in self._keys])
+        keys = _frame(batch, [key.left for key in self._keys])
         strict = [str(i) for i, key in enumerate(self._keys) if not key.nulls_match]
         distinct = keys.unique().drop_nulls(strict) if self._keys else pl.DataFrame({"": [0]})
         has_time, dead = present(time), distinct.height
@@ -135,7 +134,10 @@ class Lookup:
                 and right.selection.spans is None
             ):
                 wanted = None  # the whole files cost nothing, and some of their rows a copy
-        if self._is_plain:
+        if not self._keys:
+            columns, whole = self._everything(partition)
+            groups = whole.of(np.zeros(len(active), np.int64))
+        elif self._is_plain:
             batch = self.run.rows_of(segments, wanted)
             starts, stops = np.zeros((2, len(right.table.keys) + 2), np.int64)
             starts[batch.codes], stops[batch.codes] = batch.runs
@@ -143,39 +145,53 @@ class Lookup:
                 {n: batch[n] for n in self.wanted},
                 Ranges(starts, stops).of(probe.codes),
             )
-        elif self._keys:
-            columns, groups = self._regrouped(
-                partition if segments else None, wanted, probe.distinct
-            )
         else:
-            columns, groups = self._everything(partition)
+            columns, groups = self._regrouped(self.run.rows_of(segments, wanted), probe, active)
         return Part(columns, Ranges(groups.starts * active, groups.stops * active))
 
     def no_rows(self) -> Arrays:
         batch = self.run.rows_of([], None)
         return {name: batch[name] for name in self.wanted}
 
-    def _regrouped(
-        self, partition: int | None, wanted: np.ndarray | None, distinct: pl.DataFrame | None
-    ) -> Part:
-        batch = self.run.rows_of([] if partition is None else self.partitions[partition], wanted)
-        columns, times = {name: batch[name] for name in self.wanted}, words_of(batch[self.time])
-        if distinct is None:
-            order, offsets = sorting_order(None, times, batch.rows)
-        else:
-            groups = _groups_of(self._frame(batch, [key.right for key in self._keys]), distinct)
-            order, offsets = sorting_order(groups, times, batch.rows, distinct.height + 1)
-        if order is not None:
-            columns = {name: Chosen(order).of([array]) for name, array in columns.items()}
-        return Part(columns, Ranges.between(offsets))
+    def _in_order_of_time(self, partition: int) -> Part:
+        batch = self.run.rows_of(self.partitions[partition], self.run.wanted)
+        order, offsets = sorting_order(None, words_of(batch[self.time]), batch.rows)
+        return Part(self._columns_at(batch, order), Ranges.between(offsets))
 
-    def _frame(self, batch: Batch, names: list[str]) -> pl.DataFrame:
-        keys = [batch.series(name).alias(str(i)) for i, name in enumerate(names)]
-        return pl.DataFrame([s.cast(pl.Int64) if s.dtype.is_integer() else s for s in keys])
+    def _regrouped(self, batch: Batch, probe: Probe, active: np.ndarray) -> Part:
+        assert probe.distinct is not None
+        keys, distinct = _frame(batch, [key.right for key in self._keys], self._own), probe.distinct
+        if self._own is not None:  # codes are quicker to match than text
+            distinct = distinct.with_columns(pl.Series(str(self._own), probe.codes[:-1]))
+        groups = _groups_of(keys, distinct, active[:-1])
+        rows = np.flatnonzero(groups < distinct.height)
+        order, offsets = sorting_order(
+            groups[rows], words_of(batch[self.time])[rows], len(rows), len(active)
+        )
+        return Part(
+            self._columns_at(batch, rows if order is None else rows[order]), Ranges.between(offsets)
+        )
+
+    def _columns_at(self, batch: Batch, rows: np.ndarray | None) -> Arrays:
+        chosen = None if rows is None else Chosen(rows)
+        return {n: chosen.of([batch[n]]) if chosen else batch[n] for n in self.wanted}
 
 
-def _groups_of(keys: pl.DataFrame, distinct: pl.DataFrame) -> np.ndarray:
+def _frame(batch: Batch, names: list[str], coded: int | None = None) -> pl.DataFrame:
+    """The one at position `coded` is the batch's key, and is given by its codes."""
+    keys = [
+        pl.Series(np.repeat(batch.codes, batch.runs.lengths)) if i == coded else batch.series(name)
+        for i, name in enumerate(names)
+    ]
+    return pl.DataFrame(
+        {str(i): s.cast(pl.Int64) if s.dtype.is_integer() else s for i, s in enumerate(keys)}
+    )
+
+
+def _groups_of(
+    keys: pl.DataFrame, distinct: pl.DataFrame, among: np.ndarray | bool = True
+) -> np.ndarray:
     """For each row, the row of `distinct` that equals it, or the one after the last."""
-    numbered = distinct.with_row_index("group")
+    numbered = distinct.with_row_index("group").filter(among)
     found = keys.join(numbered, keys.columns, "left", maintain_order="left", nulls_equal=True)
     return found["group"].fill_null(distinct.height).to_numpy()

@@ -9,6 +9,7 @@ import polars as pl
 from ...engine.parallel import STOP, new_stop_flag, parallel_map
 from ...partitions.batches import Batch
 from .flow import Flow
+from .pieces import PIECE_ROWS
 from .running import Run
 
 
@@ -28,6 +29,9 @@ class Result(NamedTuple):
     timezone: str
 
     def frames(self, pieces_at_once: int) -> Iterator[pl.DataFrame]:
+        if not self.flow.steps:
+            yield from self._stored_rows(pieces_at_once)
+            return
         pieces, stop = Run(self.flow, set(self.columns.values())).batches(), new_stop_flag()
         context = copy_context()
         context.run(STOP.set, stop)
@@ -38,10 +42,30 @@ class Result(NamedTuple):
             if frames := [frame for frame in frames if frame.height] or frames[:1]:
                 yield pl.concat(frames, rechunk=False) if frames[1:] else frames[0]
 
+    def _stored_rows(self, pieces_at_once: int) -> Iterator[pl.DataFrame]:
+        """In the table's own order."""
+        table, columns = self.flow.table, {n: self.flow.stored[n] for n in self.columns.values()}
+        partitions, rows = [], 0
+
+        def frame() -> pl.DataFrame:
+            read = table.frame(partitions, list(columns.values()))
+            return self._named({name: read[column.stem] for name, column in columns.items()})
+
+        for each in table.select(table.segments(), self.flow.selection):
+            if rows >= pieces_at_once * PIECE_ROWS:
+                yield frame()
+                partitions, rows = [], 0
+            partitions.append(each)
+            rows += each.rows
+        yield frame()
+
     def _frame(self, compute: Callable[[], Batch | None]) -> pl.DataFrame | None:
-        if (batch := compute()) is None:
-            return None
-        series = {name: batch.series(name) for name in set(self.columns.values())}
+        batch = compute()
+        return batch and self._named(
+            {name: batch.series(name) for name in set(self.columns.values())}
+        )
+
+    def _named(self, series: dict[str, pl.Series]) -> pl.DataFrame:
         for name, each in series.items():
             if getattr(each.dtype, "time_zone", None) not in (None, self.timezone):
                 series[name] = each.dt.convert_time_zone(self.timezone)

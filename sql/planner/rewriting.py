@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 _BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
-_MAY_SUIT_KERNELS = {"over", "asof", "group", "distinct", "limit", window_join.NAME, gaps.NAME}
-_WORTH_A_LOOK = {buckets.NAME, "order", *ties.IN_ORDER, *ties.AT_EXTREME, *_MAY_SUIT_KERNELS} - {
-    "limit"
-}
+_MAY_SUIT_KERNELS = {"over", "asof", "group", "distinct", window_join.NAME, gaps.NAME}
+_MAY_SUIT_KERNELS |= {"desc", "last", "max", "arg_max", "argmax", "max_by"}
+_DEPENDS_ON_ORDER = {buckets.NAME, "order", *ties.IN_ORDER, *ties.AT_EXTREME}
+_WORTH_A_LOOK = _MAY_SUIT_KERNELS | _DEPENDS_ON_ORDER
 
 
 @dataclass
@@ -69,7 +69,10 @@ class _Statement:
         }
         in_views = {i for i, word in enumerate(self._words) if context.engine.view(word)}
         others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
-        if not (in_views or _MAY_SUIT_KERNELS.intersection(self._words)):
+        # All the rows of a table need no trip through DuckDB.
+        if tokens.word(0) in ("select", "from") and tokens.word(len(tokens) - 2) == "from":
+            others.add(0)
+        elif not (in_views or _MAY_SUIT_KERNELS.intersection(self._words)):
             self._strategy = replace(self._strategy, kernels=False)
         last_place = max(ours | others | in_views, default=-1)
         parts, copied, i = [], 0, 0

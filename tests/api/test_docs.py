@@ -16,7 +16,9 @@ def test_the_reference_is_current():
     assert (ROOT / "docs" / "functions.md").read_text(encoding="utf-8") == reference.page()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/store.md", "docs/sql.md", "docs/functions.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/store.md", "docs/sql.md", "docs/ticks.md", "docs/functions.md"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     daily = splaydb.datasets.dow_jones_daily().filter(pl.col("date").dt.year() >= 2020)
@@ -27,6 +29,20 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     assert examples
     with splaydb.connect() as db:
         db.write("daily", daily, time="date", by="sym")
+        if page == "docs/ticks.md":
+            ticks = (
+                daily.tail(2000)
+                .select(
+                    "sym",
+                    time=pl.datetime(2024, 1, 2) + pl.duration(seconds=pl.int_range(pl.len())),
+                    price="close",
+                )
+                .with_columns(
+                    sym=pl.lit("KO"), size=100, bid=pl.col("price"), ask=pl.col("price") + 0.01
+                )
+            )
+            db.write("trade", ticks.drop("bid", "ask"), time="time", by="sym")
+            db.write("quote", ticks.drop("price", "size"), time="time", by="sym")
         names = {"splaydb": splaydb, "db": db}
         for language, code in examples:
             if language == "python":

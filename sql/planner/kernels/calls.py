@@ -50,10 +50,10 @@ def statistic(node: Node, relation: Relation) -> Planned:
         raise Miss(f"there is no kernel for {name or node['function_name']}")
     output, condition = context.fresh(name), filter_of(node)
     if name == "count":
-        given = given or ([context.syntax.expression("1")] if condition else [])
         inputs = tuple(relation.column(_filtered(x, condition, relation)) for x in given)
+        inputs = inputs or ((relation.condition(condition),) if condition else ())
         return Planned(
-            Aggregate(output, inputs, known, pa.int64(), counts=True),
+            Aggregate(output, inputs, known, pa.int64(), counts="values" if given else "truths"),
             {output: pl.Int64()},
             column(output),
         )
@@ -112,21 +112,23 @@ def pick(
     last: bool,
     *,
     skips_nulls: bool = False,
+    unless_null: Node | None = None,
     condition: Node | None = None,
     default: Node | None = None,
     by: str | None = None,
     highest: bool = False,
 ) -> Planned:
-    """`x` in one row. Its columns are copied, so it can have any type."""
+    """`x` in one row. Its columns are copied, so it can have any type.
+
+    If it `skips_nulls`, those are the NULLs of `x`, or of `unless_null` in its place.
+    """
     syntax, found = relation.context.syntax, relation.context.fresh("found")
     relation.portable(x)
     copies, (copy,) = relation.copies([x])
     among = relation.condition(condition) if condition else None
-    present = (
-        relation.presence(_filtered(x, condition, relation) if not column_name(x) else x)
-        if skips_nulls
-        else None
-    )
+    tested = unless_null or x
+    tested = tested if column_name(tested) else _filtered(tested, condition, relation)
+    present = relation.presence(tested) if skips_nulls else None
     if default:
         template = "CASE WHEN c THEN x ELSE cast_to_type(d, x) END"
         copy = syntax.expression(template, c=column(found), x=copy, d=default)

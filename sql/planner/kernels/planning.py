@@ -25,13 +25,13 @@ class Planner:
 
     def plan(self, tree: Node, is_whole: bool) -> Result | None:
         """Changes the tree, unless it is the whole statement and a flow can give its result."""
-        select = self._attempt(tree, {})
+        select = self._attempt(tree, {}, is_whole)
         result = _result_of(select) if select and is_whole else None
         if not result:
-            self._continue(tree, select, {})
+            self._continue(tree, select if self.has_planned else None, {})
         return result
 
-    def _attempt(self, node: Node, scope: Scope) -> Select | None:
+    def _attempt(self, node: Node, scope: Scope, is_whole: bool = False) -> Select | None:
         if node["type"] != "SELECT_NODE" or node["from_table"]["type"] == "EMPTY":
             return None
         try:
@@ -40,7 +40,8 @@ class Planner:
             self._report(node, miss)
             return None
         if not select.rows.notes:
-            return None
+            is_a_read = not select.rows.filters and all(map(column_name, select.clauses.items))
+            return select if is_whole and is_a_read else None
         self.has_planned = True
         self._context.notes += [f"kernel: {note}" for note in select.rows.notes]
         if not isinstance(select.rows, Relation):

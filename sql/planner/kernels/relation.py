@@ -112,7 +112,7 @@ class Relation(Rows):
             if node["class"] == "FUNCTION":
                 buckets.localise(node, syntax)
         types = {name: self.flow.types[name] for name in columns_in(local)}
-        return Expression(syntax.expression_text(local), types, in_numpy(local, types))
+        return Expression(syntax.expression_text(local), types)
 
     def column(self, expression: Node) -> str:
         """The flow's column that holds an expression, for the rows that pass the filters."""
@@ -134,14 +134,17 @@ class Relation(Rows):
 
     def presence(self, expression: Node) -> str:
         """A column that is NULL where the expression is."""
-        template = "CASE WHEN x IS NOT NULL THEN true END"
+        is_number = self.dtype(expression) in (pl.Float64, pl.Int64)
+        template = "x" if is_number else "CASE WHEN x IS NOT NULL THEN true END"
         return column_name(expression) or self.column(
             self.context.syntax.expression(template, x=expression)
         )
 
     def _compute(self, expression: Node, dtype: pl.DataType) -> str:
         name, flow = self.context.fresh(), self.flow
-        expressions = {name: self.portable(expression)}
+        sql, types, _ = self.portable(expression)
+        shortcut = in_numpy(expression, types, BatchTable.empty(types).batch)
+        expressions = {name: Expression(sql, types, shortcut)}
         last = flow.steps[-1] if flow.steps else None
         if isinstance(last, Compute) and not last.adds & expressions[name].types.keys():
             flow, expressions = (

@@ -111,9 +111,13 @@ def _call(window: Node, relation: Relation) -> tuple[Frame, Planned]:
         window["function_name"] in ("first", "last", "first_value", "last_value")
         and len(given) == 1
     ):
-        last = "last" in window["function_name"]
+        last, x, tested = "last" in window["function_name"], given[0], None
+        if window.get(WRITTEN_AS) == "forward_fill":  # whose formula has to suit every type
+            x = tested = x["else_expr"]
+            if relation.dtype(x).is_float():
+                tested = context.syntax.expression("nullif(x, 'NaN'::DOUBLE)", x=x)
         return _frame(window, relation), calls.pick(
-            given[0], relation, last, skips_nulls=window["ignore_nulls"]
+            x, relation, last, skips_nulls=window["ignore_nulls"], unless_null=tested
         )
     raise Miss("there is no kernel for it")
 
