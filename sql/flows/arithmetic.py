@@ -16,6 +16,7 @@ import pyarrow as pa
 from ...engine.ticks.columns import array_of, flags_of, present, truths, words_of
 from ...engine.ticks.words import empty
 from ...partitions.batches import Batch
+from ...partitions.schema import arrow_type
 from .flow import Types
 
 Node = dict[str, Any]
@@ -52,18 +53,19 @@ class _Numbers(NamedTuple):
         return bool(np.any(_both(test(self.values), self.valid)))
 
 
-def in_numpy(expression: Node, types: Types, rows: Batch) -> Callable[[Batch], pa.Array] | None:
-    """How to work out a number or a condition, if it can be done for these `rows`."""
+def in_numpy(
+    expression: Node, types: Types, no_rows: Batch, result: pl.DataType
+) -> Callable[[Batch], pa.Array] | None:
+    """How to work out a number or a condition, if a try gives the type that DuckDB does."""
 
     def evaluate(batch: Batch) -> pa.Array:
         with np.errstate(all="ignore"):
             return _Evaluator(batch, types).array(expression)
 
     try:
-        evaluate(rows)
+        return evaluate if evaluate(no_rows).type == arrow_type(result) else None
     except Declined:
         return None
-    return evaluate
 
 
 def _both(a: Any, b: Any) -> Any:

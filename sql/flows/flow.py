@@ -37,6 +37,10 @@ class Step:
         """The new columns, if they are all that the step is for."""
         return None
 
+    def for_keys(self, keys: frozenset[str | None] | None) -> "Step":
+        """For a step that reads the flow's table itself."""
+        return self
+
     def needs(self, wanted: Set[str]) -> Set[str]:
         """The columns that it must be given, in order to give those."""
         raise NotImplementedError
@@ -80,7 +84,10 @@ class Flow:
     def narrowed(self, selection: Selection) -> "Flow":
         """Reading only what can matter to those keys and times of its result."""
         spans = selection.spans if self.is_row_wise else None
-        return replace(self, selection=self.selection & Selection(selection.keys, spans))
+        steps = tuple(step.for_keys(selection.keys) for step in self.steps)
+        return replace(
+            self, selection=self.selection & Selection(selection.keys, spans), steps=steps
+        )
 
     @cached_property
     def schema(self) -> Schema:

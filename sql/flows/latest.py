@@ -31,6 +31,9 @@ class _Latest(Step):
 
     keeps_state = True
 
+    def for_keys(self, keys: frozenset[str | None] | None) -> Step:
+        return replace(self, flow=self.flow.narrowed(Selection(keys)))
+
     def needs(self, wanted: Set[str]) -> Set[str]:
         return set()
 

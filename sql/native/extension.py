@@ -81,7 +81,7 @@ _NAMES = b"splaydb", b"0", b"v2.0.0"
 def _addresses() -> dict[Any, int]:
     loops = aggregate_loops
     compiled = [loops.init, loops.update, loops.combine, loops.destroy, casts.cast_times]
-    compiled += [scan_loop.fill_chunk, scan_loop.report_task, scalar_loop.apply_models]
+    compiled += [scan_loop.fill_chunk, scan_loop.report_place, scalar_loop.apply_models]
     if symbol("duckdb_register_static_extension")(_describe):
         raise QueryError("DuckDB refused splaydb's extension")
     return lazy_addresses(compiled)
@@ -146,7 +146,7 @@ class _Registrar:
             "init_global": scan.start,
             "init_local": scan.start_thread,
             "exec": scan_loop.fill_chunk,
-            "partition_data": scan_loop.report_task,
+            "partition_data": scan_loop.report_place,
         }
         with self._new("table_function", callbacks) as handle:
             parameters = {"name": _POSITIONAL, "use": _POSITIONAL, "options": _MORE_NAMED}

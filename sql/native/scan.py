@@ -285,5 +285,5 @@ def _claim(address: int) -> None:
         cursor.words[loop.COLUMNS : loop.NUMBER + 1] = (
             *(task.columns.ctypes.data, len(task.columns)),
             *(task.ranges.ctypes.data, task.row, task.rows),
-            *(number, number << 32),
+            number << 32,
         )

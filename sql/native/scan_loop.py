@@ -8,9 +8,7 @@ from .capi import VECTOR_SIZE, action, getter
 from .writing import get_data, get_vector, set_size
 
 # The words of a thread's cursor. It calls CLAIM for a new task when no rows are LEFT.
-CLAIM, COPY, COLUMNS, COLUMN_COUNT, RANGE, ROW, LEFT, TASK, NUMBER, NULL_CODE, CURSOR_WORDS = range(
-    11
-)
+CLAIM, COPY, COLUMNS, COLUMN_COUNT, RANGE, ROW, LEFT, NUMBER, NULL_CODE, CURSOR_WORDS = range(10)
 # What an output column holds: a column's values, one value per key, or the rows' numbers.
 STORED, PER_KEY, ROW_NUMBER = range(3)
 # The words of an output column. SOURCES lists buffers by segment, or 16-byte cells by key.
@@ -119,6 +117,9 @@ def _repeat_keys(vector: int, about: int, runs: int, count: int, null_code: int,
 
 
 @Callback
-def report_task(info: int, context: int, err: int) -> None:
-    """The number of a chunk's task, by which DuckDB keeps the rows in order across threads."""
-    _set_batch(info, words(_get_partition_cursor(info, err))[TASK], err)
+def report_place(info: int, context: int, err: int) -> None:
+    """A number that rises with the rows, by which DuckDB keeps them in order across threads.
+
+    It changes every 65,536 rows, since COPY writes one row group a change and holds the rest.
+    """
+    _set_batch(info, words(_get_partition_cursor(info, err))[NUMBER] >> 16, err)

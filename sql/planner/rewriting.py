@@ -27,7 +27,7 @@ _BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
 _MAY_SUIT_KERNELS = {"over", "asof", "group", "distinct", window_join.NAME, gaps.NAME}
 _MAY_SUIT_KERNELS |= {"desc", "last", "max", "arg_max", "argmax", "max_by"}
-_DEPENDS_ON_ORDER = {buckets.NAME, "order", *ties.IN_ORDER, *ties.AT_EXTREME}
+_DEPENDS_ON_ORDER = {*buckets.NAMES, "order", *ties.IN_ORDER, *ties.AT_EXTREME}
 _WORTH_A_LOOK = _MAY_SUIT_KERNELS | _DEPENDS_ON_ORDER
 
 

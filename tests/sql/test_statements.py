@@ -172,3 +172,28 @@ def test_our_functions_work_in_macros(db):
     query = "SELECT {}(price, size), {}, {}({}) FROM t"
     direct = db.sql(query.format("vwap", "acf(price, lags := 2 ORDER BY n)", "predict", fit))
     assert db.sql(query.format("v", "a(price, n, 2)", "p", fit)).rows() == direct.rows()
+
+
+def test_insert_appends_as_write_does(db):
+    db.sql(
+        "CREATE TABLE u WITH (time = 'time', by = 'sym') AS SELECT time, sym, size FROM t LIMIT 0"
+    )
+    assert db.sql("INSERT INTO u VALUES ('2024-01-02 09:30:00.000000001', 'A', 1)").item() == 1
+    db.sql("INSERT INTO u (sym, time) VALUES (?, ?)", ["A", "2024-01-03"])
+    db.sql(
+        """WITH x AS (SELECT 2.75 AS size)
+           INSERT INTO u BY NAME SELECT *, 'A' AS sym, '2024-01-04' AS time FROM x"""
+    )
+    db.sql("INSERT INTO u FROM u WHERE size = 1")
+    with pytest.raises(splaydb.Error, match="size"):
+        db.sql("INSERT INTO u VALUES ('2024-01-05', 'A', 'many')")
+    stored = db["u"].read()
+    assert stored["size"].to_list() == [1, 1, None, 2.75]
+    assert stored["time"].dt.nanosecond().to_list() == [1, 1, 0, 0]
+
+
+def test_a_query_that_fails_late_stores_nothing(db):
+    rows = "SELECT if(i < 1_200_000, i, error('too far')) AS i FROM range(1_300_000) r(i)"
+    with pytest.raises(splaydb.QueryError, match="too far"):
+        db.sql(f"CREATE OR REPLACE TABLE t AS {rows}")
+    assert db["t"].read().height == 100

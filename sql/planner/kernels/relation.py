@@ -143,7 +143,7 @@ class Relation(Rows):
     def _compute(self, expression: Node, dtype: pl.DataType) -> str:
         name, flow = self.context.fresh(), self.flow
         sql, types, _ = self.portable(expression)
-        shortcut = in_numpy(expression, types, BatchTable.empty(types).batch)
+        shortcut = in_numpy(expression, types, BatchTable.empty(types).batch, dtype)
         expressions = {name: Expression(sql, types, shortcut)}
         last = flow.steps[-1] if flow.steps else None
         if isinstance(last, Compute) and not last.adds & expressions[name].types.keys():

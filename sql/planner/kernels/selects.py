@@ -12,11 +12,12 @@ from .. import window_join
 from ..arrival import Scope, name_of, with_ctes
 from ..context import Context, Miss
 from ..syntax import Node, column, conjunction, conjuncts, select_from, subquery
-from .clauses import Clauses, Names
+from .clauses import Clauses
 from .groups import plan_groups
 from .joins import join_conditions, plan_as_of, plan_window_join
 from .latest import plan_latest
 from .loading import Load
+from .names import Names
 from .relation import Field, Relation, Rows
 from .trees import column_name, columns_in, unportable
 from .windows import plan_windows

@@ -11,9 +11,10 @@ from ....engine.ticks.columns import array_of, words_of
 from ....partitions.schema import arrow_type
 from ...flows.buckets import Buckets, LabelledBuckets
 from ...flows.expressions import BatchTable, evaluated
+from ..buckets import NAMES
 from ..context import Interval, Miss
-from ..syntax import Node, arguments, built_in_name
-from .relation import Relation
+from ..syntax import Node, arguments, built_in_name, string
+from .relation import Relation, is_time
 from .trees import column_name, columns_in
 
 _MINUTE = 60 * NANOSECONDS["s"]
@@ -49,10 +50,8 @@ def buckets_of(expression: Node, relation: Relation) -> Buckets | None:
     if column_name(expression):
         return Buckets(time)
     dtype, tick = relation.flow.types[time], relation.flow.tick
-    found = (
-        _whole_steps(expression, relation) if dtype.is_integer() else _steps(expression, relation)
-    )
-    if found is None or dtype == pl.Time:
+    steps_of = _whole_steps if dtype.is_integer() else _steps
+    if dtype == pl.Time or not (found := steps_of(expression, relation)):
         return None
     width, is_fixed = found
     label = relation.dtype(expression)
@@ -70,57 +69,48 @@ def buckets_of(expression: Node, relation: Relation) -> Buckets | None:
 
 def _steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
     """The buckets' width and True, or else a width within which no bucket should start."""
-    context, time = relation.context, relation.flow.time
-    is_local = bool(zone_of(relation.flow.types[time or ""])) and context.engine.timezone != "UTC"
+    context, time = relation.context, relation.flow.time or ""
+    is_local = bool(zone_of(relation.flow.types[time])) and context.engine.timezone != "UTC"
+    calendar = _ZONE_STEP if is_local else DAY, False
     name, given = (
         built_in_name(expression),
-        arguments(expression) if "arguments" in expression else [],
+        [a["expression"] for a in expression.get("arguments", ())],
     )
     if expression["class"] == "CAST" and expression["type_expr"]["type_name"].upper() == "DATE":
-        name, given = "date", [expression["child"]]
-    place = 1 if name in ("date_trunc", "datetrunc", "time_bucket") else 0
+        name, given = "date_trunc", [string("day"), expression["child"]]
+    elif name == "year":
+        name, given = "date_trunc", [string("year"), *given]
     if (
-        len(given) <= place
-        or column_name(given[place]) != time
-        or len(given) < len(expression.get("arguments", ()))
+        name not in NAMES
+        or len(given) < 2
+        or column_name(given[1]) != time
+        or any(map(columns_in, given[2:]))
     ):
         return None
-    if name == "time_bucket":
-        span = context.constant(
-            context.syntax.expression("x::INTERVAL", x=given[0]), "the bucket's width"
-        )
-        if not isinstance(span, Interval) or min(span) < 0 or not any(span):
-            return None
-        width = span.days * DAY + span.nanoseconds
-        if len(given) > 2:
-            return (math.gcd(width, _MINUTE), False) if not columns_in(given[2]) else None
-        if span.months or (is_local and not span.nanoseconds):
-            return _ZONE_STEP if is_local else DAY, False
-        return width, True
-    unit = {"date": "day", "year": "year"}.get(name)
-    if place:
+    if name != "time_bucket":
         unit = str(context.constant(given[0], "the bucket's unit")).lower().removesuffix("s")
-    if unit in _CALENDAR_UNITS:
-        return _ZONE_STEP if is_local else DAY, False
-    if unit not in _UNITS:
+        if unit not in _UNITS:
+            return calendar if unit in _CALENDAR_UNITS else None
+        is_fixed = not is_local or _UNITS[unit] < _MINUTE
+        return _UNITS[unit] if is_fixed else min(_UNITS[unit], _ZONE_STEP), is_fixed
+    as_interval = context.syntax.expression("x::INTERVAL", x=given[0])
+    span = context.constant(as_interval, "the bucket's width")
+    if not isinstance(span, Interval) or min(span) < 0 or not any(span):
         return None
-    return (
-        (min(_UNITS[unit], _ZONE_STEP), False)
-        if is_local and _UNITS[unit] >= _MINUTE
-        else (_UNITS[unit], True)
-    )
+    width = span.days * DAY + span.nanoseconds
+    if given[2:]:
+        return math.gcd(width, _MINUTE), False
+    return calendar if span.months or (is_local and not span.nanoseconds) else (width, True)
 
 
 def _whole_steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
     """`time // n`, perhaps times a constant."""
-    name, context = built_in_name(expression), relation.context
-    if name not in ("//", "*") or columns_in(arguments(expression)[1]):
+    name = built_in_name(expression)
+    if name not in ("//", "*"):
         return None
-    inner, number = (
-        arguments(expression)[0],
-        context.constant(arguments(expression)[1], "the bucket's width"),
-    )
-    if type(number) is not int or number < 1 or not relation.dtype(expression).is_integer():
+    inner, factor = arguments(expression)
+    number = None if columns_in(factor) else relation.context.constant(factor, "the bucket's width")
+    if type(number) is not int or number < 1 or not is_time(relation.dtype(expression)):
         return None
     if name == "*":
         return _whole_steps(inner, relation)

@@ -172,15 +172,17 @@ class TestDaylightSaving:
         times = [utc(3, 8, 5) + dt.timedelta(hours=hour) for hour in range(71)]
         assert bars(times, bucket) == [(utc(3, 8, 5), 24), (utc(3, 9, 5), 23), (utc(3, 10, 4), 24)]
 
-    def test_the_repeated_hour_is_two_bars(self, bars):
-        found = bars([utc(11, 2, 5, 30), utc(11, 2, 6, 30)], "time_bucket(INTERVAL 1 HOUR, time)")
-        assert found == [(utc(11, 2, 5), 1), (utc(11, 2, 6), 1)]
-
-    def test_date_trunc_treats_the_repeated_hour_alike_on_either_path(self, db, bars):
-        bucket = "date_trunc('hour', time)"
+    @pytest.mark.parametrize(
+        ("bucket", "minute"),
+        [
+            ("time_bucket(INTERVAL 1 HOUR, time)", 0),
+            ("date_trunc('hour', time)", 0),
+            ("date_trunc('minute', time)", 30),
+        ],
+    )
+    def test_the_repeated_hour_is_two_bars(self, bars, bucket, minute):
         found = bars([utc(11, 2, hour, 30) for hour in range(4, 8)], bucket)
-        plain = db.sql(f"SELECT {bucket}, count(*) FROM t GROUP BY 1 ORDER BY 1", kernels=False)
-        assert found == [(start.astimezone(dt.UTC), count) for start, count in plain.rows()]
+        assert found == [(utc(11, 2, hour, minute), 1) for hour in range(4, 8)]
 
 
 @pytest.mark.parametrize("zone", [None, "UTC"])

@@ -66,3 +66,9 @@ def test_the_latest_row_before_a_time(db):
     for query in SPELLINGS:
         result = answer(db, query.format("WHERE time < '2024-01-03 10:00'"))
         assert result.sort("sym").rows() == [("A", day(2), 2), ("B", day(1), 1)]
+
+
+@pytest.mark.parametrize("query", SPELLINGS)
+def test_a_filter_around_them(damaged, query):
+    for where, expected in [("sym = 'B'", [("B", day(2), 3)]), ("time < '2024-01-02'", [])]:
+        assert damaged.sql(f"FROM ({query.format('')}) WHERE {where}").rows() == expected

@@ -1,14 +1,18 @@
 """Kernels run from many threads and from other processes."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from frames import ticks
 from polars.testing import assert_frame_equal
 from tick_tables import PIECE_ROWS, assert_paths
+
+from splaydb.engine.ticks.quantiles import sliding_quantiles
 
 ROLLING = """SELECT n, avg(price) OVER (w ROWS 9 PRECEDING) AS mean,
     ema(price, span := 5) OVER w AS ema
@@ -54,3 +58,27 @@ def test_a_forked_child_does_not_hang_and_a_spawned_one_works(db, tmp_path):
     command = [sys.executable, script, db.path, ROLLING]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.stdout.split() in (["spawn", "True"], ["True", "True"]), done.stderr
+
+
+@pytest.mark.parametrize("around", ["{}", "SELECT sum(m) FROM ({})", "CREATE TABLE u AS {}"])
+def test_ctrl_c_stops_a_flow_between_its_pieces(db, monkeypatch, around):
+    monkeypatch.setattr(PIECE_ROWS, 1)
+    db.write("trade", ticks(500), time="time", by="sym", partition="day")
+    window = "OVER (PARTITION BY sym ORDER BY time ROWS 5 PRECEDING)"
+    query, calls = around.format(f"SELECT median(price) {window} AS m FROM trade"), []
+
+    def median(*arguments):
+        calls.append(arguments)
+        if interrupts and len(calls) == 1:
+            os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.05 * interrupts)
+        return sliding_quantiles(*arguments)
+
+    monkeypatch.setattr("splaydb.sql.flows.calls.sliding_quantiles", median)
+    interrupts = True
+    with pytest.raises(KeyboardInterrupt):
+        db.sql(query)
+    assert db.tables == ["trade"]
+    interrupts, before = False, len(calls)
+    db.sql(query)
+    assert before < len(calls) - before

@@ -1,0 +1,189 @@
+"""What the names in a SELECT stand for: expressions over the columns of its rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+
+from ....engine.errors import Error
+from ....engine.ml.model import Fit
+from ...native.logical import HIDDEN
+from ..arrival import Scope
+from ..context import Context, Miss
+from ..syntax import Node, literal, our_function, string
+from .relation import Field
+from .trees import nodes_of, rebuilt, with_parts
+
+# Each use of an alias repeats its expression, so a long chain of them could grow without bound.
+_MOST_NODES = 2000
+_NAME_THEIR_FIELDS = ("struct_pack", "struct_insert", "struct_update", "union_value")
+_CLOCKS = {
+    **dict.fromkeys(["now", "current_timestamp", "get_current_timestamp"], "TIMESTAMPTZ"),
+    **dict.fromkeys(["today", "current_date"], "DATE"),
+}
+
+
+class Names:
+    """What a name means in one SELECT. Those that it does not know are left for DuckDB."""
+
+    def __init__(self, context: Context, fields: list[Field], scope: Scope) -> None:
+        self._context, self._fields, self._scope = context, fields, scope
+        self.aliases: dict[str, Node] = {}
+
+    def resolve(
+        self,
+        tree: Any,
+        aliases_first: frozenset[str] = frozenset(),
+        local: frozenset[str] = frozenset(),
+    ) -> Any:
+        """`aliases_first` names aliases that hide a column, and `local` a lambda's parameters."""
+
+        def replace(node: Node) -> Node | None:
+            kind = node["class"]
+            if kind == "COLUMN_REF" and node["column_names"][0].lower() not in local:
+                return self._column(list(node["column_names"]), aliases_first)
+            if kind in ("STAR", "POSITIONAL_REFERENCE", "DEFAULT") or isinstance(
+                our_function(node), Fit
+            ):
+                raise Miss("the query takes columns by a pattern, a position or for a fit")
+            if kind == "SUBQUERY":
+                self._check_uncorrelated(node["subquery"]["node"])
+            if (
+                kind == "FUNCTION"
+                and node["function_name"].lower() in _CLOCKS
+                and not node["arguments"]
+            ):
+                return self._clock(node["function_name"].lower())
+            inner = local
+            if kind == "LAMBDA" and node["syntax_type"] == "LAMBDA_KEYWORD":
+                inner |= {
+                    n["column_names"][0].lower()
+                    for n in nodes_of(node["lhs"])
+                    if "column_names" in n
+                }
+            if node.get("function_name", "").lower() in _NAME_THEIR_FIELDS:
+                node = node | {"arguments": list(map(_with_field_name, node["arguments"]))}
+            if "function_name" in node:
+                node = node | {"function_name": node["function_name"].lower()}
+                node["qualified_name"] = {
+                    "path": [*node["qualified_name"]["path"][:-1], node["function_name"]]
+                }
+            first = frozenset() if self._context.syntax.is_aggregate(node) else aliases_first
+            return with_parts(node, lambda part: self.resolve(part, first, inner)) | {"alias": ""}
+
+        return rebuilt(tree, replace)
+
+    def _column(self, parts: list[str], aliases_first: frozenset[str]) -> Node:
+        first, syntax = parts[0].lower(), self._context.syntax
+        found, rest = self.find(parts[1], first) if len(parts) > 1 else None, parts[2:]
+        if found is None:
+            found, rest = self.find(first) if first not in aliases_first else None, parts[1:]
+        expression = found.expression if found else self.aliases.get(first)
+        if expression is None and not rest and first in _CLOCKS:
+            return self._clock(first)
+        if (
+            expression is None
+            and not rest
+            and (row := [f for f in self._fields if f.source.lower() == first])
+        ):
+            packed = [{"name": field.name, "expression": field.expression} for field in row]
+            return syntax.expression("struct_pack(a := 1)") | {"arguments": packed}
+        if expression is None:
+            if first.startswith(HIDDEN) or len(parts) > 1:
+                raise Miss(f"{'.'.join(parts)} is not one of its columns")
+            return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": "", "column_names": parts}
+        for name in rest:
+            expression = syntax.expression(
+                "struct_extract(x, name)", x=expression, name=string(name)
+            )
+        return expression
+
+    def find(self, name: str, source: str | None = None) -> Field | None:
+        found = [
+            field
+            for field in self._fields
+            if field.name.lower() == name.lower()
+            if (field.is_shown if source is None else field.source.lower() == source)
+        ]
+        if len(found) > 1:
+            raise Miss(f"two of its tables have a column {name}")
+        return found[0] if found else None
+
+    def _clock(self, name: str) -> Node:
+        """One moment for all the batches."""
+        context = self._context
+        context.now = context.now or context.constant(
+            context.syntax.expression("now()::VARCHAR"), ""
+        )
+        return context.syntax.expression(f"{literal(context.now)}::TIMESTAMPTZ::{_CLOCKS[name]}")
+
+    def _check_uncorrelated(self, query: Node) -> None:
+        try:
+            self._context.describe(query, self._scope)
+        except (duckdb.Error, Error):
+            raise Miss("a subquery refers to the query around it") from None
+
+    def items(self, select_list: list[Node]) -> Iterator[tuple[str, Node]]:
+        for item in select_list:
+            if item["class"] == "STAR" and not item["expr"] and not item["alias"]:
+                yield from self._starred(item)
+                continue
+            expression = self.resolve(item)
+            if len(list(nodes_of(expression))) > _MOST_NODES:
+                raise Miss("an expression is too long")
+            if item["alias"] and not _has_side_effects(expression, self._context):
+                self.aliases[item["alias"].lower()] = expression
+            yield item["alias"] or self._name_of(item), expression
+
+    def _name_of(self, item: Node) -> str:
+        if item["class"] != "COLUMN_REF":
+            return self._context.syntax.expression_text(item)
+        *path, name = item["column_names"]
+        field = self.find(name, path[0].lower() if path else None) if len(path) < 2 else None
+        return field.name if field else name
+
+    def _starred(self, star: Node) -> Iterator[tuple[str, Node]]:
+        source = star["relation_name"].lower()
+        fields = [f for f in self._fields if (f.source.lower() == source if source else f.is_shown)]
+
+        def named(name: str, table: str = "") -> list[Field]:
+            found = [
+                f
+                for f in fields
+                if f.name.lower() == name.lower() and table.lower() in ("", f.source.lower())
+            ]
+            if not found:
+                raise Miss(f"{name} is not one of its columns")
+            return found
+
+        excluded = [field for name in star["exclude_list"] for field in named(name)]
+        for each in star["qualified_exclude_list"]:
+            if any(
+                not f.is_shown and f.name.lower() == each["column"].lower() for f in self._fields
+            ):
+                raise Miss("EXCLUDE names one side of a USING column")
+            excluded += named(each["column"], each["table"])
+        replaced = {id(f): r["value"] for r in star["replace_list"] for f in named(r["key"])}
+        renames = {
+            id(f): r["value"]
+            for r in star["rename_list"]
+            for f in named(r["key"]["column"], r["key"]["table"])
+        }
+        if not fields or len(replaced) > len(star["replace_list"]):
+            raise Miss("a star does not stand for distinct columns of its tables")
+        for field in fields:
+            if not any(field is each for each in excluded):
+                expression = (
+                    self.resolve(replaced[id(field)]) if id(field) in replaced else field.expression
+                )
+                yield renames.get(id(field), field.name), expression
+
+
+def _with_field_name(argument: Node) -> Node:
+    name = argument["name"] or argument["expression"].get("column_names", [""])[-1]
+    return argument | {"name": name}
+
+
+def _has_side_effects(expression: Node, context: Context) -> bool:
+    calls = (node for node in nodes_of(expression) if node["class"] == "FUNCTION")
+    return any(not (context.syntax.is_pure(c) or context.syntax.is_aggregate(c)) for c in calls)

@@ -1,0 +1,120 @@
+"""What kernels work out themselves, or prove from a few rows, means what it does in DuckDB."""
+
+import datetime as dt
+import math
+
+import polars as pl
+import pytest
+from tick_tables import answer
+
+import splaydb
+
+WINDOW = "kernel: window"
+NUMBERS = ["price", "gappy", "wild", "size", "n", "cost", "2", "-3", "0.1", "1e3", "0", "NULL"]
+FORMS = [
+    *(f"({{}} {operator} {{}})" for operator in "+-*/"),
+    *("abs({})", "-({})", "({})::DOUBLE", "sqrt(abs({}))", "nullif({}, {})"),
+    *(
+        "nullif({}, 'NaN'::DOUBLE)",
+        "CASE WHEN {c} THEN {} END",
+        "CASE WHEN {c} THEN {} ELSE {} END",
+    ),
+]
+
+
+def number(rng, depth):
+    if not depth:
+        return rng.choice(NUMBERS)
+    parts = [number(rng, rng.randrange(depth)) for _ in range(2)]
+    return rng.choice(FORMS).format(*parts, c=condition(rng, depth - 1))
+
+
+def condition(rng, depth):
+    if depth and rng.random() < 0.4:
+        return f"({condition(rng, depth - 1)} {rng.choice(['AND', 'OR'])} {condition(rng, 0)})"
+    return f"{number(rng, depth)} {rng.choice(['<', '<=', '=', '<>', '>=', '>'])} {number(rng, 0)}"
+
+
+@pytest.mark.parametrize("market", ["ns", "integer"], indirect=True)
+def test_generated_arithmetic(market, cases):
+    for rng in cases(150):
+        items = f"n, {number(rng, 2)} AS x, row_number() OVER (PARTITION BY sym ORDER BY time) AS k"
+        query = f"SELECT {items} FROM trade WHERE {condition(rng, 1)}"
+        try:
+            market.db.sql(query, kernels=False)
+        except splaydb.QueryError:
+            continue
+        answer(market.db, query, WINDOW)
+
+
+def test_generated_filters_on_the_time(market, cases):
+    times = market.db.sql(
+        "SELECT time::VARCHAR AS text, time::DATE::VARCHAR FROM trade"
+        if market.shape.time.is_temporal()
+        else "SELECT time::VARCHAR, time::VARCHAR FROM trade"
+    )
+    subjects = ["time", "time::DATE" if market.shape.time.is_temporal() else "time"]
+    partition = "PARTITION BY sym" * market.keyed
+
+    def comparison(rng):
+        which = rng.randrange(2)
+        a, b = sorted(rng.choice(times.to_series(which).to_list()) for _ in range(2))
+        test = rng.choice(
+            [f"{op} '{a}'" for op in ("<", "<=", "=", ">=", ">", "<>")]
+            + [f"BETWEEN '{a}' AND '{b}'"]
+        )
+        return f"{subjects[which]} {test}"
+
+    for rng in cases(20):
+        where = " AND ".join(comparison(rng) for _ in range(rng.randint(1, 2)))
+        answer(
+            market.db,
+            f"SELECT n, lag(n) OVER ({partition} ORDER BY time) FROM trade WHERE {where}",
+            WINDOW,
+        )
+
+
+@pytest.fixture
+def large(db):
+    values = {"time": [1, 2, 3], "sym": ["A"] * 3, "x": [2**62, 2**62, 2**62], "y": [1.0, 0, -1]}
+    db.write("t", values, time="time", by="sym")
+    return db
+
+
+def test_a_sum_beyond_64_bits_is_exact(large):
+    assert large.sql("SELECT sym, sum(x) FROM t GROUP BY sym").rows() == [("A", 3 * 2**62)]
+    running = large.sql("SELECT sum(x) OVER (PARTITION BY sym ORDER BY time) FROM t ORDER BY time")
+    assert running.to_series().to_list() == [2**62, 2 * 2**62, 3 * 2**62]
+    large.sql("CREATE TABLE u AS SELECT sym, sum(x) AS total FROM t GROUP BY sym")
+    assert large.sql("SELECT total FROM u").item() == 3 * 2**62
+
+
+@pytest.mark.parametrize(
+    ("x", "error"), [("x + x", "Overflow"), ("(y * 1e10)::INTEGER", "out of range")]
+)
+def test_an_error_is_not_skipped(large, x, error):
+    with pytest.raises(splaydb.QueryError, match=error):
+        large.sql(f"SELECT sym, max({x}) FROM t GROUP BY sym")
+
+
+def test_a_filter_guards_the_expressions_after_it(large):
+    query = "SELECT sym, max(ln(y)) FROM t WHERE y > 0 AND ln(y) < 5 GROUP BY sym"
+    assert answer(large, query, "kernel: groups").rows() == [("A", 0)]
+
+
+def test_a_zones_odd_offset_is_not_misplaced(tmp_path):
+    """Until 1972, Monrovia was 44 minutes and 30 seconds behind UTC."""
+    times = [dt.datetime(1970, 6, 1, 0, 44, second, tzinfo=dt.UTC) for second in (29, 30)]
+    with splaydb.connect(tmp_path, timezone="Africa/Monrovia") as db:
+        db.write("t", pl.DataFrame({"time": times}), time="time")
+        days = db.sql("SELECT time::DATE, count(*) FROM t GROUP BY 1 ORDER BY 1").rows()
+    assert days == [(dt.date(1970, 5, 31), 1), (dt.date(1970, 6, 1), 1)]
+
+
+def test_a_setting_reaches_the_expressions(large):
+    large.sql("SET integer_division = true")
+    query = "SELECT sym, sum(time / 2), min(y / 2) FROM t GROUP BY sym"
+    assert answer(large, query, "kernel: groups").rows() == [("A", 2, -0.5)]
+    large.sql("SET default_order = 'DESC'")
+    assert "kernel:" not in large.explain(query)
+    assert math.isclose(large.sql(query).row(0)[2], -0.5)
