@@ -17,7 +17,7 @@ import polars as pl
 
 from ..engine.errors import DataError, Error, OptionError, suggest
 from ..partitions.frames import Layout
-from ..partitions.ingest import Paths, ReadOptions, read_files
+from ..partitions.ingest import Paths, ReadOptions, find_files, read_file
 from ..partitions.store import Store
 from ..partitions.times import Period
 from ..partitions.writer import TableWriter
@@ -127,16 +127,16 @@ class Database:
             raise OptionError(f"load has no option {name!r}. {hint}")
         with self._writer(table, Layout(time, by, partition, timezone), mode) as writer:
             layout, stored = writer.layout, dict(writer.schema.dtypes if writer.schema else {})
-            files = read_files(
-                paths, time=layout.time, by=layout.by, stored=stored, options=ReadOptions(**options)
-            )
-            for path, frame in files:
-                if frame.is_empty() and writer.schema is None:
-                    continue  # a header alone cannot type a new table
-                try:
-                    stored.update(writer.add(frame).dtypes)
-                except Error as error:
-                    raise type(error)(f"{path}: {error}") from None
+            how, time, by = ReadOptions(**options), layout.time, layout.by
+            for path in find_files(paths):
+                parts = read_file(path, time=time, by=by, stored=stored, options=how, notes=[])
+                for frame, _ in parts:
+                    if frame.is_empty() and writer.schema is None:
+                        continue  # a header alone cannot type a new table
+                    try:
+                        stored.update(writer.add(frame).dtypes)
+                    except Error as error:
+                        raise type(error)(f"{path}: {error}") from None
             if writer.schema is None:
                 raise DataError(f"there are no rows to make table {table!r} from")
         return writer.rows

@@ -10,30 +10,41 @@ import polars as pl
 from ...engine.errors import NotFoundError, OptionError
 from .options import ReadOptions
 
-__all__ = ["Paths", "ReadOptions", "read_files"]
+__all__ = ["Paths", "ReadOptions", "find_files", "read_file", "read_files"]
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
-def read_files(
-    paths: Paths,
+def read_file(
+    path: Path,
     *,
     time: str | None = None,
     by: str | None = None,
     stored: Mapping[str, pl.DataType] | None = None,
     options: ReadOptions = ReadOptions(),  # noqa: B008 (it is frozen)
-) -> Iterator[tuple[Path, pl.DataFrame]]:
-    """Each CSV or Parquet file that `paths` (files, globs, folders) name, in sorted order.
+    notes: list[str] | None = None,
+) -> Iterator[tuple[pl.DataFrame, float]]:
+    """A file's rows in parts of bounded size, each with the share of the file read so far.
 
-    The files are found at once and read one at a time. `stored` is the schema of the table
-    that the rows will join.
+    `stored` is the schema of the table that the rows will join. `notes` gets a sentence for
+    each thing that was inferred. There is at least one part, and all have the same columns.
     """
-    from .formats import read_file  # slow to import, and queries do not need it
+    from . import formats  # slow to import, and queries do not need it
 
-    return ((path, read_file(path, time, by, stored or {}, options)) for path in _find(paths))
+    yield formats.read_file(path, time, by, stored or {}, options), 1.0
 
 
-def _find(paths: Paths) -> list[Path]:
+def read_files(
+    paths: Paths, *, time: str | None = None, by: str | None = None
+) -> Iterator[tuple[Path, pl.DataFrame]]:
+    """Each file as one frame, for files known to be small."""
+    for path in find_files(paths):
+        parts = (frame for frame, _ in read_file(path, time=time, by=by))
+        yield path, pl.concat(parts, how="vertical_relaxed")
+
+
+def find_files(paths: Paths) -> list[Path]:
+    """The files that `paths` (files, globs, folders) name, each once, in sorted order."""
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     if not isinstance(given, Sequence | Iterator) or not (given := list(given)):
         raise OptionError("Give at least one file, glob or folder to load.")

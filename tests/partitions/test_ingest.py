@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from splaydb.engine.errors import DataError, NotFoundError, OptionError
-from splaydb.partitions.ingest import ReadOptions, read_files
+from splaydb.partitions.ingest import ReadOptions, find_files, read_file, read_files
 
 CLEAN = "date,sym,price,size\n2024-01-02,AA,1234.5,10\n2024-01-15,BB,-0.25,\n"
 ROWS = [(date(2024, 1, 2), "AA", 1234.5, 10), (date(2024, 1, 15), "BB", -0.25, None)]
@@ -23,8 +23,8 @@ def read(tmp_path):
             content.write_parquet(path)
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        files = read_files(path, time=time, by=by, stored=stored, options=ReadOptions(**options))
-        return next(files)[1]
+        parts = read_file(path, time=time, by=by, stored=stored, options=ReadOptions(**options))
+        return next(parts)[0]
 
     return read
 
@@ -244,13 +244,13 @@ def test_paths(tmp_path):
         (tmp_path / name).write_text(CLEAN)
 
     def found(paths):
-        return [path.relative_to(tmp_path).as_posix() for path, _ in read_files(paths)]
+        return [path.relative_to(tmp_path).as_posix() for path in find_files(paths)]
 
     assert found([tmp_path / "sub", tmp_path, f"{tmp_path}/*.csv"]) == sorted(names)
     assert found(tmp_path / "b[1].csv") == ["b[1].csv"]
     for missing in ("none.csv", "*.tsv"):
         with pytest.raises(NotFoundError):
-            read_files([tmp_path / "a.csv", tmp_path / missing])
+            find_files([tmp_path / "a.csv", tmp_path / missing])
 
 
 @pytest.mark.parametrize(
