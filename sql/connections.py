@@ -15,6 +15,8 @@ _SETTINGS = """SELECT current_setting('TimeZone'),
     OR current_setting('default_null_order') NOT ILIKE 'nulls_last',
     coalesce(current_setting('default_collation'), '') = ''
     AND current_setting('preserve_insertion_order')"""
+_REDEFINED = """SELECT function_name FROM duckdb_functions()
+    GROUP BY ALL HAVING count(DISTINCT internal) > 1"""
 _VIEWS = "SELECT view_oid, lower(view_name) FROM duckdb_views() WHERE temporary AND NOT internal"
 _NOT_SHARED = ("schema", "search_path", "enable_progress_bar")
 _SETTING = ("pragma", "set", "reset")
@@ -28,13 +30,14 @@ class Connection:
     timezone: str
     # DuckDB's own tables and views, which hide stored ones of the same name.
     own_names: set[str] = field(default_factory=set)
-    # Whether a setting has changed what a plain ORDER BY means, and whether one bars the kernels.
+    # Whether a setting has changed what a plain ORDER BY means, and whether kernels may run.
     has_own_order: bool = False
     suits_kernels: bool = True
     # Each temporary view as the subquery that its user wrote.
     views: dict[str, str] = field(default_factory=dict)
     # Answers of DuckDB's that hold until a setting changes.
     answers: dict[Any, Any] = field(default_factory=dict)
+    _redefines: bool = False
     _view_texts: dict[int, str] = field(default_factory=dict)
     _settings: dict[str, Any] = field(default_factory=dict)
 
@@ -44,7 +47,9 @@ class Connection:
         cursor = self.cursor
         self.own_names = {name.lower() for (name,) in cursor.execute("SHOW TABLES").fetchall()}
         self.timezone, self.has_own_order, is_usual = cursor.execute(_SETTINGS).fetchall()[0]
-        self.suits_kernels = is_usual and not self.has_own_order
+        if {"macro", "function"} & {token.word for token in tokens[:6]}:
+            self._redefines = bool(cursor.execute(_REDEFINED).fetchall())
+        self.suits_kernels = is_usual and not (self.has_own_order or self._redefines)
         if tokens.word(0) in _SETTING:
             self.answers, listing = {}, "SELECT name, value FROM duckdb_settings()"
             with closing(self.database.cursor()) as fresh:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import duckdb
@@ -32,6 +33,9 @@ _LISTS_TABLES = re.compile(
     r"show|information_schema|duckdb_(tables|views|columns)|sqlite_(master|schema)"
     r"|(pragma_)?(table_info|show_tables)"
 )
+_KEEPS_A_QUERY = {"view", "macro", "function"}
+_BEFORE_RUNNING = duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException
+_CHANGED_MEANING = "DuckDB: all: a setting or a macro has changed what ordinary SQL means"
 _MOST_ANSWERS = 4096
 
 
@@ -44,65 +48,49 @@ class Query:
         self._connection, self._syntax, self._tables = connection, syntax, tables
         self._parameters, self.timezone = parameters, connection.timezone
         names = tuple(tables.snapshot.names) if connection.own_names else ()
-        self._strategy = Strategy(
-            kernels and connection.suits_kernels, connection.has_own_order, behind_views=names
-        )
-        self._notes = (
-            [] if connection.suits_kernels else ["DuckDB: all: a setting has changed how rows sort"]
-        )
+        kernels &= connection.suits_kernels
+        self._strategy = Strategy(kernels, presort=connection.has_own_order, behind_views=names)
+        self._notes = [] if connection.suits_kernels else [_CHANGED_MEANING]
+        self._has_given_rows = False
 
     def run(self, tokens: Tokens, sink: Sink | None = None) -> pl.DataFrame:
-        """With a `sink`, the rows go there in parts."""
-        if tokens.word(0) == "create" and "view" in [token.word for token in tokens[:6]]:
-            self._strategy = replace(self._strategy, kernels=False)  # it outlives the flows
-        has_given = False
-
-        def give(frame: pl.DataFrame) -> None:
-            nonlocal has_given
-            has_given = True
-            assert sink is not None
-            sink(frame)
-
+        """With a `sink`, the rows go there in parts. `Unfit` after the first is for it to retry."""
+        if tokens.word(0) == "create" and _KEEPS_A_QUERY & {token.word for token in tokens[:6]}:
+            self._strategy = replace(self._strategy, kernels=False, is_kept=True)
         first_failure = None
         while True:
-            plan = Plan("")
+            plan = None
             try:
                 plan = plan_statement(tokens, self._syntax, self, self._strategy)
                 with self._tables_listed(tokens):
-                    return self._result(tokens, plan, give if sink else None)
+                    return self._result(tokens, plan, sink and partial(self._give, sink))
             except (duckdb.Error, UnsortableKey, Unfit) as error:
-                # A position would point into text that the user did not write.
-                shown = (
-                    re.split(r"\n+LINE \d+:", str(error))[0]
-                    if plan.text != tokens.text()
-                    else str(error)
-                )
-                plainer = self._plainer(error, plan)
-                if has_given or plainer is None:
-                    raise QueryError(shown) if isinstance(error, duckdb.Error) else error from None
-                first_failure = None if plan.uses_kernels else QueryError(shown)
-                self._strategy = plainer
+                failure = error if isinstance(error, Error) else _as_ours(error, plan)
+                plainer = None if self._has_given_rows else self._plainer(error, plan)
+                if plainer is None:
+                    raise failure from None
+                first_failure, self._strategy = None if self._strategy.kernels else failure, plainer
             except Error as error:
-                raise (first_failure if first_failure and not plan.text else error) from None
+                raise (first_failure if first_failure and not plan else error) from None
 
-    def _plainer(self, error: Exception, plan: Plan) -> Strategy | None:
+    def _give(self, sink: Sink, frame: pl.DataFrame) -> None:
+        self._has_given_rows = True
+        sink(frame)
+
+    def _plainer(self, error: Exception, plan: Plan | None) -> Strategy | None:
         strategy, cause = self._strategy, str(error).splitlines()[0]
         if isinstance(error, UnsortableKey):
             return None if strategy.presort else replace(strategy, presort=True)
-        is_binding = isinstance(
-            error, duckdb.BinderException | duckdb.CatalogException | duckdb.ParserException
-        )
-        if strategy.kernels and (
-            isinstance(error, Unfit) or not plan.text or (is_binding and plan.uses_kernels)
-        ):
+        is_of_kernels = not plan or (plan.uses_kernels and isinstance(error, _BEFORE_RUNNING))
+        if strategy.kernels and (is_of_kernels or isinstance(error, Unfit)):
             self._notes.append(f"DuckDB: all: {cause}")
             return replace(strategy, kernels=False)
-        if isinstance(error, duckdb.BinderException) and plan.is_rewritten and strategy.local_days:
+        is_ours = plan and plan.is_rewritten and isinstance(error, duckdb.BinderException)
+        if is_ours and strategy.local_days:
             # Without our additions, either it binds or the error names only the user's own.
             self._notes.append(f"DuckDB: equal times are in no set order: {cause}")
-            return replace(
-                strategy, kernels=False, settles_ties=False, local_days=strategy.settles_ties
-            )
+            settled = strategy.settles_ties
+            return replace(strategy, kernels=False, settles_ties=False, local_days=settled)
         return None
 
     def _result(self, tokens: Tokens, plan: Plan, sink: Sink | None) -> pl.DataFrame:
@@ -120,12 +108,8 @@ class Query:
         )
         notes = sorted(plan.notes + self._notes, key=lambda note: not note.startswith("kernel"))
         if is_explain and notes:
-            return pl.concat(
-                [
-                    pl.DataFrame([["kernels"], ["\n".join(notes)]], result.schema, orient="col"),
-                    result,
-                ]
-            )
+            row = dict(zip(result.columns, ("kernels", "\n".join(notes)), strict=True))
+            return pl.concat([pl.DataFrame(row), result])
         return result
 
     def columns(self, tokens: Tokens) -> list[tuple[str, Any]]:
@@ -159,9 +143,8 @@ class Query:
         return None if name.lower() in self._connection.own_names else self._tables.find(name)
 
     def view(self, name: str) -> Node | None:
-        tree = (
-            self._syntax.parse(text) if (text := self._connection.views.get(name.lower())) else None
-        )
+        text = self._connection.views.get(name.lower())
+        tree = self._syntax.parse(text) if text else None
         return tree and tree["from_table"]
 
     def add_table(self, name: str, table: ComputedTable) -> None:
@@ -183,7 +166,11 @@ class Query:
         ):
             yield relation
 
-    def evaluate(self, query: str, table: ComputedTable | None = None) -> pa.Table:
+    def value(self, query: str) -> Any:
+        with bound(self._connection.cursor, query, self._used(query), self._tables) as relation:
+            return relation.to_arrow_table().column(0)[0].as_py()
+
+    def evaluate(self, query: str, table: ComputedTable) -> pa.Table:
         with self._apart(query, table) as relation:
             return relation.to_arrow_table()
 
@@ -198,21 +185,25 @@ class Query:
                     to_frame(relation.to_arrow_table(), relation.types).dtypes[0], ""
                 )
 
+        if str(sql_type) == "HUGEINT":
+            return pl.Int128()
         try:
-            return (
-                pl.Int128()
-                if str(sql_type) == "HUGEINT"
-                else self.remembered(("dtype", str(sql_type)), "", dtype)
-            )
+            return self.remembered(("dtype", str(sql_type)), "", dtype)
         except (duckdb.Error, Error):
             return pl.Null()
 
     def remembered(self, key: Any, query: str, compute: Callable[[], Any]) -> Any:
         answers: dict[Any, Any] = self._connection.answers
-        if "$" in query or "getvariable" in query or "current_" in query:
+        if "$" in query:
             return compute()
         if key not in answers:
             if len(answers) > _MOST_ANSWERS:
                 answers.clear()
             answers[key] = compute()
         return answers[key]
+
+
+def _as_ours(error: Exception, plan: Plan | None) -> QueryError:
+    """Without a position in text that the user did not write."""
+    is_as_written = plan and not plan.is_rewritten
+    return QueryError(str(error) if is_as_written else re.split(r"\n+LINE \d+:", str(error))[0])

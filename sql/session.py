@@ -9,6 +9,7 @@ import duckdb
 import polars as pl
 
 from ..engine.errors import QueryError
+from ..engine.ticks.words import Unfit
 from ..partitions.memory_tables import MemoryTable, schema_of
 from ..partitions.snapshot import Snapshot
 from ..partitions.sources import as_frame, is_frame
@@ -67,7 +68,11 @@ class Session:
             for statement in self._connections.own.cursor.extract_statements(sql):
                 tokens = Tokens(statement.query).with_numbered_parameters()
                 given = parameters_for(statement.named_parameters, request.parameters)
-                result = self._statement(tokens, partial(self._query, tokens, given, request))
+                try:
+                    result = self._statement(tokens, partial(self._query, tokens, given, request))
+                except Unfit:  # it came after rows had gone to a commit, which is now undone
+                    plain = request._replace(kernels=False)
+                    result = self._statement(tokens, partial(self._query, tokens, given, plain))
         except duckdb.Error as error:
             raise QueryError(str(error)) from None
         return result

@@ -9,7 +9,7 @@ from ..memory import words
 from .search import Limits, Ranges, advance, rows_after
 from .words import address_of, empty
 
-_MOST_ROWS = 2**60
+MOST_ROWS = 2**60
 
 
 class Frame(NamedTuple):
@@ -49,8 +49,8 @@ def frames_of(
 ) -> Frames:
     """The frames of the `asked` rows of each group."""
     if not frame.by_time or times is None:
-        ends = -_MOST_ROWS if frame.first is None else frame.first, frame.last + 1
-        start, stop = (min(max(end, -_MOST_ROWS), _MOST_ROWS) for end in ends)
+        ends = -MOST_ROWS if frame.first is None else frame.first, frame.last + 1
+        start, stop = (min(max(end, -MOST_ROWS), MOST_ROWS) for end in ends)
         return RowFrames(groups, asked, (start, stop))
     stops = frame_stops(frame, groups, asked, times, tick)
     if frame.first is None:

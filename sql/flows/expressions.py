@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from ...engine.ticks.columns import truths
+from ...engine.ticks.words import Unfit
 from ...partitions.batches import Batch
 from ...partitions.keys import Keys
 from ...partitions.pieces import Selection
@@ -26,6 +27,7 @@ class Expression(NamedTuple):
     sql: str
     # The columns that it reads.
     types: Types
+    result: pa.DataType | None = None
     # A quicker way, which may decline a batch.
     shortcut: Callable[[Batch], pa.Array] | None = None
 
@@ -77,8 +79,14 @@ def evaluated(
     types = {name: dtype for each in expressions.values() for name, dtype in each.types.items()}
     query = f"SELECT {', '.join(each.sql for each in expressions.values())} {FROM_BATCH}"
     table = BatchTable(batch, types)
-    arrays = (column.combine_chunks() for column in evaluate(query, table).columns)
-    return done | dict(zip(expressions, arrays, strict=True))
+    for (name, each), column in zip(
+        expressions.items(), evaluate(query, table).columns, strict=True
+    ):
+        if len(column) != batch.rows:  # which kernels would trust with memory
+            raise Unfit("an expression gives several rows for one")
+        array = column.combine_chunks()
+        done[name] = array if array.type == each.result else array.cast(each.result)
+    return done
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from ...engine.rows import RowFunction
 from ...partitions.schema import Schema
 from ..native import scan
 from ..native.logical import HIDDEN, quoted
+from .function_kinds import Kind
 from .syntax import Node, Syntax, column, expressions, literal, our_function, walk, without_ctes
 
-_MULTIPLYING = {"unnest", "unlist", "generate_subscripts", "regexp_split_to_table"}
 _VIRTUAL_COLUMNS = {"rowid", "filename", "file_index", "file_row_number"}
 
 
@@ -229,8 +229,7 @@ class Arrivals:
 
         arrivals = self.within(query, with_ctes(query, scope))
         sorts = any(modifier["type"] == "ORDER_MODIFIER" for modifier in query["modifiers"])
-        calls = {node.get("function_name", "").lower() for node in expressions(query)}
-        if sorts or calls & _MULTIPLYING:
+        if sorts or any(Kind.MULTIPLYING in self._syntax.kind(n) for n in expressions(query)):
             arrivals = [arrival._replace(orders_its_rows=False) for arrival in arrivals]
         return [arrival.through(export) for arrival in arrivals]
 

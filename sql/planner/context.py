@@ -45,7 +45,9 @@ class Engine(Protocol):
 
     def frame(self, query: str) -> pl.DataFrame: ...
 
-    def evaluate(self, query: str, table: ComputedTable | None = None) -> pa.Table:
+    def value(self, query: str) -> Any: ...
+
+    def evaluate(self, query: str, table: ComputedTable) -> pa.Table:
         """Run a query of that table alone. Any thread may, also within the statement."""
         ...
 
@@ -93,9 +95,9 @@ class Context:
         query = f"SELECT {self.syntax.expression_text(expression | {'alias': ''})}"
 
         def value() -> Any:
-            return self.engine.evaluate(query).column(0)[0].as_py()
+            return self.engine.value(query)
 
-        is_pure = all(self.syntax.is_pure(node) for node in nodes if node["class"] == "FUNCTION")
+        is_pure = not any(map(self.syntax.kind, nodes))
         try:
             found = self.engine.remembered(query, query, value) if is_pure else value()
         except (duckdb.Error, Error) as error:

@@ -110,7 +110,8 @@ def _query(
         SELECT {", ".join(items)} FROM (
             FROM {_ROWS} UNION ALL BY NAME
             SELECT {each} {time} FROM (
-                SELECT {each} {_LAST}, CAST({_FIRST} + {every} * {_STEP} AS {kind}) AS {time} FROM (
+                SELECT {each} {_LAST}, TRY_CAST({_FIRST} + {every} * {_STEP} AS {kind}) AS {time}
+                FROM (
                     SELECT {each} coalesce({start}, min({time})) AS {_FIRST},
                         coalesce({stop}, max({time})) AS {_LAST},
                         unnest(range(len(generate_series({_FIRST}, {_LAST}, {every})) + 1))

@@ -133,7 +133,7 @@ class _Statement:
         before = json.dumps(tree)
         self._keeping_names(tree, lambda: self._spell_out(tree, {}))
         if self._strategy.kernels:
-            self._to_kernels(tree, is_whole)
+            self._keeping_names(tree, lambda: self._to_kernels(tree, is_whole))
         if not self._plan.result:
             self._settle_order(tree)
         return not self._plan.result and json.dumps(tree) != before
@@ -185,7 +185,7 @@ class _Statement:
                 self._spell_out(part, scope)
         elif called == gaps.NAME:
             gaps.spell_out(node, scope, context)
-        elif node.get("type") == "BASE_TABLE":
+        elif node.get("type") == "BASE_TABLE" and not self._strategy.is_kept:
             views.inline(node, scope, context)
         for child in list(children(node)):
             if child is not node.get("cte_map"):

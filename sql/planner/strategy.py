@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Strategy:
     # Whether flows run what they can.
     kernels: bool = True
+    # Whether the query is kept, as a view's is, and so must not rest on flows or other views' text.
+    is_kept: bool = False
     # Whether DuckDB sorts each series, which is slower but takes any type.
     presort: bool = False
     # Whether hidden columns carry the order of arrival.

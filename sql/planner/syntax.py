@@ -7,43 +7,13 @@ from typing import Any
 
 import duckdb
 
-from ...engine.ml.values import ModelMethod
 from ...engine.registry import FUNCTIONS, Function
+from .function_kinds import Kind, kind_of
 
 Node = dict[str, Any]
 
-# For each name, the kinds of function that it is or, as a macro, calls.
-_FUNCTION_KINDS = """
-    WITH own AS (
-        SELECT function_name AS name,
-            regexp_extract_all(macro_definition, '(\\w+)"?\\(', 1) AS calls,
-            if(function_type = 'aggregate', 'aggregate', coalesce(stability, 'CONSISTENT')) AS kind
-        FROM duckdb_functions() WHERE internal AND function_type IN ('scalar', 'macro', 'aggregate')
-    )
-    SELECT name, kind FROM own UNION
-    SELECT macro.name, own.kind FROM (SELECT name, unnest(calls) AS called FROM own) macro
-    JOIN own ON own.name = called
-"""
-_COMMON_KINDS = {
-    **dict.fromkeys(
-        [
-            *("count", "count_star", "sum", "avg", "min", "max", "first", "last", "median"),
-            *("stddev", "corr", "arg_min", "arg_max"),
-        ],
-        "aggregate",
-    ),
-    **dict.fromkeys(
-        [
-            *("time_bucket", "date_trunc", "trunc", "abs", "ln", "sqrt", "round", "nullif"),
-            *(f"to_{unit}s" for unit in ("millisecond", "second", "minute", "hour", "day")),
-        ],
-        "CONSISTENT",
-    ),
-}
 # DuckDB reads back 256 levels of JSON, and a rewrite adds some.
 _DEEPEST = 220
-# Asking takes longer than most queries, so the process asks once, and not for common names.
-_kinds: dict[str, set[str]] = {}
 
 
 class Syntax:
@@ -88,26 +58,14 @@ class Syntax:
         """Also the name that DuckDB gives a column which holds it."""
         return self.text(self.query("SELECT 1") | {"select_list": [expression]})[len("SELECT ") :]
 
-    def _kinds(self, call: Node) -> set[str]:
-        name = call["function_name"].lower()
-        if call["is_operator"] or name in _COMMON_KINDS:
-            return {_COMMON_KINDS.get(name, "CONSISTENT")}
-        if name in FUNCTIONS:
-            return {"CONSISTENT" if isinstance(FUNCTIONS[name], ModelMethod) else "aggregate"}
-        if not _kinds:
-            found: dict[str, set[str]] = {}
-            for known, kind in self._cursor().execute(_FUNCTION_KINDS).fetchall():
-                found.setdefault(known, set()).add(kind)
-            _kinds.update(found)
-        return _kinds.get(name, set())
+    def kind(self, node: Node) -> Kind:
+        """Of the function that an expression calls without OVER. Any other is pure."""
+        if node.get("class") != "FUNCTION" or node["is_operator"]:
+            return Kind.PURE
+        return kind_of(built_in_name(node), self._cursor)
 
     def is_aggregate(self, node: Node) -> bool:
-        """Whether it calls an aggregate, or a macro that does, without OVER."""
-        return node.get("class") == "FUNCTION" and "aggregate" in self._kinds(node)
-
-    def is_pure(self, call: Node) -> bool:
-        """Whether a function is built in, and its result depends on its arguments alone."""
-        return bool(built_in_name(call)) and self._kinds(call) == {"CONSISTENT"}
+        return Kind.AGGREGATE in self.kind(node)
 
 
 def children(node: Any) -> list[Node]:

@@ -1,17 +1,14 @@
 """Putting a temporary view's query in place of its name, so that the planner sees through it."""
 
-from ..native.scan import is_default_schema
 from .arrival import Scope, name_of
 from .context import Context
 from .syntax import Node, walk
 
 
 def inline(source: Node, scope: Scope, context: Context) -> None:
-    *path, name = source["qualified_name"]["path"]
-    if (not path and name.lower() in scope) or name.lower() in context.hidden_tables:
-        return
-    is_temporary = is_default_schema(path) or [part.lower() for part in path] == ["temp"]
-    view = context.engine.view(name) if is_temporary and not source["at_clause"] else None
+    name, *path = reversed(source["qualified_name"]["path"])
+    is_hidden = name.lower() in scope or name.lower() in context.hidden_tables
+    view = None if path or is_hidden or source["at_clause"] else context.engine.view(name)
     if view is None:
         return
     # The query's own CTEs must not capture the names within the view.

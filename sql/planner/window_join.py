@@ -15,6 +15,7 @@ from .ties import IN_ORDER
 NAME = "window_join"
 _OPTIONS = ["aggregates", "before", "after", "by", "time", "prevailing"]
 _LEFT, _RIGHT, _NUMBER, _NEXT = (f"{HIDDEN}{name}" for name in ("left", "right", "number", "next"))
+_WHOLE = "if(typeof({0}) = 'DATE', {0}::DATE - DATE '1970-01-01', {0}::HUGEINT)"
 
 
 class WindowJoinCall(NamedTuple):
@@ -88,7 +89,9 @@ def _aggregate(text: str, context: Context) -> Node:
 
 def _lateral(join: WindowJoinCall, right_name: str, context: Context) -> str:
     left, right = quoted(_LEFT), quoted(right_name)
-    number = "epoch_ns({})" if join.in_nanoseconds else "{}"
+    number = (
+        "epoch_ns({0})" if join.in_nanoseconds else _WHOLE if join.before or join.after else "{0}"
+    )
     now = number.format(f"{left}.{quoted(join.times[0])}")
     time, following = (number.format(f"{right}.{quoted(name)}") for name in (join.times[1], _NEXT))
     start, end = (f"{now} + ({span})" if span else now for span in (-join.before, join.after))

@@ -14,6 +14,7 @@ from ...flows.calls import Aggregate, Call, Pick, Quantile, SeriesCall
 from ...native.results import series_type
 from ..context import Miss
 from ..syntax import Node, arguments, built_in_name, column, options, our_function
+from .loading import travels_unchanged
 from .relation import Relation, is_time
 from .trees import column_name
 
@@ -73,6 +74,8 @@ def statistic(node: Node, relation: Relation) -> Planned:
     inputs = tuple(relation.column(_filtered(x, condition, relation)) for x in given)
     if is_extreme and is_time(dtype):  # DuckDB may have changed the unit
         result = relation.flow.types[inputs[0]]
+        if not column_name(given[0]) and not travels_unchanged(kind := relation.sql_type(given[0])):
+            expression = context.syntax.expression(f"x::{kind}", x=expression)
     known = Statistic.named(name, of_doubles=not is_whole) or known
     return Planned(
         Aggregate(output, inputs, known, arrow_type(result)), {output: result}, expression
@@ -95,7 +98,7 @@ def _quantile(node: Node, relation: Relation) -> Planned:
     )
     if (
         not (dtype == pl.Float64 or dtype.is_integer())
-        or isinstance(share, list | str | None)
+        or isinstance(share, list | str | bool | None)
         or not 0 <= share <= 1
     ):
         raise Miss("only one quantile of doubles or integers has a kernel")

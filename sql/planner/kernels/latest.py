@@ -2,6 +2,7 @@
 
 from ...flows.latest import latest_rows
 from ..context import Miss
+from ..function_kinds import Kind
 from ..syntax import Node, arguments, built_in_name, conjuncts
 from .calls import descends
 from .clauses import Clauses
@@ -91,7 +92,7 @@ def _numbers_latest(windows: dict[str, Node], relation: Relation, clauses: Claus
 
 def _sorts_latest(relation: Relation, clauses: Clauses) -> bool:
     """`DISTINCT ON (key)` or `LIMIT 1`, with `ORDER BY time DESC`"""
-    if any(built_in_name(node) in ("unnest", "unlist") for node in clauses.nodes()):
+    if any(Kind.MULTIPLYING in relation.context.syntax.kind(node) for node in clauses.nodes()):
         return False
     distinct, limit = clauses.modifier("DISTINCT_MODIFIER"), clauses.modifier("LIMIT_MODIFIER")
     targets = [clauses.numbered(each) or each for each in distinct.get("distinct_on_targets", ())]

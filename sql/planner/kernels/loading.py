@@ -10,6 +10,7 @@ from ....engine.errors import Error
 from ....partitions.memory_tables import MemoryTable, schema_of
 from ..arrival import Scope
 from ..context import Miss
+from ..function_kinds import Kind
 from ..syntax import Node, column, conjunction, sort_key, walk
 from .relation import Relation, Rows
 from .trees import column_name, renamed
@@ -17,11 +18,7 @@ from .trees import column_name, renamed
 # These come back from Polars as they were, and the others do if they travel as another type.
 _UNCHANGED = {
     *("boolean", "float", "double", "decimal", "varchar", "blob", "date", "time_ns"),
-    *(
-        f"{sign}{size}"
-        for sign in ("", "u")
-        for size in ("tinyint", "smallint", "integer", "bigint")
-    ),
+    *("tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger", "ubigint"),
     *("timestamp", "timestamp_ms", "timestamp_ns", "timestamp with time zone", "timestamptz_ns"),
 }
 _CARRIERS = {"hugeint": "DECIMAL(38, 0)", "time": "TIME_NS", "timestamp_s": "TIMESTAMP"}
@@ -31,7 +28,7 @@ _CARRIERS |= {"enum": "VARCHAR", "uuid": "VARCHAR"}
 def travels_unchanged(kind: Any) -> bool:
     if kind.id in ("list", "struct"):
         return all(name and travels_unchanged(child) for name, child in kind.children)
-    return kind.id in _UNCHANGED and str(kind) != "JSON"
+    return kind.id in _UNCHANGED and str(kind) != "JSON" and "COLLATE" not in str(kind)
 
 
 class Load:
@@ -47,14 +44,11 @@ class Load:
         except (duckdb.Error, Error):
             raise Miss("a side of it refers to the query around it") from None
         trees = [self._query, *(cte.entry for cte in scope.values())]
-        calls = [
-            n
-            for tree in trees
-            for n in walk(tree, True)
-            if n.get("sample") or n.get("function_name") in ("random", "uuid")
-        ]
-        if scope and calls:
+        nodes = [node for tree in trees for node in walk(tree, True)]
+        if scope and any(n.get("sample") or Kind.UNSTABLE in context.syntax.kind(n) for n in nodes):
             raise Miss("a side of it has random rows, which another use of its CTE must see too")
+        if any(node.get("class") == "COLLATE" for node in nodes):
+            raise Miss("a side of it has a collation")
         dtypes, backs = {}, []
         for item, (name, kind), field in zip(items, kinds.items(), rows.fields, strict=True):
             carrier = None if travels_unchanged(kind) else _CARRIERS.get(kind.id, "")
@@ -81,14 +75,11 @@ class Load:
 
     def finish(self, text_of: Callable[[Node], str]) -> None:
         """Ties reach the table in order of arrival if it is sorted by the time."""
-        syntax, query = (
-            self._rows.context.syntax,
-            self._rows.context.standing_alone(self._query, self._scope),
-        )
+        query = self._rows.context.standing_alone(self._query, self._scope)
         query["where_clause"] = conjunction([renamed(each, self._names) for each in self.filters])
         if self.time in self._names:
-            query["modifiers"] = syntax.query("SELECT 1 ORDER BY 1")["modifiers"]
-            query["modifiers"][0]["orders"] = [sort_key(column(self._names[self.time]))]
+            key = sort_key(column(self._names[self.time]))
+            query["modifiers"] = [{"type": "ORDER_MODIFIER", "orders": [key]}]
         self._text = text_of(query)
 
     def holds(self, names: list[str]) -> bool:

@@ -10,6 +10,7 @@ from ....engine.ml.model import Fit
 from ...native.logical import HIDDEN
 from ..arrival import Scope
 from ..context import Context, Miss
+from ..function_kinds import Kind
 from ..syntax import Node, literal, our_function, string
 from .relation import Field
 from .trees import nodes_of, rebuilt, with_parts
@@ -46,6 +47,8 @@ class Names:
                 our_function(node), Fit
             ):
                 raise Miss("the query takes columns by a pattern, a position or for a fit")
+            if node.get("function_name", "").lower() == "alias":
+                raise Miss("the query asks for a column's name")
             if kind == "SUBQUERY":
                 self._check_uncorrelated(node["subquery"]["node"])
             if (
@@ -185,5 +188,4 @@ def _with_field_name(argument: Node) -> Node:
 
 
 def _has_side_effects(expression: Node, context: Context) -> bool:
-    calls = (node for node in nodes_of(expression) if node["class"] == "FUNCTION")
-    return any(not (context.syntax.is_pure(c) or context.syntax.is_aggregate(c)) for c in calls)
+    return any(context.syntax.kind(node) & ~Kind.AGGREGATE for node in nodes_of(expression))

@@ -31,8 +31,13 @@ def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
     on_time = [each for each in filters if columns_in(each) == [flow.time] and flow.is_row_wise]
     is_exact = False
     if condition := conjunction(on_time):
-        sql, types, _ = relation.portable(condition)
-        is_range = all(map(_is_range, on_time))
+        sql, types, *_ = relation.portable(condition)
+        # Some zones have set their clocks back across midnight.
+        has_plain_days = (
+            not getattr(flow.types[flow.time or ""], "time_zone", None)
+            or relation.context.engine.timezone == "UTC"
+        )
+        is_range = all(_is_range(each, has_plain_days) for each in on_time)
         selection, is_exact = relation.context.engine.remembered(
             ("times", sql, *types.items()),
             sql,
@@ -56,7 +61,7 @@ def _passing_keys(relation: "Relation", condition: Node) -> frozenset[str | None
     return frozenset(text for text, does in zip(keys.texts, passes, strict=True) if does)
 
 
-def _is_range(condition: Node) -> bool:
+def _is_range(condition: Node, has_plain_days: bool) -> bool:
     """Whether the times that pass it lie in one stretch."""
     is_comparison = condition["type"] in (*ORDERING, "COMPARE_EQUAL", "COMPARE_BETWEEN")
     sides = [
@@ -68,12 +73,12 @@ def _is_range(condition: Node) -> bool:
     if not is_comparison or len(timed) != 1 or timed[0] is not condition.get("input", timed[0]):
         return False
     is_date = timed[0]["class"] == "CAST" and timed[0]["type_expr"]["type_name"].upper() == "DATE"
-    return bool(column_name(timed[0]["child"] if is_date else timed[0]))
+    return bool(column_name(timed[0]["child"] if is_date and has_plain_days else timed[0]))
 
 
 def _passing_times(relation: "Relation", condition: Node, is_range: bool) -> tuple[Selection, bool]:
     """A selection that holds them, and whether it holds no others."""
-    sql, types, _ = relation.portable(condition)
+    sql, types, *_ = relation.portable(condition)
     nothing = BatchTable.empty(types, relation.flow.time)
     _evaluated(relation, f"SELECT 1 {FROM_BATCH} WHERE {sql}", nothing)
     spans, (dtype,) = nothing.selection.spans or (), types.values()
@@ -91,7 +96,7 @@ def _passing_times(relation: "Relation", condition: Node, is_range: bool) -> tup
 
 
 def _passes(relation: "Relation", condition: Node, values: Any) -> list[bool]:
-    sql, types, _ = relation.portable(condition)
+    sql, types, *_ = relation.portable(condition)
     rows = BatchTable.of(dict.fromkeys(types, values), types)
     return _evaluated(relation, f"SELECT ({sql}) IS TRUE {FROM_BATCH}", rows).column(0).to_pylist()
 

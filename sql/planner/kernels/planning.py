@@ -68,7 +68,10 @@ class Planner:
         self._within(without_ctes(query), scope)
         for position, entry in reversed(list(enumerate(entries))):
             users = {"query": without_ctes(query), "later": entries[position + 1 :]}
-            names = {node.get("table_name", "").lower() for node in walk(users, True)}
+            # A string can name it too, as in query_table.
+            names = {
+                node.get("table_name", node.get("text", "")).lower() for node in walk(users, True)
+            }
             if entry["key"].lower() in names or not self.has_planned:
                 self._within(entry["value"], scope[entry["key"].lower()].scope)
             else:  # a flow has taken its place

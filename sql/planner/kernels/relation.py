@@ -11,6 +11,7 @@ import polars as pl
 from ....engine.errors import Error
 from ....partitions.memory_tables import MemoryTable
 from ....partitions.reader import StoredTable
+from ....partitions.schema import arrow_type
 from ...flows.arithmetic import in_numpy
 from ...flows.expressions import FROM_BATCH, BatchTable, Compute, Expression, Keep
 from ...flows.flow import Flow
@@ -94,7 +95,7 @@ class Relation(Rows):
         return self.context.engine.dtype_of(self.sql_type(expression))
 
     def sql_type(self, expression: Node) -> Any:
-        engine, (sql, types, _) = self.context.engine, self.portable(expression)
+        engine, (sql, types, *_) = self.context.engine, self.portable(expression)
         query = f"SELECT {sql} {FROM_BATCH}"
         try:
             return engine.remembered(
@@ -142,9 +143,9 @@ class Relation(Rows):
 
     def _compute(self, expression: Node, dtype: pl.DataType) -> str:
         name, flow = self.context.fresh(), self.flow
-        sql, types, _ = self.portable(expression)
+        sql, types, *_ = self.portable(expression)
         shortcut = in_numpy(expression, types, BatchTable.empty(types).batch, dtype)
-        expressions = {name: Expression(sql, types, shortcut)}
+        expressions = {name: Expression(sql, types, arrow_type(dtype), shortcut)}
         last = flow.steps[-1] if flow.steps else None
         if isinstance(last, Compute) and not last.adds & expressions[name].types.keys():
             flow, expressions = (

@@ -11,6 +11,7 @@ from ...native.scan import is_default_schema
 from .. import window_join
 from ..arrival import Scope, name_of, with_ctes
 from ..context import Context, Miss
+from ..function_kinds import Kind
 from ..syntax import Node, column, conjunction, conjuncts, select_from, subquery
 from .clauses import Clauses
 from .groups import plan_groups
@@ -63,6 +64,9 @@ def plan_select(context: Context, select: Node, scope: Scope) -> Select:
             for f in rows.filters
             if load.holds(columns_in(f)) and not unportable(f, context.syntax)
         ]
+    if macros := [node for node in clauses.nodes() if Kind.UNKNOWN in context.syntax.kind(node)]:
+        context.missed("groups and windows", f"the macro {macros[0]['function_name']} may hide one")
+        return Select(rows, clauses)
     relation, clauses = plan_latest(rows, clauses)
     if clauses.is_grouped and clauses.groups:
         attempt = relation.copy()
@@ -136,9 +140,16 @@ def _result_of(context: Context, query: Node, scope: Scope, aliases: list[str]) 
     if not (isinstance(select.rows, Relation) and select.is_plain):
         raise Miss("its rows come from a subquery that DuckDB has to sort, join or finish")
     names = [*aliases, *select.clauses.names[len(aliases) :]]
-    select.rows.fields = [
-        Field("", *each) for each in zip(names, select.clauses.items, strict=False)
+    # A constant must not turn into a literal, which SQL takes for a position or types otherwise.
+    template, some = (
+        "CASE WHEN c IS NULL OR true THEN x END",
+        column(next(iter(select.rows.flow.types))),
+    )
+    items = [
+        item if columns_in(item) else context.syntax.expression(template, c=some, x=item)
+        for item in select.clauses.items
     ]
+    select.rows.fields = [Field("", *each) for each in zip(names, items, strict=False)]
     return select.rows
 
 

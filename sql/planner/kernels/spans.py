@@ -57,7 +57,10 @@ def buckets_of(expression: Node, relation: Relation) -> Buckets | None:
     label = relation.dtype(expression)
     if is_fixed and width % tick == 0 and _ORIGIN % tick == 0:
         return Buckets(time, width // tick, _ORIGIN // tick, (tick, tick_length(label)))
-    sql, engine = relation.portable(expression), relation.context.engine
+    sql, engine = (
+        relation.portable(expression)._replace(result=arrow_type(label)),
+        relation.context.engine,
+    )
 
     def labels_of(times: np.ndarray) -> np.ndarray:
         rows = BatchTable.of({time: array_of(times, arrow_type(dtype))}, sql.types).batch

@@ -59,7 +59,7 @@ def renamed(expression: Node, names: Mapping[str, str]) -> Node:
 def unportable(expression: Node, syntax: Syntax) -> str | None:
     """What keeps an expression from being worked out apart from its query, or more than once."""
     for node in nodes_of(expression):
-        if node["class"] == "FUNCTION" and not syntax.is_pure(node):
+        if syntax.kind(node):
             return f"a call of {node['function_name']}"
         if node["class"] == "COLUMN_REF" and not column_name(node):
             return f"the name {'.'.join(node['column_names'])}"

@@ -6,7 +6,7 @@ import polars as pl
 
 from ....engine.errors import Error
 from ....engine.rows import RowFunction
-from ....engine.ticks.frames import Frame
+from ....engine.ticks.frames import MOST_ROWS, Frame
 from ...flows.buckets import Buckets
 from ...flows.calls import Pick, Quantile, RowCall
 from ...flows.windows import Window
@@ -19,8 +19,6 @@ from .clauses import Clauses
 from .relation import Relation
 from .spans import buckets_of, length_of
 from .trees import column_name, identity
-
-_MOST_ROWS = 2**60
 
 
 def name_of(window: Node) -> str:
@@ -101,7 +99,7 @@ def _call(window: Node, relation: Relation) -> tuple[Frame, Planned]:
         and not window["ignore_nulls"]
     ):
         rows = context.constant(given[1], "the offset") if given[1:] else 1
-        if type(rows) is not int or abs(rows) > _MOST_ROWS:
+        if type(rows) is not int or abs(rows) > MOST_ROWS:
             raise Miss("the offset is not a whole number")
         rows *= -1 if kind == "WINDOW_LAG" else 1
         return Frame(rows, rows), calls.pick(
@@ -151,7 +149,7 @@ def _frame(window: Node, relation: Relation) -> Frame:
             return 0
         value = context.constant(window[f"{end}_expr"], "an end of the frame")
         length = length_of(value, dtype, context.engine.timezone) if by_time else value
-        if type(length) is not int or length < 0 or (not by_time and length > _MOST_ROWS):
+        if type(length) is not int or length < 0 or (not by_time and length > MOST_ROWS):
             raise Miss("an end of the frame is not a whole number from 0 up")
         return -length if "PRECEDING" in window[end] else length
 
