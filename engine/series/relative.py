@@ -24,7 +24,7 @@ def _over(name: str, function: str, x: np.ndarray, window: Window, time: Any) ->
 @frame_function(
     f"nullif((x - avg({_NUMBER}) OVER ()) / nullif(stddev({_NUMBER}) OVER (), 0), 'NaN'::DOUBLE)"
 )
-def zscore(x: Any, *, window: Window = None, time: Any = None) -> np.ndarray:
+def zscore(x: Any, window: Window = None, *, time: Any = None) -> np.ndarray:
     """How many sample standard deviations a value lies above the mean of its frame.
 
     It is NULL if the frame is flat. Without a frame, every row so far counts.
@@ -40,7 +40,7 @@ def zscore(x: Any, *, window: Window = None, time: Any = None) -> np.ndarray:
 
 
 @frame_function(f"nullif(x / max({_NUMBER}) OVER () - 1, 'NaN'::DOUBLE)")
-def drawdown(x: Any, *, window: Window = None, time: Any = None) -> np.ndarray:
+def drawdown(x: Any, window: Window = None, *, time: Any = None) -> np.ndarray:
     """The fall from the highest value of the frame, as a share of it: 0 at a peak, -0.5 at half.
 
     Without a frame, every row so far counts.
@@ -54,7 +54,7 @@ def drawdown(x: Any, *, window: Window = None, time: Any = None) -> np.ndarray:
 
 
 @frame_function(f"last_value(CASE WHEN {_IS_NAN} THEN NULL ELSE x END IGNORE NULLS) OVER ()")
-def forward_fill(x: Any, *, window: Window = None, time: Any = None) -> np.ndarray:
+def forward_fill(x: Any, window: Window = None, *, time: Any = None) -> np.ndarray:
     """The latest value that is not NULL. A frame limits how far it is carried.
 
     In SQL it takes any type.

@@ -104,6 +104,13 @@ class Context:
             raise Miss(f"{what} is not a constant: {str(error).splitlines()[0]}") from None
         return Interval(*found) if isinstance(found, pa.MonthDayNano) else found
 
+    def span(self, expression: Node, what: str) -> Any:
+        """A constant length of time. As in SQL, text stands for an interval."""
+        value = self.constant(expression, what)
+        if isinstance(value, str):
+            return self.constant(self.syntax.expression("x::INTERVAL", x=expression), what)
+        return value
+
     def option(self, expression: Node, what: str) -> Any:
         """A constant as a function's option takes it."""
         value = self.constant(expression, what)

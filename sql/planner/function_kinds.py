@@ -11,7 +11,7 @@ from ...engine.registry import FUNCTIONS
 
 
 class Kind(Flag):
-    # Its result depends on its arguments alone.
+    # Its result depends on its arguments and on settings alone.
     PURE = 0
     AGGREGATE = auto()
     # It gives several rows for one.
@@ -22,7 +22,8 @@ class Kind(Flag):
     UNKNOWN = auto()
 
 
-_LISTING = """SELECT function_name, function_type, stability, macro_definition
+_LISTING = """SELECT function_name, function_type, macro_definition,
+    stability = 'VOLATILE' OR (stability = 'CONSISTENT_WITHIN_QUERY' AND parameters = [])
     FROM duckdb_functions() WHERE internal AND function_type IN ('scalar', 'macro', 'aggregate')"""
 # Asking takes longer than most queries, so the process asks once, and not for these.
 _COMMON = {
@@ -32,7 +33,7 @@ _COMMON = {
     **dict.fromkeys(["round", "nullif", "to_milliseconds", "to_seconds", "list_value"], Kind.PURE),
     **dict.fromkeys(["to_minutes", "to_hours", "to_days"], Kind.PURE),
     **dict.fromkeys(["unnest", "unlist"], Kind.MULTIPLYING),
-    **dict.fromkeys(["getvariable", "current_setting"], Kind.UNSTABLE),
+    **dict.fromkeys(["age", "getvariable", "current_setting"], Kind.UNSTABLE),
 }
 _listed: dict[str, Kind] = {}
 
@@ -48,8 +49,8 @@ def kind_of(name: str, cursor: Callable[[], duckdb.DuckDBPyConnection]) -> Kind:
 def _kinds(cursor: duckdb.DuckDBPyConnection) -> dict[str, Kind]:
     own: dict[str, Kind] = dict(_COMMON)
     calls: dict[str, set[str]] = {}
-    for name, form, stability, body in cursor.execute(_LISTING).fetchall():
-        kind = Kind.PURE if stability in (None, "CONSISTENT") else Kind.UNSTABLE
+    for name, form, body, is_unstable in cursor.execute(_LISTING).fetchall():
+        kind = Kind.UNSTABLE if is_unstable else Kind.PURE
         own[name] = own.get(name, Kind.PURE) | (Kind.AGGREGATE if form == "aggregate" else kind)
         calls.setdefault(name, set()).update(re.findall(r'(\w+)"?\(', (body or "").lower()))
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...engine.errors import NotFoundError, OptionError, suggest
+from ...engine.errors import OptionError
 from ..native.logical import HIDDEN, quoted
 from .arrival import Scope
-from .context import Context, Interval, Miss
-from .syntax import Node, select_from, table
+from .context import Context, Interval
+from .syntax import Node
 from .table_calls import TableCall
 
 NAME = "fill_gaps"
@@ -32,24 +32,16 @@ _NUMBERS = (*_WHOLE, "hugeint", "float", "double", "decimal")
 def spell_out(source: Node, scope: Scope, context: Context) -> None:
     call = TableCall(source, scope, context, ["table"], _OPTIONS)
     (name,), syntax = call.tables, context.syntax
-    try:
-        types = context.describe(select_from(table(name), [syntax.expression("*")]), scope)
-    except Miss as miss:
-        raise OptionError(f"{NAME} cannot be used here: {miss}") from None
-
-    def found(wanted: str) -> str:
-        if column := next((each for each in types if each.lower() == wanted.lower()), None):
-            return column
-        raise NotFoundError(f"{NAME}: {name!r} has no column {wanted!r}. {suggest(wanted, types)}")
-
-    schema = call.stored(name) or call.stored_within(name)
-    time, keys = found(call.time(schema)), list(map(found, call.keys(schema)))
+    types, layouts = call.columns(name), [call.layout(name)]
+    time, keys = call.time(name, types, layouts), call.keys(name, types, layouts)
     method, listed = str(call.value("method", "null")).lower(), call.texts("columns")
     if method not in _METHODS:
         raise OptionError(
             f"{NAME}: method must be one of {', '.join(map(repr, _METHODS))}, not {method!r}"
         )
-    filled = set(types if listed is None else map(found, listed)) - {time, *keys}
+    filled = set(
+        types if listed is None else (call.column(each, name, types) for each in listed)
+    ) - {time, *keys}
     if method == "linear":
         for column in (column for column in filled if types[column].id not in _NUMBERS and listed):
             raise OptionError(f"{NAME}: column {column!r} must hold numbers to be interpolated")
@@ -62,9 +54,9 @@ def spell_out(source: Node, scope: Scope, context: Context) -> None:
         else "NULL"
         for end in ("start", "stop")
     )
-    every = _every(call.value("every"), types[time])
+    every = _every(call.value("every", is_span=True), types[time])
     query = _query(items, list(map(quoted, keys)), quoted(time), types[time], every, start, stop)
-    call.become(query, {_SOURCE: name})
+    call.become(query, {_SOURCE: name})[NAME] = True
 
 
 def _every(value: Any, time: Any) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ...engine.ml.model import Fit
 from ...engine.registry import FUNCTIONS, SeriesFunction
 from ...engine.rows import FrameFunction, RowFunction
-from . import buckets, gaps, spelling, ties, views, window_join
+from . import buckets, gaps, pivots, spelling, ties, views, window_join
 from .arrival import Scope, with_ctes
 from .context import Context, Engine
 from .ordering import Ordering
@@ -45,7 +45,10 @@ class Plan:
 
 
 def plan_statement(tokens: Tokens, syntax: Syntax, engine: Engine, strategy: Strategy) -> Plan:
-    return _Statement(tokens, syntax, engine, strategy).plan()
+    settled = pivots.settle(tokens, syntax) if strategy.settles_ties else tokens
+    plan = _Statement(settled, syntax, engine, strategy).plan()
+    plan.is_rewritten |= settled is not tokens
+    return plan
 
 
 class _Statement:
@@ -185,6 +188,8 @@ class _Statement:
                 self._spell_out(part, scope)
         elif called == gaps.NAME:
             gaps.spell_out(node, scope, context)
+        elif node.get("ref_type") == "ASOF":
+            spelling.second_inequality(node, context)
         elif node.get("type") == "BASE_TABLE" and not self._strategy.is_kept:
             views.inline(node, scope, context)
         for child in list(children(node)):

@@ -1,5 +1,7 @@
 """Spelling out calls of ours in terms that both the kernels and DuckDB know."""
 
+from itertools import product
+
 from ...engine.errors import QueryError
 from ...engine.registry import SeriesFunction
 from ...engine.rows import FrameFunction, RowFunction
@@ -10,6 +12,7 @@ from .syntax import (
     arguments,
     become,
     built_in_name,
+    conjunction,
     conjuncts,
     copied,
     our_function,
@@ -59,6 +62,30 @@ def spell_out(call: Node, context: Context) -> None:
     become(call, formula)
 
 
+def second_inequality(join: Node, context: Context) -> None:
+    """DuckDB takes one, so `a >= b - span` beside `a <= b` becomes `a - b >= -span`."""
+    expression, parts = context.syntax.expression, []
+    for part in conjuncts(join["condition"]):
+        if part["type"] == "COMPARE_BETWEEN":
+            ends = (">=", "lower"), ("<=", "upper")
+            parts += [expression(f"x {sign} e", x=part["input"], e=part[end]) for sign, end in ends]
+        else:
+            parts.append(part)
+
+    def names(*sides: Node) -> set[str]:
+        return {".".join(side.get("column_names", "?")).lower() for side in sides}
+
+    ordering = [part for part in parts if part["type"] in ORDERING]
+    pairs = [names(part["left"], part["right"]) for part in ordering]
+    for part, (plain, moved) in product(ordering, (("left", "right"), ("right", "left"))):
+        sign = built_in_name(part[moved])
+        time, *span = arguments(part[moved]) if sign in ("+", "-") else [{}]
+        if span and "?" not in (pair := names(part[plain], time)) and pair in pairs:
+            part[plain] = expression("a - b", a=part[plain], b=time)
+            part[moved] = span[0] if sign == "+" else expression("-x", x=span[0])
+            join["condition"] = conjunction(parts)
+
+
 def exact_tolerances(join: Node, context: Context) -> None:
     """DuckDB's difference of two times stops at microseconds."""
     for part in conjuncts(join["condition"]):
@@ -67,7 +94,7 @@ def exact_tolerances(join: Node, context: Context) -> None:
         ):
             if built_in_name(part[one]) == "-" and len(times := arguments(part[one])) == 2:
                 try:
-                    span = context.constant(part[other], "")
+                    span = context.span(part[other], "")
                 except Miss:
                     continue
                 if isinstance(span, Interval) and not span.months:

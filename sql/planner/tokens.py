@@ -58,6 +58,13 @@ class Tokens(list[Token]):
                 return i
         return len(self)
 
+    def outside_parentheses(self, first: int, stop: int) -> list[int]:
+        places = []
+        while first < stop:
+            places.append(first)
+            first = self.end_of_group(first + 1) + 1 if self[first].text == "(" else first + 1
+        return places
+
     def with_numbered_parameters(self) -> "Tokens":
         """`?` counts from the start of its statement, so a part of one cannot be parsed alone."""
         marks = [token.start for token in self if token.text == "?"]

@@ -110,6 +110,15 @@ class Condition:
         else:
             self.keys.append(Keys(ours, theirs, part["type"] != "COMPARE_EQUAL"))
 
+    def _is_elapsed(self, call: Node) -> bool:
+        """Whether it is the `date_diff` from the earlier of the two times to the later."""
+        if built_in_name(call) not in ("date_diff", "datediff", "date_sub", "datesub"):
+            return False
+        times = [self.right_time, self.time] if self.looks_back else [self.time, self.right_time]
+        return not columns_in(arguments(call)[0]) and identity(arguments(call)[1:]) == identity(
+            times
+        )
+
     def _tolerance(self, part: Node) -> None:
         problem = Miss("a condition on both sides is neither an equality nor a tolerance")
         if part["type"] not in ORDERING:
@@ -117,6 +126,9 @@ class Condition:
         operator, difference, span = ORDERING[part["type"]], part["left"], part["right"]
         if not columns_in(difference):
             operator, difference, span = _MIRRORED[operator], span, difference
+        if operator.startswith("<") and not columns_in(span) and self._is_elapsed(difference):
+            self.checks.append(part)
+            return
         terms = arguments(difference) if built_in_name(difference) == "-" else []
         if len(terms) != 2 or not (pair := self._across({"left": terms[0], "right": terms[1]})):
             raise problem
@@ -126,7 +138,7 @@ class Condition:
         )
         if identity([time, right_time]) != identity([self.time, self.right_time]):
             raise problem
-        value, dtype = self._left.context.constant(span, "the tolerance"), self._left.dtype(time)
+        value, dtype = self._left.context.span(span, "the tolerance"), self._left.dtype(time)
         if isinstance(value, Interval) and not value.months and dtype.is_temporal():
             length = value.days * DAY + value.nanoseconds
         else:

@@ -16,6 +16,8 @@ def plan_groups(relation: Relation, clauses: Clauses) -> Clauses:
     context, sets = relation.context, clauses.rest["group_sets"]
     if len(sets) > 1 or any(node["type"] == "GROUPING_FUNCTION" for node in clauses.nodes()):
         raise Miss("it has grouping sets")
+    if not (relation.flow.key or relation.flow.time):
+        raise Miss("its rows are not in order of a key or a time")
     groups = {identity(group): group for group in clauses.groups}
     key = groups.pop(identity(column(relation.flow.key or "")), None)
     buckets = [buckets_of(group, relation) for group in groups.values()]

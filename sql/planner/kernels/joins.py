@@ -21,6 +21,10 @@ from .spans import length_of, zone_of
 from .trees import column_name, rebuilt, unportable
 
 
+class Unsorted(Miss):
+    """The right side cannot be looked up as it is. It could be once it was read into memory."""
+
+
 def join_conditions(
     join: Node, left: Rows, right: Rows, scope: Scope
 ) -> tuple[list[Node], list[Field]]:
@@ -48,9 +52,9 @@ def _pairing(
     own_key = next(filter(None, (column_name(key.right) for key in keys)), None)
     right.sort_in_memory(own_key, column_name(right_time), needs_times=False)
     if column_name(right_time) != (right.flow.time or ""):
-        raise Miss("the right side is not joined on its table's time")
+        raise Unsorted("the right side is not joined on its table's time")
     if not right.flow.is_row_wise:
-        raise Miss("the right side has groups or windows")
+        raise Unsorted("the right side has groups or windows")
     ours, theirs = left.dtype(time), right.dtype(right_time)
     kinds = [(t.is_integer(), t == pl.Time, bool(zone_of(t))) for t in (ours, theirs)]
     if not is_time(ours) or kinds[0] != kinds[1]:

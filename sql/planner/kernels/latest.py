@@ -1,5 +1,7 @@
 """Recognising queries that need only the latest row of each key."""
 
+from collections.abc import Set
+
 from ...flows.latest import latest_rows
 from ..context import Miss
 from ..function_kinds import Kind
@@ -10,7 +12,21 @@ from .relation import Relation
 from .trees import column_name, identity
 
 
-def plan_latest(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
+def wanted_as_one(condition: Node | None) -> set[str]:
+    """The names that it tests as in `WHERE rn = 1`."""
+    tests = filter(_keeps_first, conjuncts(condition))
+    return {
+        names[0].lower()
+        for test in tests
+        if len(names := test["left"].get("column_names", ())) == 1
+    }
+
+
+def _keeps_first(test: Node) -> bool:
+    return test["type"] in ("COMPARE_EQUAL", "COMPARE_LESSTHANOREQUALTO") and _is_one(test["right"])
+
+
+def plan_latest(relation: Relation, clauses: Clauses, ones: Set[str]) -> tuple[Relation, Clauses]:
     """Drop the rows that cannot matter, and leave the query to choose among the others."""
     flow = relation.flow
     if flow.time is None or not flow.is_row_wise:
@@ -21,7 +37,7 @@ def plan_latest(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses
             present = _aggregated(relation, clauses)
         else:
             is_wanted = (
-                _numbers_latest(windows, relation, clauses)
+                _numbers_latest(windows, relation, clauses, ones)
                 if windows
                 else _sorts_latest(relation, clauses)
             )
@@ -70,24 +86,19 @@ def _aggregated(relation: Relation, clauses: Clauses) -> list[Node] | None:
     return present
 
 
-def _numbers_latest(windows: dict[str, Node], relation: Relation, clauses: Clauses) -> bool:
-    """`QUALIFY row_number() OVER (PARTITION BY key ORDER BY time DESC) = 1`"""
+def _numbers_latest(
+    windows: dict[str, Node], relation: Relation, clauses: Clauses, ones: Set[str]
+) -> bool:
+    """`QUALIFY row_number() OVER (PARTITION BY key ORDER BY time DESC) = 1`, or a WHERE around."""
     name, window = next(iter(windows.items()))
     if len(windows) > 1 or window["type"] != "WINDOW_ROW_NUMBER" or window["arg_orders"]:
         return False
-    by_key = _is_key(window["partitions"], relation) and bool(
-        window["partitions"] or not relation.flow.key
-    )
-    return (
-        by_key
-        and descends(window["orders"], relation, "")
-        and any(
-            part["type"] in ("COMPARE_EQUAL", "COMPARE_LESSTHANOREQUALTO")
-            and identity(part["left"]) == name
-            and _is_one(part["right"])
-            for part in conjuncts(clauses.rest["qualify"])
-        )
-    )
+    firsts = [test["left"] for test in filter(_keeps_first, conjuncts(clauses.rest["qualify"]))]
+    shown = [each.lower() for each in clauses.names]
+    firsts += [clauses.items[shown.index(each)] for each in ones if each in shown]
+    parts = window["partitions"]
+    by_key = _is_key(parts, relation) and bool(parts or not relation.flow.key)
+    return by_key and descends(window["orders"], relation, "") and name in map(identity, firsts)
 
 
 def _sorts_latest(relation: Relation, clauses: Clauses) -> bool:

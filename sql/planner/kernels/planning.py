@@ -6,6 +6,7 @@ import polars as pl
 
 from ...conversion import unique_names
 from ...flows.results import Result, is_as_from_duckdb
+from .. import gaps, window_join
 from ..arrival import Scope, with_ctes
 from ..context import Context, Miss
 from ..syntax import Node, children, copied, expressions, is_query, walk, without_ctes
@@ -81,7 +82,12 @@ class Planner:
         for child in list(children(node)):
             if is_query(child):
                 self._continue(child, self._attempt(child, scope), scope)
-            elif "window_join" not in child:
+            elif gaps.NAME in child:  # whose own SQL is nothing to report on
+                notes = self._context.notes
+                known = len(notes)
+                self._within(child, scope)
+                notes[known:] = [note for note in notes[known:] if note.startswith("kernel")]
+            elif window_join.NAME not in child:
                 self._within(child, scope)
 
 

@@ -1,5 +1,7 @@
 """From a SELECT and its FROM clause to a flow, as far as kernels can take it."""
 
+from collections.abc import Callable, Sequence, Set
+from functools import partial
 from typing import NamedTuple
 
 import duckdb
@@ -8,19 +10,19 @@ from ....engine.errors import Error
 from ....partitions.reader import StoredTable
 from ...conversion import unique_names
 from ...native.scan import is_default_schema
-from .. import window_join
+from .. import gaps, window_join
 from ..arrival import Scope, name_of, with_ctes
 from ..context import Context, Miss
 from ..function_kinds import Kind
 from ..syntax import Node, column, conjunction, conjuncts, select_from, subquery
 from .clauses import Clauses
 from .groups import plan_groups
-from .joins import join_conditions, plan_as_of, plan_window_join
-from .latest import plan_latest
+from .joins import Unsorted, join_conditions, plan_as_of, plan_window_join
+from .latest import plan_latest, wanted_as_one
 from .loading import Load
 from .names import Names
 from .relation import Field, Relation, Rows
-from .trees import column_name, columns_in, unportable
+from .trees import columns_in, unportable
 from .windows import plan_windows
 
 
@@ -48,11 +50,16 @@ class Select(NamedTuple):
         )
 
 
-def plan_select(context: Context, select: Node, scope: Scope) -> Select:
+def plan_select(
+    context: Context, select: Node, scope: Scope, ones: Set[str] = frozenset()
+) -> Select:
+    """The query around it wants only the rows in which the columns named in `ones` are 1."""
     if select["type"] != "SELECT_NODE" or select["sample"]:
         raise Miss("its rows come from a set operation or a sample")
     scope = with_ctes(select, scope)
-    rows = _source(context, select["from_table"], scope, must=False)
+    rows = _source(
+        context, select["from_table"], scope, False, wanted_as_one(select["where_clause"])
+    )
     names = Names(context, rows.fields, scope)
     clauses = Clauses.of(select, names, context)
     rows.filters += conjuncts(names.resolve(select["where_clause"]))
@@ -67,7 +74,7 @@ def plan_select(context: Context, select: Node, scope: Scope) -> Select:
     if macros := [node for node in clauses.nodes() if Kind.UNKNOWN in context.syntax.kind(node)]:
         context.missed("groups and windows", f"the macro {macros[0]['function_name']} may hide one")
         return Select(rows, clauses)
-    relation, clauses = plan_latest(rows, clauses)
+    relation, clauses = plan_latest(rows, clauses, ones)
     if clauses.is_grouped and clauses.groups:
         attempt = relation.copy()
         try:
@@ -91,14 +98,16 @@ def joins_by_time(source: Node) -> bool:
     )
 
 
-def _source(context: Context, source: Node, scope: Scope, must: bool) -> Rows:
+def _source(
+    context: Context, source: Node, scope: Scope, must: bool, ones: Set[str] = frozenset()
+) -> Rows:
     """If it `must`, rows that no flow can give are left to DuckDB."""
     if source["type"] == "JOIN":
         if source["alias"] or source["sample"] or not (must or joins_by_time(source)):
             raise Miss("its rows come from a join that is not by time")
         return (_as_of if source["ref_type"] == "ASOF" else _other_join)(context, source, scope)
     try:
-        rows = _flowing(context, source, scope)
+        rows = _flowing(context, source, scope, set() if source["column_name_alias"] else ones)
     except Miss:
         if not must:
             raise
@@ -112,20 +121,26 @@ def _source(context: Context, source: Node, scope: Scope, must: bool) -> Rows:
     return rows
 
 
-def _flowing(context: Context, source: Node, scope: Scope) -> Relation:
+def _flowing(context: Context, source: Node, scope: Scope, ones: Set[str]) -> Relation:
     if source["sample"] or source.get("at_clause"):
         raise Miss("its rows are a sample")
     if window_join.NAME in source:
         return _window_join(context, context.window_joins[source[window_join.NAME]], scope)
+    if gaps.NAME in source:
+        raise Miss("its rows come from fill_gaps, which DuckDB runs")
     if source["type"] == "SUBQUERY":
-        return _result_of(context, source["subquery"]["node"], scope, [])
+        return _result_of(context, source["subquery"]["node"], scope, [], ones)
     *path, name = source.get("qualified_name", {}).get("path", [""])
     if source["type"] == "BASE_TABLE" and not path and name.lower() in scope:
         cte = scope[name.lower()]
         if not cte.entry or cte.entry["value"]["materialized"] == "CTE_MATERIALIZE_ALWAYS":
             raise Miss(f"{name} is recursive or MATERIALIZED")
         return _result_of(
-            context, cte.entry["value"]["query_node"], cte.scope, cte.entry["value"]["aliases"]
+            context,
+            cte.entry["value"]["query_node"],
+            cte.scope,
+            cte.entry["value"]["aliases"],
+            ones,
         )
     stored = (
         context.table(name) if source["type"] == "BASE_TABLE" and is_default_schema(path) else None
@@ -135,8 +150,10 @@ def _flowing(context: Context, source: Node, scope: Scope) -> Relation:
     return Relation.of_table(context, stored)
 
 
-def _result_of(context: Context, query: Node, scope: Scope, aliases: list[str]) -> Relation:
-    select = plan_select(context, query, scope)
+def _result_of(
+    context: Context, query: Node, scope: Scope, aliases: list[str], ones: Set[str]
+) -> Relation:
+    select = plan_select(context, query, scope, set() if aliases else ones)
     if not (isinstance(select.rows, Relation) and select.is_plain):
         raise Miss("its rows come from a subquery that DuckDB has to sort, join or finish")
     names = [*aliases, *select.clauses.names[len(aliases) :]]
@@ -205,34 +222,32 @@ def _in_memory(rows: Rows, scope: Scope) -> Relation:
 
 
 def _as_of(context: Context, join: Node, scope: Scope) -> Relation:
-    try:
-        right = _source(context, join["right"], scope, must=False)
-        if not isinstance(right, Relation):
-            raise Miss("the right side is a join")
-        return plan_as_of(
-            join, _in_memory(_source(context, join["left"], scope, must=True), scope), right, scope
-        )
-    except Reported:
-        raise
-    except Miss as miss:
-        context.missed("as-of join", miss)
-        raise Reported("its rows come from an as-of join that DuckDB runs") from None
+    return _by_time(
+        "as-of join", context, [join["left"], join["right"]], scope, partial(plan_as_of, join)
+    )
 
 
 def _window_join(context: Context, call: window_join.WindowJoinCall, scope: Scope) -> Relation:
+    return _by_time("window join", context, call.sources, scope, partial(plan_window_join, call))
+
+
+def _by_time(
+    name: str,
+    context: Context,
+    sources: Sequence[Node],
+    scope: Scope,
+    plan: Callable[[Relation, Relation, Scope], Relation],
+) -> Relation:
     try:
-        left, right = (_source(context, source, scope, must=True) for source in call.sources)
-        if isinstance(right, Relation) and not _can_be_looked_up(right, call.times[1]):
-            right = _left_to_duckdb(context, call.sources[1], scope)
-        return plan_window_join(call, _in_memory(left, scope), _in_memory(right, scope), scope)
+        left, right = (
+            _in_memory(_source(context, each, scope, must=True), scope) for each in sources
+        )
+        try:
+            return plan(left.copy(), right, scope)
+        except Unsorted:
+            if sources[1]["type"] != "SUBQUERY" and context.table(sources[1].get("table_name", "")):
+                raise  # a whole stored table is better left to DuckDB, which can spill
+            return plan(left, _in_memory(_left_to_duckdb(context, sources[1], scope), scope), scope)
     except Miss as miss:
-        context.missed("window join", miss)
-        raise Reported("its rows come from a window join that DuckDB runs") from None
-
-
-def _can_be_looked_up(right: Relation, time: str) -> bool:
-    field = Names(right.context, right.fields, {}).find(time)
-    ordering = [right.flow.time] if right.flow.table.schema.id else right.flow.stored
-    return (
-        right.flow.is_row_wise and field is not None and column_name(field.expression) in ordering
-    )
+        context.missed(name, miss)
+        raise Reported(f"DuckDB runs the {name} that its rows come from") from None

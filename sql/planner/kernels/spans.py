@@ -79,6 +79,9 @@ def _steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
         built_in_name(expression),
         [a["expression"] for a in expression.get("arguments", ())],
     )
+    if (inner := _relabelled(expression, relation)) and (found := _steps(inner, relation)):
+        is_date = expression["class"] == "CAST" and is_local
+        return math.gcd(found[0], _ZONE_STEP if is_date else DAY), False
     if expression["class"] == "CAST" and expression["type_expr"]["type_name"].upper() == "DATE":
         name, given = "date_trunc", [string("day"), expression["child"]]
     elif name == "year":
@@ -104,6 +107,17 @@ def _steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
     if given[2:]:
         return math.gcd(width, _MINUTE), False
     return calendar if span.months or (is_local and not span.nanoseconds) else (width, True)
+
+
+def _relabelled(expression: Node, relation: Relation) -> Node | None:
+    """The bucket that an expression only casts to a date, or moves by a fixed length."""
+    if expression["class"] == "CAST" and expression["type_expr"]["type_name"].upper() == "DATE":
+        return None if column_name(expression["child"]) else expression["child"]
+    given = arguments(expression) if built_in_name(expression) in ("+", "-") else []
+    if len(given) != 2 or columns_in(given[1]):
+        return None
+    shift = relation.context.constant(given[1], "the bucket's shift")
+    return given[0] if isinstance(shift, Interval) and not shift.months else None
 
 
 def _whole_steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:

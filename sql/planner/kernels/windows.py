@@ -147,7 +147,8 @@ def _frame(window: Node, relation: Relation) -> Frame:
     def offset(end: str) -> int:
         if not window[end].startswith("EXPR"):
             return 0
-        value = context.constant(window[f"{end}_expr"], "an end of the frame")
+        read = context.span if by_time and dtype.is_temporal() else context.constant
+        value = read(window[f"{end}_expr"], "an end of the frame")
         length = length_of(value, dtype, context.engine.timezone) if by_time else value
         if type(length) is not int or length < 0 or (not by_time and length > MOST_ROWS):
             raise Miss("an end of the frame is not a whole number from 0 up")

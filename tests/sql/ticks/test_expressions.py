@@ -102,6 +102,15 @@ def test_a_filter_guards_the_expressions_after_it(large):
     assert answer(large, query, "kernel: groups").rows() == [("A", 0)]
 
 
+def test_parts_of_a_time_can_filter(db):
+    times = [dt.datetime(2024, 1, 2, hour, tzinfo=dt.UTC) for hour in (9, 15, 16)]
+    db.write("t", {"time": times, "sym": ["A"] * 3}, time="time", by="sym")
+    query = "SELECT sym, year(time), count(*) FROM t WHERE hour(time) < 12 GROUP BY ALL"
+    assert answer(db, query, "kernel: groups").rows() == [("A", 2024, 1)]
+    db.sql("SET TimeZone = 'America/New_York'")
+    assert answer(db, query, "kernel: groups").rows() == [("A", 2024, 3)]
+
+
 def test_a_zones_odd_offset_is_not_misplaced(tmp_path):
     """Until 1972, Monrovia was 44 minutes and 30 seconds behind UTC."""
     times = [dt.datetime(1970, 6, 1, 0, 44, second, tzinfo=dt.UTC) for second in (29, 30)]

@@ -100,3 +100,69 @@ def test_a_day_whose_clocks_go_back_across_midnight(tmp_path):
         db.write("t", {"time": times, "sym": ["A"] * 200}, time="time", by="sym")
         counted = "SELECT sym, count(*) FROM t WHERE time::DATE = '2006-10-29' GROUP BY sym"
         assert db.sql(counted).row(0) == ("A", (days == dt.date(2006, 10, 29)).sum())
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "t.time >= q.time AND t.time - q.time <= '1 second'",
+        "t.time >= q.time AND q.time >= t.time - INTERVAL 1 SECOND",
+        "q.time + INTERVAL 1 SECOND >= t.time AND q.time <= t.time",
+        "q.time BETWEEN t.time - INTERVAL 1 SECOND AND t.time",
+        "t.time >= q.time AND date_diff('second', q.time, t.time) < 2",
+    ],
+)
+@pytest.mark.parametrize(
+    "right",
+    [
+        "quote",
+        "(FROM quote ORDER BY size)",
+        "(SELECT sym, time, max(size) AS size FROM quote GROUP BY ALL)",
+    ],
+)
+def test_spellings_of_a_tolerance(both, condition, right):
+    query = f"SELECT t.time, q.size FROM trade t {ON.replace('quote', right)} {condition}"
+    found = answer(both[0], query, "kernel: as-of join").sort("time")["size"]
+    assert found.to_list() == [1, None, 2, None, None, 5]
+
+
+@pytest.mark.parametrize(
+    "bucket",
+    ["time_bucket(INTERVAL 2 SECOND, time) + INTERVAL 2 SECOND", "date_trunc('hour', time)::DATE"],
+)
+def test_a_bucket_with_another_label(both, bucket):
+    query = f"SELECT sym, {bucket} AS bucket, max(price) AS high FROM trade GROUP BY ALL"
+    ours = answer(both[0], query, "kernel: groups")
+    assert_frame_equal(ours, both[1].sql(query).pl(), check_row_order=False)
+
+
+def test_the_latest_row_by_its_number(both):
+    numbered = "SELECT *, row_number() OVER (PARTITION BY sym ORDER BY time DESC) AS rn FROM trade"
+    found = answer(
+        both[0], f"SELECT size, rn FROM ({numbered}) WHERE rn = 1", "kernel: latest rows"
+    )
+    assert sorted(found.rows()) == [(7, 1), (40, 1)]
+
+
+@pytest.mark.parametrize(
+    "call", ["last(n ORDER BY time)", "first(n ORDER BY time DESC)", "last(n)"]
+)
+@pytest.mark.parametrize("listed", ["", "IN ('A', 'B')"])
+def test_a_pivot_closes_with_the_last_tick(db, call, listed):
+    n = pl.int_range(300_000, eager=True)
+    db.write("t", {"time": n // 50_000, "sym": ["A", "B"] * 150_000, "n": n}, time="time", by="sym")
+    pivot = f"PIVOT (SELECT *, time // 3 AS bar FROM t) ON sym {listed} USING {call} GROUP BY bar"
+    assert db.sql(pivot).sort("bar").rows() == [(0, 149_998, 149_999), (1, 299_998, 299_999)]
+
+
+def test_keys_are_never_mixed_unasked(both):
+    db, frames = both[0], {"l": both[0]["trade"].read(), "r": both[0]["quote"].read()}
+    joined = "FROM window_join({}, before := '1 hour', aggregates := ['max(price) AS high'])"
+    for query in (joined.format("l, r"), "FROM fill_gaps(l, every := '1 second')"):
+        with pytest.raises(splaydb.OptionError, match=r"by := 'sym'"):
+            db.sql(query, tables=frames)
+    db.write("unkeyed", frames["r"], time="time")
+    db.write("index", frames["r"].drop("sym"), time="time")
+    expected = db.sql(joined.format("trade, quote"))
+    assert_frame_equal(db.sql(joined.format("trade, unkeyed")), expected, check_row_order=False)
+    assert db.sql(joined.format("trade, index"))["high"].max() == 4.5
