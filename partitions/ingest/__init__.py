@@ -31,7 +31,7 @@ def read_file(
     """
     from . import formats  # slow to import, and queries do not need it
 
-    yield formats.read_file(path, time, by, stored or {}, options), 1.0
+    return formats.read_file(path, time, by, stored or {}, options, [] if notes is None else notes)
 
 
 def read_files(

@@ -5,6 +5,7 @@ import polars as pl
 from ...engine.errors import DataError
 
 MISSING = ["", ".", "-", "--", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "\\n"]
+MISSING += ["nd", "n.d.", "n/d", "#nv", "#n/d", "k.a.", "nat", "<na>", "\u2013", "\u2014"]
 CELL = pl.col("cell")
 
 
@@ -16,7 +17,8 @@ class CellError(Exception):
         self.row: int = wrong.arg_true()[0]
 
     def at(self, place: str, cells: pl.Series) -> DataError:
-        value = repr(cells[self.row][:40]) if cells[self.row] else "an empty value"
+        cell = "" if cells[self.row] is None else str(cells[self.row])
+        value = repr(cell[:40]) if cell else "an empty value"
         return DataError(f"{place}, column {cells.name!r}: {value} {self}")
 
 

@@ -1,181 +1,127 @@
-"""A CSV file as a typed frame. Polars splits it; only floats are left to Polars to parse,
-since it reads 007 as 7 and guesses at dates."""
+"""A CSV file, split by Polars. Only plain floats are left to Polars to parse, since it reads
+007 as 7 and guesses at dates."""
 
-from collections.abc import Mapping
+import codecs
+import io
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import polars as pl
 from polars.exceptions import PolarsError
 
-from ...engine.errors import DataError, OptionError
-from .cells import CELL, CellError, evaluate, mostly, tidy
-from .layout import Layout
-from .numbers import NUMBER, decimal_mark, plain_integers, to_numbers
-from .options import ReadOptions, column, match, setting
-from .times import TIME, to_times
-
-_SAMPLE = 1000
+from ...engine.errors import DataError
+from .layout import Layout, Record, records
+from .options import ReadOptions
+from .source import Part, Source
+from .text import Block, Text
 
 
-def read_delimited(
-    path: Path,
-    time: str | None,
-    by: str | None,
-    stored: Mapping[str, pl.DataType],
-    options: ReadOptions,
-) -> pl.DataFrame:
-    layout = Layout(path, options, [name for name in (time, by) if name])
-    names = layout.names
-    time = time and column(path, time, names)
-    known = {name: stored.get(match(name, stored) or "") for name in names}
-    texts = [by, *(name.strip() for name in (options.text_columns or "").split(","))]
-    keep = {column(path, name, names) for name in texts if name}
-    keep |= {name for name in names if known[name] in (pl.String, pl.Categorical, pl.Enum)}
-    if time in keep:
-        raise OptionError(f"{path}: the time column {time!r} cannot also be text.")
+class Delimited(Source):
+    def __init__(
+        self, text: Text, options: ReadOptions, wanted: list[str], notes: list[str]
+    ) -> None:
+        self._text, self._notes = text, notes
+        self._layout = layout = Layout(text, options, wanted, notes)
+        self._extent = layout.skip, True, int(options.footer or 0)
+        self.names = [name for name in layout.names if name not in layout.spare]
+        self.named = layout.named
+        self.separator, self.stack = layout.separator, layout.stack
 
-    free = [name for name in names if name not in keep and name != time]
-    frame, mark = _split(layout, free, options)
-    if any(name != name.strip() for name in layout.header[1:]):  # "a, b": padding is not data
-        bare = pl.col(pl.String).str.strip_chars()
-        frame = frame.with_columns(pl.when(bare != "").then(bare))
-    filled = _filled(frame)
-    frame = frame if filled is None else frame.filter(filled)
+    def sample(self) -> pl.DataFrame | None:
+        lines = self._text.head[self._layout.skip :]
+        with suppress(PolarsError):
+            return self._split("".join(lines).encode(), (), trim=True) if len(lines) > 99 else None
 
-    def convert(cells: pl.Series) -> pl.Series:
-        if cells.name == time:
-            return time_column(cells, known[cells.name], options)
-        if cells.dtype != pl.String:
-            return cells
-        if cells.name in keep:
-            return cells if cells.count() else cells.cast(pl.Null)
-        return _column(cells, known[cells.name], mark, layout.separator, options)
+    def parts(self, floats: Collection[str] = ()) -> Iterator[Part]:
+        for block in self._text.blocks(*self._extent):
+            data = self._data(block)
+            frame = self._with_floats(data, floats) if floats else None
+            if frame is None:
+                frame, floats = self._as_text(block, data), ()
+            if self._layout.padded:
+                bare = pl.col(pl.String).str.strip_chars()
+                frame = frame.with_columns(pl.when(bare != "").then(bare))
+            for name in self._layout.spare:
+                if (used := frame.drop_in_place(name).str.strip_chars() != "").any():
+                    place = f"{self._text.path}, {self._place(block, None, used.arg_true()[0])}"
+                    fix = "Name every column in columns (--columns)."
+                    raise DataError(f"{place}: the first value in a column with no name. {fix}")
+            filled = _filled(frame)
+            frame = frame if filled is None else frame.filter(filled)
+            yield Part(frame, block.share, partial(self._place, block, filled))
 
-    columns = []
-    for cells, title in zip(frame, layout.header, strict=True):
+    def _data(self, block: Block) -> bytes:
+        data = block.data.removeprefix(codecs.BOM_UTF8)
+        if block.share == 1 and self.separator == "|":
+            last = data.rfind(b"\n", 0, max(len(data) - 2, 0)) + 1
+            if data.startswith(b"END|", last) and self.names[0] == "Time":
+                self._notes.append("The last line is TAQ's END record, and was skipped.")
+                return data[:last]
+        return data
+
+    def _split(self, data: bytes, floats: Collection[str], trim: bool = False) -> pl.DataFrame:
+        """A row for each record, empty or not."""
+        zlib = data.startswith(b"x")  # Polars would take x^ for the start of compressed data.
+        return pl.read_csv(
+            b"\n" + data if zlib else data,
+            has_header=False,
+            skip_lines=int(zlib),
+            separator=self.separator,
+            schema={
+                name: pl.Float64 if name in floats else pl.String for name in self._layout.names
+            },
+            missing_columns="insert",
+            extra_columns="ignore" if trim else "raise",
+            truncate_ragged_lines=trim,
+            raise_if_empty=False,
+        )
+
+    def _with_floats(self, data: bytes, floats: Collection[str]) -> pl.DataFrame | None:
+        with suppress(PolarsError):
+            frame = self._split(data, floats)
+            # NaN means missing, and a whole number above 2**53 may have been rounded.
+            if all((frame[name].abs() < 2**53).all() for name in floats):
+                return frame
+
+    def _as_text(self, block: Block, data: bytes) -> pl.DataFrame:
+        with suppress(PolarsError):
+            return self._split(data, ())
+        path, width = self._text.path, len(self._layout.names)
         try:
-            values = convert(cells)
-        except CellError as error:
-            row = error.row if filled is None else filled.arg_true()[error.row]
-            line, _ = next(islice(layout.records(), row, None))
-            raise error.at(f"{path}, line {line}", cells) from None
-        if title.strip() or values.dtype != pl.Null:  # else only a separator that ends each line
-            columns.append(values)
-    return pl.DataFrame(columns)
-
-
-def _split(
-    layout: Layout, free: list[str], options: ReadOptions
-) -> tuple[pl.DataFrame, str | None]:
-    """The file as text and plain floats, and its decimal mark if that is known."""
-    mark = options.decimal
-    try:
-        sample = layout.read([], _SAMPLE, trim=True)
-        mark = mark or _mark_of(sample, free)
-        point = mark == "." or (mark is None and layout.separator == ",")
-        if sample.height == _SAMPLE and point and not options.missing:
-            floats = [name for name in free if _plain_floats(sample[name])]
-            with suppress(PolarsError):
-                frame = layout.read(floats)
-                # NaN means missing, and a whole number above 2**53 may have been rounded.
-                if all((frame[name].abs() < 2**53).all() for name in floats):
-                    return frame, "." if floats else mark or _mark_of(frame, free)
-        try:
-            frame = layout.read([])
+            frame = self._split(data, (), trim=True)
         except PolarsError:
-            layout.check()
-            frame = layout.read([], trim=True)
-        return frame, mark or _mark_of(frame, free)
-    except PolarsError:
-        if line := layout.stray_quote():
-            raise DataError(f"{layout.path}, line {line}: a quote is not closed.") from None
-        raise
+            for row, line in enumerate(data.decode().split("\n")):
+                if line.count('"') % 2:
+                    number = self._text.first_line(block, *self._extent) + row
+                    raise DataError(f"{path}, line {number}: a quote is not closed.") from None
+            raise
+        for line, fields in self._records(block):
+            if "".join(fields[width:]).strip():
+                line += self._text.first_line(block, *self._extent)
+                raise DataError(
+                    f"{path}, line {line}: {len(fields)} fields, but the table has {width}. Quote "
+                    f"values that hold {self.separator!r}, or set separator (--separator) or "
+                    "header (--header)."
+                )
+        return frame
 
+    def _records(self, block: Block) -> Iterator[Record]:
+        """The rows of `_split` with their lines in the block: slow, so only to find a fault."""
+        return records(io.StringIO(block.data.decode(), newline="\n"), self.separator, 0)
 
-def _mark_of(frame: pl.DataFrame, names: list[str]) -> str | None:
-    marked = [cells.filter(cells.str.contains("[.,]")) for cells in map(frame.get_column, names)]
-    return decimal_mark(pl.concat(marked).str.strip_chars()) if marked else None
-
-
-def _plain_floats(cells: pl.Series) -> bool:
-    parsed = cells.cast(pl.Float64, strict=False)
-    return parsed.count() == cells.count() and cells.str.contains(".", literal=True).any()
+    def _place(self, block: Block, filled: pl.Series | None, row: int) -> str:
+        row = row if filled is None else filled.arg_true()[row]
+        line, _ = next(islice(self._records(block), row, None))
+        return f"line {self._text.first_line(block, *self._extent) + line}"
 
 
 def _filled(frame: pl.DataFrame) -> pl.Series | None:
     """Which rows hold anything, or None if all do."""
     if any(cells.dtype != pl.String and not cells.has_nulls() for cells in frame):
         return None
+    if (frame.to_series().cast(pl.String).str.strip_chars() != "").fill_null(False).all():
+        return None
     filled = (pl.col(pl.String).str.strip_chars() != "", pl.col(pl.Float64).is_not_null())
     return frame.select(pl.any_horizontal(filled).fill_null(False)).to_series()
-
-
-def _column(
-    raw: pl.Series,
-    stored: pl.DataType | None,
-    mark: str | None,
-    separator: str,
-    options: ReadOptions,
-) -> pl.Series:
-    """The type that most values have, or the stored one; any value without it is an error."""
-    if not raw.count():
-        return raw.cast(pl.Null)
-    # Spread over the file, so that a column which starts empty is judged fairly.
-    present = raw.drop_nulls()
-    sample = present.gather_every(len(present) // _SAMPLE + 1)
-    plain = not options.missing and plain_integers(sample) is not None
-    if plain and (integers := plain_integers(raw)) is not None:
-        return integers
-    if not (sample := tidy(sample, options.missing)).count():
-        sample = tidy(raw, options.missing).drop_nulls()
-    if not sample.count():
-        # NA alone may be a symbol, unless the table or the user says otherwise.
-        blank = (
-            stored not in (None, pl.Null)
-            or raw.str.strip_chars().is_in(["", options.missing]).all()
-        )
-        return raw.clear(len(raw)).cast(pl.Null) if blank else raw
-    if mostly(sample, NUMBER) or (stored and stored.is_numeric()):
-        numbers = to_numbers(tidy(raw, options.missing), mark, separator)
-        return raw if numbers is None else numbers
-    if mostly(sample, TIME) or (stored and stored in (pl.Date, pl.Datetime, pl.Time)):
-        try:
-            return _times(raw, options)
-        except CellError as error:
-            error.args = (f"{error} To keep it as text, pass {setting('text_columns', raw.name)}.",)
-            raise
-    if mostly(sample, "(?i)^(true|false)$"):
-        words = tidy(raw, options.missing).str.to_lowercase()
-        if words.is_in(["true", "false"]).all():
-            return words == "true"
-    return raw
-
-
-def _times(raw: pl.Series, options: ReadOptions) -> pl.Series:
-    if not options.missing:
-        with suppress(CellError):  # Tidying costs more than parsing, and is seldom needed.
-            return to_times(raw, options.date_format)
-    return to_times(tidy(raw, options.missing), options.date_format)
-
-
-def time_column(raw: pl.Series, stored: pl.DataType | None, options: ReadOptions) -> pl.Series:
-    """Text as times or as plain integers, with none missing."""
-    if raw.is_empty():
-        return pl.Series(raw.name, dtype=stored or pl.Null)
-    values = head = tidy(raw.head(_SAMPLE), options.missing)
-    counted = stored is not None and stored.is_integer()
-    dated = not counted and (options.date_format or mostly(head, r"^(19|20)\d\d[01]\d[0-3]\d$"))
-    if not dated and mostly(head, r"^-?\d+$"):
-        if (values := plain_integers(raw)) is None:
-            text = tidy(raw, options.missing)
-            values = evaluate(text, CELL.cast(pl.Int64, strict=False))
-            if (wrong := text.is_not_null() & values.cast(pl.String).ne_missing(text)).any():
-                fix = "Correct it, or give the form of the times in date_format (--date-format)."
-                raise CellError(wrong, f"is not a plain integer. {fix}")
-    elif head.count():
-        values = _times(raw, options)
-    if values.has_nulls():
-        raise CellError(values.is_null(), "is not a time, and every row needs one.")
-    return values

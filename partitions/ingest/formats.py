@@ -1,18 +1,27 @@
-"""One file, as a frame."""
+"""Which format a file is in, and its failures as errors that name it."""
 
 import csv
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 from polars.exceptions import PanicException, PolarsError
 
 from ...engine.errors import DataError
-from ..times import can_order_rows
-from .cells import CellError
-from .delimited import read_delimited, time_column
-from .options import ReadOptions, column, match, setting
+from .columnar import Arrow, Parquet
+from .context import Context
+from .delimited import Delimited
+from .jsonlines import JsonLines
+from .options import ReadOptions, setting
+from .order import Parts, oldest_first
+from .reader import Reader
+from .source import Source
+from .text import Text
+
+PART_BYTES = 64 << 20
+_DAMAGE = (OSError, EOFError, zlib.error, csv.Error, PolarsError, PanicException, pa.ArrowException)
 
 
 def read_file(
@@ -21,42 +30,55 @@ def read_file(
     by: str | None,
     stored: Mapping[str, pl.DataType],
     options: ReadOptions,
-) -> pl.DataFrame:
+    notes: list[str],
+) -> Iterator[tuple[pl.DataFrame, float]]:
+    found: list[str] = []  # each part repeats what it relies on
     try:
-        with path.open("rb") as file:
-            parquet = file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
-        return (_read_parquet if parquet else read_delimited)(path, time, by, stored, options)
+        source = _source(path, [name for name in (time, by) if name], options, found)
+        reader = Reader(path, time, by, Context(source, stored, options, found))
+        parts = reader.parts()
+        if reader.time and options.order != "file":
+            parts = oldest_first(parts, reader.time, reader.by, found)
+        for part in _gathered(parts):
+            notes.extend(note for note in dict.fromkeys(found) if note not in notes)
+            yield part
     except UnicodeError:
         raise DataError(
-            f"{path} is neither Parquet nor {options.encoding or 'UTF-8'} text. If it is text, "
+            f"{path} is not Parquet, Arrow or {options.encoding or 'UTF-8'} text. If it is text, "
             f"name its encoding, as in {setting('encoding', 'cp1252')} or 'utf-16'."
         ) from None
-    except (OSError, EOFError, zlib.error, csv.Error, PolarsError, PanicException) as error:
+    except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         raise DataError(f"{path} cannot be read: {cause}") from None
 
 
-def _read_parquet(
-    path: Path,
-    time: str | None,
-    by: str | None,
-    stored: Mapping[str, pl.DataType],
-    options: ReadOptions,
-) -> pl.DataFrame:
-    frame = pl.read_parquet(path, glob=False, hive_partitioning=False)
-    if by:
-        column(path, by, frame.columns)
-    if not time:
-        return frame
-    times = frame[column(path, time, frame.columns)]
-    if times.has_nulls():
-        row = times.is_null().arg_true()[0] + 1
-        raise DataError(f"{path}, row {row}, column {times.name!r}: every row needs a time.")
-    if times.dtype == pl.String:
-        try:
-            times = time_column(times, stored.get(match(time, stored) or ""), options)
-        except CellError as error:
-            raise error.at(f"{path}, row {error.row + 1}", times) from None
-    elif not can_order_rows(times.dtype):
-        raise DataError(f"{path}, column {times.name!r}: {times.dtype} values are not times.")
-    return frame.with_columns(times)
+def _gathered(parts: Parts) -> Parts:
+    """Parts that are worth a write, without copying. Widening a type is left to the store."""
+    frames: list[pl.DataFrame] = []
+    size, before = 0, 0.0
+    for frame, share in parts:
+        if frames and frame.schema != frames[0].schema:
+            yield pl.concat(frames), before
+            frames, size = [], 0
+        frames.append(frame)
+        size, before = size + frame.estimated_size(), share
+        if size >= PART_BYTES or share == 1:
+            yield pl.concat(frames), share
+            frames, size = [], 0
+
+
+def _source(path: Path, wanted: list[str], options: ReadOptions, notes: list[str]) -> Source:
+    with path.open("rb") as file:
+        start, suffix = file.read(6), path.suffix.lower()
+    if start.startswith(b"PAR1") or suffix == ".parquet":
+        return Parquet(path)
+    stream = start.startswith(b"\xff" * 4)
+    if stream or start == b"ARROW1" or suffix in (".arrow", ".arrows", ".feather", ".ipc"):
+        return Arrow(path, stream)
+    text = Text(path, options.encoding)
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    if kind in (".json", ".jsonl", ".ndjson") or "".join(text.head).lstrip().startswith('{"'):
+        return JsonLines(text)
+    if options.key_from_name:
+        wanted = wanted[:-1]
+    return Delimited(text, options, wanted, notes)

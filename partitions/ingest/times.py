@@ -18,14 +18,20 @@ _DATES = [
     rf"{_MONTH}[-/. ]+\d\d?[-/., ]+(?:\d{{4}}|\d\d)",
     rf"\d{{4}}[-/. ]{_MONTH}[-/. ]\d\d?",
 ]
-_CLOCK = r"(\d\d?:\d\d)(:\d\d)?([.,]\d{1,9})?( ?[ap]m)?( ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?))?"
-_DATE = "|".join(_DATES)
-_PARTS = re.compile(rf"(?i)({_DATE}|(?:19|20)\d{{6}})?([-TD, ]*)(?:{_CLOCK})?")
-TIME = rf"(?i:^(?:(?:{_DATE})(?:[-TD, ]+{_CLOCK})?|(?:\d{{8}}[-T ]+)?{_CLOCK})$)"
+CLOCK = r"(\d\d?:\d\d)(:\d\d)?([.,]\d{1,9})?( ?[ap]m)?( ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?))?"
+DATE = "|".join(_DATES)
+_PARTS = re.compile(rf"(?i)({DATE}|(?:19|20)\d{{6}})?([-TD, ]*)(?:{CLOCK})?")
+_DIGITS = re.compile(r"(?:19|20)\d{6}([-T_ ]?)\d{4}(?:(\d\d)(\d{3}|\d{6}|\d{9})?)?")
+TIME = rf"(?i:^(?:(?:{DATE})(?:[-TD, ]+{CLOCK})?|(?:\d{{8}}[-T ]+)?{CLOCK})$)"
 
 
 def _format(value: str, day_first: bool | None) -> str | None:
     """The strftime format that `value` has the shape of, unless it needs an unknown order."""
+    if digits := _DIGITS.fullmatch(value):
+        gap, seconds, fraction = digits.groups("")
+        return f"%Y%m%d{gap}%H%M" + (seconds and "%S") + (fraction and f"%{len(fraction)}f")
+    if re.fullmatch(r"\d{4}-\d\d", value):
+        return "%Y-%m"
     if not (parts := _PARTS.fullmatch(value)):
         return None
     date, gap, clock, seconds, fraction, half, zone = parts.groups("")
@@ -96,32 +102,66 @@ def _parse_all(cells: pl.Series, day_first: bool | None) -> pl.Series:
     return values
 
 
-def to_times(cells: pl.Series, date_format: str | None) -> pl.Series:
-    """Tidy cells as Date, Datetime or Time."""
-    if date_format:
+class OrderError(CellError):
+    """The values fit both with the day first and with the month first."""
+
+
+class Times:
+    """Reads one column, part by part, as Date, Datetime or Time."""
+
+    def __init__(self, date_format: str | None) -> None:
+        self._date_format = date_format
+        self._first: tuple[str, tuple[bool, str | None]] | None = None
+        self._fitted = False  # whether date_format is meant for this column
+        self.day_first: bool | None = None
+
+    def read(self, cells: pl.Series) -> pl.Series:
+        if not cells.count():
+            return cells.cast(pl.Null)
+        first = cells.drop_nulls()[0]
+        values = self._formatted(cells)
+        values = self._inferred(cells, first) if values is None else values
+        self._first = self._first or (first, _kind(values))
+        if _kind(values) != self._first[1]:
+            raise CellError(cells.is_not_null(), f"is not a time like {self._first[0]!r}.")
+        return values
+
+    def _formatted(self, cells: pl.Series) -> pl.Series | None:
+        if not (form := self._date_format):
+            return None
         try:
-            values = _parse(cells, date_format)
+            values = _parse(cells, form)
         except pl.exceptions.PolarsError:
-            raise OptionError(f"date_format {date_format!r} is not a whole date or time.") from None
-        if values.count():
-            if (wrong := values.is_null() & cells.is_not_null()).any():
-                raise CellError(wrong, f"does not fit {setting('date_format', date_format)}.")
-            return values
-    first = cells.drop_nulls()[0]
-    forms = {day_first: _format(first, day_first) or "" for day_first in (False, True)}
-    # A format that fits nothing is meant for another column, or gives only a timestamp's date.
-    orders = [order for order in forms if date_format and forms[order].startswith(date_format)]
-    orders = (orders or list(forms)) if forms[False] != forms[True] else [None]
-    readings = [_parse_all(cells, order) for order in orders]
-    choices = " or ".join(setting("date_format", forms[bool(order)]) for order in orders)
-    if not (whole := [each for each in readings if each.count() == cells.count()]):
-        faults = (each.is_null() & cells.is_not_null() for each in readings)
-        wrong = max(faults, key=lambda each: each.arg_true()[0])  # the reading that gets furthest
-        if "%y" in forms[False]:
-            raise CellError(wrong, f"has no century. For 1970 to 2069, pass {choices}.")
-        like = "in a known form" if wrong.filter(cells.is_not_null())[0] else f"like {first!r}"
-        fix = "Correct it, or give its form in date_format (--date-format)."
-        raise CellError(wrong, f"is not a valid date or time {like}. {fix}")
-    if len(whole) == 2 and (differ := whole[0] != whole[1]).any():
-        raise CellError(differ, f"may have the month or the day first. Pass {choices}.")
-    return whole[0]
+            raise OptionError(f"date_format {form!r} is not a whole date or time.") from None
+        if not values.count() and not self._fitted:
+            return None
+        if (wrong := values.is_null() & cells.is_not_null()).any():
+            raise CellError(wrong, f"does not fit {setting('date_format', form)}.")
+        self._fitted = True
+        return values
+
+    def _inferred(self, cells: pl.Series, first: str) -> pl.Series:
+        given = self._date_format
+        forms = {day_first: _format(first, day_first) or "" for day_first in (False, True)}
+        # A format that fits nothing is meant for another column, or gives only a timestamp's date.
+        orders = [order for order in forms if given and forms[order].startswith(given)]
+        orders = (orders or list(forms)) if forms[False] != forms[True] else [None]
+        if self.day_first is not None:
+            orders = [self.day_first]
+        readings = {order: _parse_all(cells, order) for order in orders}
+        choices = " or ".join(setting("date_format", forms[bool(order)]) for order in orders)
+        whole = {order: each for order, each in readings.items() if each.count() == cells.count()}
+        if not whole:
+            faults = (each.is_null() & cells.is_not_null() for each in readings.values())
+            wrong = max(faults, key=lambda each: each.arg_true()[0])  # the one that gets furthest
+            if "%y" in forms[False]:
+                raise CellError(wrong, f"has no century. For 1970 to 2069, pass {choices}.")
+            like = "in a known form" if wrong.filter(cells.is_not_null())[0] else f"like {first!r}"
+            like = f"like {self._first[0]!r}" if self._first else like
+            fix = "Correct it, or give its form in date_format (--date-format)."
+            raise CellError(wrong, f"is not a valid date or time {like}. {fix}")
+        if len(whole) == 1:
+            [self.day_first] = whole
+        elif (differ := whole[False] != whole[True]).any():
+            raise OrderError(differ, f"may have the month or the day first. Pass {choices}.")
+        return next(iter(whole.values()))

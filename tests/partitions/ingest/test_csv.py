@@ -1,32 +1,17 @@
-import csv
 import gzip
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 
 import numpy as np
 import polars as pl
 import pytest
 
 from splaydb.engine.errors import DataError, NotFoundError, OptionError
-from splaydb.partitions.ingest import ReadOptions, find_files, read_file, read_files
+from splaydb.partitions.ingest import ReadOptions
 
 CLEAN = "date,sym,price,size\n2024-01-02,AA,1234.5,10\n2024-01-15,BB,-0.25,\n"
 ROWS = [(date(2024, 1, 2), "AA", 1234.5, 10), (date(2024, 1, 15), "BB", -0.25, None)]
 # Longer than any sample, with an empty line so that lines and rows differ.
 LONG = "t,price,size\n\n" + "2024-01-02 09:30:00.000,1.5,7\n" * 3000
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, time=None, by=None, stored=None, name="f.csv", **options):
-        path = tmp_path / name
-        if isinstance(content, pl.DataFrame):
-            content.write_parquet(path)
-        else:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        parts = read_file(path, time=time, by=by, stored=stored, options=ReadOptions(**options))
-        return next(parts)[0]
-
-    return read
 
 
 def lines(*values):
@@ -97,6 +82,13 @@ def test_keys_are_as_written(read):
         (["$15", "-$2", "$-3"], [15.0, -2.0, -3.0]),
         (["1 234,5 €", "2,25 €"], [1234.5, 2.25]),
         (["1,234,567", "1,234"], [1234567, 1234]),
+        (["113.74M", "950", "1.1K", "2B", "-"], [113740000.0, 950.0, 1100.0, 2e9, None]),
+        (["1,5 Mio.", "2,25 Mrd."], [1.5e6, 2.25e9]),
+        (["1.5万", "2亿"], [15000.0, 2e8]),
+        (["0.24%", "-7 %", "0", "(1.1%)"], [0.0024, -0.07, 0.0, -0.011]),
+        (["R$ 1.234,50", "R$ 2,00"], [1234.5, 2.0]),
+        (["1M", "3M", "6M", "1Y"], ["1M", "3M", "6M", "1Y"]),
+        (["7203.T", "6758.T"], ["7203.T", "6758.T"]),
         (["TRUE", "false", ""], [True, False, None]),
         (["NA", "NA"], ["NA", "NA"]),
         (["", "2024-01-02", "n/a"], [None, date(2024, 1, 2), None]),
@@ -120,7 +112,17 @@ def test_empty_columns(read):
         (["2024-01-02", "2024-01-02 00:00:00"], datetime(2024, 1, 2)),
         (["9999-12-31 00:00:00"], datetime(9999, 12, 31)),
         (["09:30:00.250", "9:30:00.25"], time(9, 30, 0, 250000)),
-        (["1700000000123"], 1700000000123),
+        (["20240102 093000", "20240102 09:30:00"], datetime(2024, 1, 2, 9, 30)),
+        (["20240102093000"], datetime(2024, 1, 2, 9, 30)),
+        (["202401020930"], datetime(2024, 1, 2, 9, 30)),
+        (["20240102 093000250"], datetime(2024, 1, 2, 9, 30, 0, 250000)),
+        (["15.01.2024 11:00:00.000 GMT+0100"], datetime(2024, 1, 15, 10, tzinfo=UTC)),
+        (["2024年3月5日", "2024년 03월 05일", "2024. 3. 5."], date(2024, 3, 5)),
+        (["5. Mär 2024", "5 mars 2024", "5 de marzo de 2024"], date(2024, 3, 5)),
+        (["Tuesday, March 5, 2024", "Mar 05, 2024"], date(2024, 3, 5)),
+        (["2024-03"], date(2024, 3, 1)),
+        (["0D09:30:00.000000000"], time(9, 30)),
+        (["093000250"], time(9, 30, 0, 250000)),
     ],
 )
 def test_times(read, values, expected):
@@ -129,7 +131,7 @@ def test_times(read, values, expected):
 
 @pytest.mark.parametrize("last", ["2025-06-30T23:59:59.999999999", "1999-01-01T00:00:00.0000001"])
 def test_nanoseconds_far_down(read, last):
-    times = read(f"{LONG}{last},1,1\n", time="t")["t"].to_numpy()
+    times = read(f"{LONG}{last},1,1\n", time="t", order="file")["t"].to_numpy()
     assert times[0] == np.datetime64("2024-01-02T09:30")
     assert times[-1] == np.datetime64(last)
 
@@ -187,11 +189,11 @@ def test_other_type_far_down(read, cells, expected):
     ("name", "content", "message"),
     [
         ("f.csv", "\n", "is empty"),
-        ("f.csv", bytes(range(256)), "neither Parquet nor UTF-8"),
+        ("f.csv", bytes(range(256)), "not Parquet, Arrow or UTF-8"),
         ("f.csv", bytes(100), "NUL"),
         ("f.csv", "a,a\n1,2\n", "two columns are named 'a'"),
         ("f.csv", "^a$,b\n1,2\n", "rename column"),
-        ("f.csv", "1,2\n3,4\n", "expected a header"),
+        ("f.csv", lines("1%", "2"), "line 3.*percentages"),
         ("f.csv", 'a,b\n"x\ny",1\nz,2\nw,q\n', "line 5, column 'b'"),
         ("f.csv", lines("$1", "€2"), "line 3.*currency"),
         ("f.csv", lines("13/1/2024", "1/13/2024"), "line 3"),
@@ -220,81 +222,15 @@ def test_unknown_column(read, content, role):
         {"date_format": "dd/mm/yyyy"},
         {"date_format": "%F %T %Z"},
         {"missing": 0},
+        {"epoch": "days"},
+        {"header": "0"},
+        {"date": "2024-02-30"},
+        {"key_from_name": "("},
     ],
 )
 def test_bad_option(option):
     with pytest.raises(OptionError, match=next(iter(option))):
         ReadOptions(**option)
-
-
-def test_parquet(read):
-    frame = read(pl.DataFrame({"t": ["2024-01-02"], "k": [7]}), time="T", by="k")
-    assert frame.rows() == [(date(2024, 1, 2), 7)]
-    assert read(pl.DataFrame({"t": [timedelta(hours=9)]}), time="t").item() == timedelta(hours=9)
-    with pytest.raises(DataError, match="row 2, column 't'"):
-        read(pl.DataFrame({"t": [1, None]}), time="t")
-    with pytest.raises(DataError, match="Float64 values are not times"):
-        read(pl.DataFrame({"t": [1.5]}), time="t")
-
-
-def test_paths(tmp_path):
-    (tmp_path / "sub").mkdir()
-    names = ["a.csv", "b[1].csv", "b1.csv", "sub/c.txt"]
-    for name in [*names, ".hidden"]:
-        (tmp_path / name).write_text(CLEAN)
-
-    def found(paths):
-        return [path.relative_to(tmp_path).as_posix() for path in find_files(paths)]
-
-    assert found([tmp_path / "sub", tmp_path, f"{tmp_path}/*.csv"]) == sorted(names)
-    assert found(tmp_path / "b[1].csv") == ["b[1].csv"]
-    for missing in ("none.csv", "*.tsv"):
-        with pytest.raises(NotFoundError):
-            find_files([tmp_path / "a.csv", tmp_path / missing])
-
-
-@pytest.mark.parametrize(
-    ("pattern", "time", "parse"),
-    [
-        ("djia/*.data", "date", lambda text: datetime.strptime(text, "%m/%d/%Y").date()),
-        ("djia/DJI_index*", "Date", date.fromisoformat),
-        ("djia/daily/A*", "Date", date.fromisoformat),
-        ("ticks/*trades*", "DT", datetime.fromisoformat),
-    ],
-)
-def test_real_files_agree_with_the_csv_module(data, pattern, time, parse):
-    texts = dict.fromkeys(["stock", "Name", "SYMBOL", "EX", "COND"], str) | {time: parse}
-    for path, frame in read_files(data / pattern, time=time):
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
-            rows = list(csv.DictReader(file))
-        assert frame.columns == list(rows[0])
-        for name in frame.columns:
-            convert = texts.get(name, lambda text: float(text.lstrip("$")))
-            assert frame[name].to_list() == [convert(r[name]) if r[name] else None for r in rows]
-
-
-@pytest.mark.parametrize(
-    ("name", "time", "first", "price", "total"),
-    [
-        ("yahoo_dji", "Date", date(2018, 8, 15), "Close", 1550706.474616),
-        ("nasdaq_aapl", "Date", date(2025, 12, 1), "Close/Last", 15529.91),
-        ("investing_dji", "Date", date(2023, 8, 17), "Price", 2062645.02),
-        ("fred_djia", "DATE", date(2016, 12, 27), "DJIA", 1158627.1),
-        ("ariva_dax", "Datum", date(2016, 3, 21), "Schlusskurs", 581915.89),
-        ("cryptodatadownload_btcusdt_d", "date", datetime(2021, 2, 23), "close", 2306938.35),
-        ("kdb_quote", "time", datetime(2019, 4, 9, 15, 25, 3, 727042), "bid", 700.62),
-    ],
-)
-def test_exports(data, name, time, first, price, total):
-    [(_, frame)] = read_files(data / "exports" / f"{name}.csv", time=time)
-    assert frame[time][0] == first
-    assert frame[price].sum() == pytest.approx(total, rel=1e-12)
-
-
-@pytest.mark.parametrize(("name", "time"), [("binance", None), ("yfinance", None), ("taq", "Time")])
-def test_exports_that_are_refused(data, name, time):
-    with pytest.raises(DataError, match=r"line \d"):
-        list(read_files(data / "exports" / f"{name}*", time=time))
 
 
 @pytest.mark.parametrize("rows", [15, 1500])

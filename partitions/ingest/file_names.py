@@ -1,0 +1,39 @@
+"""What a file's name says about its rows: their key, or their date."""
+
+import datetime as dt
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from ...engine.errors import DataError
+from .options import setting
+
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
+
+
+def key_from(path: Path, how: str) -> str:
+    if how == "folder":
+        return path.absolute().parent.name
+    if how == "stem":  # BRK.B.csv.gz gives BRK.B
+        return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    found = re.search(how, path.name)
+    if not found or not (key := found[1 if found.re.groups else 0]):
+        raise DataError(f"{path}: its name does not match {setting('key_from_name', how)}.")
+    return key
+
+
+def date_from(path: Path, how: str | None) -> dt.date | None:
+    """The date that the option `date` gives. Without it, one that the file's name holds."""
+    if how not in (None, "name", "folder"):
+        return None if how == "none" else dt.date.fromisoformat(how)
+    dates = set()
+    name = path.absolute().parent.name if how == "folder" else path.name
+    for year, _, month, day in _DATE.findall(name):
+        with suppress(ValueError):
+            dates.add(dt.date(int(year), int(month), int(day)))
+    if len(dates) == 1 or not (how or dates):
+        return next(iter(dates), None)
+    raise DataError(
+        f"{path}: its times have no date, and {name!r} holds {'several' if dates else 'none'}. "
+        f"Pass one, as in {setting('date', '2024-01-02')}, or 'none' to keep times of day."
+    )
