@@ -51,6 +51,9 @@ class Column:
             if stored or raw.str.strip_chars().is_in(["", context.options.missing]).all():
                 return None
             sample = context.first_values.get(self.name, sample)
+            if not len(sample) and not raw.str.contains(r"^\s*([A-Z]+|None)\s*$").any():
+                context.notes.append(f"{self.name!r} holds only marks for missing values.")
+                return None
         if are_numbers(sample) or (stored and stored.is_numeric()):
             return "number"
         if mostly(respell(sample), TIME) or (stored and stored in (pl.Date, pl.Datetime, pl.Time)):

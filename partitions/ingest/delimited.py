@@ -19,6 +19,8 @@ from .text import Block, Text
 
 
 class Delimited(Source):
+    footed = True
+
     def __init__(
         self, text: Text, options: ReadOptions, wanted: list[str], notes: list[str]
     ) -> None:

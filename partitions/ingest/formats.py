@@ -34,7 +34,8 @@ def read_file(
 ) -> Iterator[tuple[pl.DataFrame, float]]:
     found: list[str] = []  # each part repeats what it relies on
     try:
-        source = _source(path, [name for name in (time, by) if name], options, found)
+        wanted = [name for name in (time, not options.key_from_name and by) if name]
+        source = _source(path, wanted, options, found)
         reader = Reader(path, time, by, Context(source, stored, options, found))
         parts = reader.parts()
         if reader.time and options.order != "file":
@@ -77,8 +78,8 @@ def _source(path: Path, wanted: list[str], options: ReadOptions, notes: list[str
         return Arrow(path, stream)
     text = Text(path, options.encoding)
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    if kind in (".json", ".jsonl", ".ndjson") or "".join(text.head).lstrip().startswith('{"'):
+    if kind in (".json", ".jsonl", ".ndjson") or "".join(text.head).lstrip().startswith(
+        ('{"', '[{"')
+    ):
         return JsonLines(text)
-    if options.key_from_name:
-        wanted = wanted[:-1]
     return Delimited(text, options, wanted, notes)

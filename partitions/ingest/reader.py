@@ -21,6 +21,7 @@ class Reader:
         self._path, self._context = path, context
         source, options = context.source, context.options
         self.time = time and self._column(time)
+        self._halves: list[str] = []
         self.by, self._key = self._find_key(by)
         texts = (name.strip() for name in (options.text_columns or "").split(","))
         self._texts = {self._column(name) for name in texts if name}
@@ -46,7 +47,11 @@ class Reader:
         """The key column's name, and its one value if the file's name gives that."""
         source, how = self._context.source, self._context.options.key_from_name
         if source.stack:
-            if by and not how and (match(by, source.names) or match(by, _fields(source.stack))):
+            if (
+                by
+                and not how
+                and (match(by, source.names) or match(by, next(iter(source.stack.values()))))
+            ):
                 raise OptionError(f"{self._path}: its key is the ticker in its header, not {by!r}.")
             self._context.notes.append(f"The header's tickers make the column {by or 'Ticker'!r}.")
             return by or "Ticker", None
@@ -78,6 +83,7 @@ class Reader:
             if stamps:
                 if not stamps.columns:
                     stamps.find(part.frame)
+                    self._halves = [each.name for each in stamps.columns]
                 halves = [self._read(part, each.name, each.read) for each in stamps.columns]
                 done = {each.name: None for each in halves} | {stamps.name: stamps.complete(halves)}
             for name in columns:
@@ -96,6 +102,11 @@ class Reader:
         try:
             return read(part.frame[name])
         except CellError as error:
+            last = part.share == 1 and 0 < error.row == part.frame.height - 1
+            if last and name == self.time and self._context.source.footed:
+                error.args = (f"{error} To skip the last line, pass {setting('footer', '1')}.",)
+            elif name != self.time and name in self._halves:
+                error.args = (f"{error} To keep it apart, pass {setting('combine', 'none')}.",)
             raise error.at(f"{self._path}, {part.place(error.row)}", part.frame[name]) from None
 
     def _plain_floats(self) -> list[str]:
@@ -114,7 +125,3 @@ class Reader:
         ]
         context.mark = "." if floats else context.mark
         return floats
-
-
-def _fields(stack: dict[str, dict[str, str]]) -> list[str]:
-    return list(next(iter(stack.values())))

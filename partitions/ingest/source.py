@@ -21,6 +21,7 @@ class Source:
     names: list[str]
     typed = False  # whether a column of text is known to be text
     named = True  # whether the names are more than positions
+    footed = False  # whether the option footer applies
     separator = ","
     stack: Stack | None = None
 

@@ -2,8 +2,11 @@
 
 import polars as pl
 
+from .cells import MISSING
+
 Stack = dict[str, dict[str, str]]  # each ticker's columns, by field
 _FIELDS = {"open", "high", "low", "close", "adj close", "volume"}
+_LEVELS = ("", "Ticker", "Symbols", "Price", "Attributes")
 
 
 def stacked_header(rows: list[list[str]]) -> tuple[int, list[str], Stack] | None:
@@ -11,8 +14,8 @@ def stacked_header(rows: list[list[str]]) -> tuple[int, list[str], Stack] | None
     if len(rows) < 2:
         return None
     first, second, third = ([cell.strip() for cell in row] for row in [*rows, [""]][:3])
-    labelled = bool(third[0]) and not any(third[1:]) and not third[0][0].isdigit()
-    if not labelled and (second[0] or not first[0]):  # else saved after reset_index
+    labelled = third[0][:1].isalpha() and not any(third[1:])  # else saved after reset_index
+    if second[0] not in (_LEVELS if labelled else [""]) or not (labelled or first[0]):
         return None
     fields, tickers = first[1:], second[1:]
     if first[0] in ("Ticker", "Symbols") or _FIELDS & {cell.casefold() for cell in tickers}:
@@ -23,8 +26,10 @@ def stacked_header(rows: list[list[str]]) -> tuple[int, list[str], Stack] | None
     while pairs and pairs[-1] == ("", ""):
         pairs.pop()
     grid = len(set(pairs)) == len(pairs) == len({t for t, _ in pairs}) * len({f for _, f in pairs})
-    if not grid or not all(map(all, pairs)) or (not labelled and not tickers[0].isupper()):
+    if not grid or not all(map(all, pairs)):
         return None
+    if not second[0] and any(t.lower() in MISSING or not t.isupper() for t, _ in pairs):
+        return None  # a row of data with no first value
     stack: Stack = {}
     for ticker, field in pairs:
         stack.setdefault(ticker, {})[field] = f"{field} of {ticker}"

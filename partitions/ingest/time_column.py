@@ -13,6 +13,7 @@ from .options import setting
 DAY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _HOUR = r"(?:[01]\d|2[0-3])"
 DIGITS_OF_A_CLOCK = rf"^{_HOUR}[0-5]\d[0-5]\d(?:\d{{3}}){{0,3}}$"
+HOURS_AND_MINUTES = rf"^{_HOUR}[0-5]\d$"
 
 
 class TimeColumn:
@@ -59,12 +60,13 @@ class TimeColumn:
         return {"time": "clock", "date": "text"}.get(self._half or "", "number")
 
     def _clock(self, raw: pl.Series) -> pl.Series:
-        """HHMMSS and its fraction, with no marks between them."""
+        """HHMM, or HHMMSS and its fraction, with no marks between them."""
         cells = tidy(raw, self._context.options.missing)
-        longest = max(6, *cells.head(SAMPLE).str.len_bytes().fill_null(0))
-        width = self._width = self._width or min(-(-longest // 3) * 3, 15)
-        fraction = 10 ** (width - 6)
-        number = CELL.cast(pl.Int64, strict=False)
+        lengths = cells.head(SAMPLE).str.len_bytes().fill_null(0)
+        found = 4 if (lengths == 4).all() else min(-(-max(6, *lengths) // 3) * 3, 15)
+        width = self._width = self._width or found
+        fraction = 10 ** max(width - 6, 0)
+        number = CELL.cast(pl.Int64, strict=False) * (100 if width == 4 else 1)
         whole = number // fraction
         hour, minute, second = whole // 10_000, whole // 100 % 100, whole % 100
         sound = (number >= 0) & (hour < 24) & (minute < 60) & (second < 60)
@@ -74,7 +76,7 @@ class TimeColumn:
             10**9 // fraction
         )
         values = evaluate(cells, pl.when(sound).then(since).cast(pl.Time))
-        form = "HHMMSS" + "n" * (width - 6)
+        form = "HHMMSS".ljust(width, "n")[:width]
         if (wrong := values.is_null() & cells.is_not_null()).any():
             fix = "Correct it, or give the form of the times in date_format (--date-format)."
             raise CellError(wrong, f"is not a time of day like {form}. {fix}")
@@ -88,7 +90,9 @@ class TimeColumn:
             counted = self._stored is not None and self._stored.is_integer()
             self._unit = (None if counted else unit_of(numbers)) or "none"
             if self._unit == "none":
-                self._context.notes.append(f"{self.name!r} holds integers, not dates.")
+                days = numbers.cast(pl.Float64).is_between(20_000, 60_000).all() and not counted
+                hint = f" If they are Excel's days, pass {setting('epoch', 'excel')}." * days
+                self._context.notes.append(f"{self.name!r} holds integers, not dates.{hint}")
             else:
                 unit = UNITS[self._unit]
                 self._context.notes.append(f"{self.name!r} counts {unit} since 1970, in UTC.")

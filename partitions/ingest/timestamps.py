@@ -13,7 +13,7 @@ from .context import SAMPLE, Context
 from .file_names import date_from
 from .options import column, setting
 from .spellings import respell
-from .time_column import DAY, DIGITS_OF_A_CLOCK, TimeColumn
+from .time_column import DAY, DIGITS_OF_A_CLOCK, HOURS_AND_MINUTES, TimeColumn
 from .times import CLOCK, DATE
 
 _NAMES = {
@@ -112,6 +112,7 @@ def _half(head: pl.Series, named: bool = False) -> str | None:
     if mostly(text, rf"(?i)^(?:{DATE}|{DAY})$"):
         return "date"
     digits = named and mostly(text, rf"^(?:0|\d[0-5]\d[0-5]\d)$|{DIGITS_OF_A_CLOCK}")
+    digits = digits or (named and mostly(text, HOURS_AND_MINUTES))
     return "time" if digits or mostly(text, f"(?i)^{CLOCK}$") else None
 
 

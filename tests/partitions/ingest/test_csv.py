@@ -91,6 +91,7 @@ def test_keys_are_as_written(read):
         (["7203.T", "6758.T"], ["7203.T", "6758.T"]),
         (["TRUE", "false", ""], [True, False, None]),
         (["NA", "NA"], ["NA", "NA"]),
+        (["-", "N/A"], [None, None]),
         (["", "2024-01-02", "n/a"], [None, date(2024, 1, 2), None]),
     ],
 )

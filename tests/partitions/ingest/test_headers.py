@@ -37,6 +37,16 @@ def test_header_and_footer_by_option(read):
     assert read(f"t,p\n{BARE}\nTotal,4\n\n", time="t", footer="1").rows() == ROWS
 
 
+def test_a_total_is_not_dropped_unasked(read):
+    with pytest.raises(DataError, match=r"line 4.*--footer"):
+        read(f"t,p\n{BARE}Total,4\n", time="t")
+
+
+@pytest.mark.parametrize("rows", ["A,1.5\nB,\n", ",NA\nB,2.5\n", ",1.5\nB,\n"])
+def test_rows_with_gaps_are_no_stacked_header(read, rows):
+    assert read("sym,close\n" + rows).shape == (2, 2)
+
+
 def test_the_end_record_of_taq(read):
     text = "Time|Symbol|Price\n093000000000001|A|1.5\nEND|20240102|1\n"
     assert read(text, time="Time").height == 1

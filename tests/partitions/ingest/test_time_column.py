@@ -62,6 +62,7 @@ def test_doubtful_numbers(read, values, how, message):
         ("trade_date,trade_time,p\n2024-01-15,09:30,1", "trade_time", {}),
         ("<DATE>,<TIME>,p\n20240115,093000,1", "<DATE>", {}),
         ("<DATE>,<TIME>,p\n20240115,93000,1", "<TIME>", {}),
+        ("Date,Time,p\n01/15/2024,0930,1", "Date", {}),
         ("2024.01.15,09:30,1", "column_1", {}),
         ("a,b,p\n2024-01-15 00:00:00,09:30,1", "a", {"combine": "b"}),
         (pl.DataFrame({"date": [MOMENT.date()], "time": [MOMENT.time()], "p": [1]}), "time", {}),
@@ -70,6 +71,11 @@ def test_doubtful_numbers(read, values, how, message):
 def test_date_and_time_in_two_columns(read, text, name, how):
     frame = read(text, time=name, **how)
     assert (frame[name][0], frame.width) == (MOMENT, 2)
+
+
+def test_half_a_time_is_refused(read):
+    with pytest.raises(DataError, match=r"line 3, column 'time'.*--combine"):
+        read("date,time\n2024-01-15,09:30\n2024-01-15,\n", time="date")
 
 
 def test_columns_that_stay_apart(read, notes):
