@@ -4,21 +4,24 @@ import argparse
 import dataclasses
 import gc
 import io
+import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ..engine.errors import Error
 from ..engine.registry import FUNCTIONS
 from ..partitions.catalog import FILE_NAME
 from ..partitions.ingest import ReadOptions
+from ..partitions.modes import MODES
 from ..partitions.store import is_data_set
 from ..partitions.times import PERIODS, time_zone
 from ..sql.planner.syntax import literal
-from . import datasets, display
-from .database import MODES, Database, connect
+from . import datasets, display, reports
+from .database import Database, connect
 from .demo import run_demo
 
 _MOST_ROWS_ON_A_TERMINAL = 100
@@ -26,6 +29,9 @@ _LOAD_OPTIONS = {
     "time": "the column of dates or times that orders and partitions the rows",
     "by": "the key column, such as the symbol",
     "timezone": "the zone of times that have none, such as America/New_York",
+    "start": "for --mode replace: the first time to replace",
+    "end": "for --mode replace: the time after the last",
+    "batch_id": "a name for this load, which makes a rerun do nothing",
     **{field.name: field.metadata["help"] for field in dataclasses.fields(ReadOptions)},
 }
 
@@ -77,14 +83,15 @@ def _parser() -> argparse.ArgumentParser:
     demo.set_defaults(run=_demo)
 
     example = "example: splaydb load market daily 'prices/*.csv' --time date --by sym"
-    load = command("load", "store CSV or Parquet files in a table, in one commit", example)
+    load = command("load", "store files in a table, in one commit", example)
     load.add_argument("dataset", help="the data set's folder, which is made if need be")
     load.add_argument("table")
     load.add_argument("files", nargs="+", help="files, globs or folders")
     load.add_argument(
         "--partition", choices=[*PERIODS, "none"], help="by default, as suits the rows"
     )
-    load.add_argument("--mode", choices=MODES, default="append")
+    load.add_argument("--mode", choices=MODES, help="by default, append files that are new")
+    load.add_argument("--match", nargs="+", metavar="COLUMN", help="for --mode upsert")
     for name, text in _LOAD_OPTIONS.items():
         load.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"))
     load.set_defaults(run=_load)
@@ -97,6 +104,32 @@ def _parser() -> argparse.ArgumentParser:
     sql.add_argument("--format", choices=display.FORMATS, default="table")
     sql.add_argument("--timezone", help="the zone of this query's times, if not the data set's")
     sql.set_defaults(run=_sql)
+
+    def on_a_data_set(
+        name: str, summary: str, example: str, run: Callable[[Database, Any], None]
+    ) -> argparse.ArgumentParser:
+        def opened(given: argparse.Namespace) -> None:
+            with connect(given.dataset, create=False) as db:
+                run(db, given)
+
+        parser = command(name, summary, f"example: splaydb {name} market {example}")
+        parser.add_argument("dataset", help="the data set's folder")
+        parser.set_defaults(run=opened)
+        return parser
+
+    info = on_a_data_set(
+        "info", "show tables, columns, partitions and sizes", "trade", reports.info
+    )
+    info.add_argument("table", nargs="?", help="one table, with each of its partitions")
+    on_a_data_set("check", "verify every checksum, and name what is damaged", "", reports.check)
+    on_a_data_set("history", "list the versions", "", reports.history)
+    summary = "make a new version that equals an earlier one"
+    restore = on_a_data_set("restore", summary, "41", lambda db, a: db.restore(a.version, a.table))
+    restore.add_argument("version", type=int)
+    restore.add_argument("table", nargs="?", help="by default, everything")
+    summary = "forget earlier versions, and delete their files"
+    vacuum = on_a_data_set("vacuum", summary, "--keep 10", lambda db, a: db.vacuum(a.keep))
+    vacuum.add_argument("--keep", type=int, default=1, help="how many versions; by default 1")
     return parser
 
 
@@ -112,10 +145,13 @@ def _demo(given: argparse.Namespace) -> None:
 
 
 def _load(given: argparse.Namespace) -> None:
-    options = {name: getattr(given, name) for name in ("partition", "mode", *_LOAD_OPTIONS)}
+    options = {
+        name: getattr(given, name) for name in ("partition", "mode", "match", *_LOAD_OPTIONS)
+    }
     with _made_only_on_success(given.dataset) as db:
-        rows = db.load(given.table, given.files, **options)
-        print(display.printable(f"Loaded {rows:,} rows.\n{db[given.table]!r}"))
+        logging.getLogger("splaydb").setLevel(logging.ERROR)  # the report says it all
+        report = db.load(given.table, given.files, **options)
+        print(display.printable(f"{report!r}\n{db[given.table]!r}"))
         if given.timezone not in (None, db.timezone):
             zone = display.printable(given.timezone)
             print(f"SQL reads and shows times in {db.timezone}, unless given --timezone {zone}.")

@@ -1,6 +1,8 @@
 """A data set, opened."""
 
+import copy
 import dataclasses
+import datetime as dt
 import os
 import shutil
 import sys
@@ -8,25 +10,29 @@ import tempfile
 import threading
 import weakref
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import polars as pl
 
-from ..engine.errors import DataError, Error, OptionError, suggest
+from ..engine.errors import Error, OptionError, StoreError, suggest
+from ..partitions import definitions, history, upkeep
+from ..partitions.commit import Commit
 from ..partitions.frames import Layout
-from ..partitions.ingest import Paths, ReadOptions, find_files, read_file
+from ..partitions.ingest import Paths, ReadOptions, find_files
+from ..partitions.loading import Loaded, load_files, warn_of_skipped
+from ..partitions.modes import Mode, Writing
+from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
 from ..partitions.times import Period
-from ..partitions.writer import TableWriter
 from ..sql.conversion import Parameters
 from ..sql.session import Request, Session
+from .display import progress_bar
 from .table import Table
 
-Mode = Literal["append", "overwrite"]
-MODES: tuple[Mode, ...] = get_args(Mode)
+Frames = Mapping[str, Any] | None
 _first_process: int | None = None
 
 
@@ -58,6 +64,9 @@ class Database:
         self._resources.callback(self._opened.close)
         self._session: Session | None = None
         self._lock = threading.Lock()
+        # For an earlier version: its number, and the object that it was asked of.
+        self._version: int | None = None
+        self._owner: Database | None = None
 
     @property
     def path(self) -> Path:
@@ -70,15 +79,21 @@ class Database:
     @property
     def tables(self) -> list[str]:
         """The names of the stored tables."""
-        with self._store().snapshot() as snapshot:
+        with self._snapshot() as snapshot:
             return snapshot.names
 
+    @property
+    def views(self) -> dict[str, str]:
+        """The query of each stored view."""
+        with self._snapshot() as snapshot:
+            return dict(sorted(snapshot.views.items()))
+
     def __getitem__(self, name: str) -> Table:
-        with self._store().snapshot() as snapshot:
-            return Table(self._store, snapshot.table(name).schema.name)
+        with self._snapshot() as snapshot:
+            return Table(self._snapshot, self._commit, snapshot.table(name).schema.name)
 
     def __contains__(self, name: str) -> bool:
-        with self._store().snapshot() as snapshot:
+        with self._snapshot() as snapshot:
             return snapshot.find(name) is not None
 
     def __iter__(self) -> Iterator[str]:
@@ -94,15 +109,29 @@ class Database:
         partition: Period | Literal["none"] | None = None,
         timezone: str | None = None,
         mode: Mode = "append",
+        start: Any = None,
+        end: Any = None,
+        match: Sequence[str] | str | None = None,
+        batch_id: str | int | None = None,
     ) -> int:
         """Store the rows of a Polars, pandas or Arrow frame or a dict of arrays, in one commit.
 
         The first write settles the table's `time` column, its key (`by`) and its `partition`,
         which is otherwise chosen from how dense the rows are. `timezone` names the zone of
-        times that have none. `mode="overwrite"` replaces the table. Returns the number of rows.
+        times that have none. Returns the number of rows, or 0 if the table has had this `batch_id`.
+
+        Besides "append", `mode` can be "replace_partitions" (those that the rows lie in), "replace"
+        (from `start` up to `end`), "overwrite" (the table) or "upsert" (by the `match` columns).
         """
-        with self._writer(table, Layout(time, by, partition, timezone), mode) as writer:
-            writer.add(frame)
+        layout, how = (
+            Layout(time, by, partition, timezone),
+            Writing(mode, start, end, match, batch_id),
+        )
+        with self._commit(mode) as commit:
+            if how.is_done(commit, table):
+                return 0
+            with how.writer(commit, table, layout) as writer:
+                writer.add(frame)
         return writer.rows
 
     def load(
@@ -114,51 +143,49 @@ class Database:
         by: str | None = None,
         partition: Period | Literal["none"] | None = None,
         timezone: str | None = None,
-        mode: Mode = "append",
+        mode: Mode | None = None,
+        start: Any = None,
+        end: Any = None,
+        match: Sequence[str] | str | None = None,
+        batch_id: str | int | None = None,
         **options: str | None,
-    ) -> int:
-        """Like `write`, for CSV and Parquet files named by paths, globs or folders.
+    ) -> Loaded:
+        """Like `write`, for files named by paths, globs or folders. It gives a report.
 
-        `options`, such as `date_format`, settle what a file leaves open.
+        A file whose content the table already has is skipped, and one that has changed needs a
+        `mode`. `options`, such as `date_format`, settle what a file leaves open.
         """
         known = [field.name for field in dataclasses.fields(ReadOptions)]
         for name in options.keys() - known:
             hint = suggest(name, [*known, "time", "by", "partition", "timezone", "mode"])
             raise OptionError(f"load has no option {name!r}. {hint}")
-        with self._writer(table, Layout(time, by, partition, timezone), mode) as writer:
-            layout, stored = writer.layout, dict(writer.schema.dtypes if writer.schema else {})
-            how, time, by = ReadOptions(**options), layout.time, layout.by
-            for path in find_files(paths):
-                parts = read_file(path, time=time, by=by, stored=stored, options=how, notes=[])
-                for frame, _ in parts:
-                    if frame.is_empty() and writer.schema is None:
-                        continue  # a header alone cannot type a new table
-                    try:
-                        stored.update(writer.add(frame).dtypes)
-                    except Error as error:
-                        raise type(error)(f"{path}: {error}") from None
-            if writer.schema is None:
-                raise DataError(f"there are no rows to make table {table!r} from")
-        return writer.rows
+        layout, reading = Layout(time, by, partition, timezone), ReadOptions(**options)
+        how, files = Writing(mode or "append", start, end, match, batch_id), find_files(paths)
+        with progress_bar() as progress, self._commit("load") as commit:
+            report = load_files(
+                commit, table, files, layout, how, reading, has_mode=bool(mode), progress=progress
+            )
+        warn_of_skipped(report)
+        return report
 
-    @contextmanager
-    def _writer(self, table: str, layout: Layout, mode: Mode) -> Iterator[TableWriter]:
-        if mode not in MODES:
-            raise OptionError(f"mode must be 'append' or 'overwrite', not {mode!r}")
-        with self._store().commit(mode) as commit:
-            if mode == "overwrite" and (existing := commit.find(table)):
-                layout = layout.completed_by(existing.schema)
-                commit.drop(existing)
-            writer = TableWriter(commit, table, layout)
-            yield writer
-            writer.flush()
+    def transaction(self) -> AbstractContextManager[None]:
+        """Make one commit of this thread's writes and statements, or none if the block fails."""
+        return self._writable().transaction()
+
+    def drop(self, table: str) -> None:
+        with self._commit("drop") as commit:
+            commit.drop(commit.table(table))
+
+    def rename(self, table: str, name: str) -> None:
+        with self._commit("alter") as commit:
+            definitions.rename_table(commit, table, name)
 
     def sql(
         self,
         query: str,
         parameters: Parameters = None,
         *,
-        tables: Mapping[str, Any] | None = None,
+        tables: Frames = None,
         kernels: bool = True,
     ) -> pl.DataFrame:
         """Run DuckDB SQL over the stored tables. `parameters` fill `$name`, `$1` or `?`.
@@ -166,36 +193,74 @@ class Database:
         `tables` names data frames for the query. One in a variable of the caller's needs no naming.
         `kernels=False` leaves everything to DuckDB, which gives the same answer more slowly.
         """
-        return self._run(query, parameters, tables, kernels)
+        return self._sql().run(query, self._request(parameters, tables, kernels))
+
+    def stream(
+        self,
+        query: str,
+        parameters: Parameters = None,
+        *,
+        rows: int = 1_000_000,
+        tables: Frames = None,
+        kernels: bool = True,
+    ) -> Iterator[pl.DataFrame]:
+        """A query's result as frames of at most so many rows, worked out as they are taken."""
+        if not isinstance(rows, int) or rows < 1:
+            raise OptionError(f"rows must be a whole number from 1 up, not {rows!r}")
+        return self._sql().stream(query, self._request(parameters, tables, kernels), rows)
 
     def explain(
         self,
         query: str,
         parameters: Parameters = None,
         *,
-        tables: Mapping[str, Any] | None = None,
+        tables: Frames = None,
         kernels: bool = True,
     ) -> str:
         """Which parts of a query run as kernels, why others do not, and DuckDB's plan."""
-        return "\n".join(self._run(f"EXPLAIN {query}", parameters, tables, kernels).to_series(1))
+        plan = self._sql().run(f"EXPLAIN {query}", self._request(parameters, tables, kernels))
+        return "\n".join(plan.to_series(1))
 
-    def _run(
-        self, query: str, parameters: Parameters, tables: Mapping[str, Any] | None, kernels: bool
-    ) -> pl.DataFrame:
-        store, caller = self._store(), sys._getframe(2)
-        if not isinstance(tables, Mapping | None):
-            raise OptionError(
-                f"tables must be a dict of data frames by name, not {type(tables).__name__}"
+    @property
+    def version(self) -> int:
+        """The number of the latest commit, or 0 if there has been none."""
+        with self._store().snapshot() as snapshot:
+            return self._version or snapshot.records.latest_version()
+
+    def history(self) -> pl.DataFrame:
+        """A row for each commit, oldest first. Those that are `kept` can be read and restored."""
+        with self._store().snapshot() as snapshot:
+            return history.listing(snapshot.records)
+
+    def at(self, version: int | dt.datetime) -> "Database":
+        """The data set as it was at a version or a moment, for reading."""
+        with self._store().snapshot() as snapshot:
+            past = copy.copy(self)
+            past._version, past._owner = (
+                history.kept_version(snapshot.records, version),
+                self._owner or self,
             )
-        with self._lock:
-            if self._session is None:
-                self._session = Session(store)
-                self._resources.callback(self._session.close)
-        variables = ChainMap(caller.f_locals, caller.f_globals)
-        return self._session.run(query, Request(parameters, tables or {}, variables, kernels))
+        return past
+
+    def restore(self, version: int | dt.datetime, table: str | None = None) -> None:
+        """Make a new version in which one table, or everything, is as it was then."""
+        with self._commit("restore") as commit:
+            definitions.restore(commit, version, table)
+
+    def vacuum(self, keep: int = 1) -> None:
+        """Forget all but the last `keep` versions, and delete the files that no reader needs."""
+        if not isinstance(keep, int) or keep < 1:
+            raise OptionError(f"keep must be a number of versions from 1 up, not {keep!r}")
+        self._writable().vacuum(keep)
+
+    def check(self) -> list[str]:
+        """Verify every checksum. It gives a sentence for each thing that is damaged."""
+        with self._store().snapshot(committed=True) as snapshot:
+            return upkeep.problems(snapshot)
 
     def close(self) -> None:
-        self._close()
+        if self._owner is None:
+            self._close()
 
     def _store(self) -> Store:
         _refuse_after_fork()
@@ -203,15 +268,46 @@ class Database:
             raise Error(f"the data set at {self.path} is closed")
         return self._opened
 
+    def _writable(self) -> Store:
+        if self._version is not None:
+            raise StoreError(f"version {self._version} is in the past, and cannot be changed")
+        return self._store()
+
+    def _commit(self, operation: str) -> AbstractContextManager[Commit]:
+        return self._writable().commit(operation)
+
+    def _snapshot(self) -> AbstractContextManager[Snapshot]:
+        return self._store().snapshot(self._version)
+
+    def _sql(self) -> Session:
+        store, owner = self._store(), self._owner or self
+        with self._lock:
+            if owner._session is None:
+                owner._session = Session(store)
+                self._resources.callback(owner._session.close)
+        return owner._session
+
+    def _request(self, parameters: Parameters, tables: Frames, kernels: bool) -> Request:
+        if not isinstance(tables, Mapping | None):
+            raise OptionError(
+                f"tables must be a dict of frames by name, not {type(tables).__name__}"
+            )
+        caller = sys._getframe(2)
+        variables = ChainMap(caller.f_locals, caller.f_globals)
+        return Request(parameters, tables or {}, variables, kernels, self._version)
+
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        # Closing reports an unfinished transaction, but that must not hide what interrupted it.
+        with suppress(*([StoreError] if failure else [])):
+            self.close()
 
     def __repr__(self) -> str:
         state = f"tables {self.tables}" if self._close.alive else "closed"
-        return f"<splaydb.Database at {self.path}: {state}>"
+        when = f", version {self._version}" if self._version else ""
+        return f"<splaydb.Database at {self.path}{when}: {state}>"
 
 
 def _close_in(process: int, resources: ExitStack) -> None:

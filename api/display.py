@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
@@ -14,6 +16,16 @@ _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def printable(text: str) -> str:
     """The text with nothing left in it that a terminal would obey."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float], object]]:
+    """It takes the share that is done, and shows on a terminal or in a notebook after a second."""
+    from tqdm.auto import tqdm  # slow to import
+
+    shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1.0, delay=1, disable=None, leave=False, bar_format=shape) as bar:
+        yield lambda share: bar.update(min(share, 1.0) - bar.n)
 
 
 def as_json(frame: pl.DataFrame) -> str:

@@ -2,31 +2,46 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from ..engine.arrays import read_only
-from ..engine.errors import NotFoundError, OptionError
+from ..engine.errors import OptionError
+from ..engine.parallel import THREADS
+from ..partitions import changes, definitions, upkeep
+from ..partitions.commit import Commit
 from ..partitions.dtypes import from_arrow
-from ..partitions.pieces import EARLIEST, LATEST, Selection
-from ..partitions.reader import StoredTable
+from ..partitions.pieces import LATEST, Pieces, Selection
+from ..partitions.reader import StoredTable, partitions_of
 from ..partitions.schema import Column, Schema
-from ..partitions.store import Store
-from ..partitions.times import Period, date_of, first_tick_from, period_label, period_starts
+from ..partitions.segments import Segment
+from ..partitions.selections import many, of_keys, of_times, partition_number
+from ..partitions.snapshot import Snapshot
+from ..partitions.times import Period, date_of, first_tick_from
+from .lazy import lazy_frame
+
+R = TypeVar("R")
+KeysGiven = Iterable[Any] | str | int | None
 
 
 class Table:
-    """Each call sees the latest commit."""
+    """Each call sees the latest commit, and each change is one."""
 
-    def __init__(self, store: Callable[[], Store], name: str) -> None:
-        self._store, self.name = store, name
+    def __init__(
+        self,
+        snapshot: Callable[[], AbstractContextManager[Snapshot]],
+        commit: Callable[[str], AbstractContextManager[Commit]],
+        name: str,
+    ) -> None:
+        self._snapshot, self._commit, self.name = snapshot, commit, name
 
     @contextmanager
     def _stored(self) -> Iterator[StoredTable]:
-        with self._store().snapshot() as snapshot:
+        with self._snapshot() as snapshot:
             yield snapshot.table(self.name)
 
     @property
@@ -72,7 +87,7 @@ class Table:
         *,
         start: Any = None,
         end: Any = None,
-        keys: Iterable[Any] | str | int | None = None,
+        keys: KeysGiven = None,
         columns: Iterable[str] | str | None = None,
     ) -> pl.DataFrame:
         """The rows of `keys` with `start <= time < end`, by partition, then key, then time.
@@ -80,12 +95,94 @@ class Table:
         A bound is a date, a datetime or ISO text; one without a zone is in the column's.
         """
         with self._stored() as table:
-            schema = table.schema
-            chosen = schema.columns if columns is None else list(map(schema.column, _many(columns)))
-            selection = _of_keys(schema, keys) & _of_times(schema, start, end)
-            frame = table.frame(table.select(table.candidates(selection), selection), chosen)
-        frame.columns = [column.name for column in dict.fromkeys(chosen)]
-        return frame
+            selection = of_keys(table.schema, keys) & of_times(table.schema, start, end)
+            return _frame(table, table.select(table.candidates(selection), selection), columns)
+
+    def scan(self) -> pl.LazyFrame:
+        """When collected, it reads only the columns, keys and partitions that its query needs."""
+        return lazy_frame(self._stored, self.schema)
+
+    def map_partitions(
+        self,
+        function: Callable[[pl.DataFrame], R],
+        *,
+        start: Any = None,
+        end: Any = None,
+        keys: KeysGiven = None,
+        columns: Iterable[str] | str | None = None,
+    ) -> list[R]:
+        """`function` of each partition that has rows which `read` would give, on every core."""
+        names = columns if columns is None else many(columns)
+        with self._stored() as table:
+            selection = of_keys(table.schema, keys) & of_times(table.schema, start, end)
+
+            def results(segments: list[Segment]) -> list[R]:
+                return [
+                    function(_frame(table, [each], names))
+                    for each in table.select(segments, selection)
+                ]
+
+            # Threads of its own, since the function may run queries that need the shared ones.
+            with ThreadPoolExecutor(THREADS) as pool:
+                found = pool.map(results, partitions_of(table.candidates(selection)))
+                return [result for each in found for result in each]
+
+    def delete(self, *, start: Any = None, end: Any = None, keys: KeysGiven = None) -> int:
+        """Delete the rows that `read` would give, and return how many."""
+        if start is None and end is None and keys is None:
+            raise OptionError(
+                "delete needs start, end or keys. For every row, write DELETE FROM in SQL"
+            )
+        with self._commit("delete") as commit:
+            schema = commit.table(self.name).schema
+            return changes.delete_selected(
+                commit, self.name, of_keys(schema, keys) & of_times(schema, start, end)
+            )
+
+    def delete_partitions(
+        self, partitions: Iterable[dt.date | str | int] | dt.date | str | int
+    ) -> int:
+        """Delete some of `partitions`, and return how many rows they held."""
+        with self._commit("delete") as commit:
+            table = commit.table(self.name)
+            numbers = {partition_number(table, each) for each in many(partitions)}
+            segments = [segment for number in numbers for segment in table.segments(number, number)]
+            commit.retire(table.schema, segments)
+        return sum(segment.rows for segment in segments)
+
+    def add_column(self, name: str, dtype: Any) -> None:
+        """Add a column of a Polars type, which is NULL in the rows so far."""
+        with self._commit("alter") as commit:
+            definitions.add_column(commit, self.name, name, dtype)
+
+    def drop_column(self, name: str) -> None:
+        with self._commit("alter") as commit:
+            definitions.drop_column(commit, self.name, name)
+
+    def rename_column(self, old: str, new: str) -> None:
+        with self._commit("alter") as commit:
+            definitions.rename_column(commit, self.name, old, new)
+
+    def compact(self) -> None:
+        """Merge each partition's appends into one file a column, without dropped columns."""
+        with self._commit("compact") as commit:
+            upkeep.compact(commit, self.name)
+
+    def compress(self, before: dt.date | str | None = None) -> None:
+        """Compress the partitions that start before a date, or all. They are slower to read."""
+        with self._commit("compress") as commit:
+            if before is not None and not commit.table(self.name).schema.period:
+                raise OptionError(f"table {self.name!r} has no partitions: leave out before")
+            upkeep.compress(
+                commit,
+                self.name,
+                LATEST if before is None else first_tick_from(before, pl.Date(), "before"),
+            )
+
+    def sizes(self) -> pl.DataFrame:
+        """For each partition: its rows, segments and bytes, and whether it is compressed."""
+        with self._stored() as table:
+            return upkeep.sizes(table)
 
     def column(self, name: str, partition: dt.date | str | int | None = None) -> np.ndarray:
         """One column of one partition, as a read-only NumPy array in the order of `read`.
@@ -95,7 +192,7 @@ class Table:
         timestamps and durations. Zoned times are in UTC.
         """
         with self._stored() as table:
-            column, number = table.schema.column(name), _partition_number(table, partition)
+            column, number = table.schema.column(name), partition_number(table, partition)
             segments = table.segments(number, number)
             if len(segments) == 1 and column != table.schema.key and _is_viewable(column):
                 data = table.load(segments[0], column)
@@ -120,48 +217,16 @@ class Table:
         return f"Table {self.name!r}: {rows:,} rows, {layout}{columns}"
 
 
-def _many(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+def _frame(
+    table: StoredTable, partitions: Iterable[Pieces], names: Iterable[str] | str | None
+) -> pl.DataFrame:
+    schema = table.schema
+    columns = schema.columns if names is None else list(map(schema.column, many(names)))
+    frame = table.frame(partitions, columns)
+    frame.columns = [column.name for column in dict.fromkeys(columns)]
+    return frame
 
 
 def _is_viewable(column: Column) -> bool:
     dtype = column.dtype
     return dtype.is_integer() or dtype.is_float() or dtype in (pl.Datetime, pl.Duration)
-
-
-def _of_keys(schema: Schema, keys: Any) -> Selection:
-    if keys is None:
-        return Selection()
-    if schema.key is None:
-        raise OptionError(f"table {schema.name!r} has no key to select by")
-    wanted = _many(keys)
-    kind = int | np.integer if schema.key.dtype.is_integer() else str
-    for key in wanted:
-        if not isinstance(key, kind | None):
-            raise OptionError(f"the keys of {schema.name!r} are {schema.key.dtype}, unlike {key!r}")
-    return Selection(keys=frozenset(None if key is None else str(key) for key in wanted))
-
-
-def _of_times(schema: Schema, start: Any, end: Any) -> Selection:
-    if start is None and end is None:
-        return Selection()
-    if schema.time is None:
-        raise OptionError(f"table {schema.name!r} has no time column for start and end")
-    low = EARLIEST if start is None else first_tick_from(start, schema.time.dtype, "start")
-    high = LATEST if end is None else first_tick_from(end, schema.time.dtype, "end") - 1
-    return Selection.between(low, high)
-
-
-def _partition_number(table: StoredTable, partition: Any) -> int:
-    name, period = table.schema.name, table.schema.period
-    if period is None:
-        if partition is not None:
-            raise OptionError(f"table {name!r} has no partitions: leave out the partition")
-        return 0
-    if partition is None:
-        raise OptionError(f"table {name!r} has partitions: name one of its `partitions`")
-    day = first_tick_from(str(partition)[:10], pl.Date(), "partition")
-    number = int(period_starts(day, period))
-    if number not in table.partition_rows:
-        raise NotFoundError(f"table {name!r} has no partition {period_label(number, period)}")
-    return number

@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 # They declare the cases.
-from . import function_cases, join_cases, store_cases, tick_cases, window_cases  # noqa: F401
+from . import function_cases, join_cases, store_cases, tick_cases, window_cases, write_cases  # noqa: F401
 from .harness import CASES, measure
 from .stores import Stores
 from .ticks import Ticks

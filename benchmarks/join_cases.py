@@ -18,6 +18,11 @@ def _asof(stores: Stores, columns: str, polars_columns: pl.Expr, chdb_columns: s
         joined = trade.join_asof(quote, on="time", by="sym", check_sortedness=False)
         return joined.select(polars_columns)
 
+    def usual() -> pl.LazyFrame:
+        trade, quote = map(stores.polars_as_usual, _TABLES)
+        joined = trade.join_asof(quote, on="time", by="sym", check_sortedness=False)
+        return joined.select("sym", "time", "bid", "ask").select(polars_columns)
+
     query = f"SELECT {columns} {_ASOF}"
     return tick_race(
         stores,
@@ -25,6 +30,7 @@ def _asof(stores: Stores, columns: str, polars_columns: pl.Expr, chdb_columns: s
         duckdb=query,
         polars=polars,
         engine="streaming",
+        usual=usual,
         chdb=f"SELECT {chdb_columns} {_ASOF}",
         tables=_TABLES,
     )

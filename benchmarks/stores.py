@@ -93,6 +93,10 @@ class Stores:
         rows = pl.scan_parquet(self.parquet(table) / "*.parquet").select(symbols, "time", *columns)
         return rows.collect().sort("sym", maintain_order=True).rechunk()
 
+    def polars_as_usual(self, table: str) -> pl.LazyFrame:
+        """In memory in the store's order, with the symbols as text."""
+        return pl.read_parquet(self.parquet(table) / "*.parquet").rechunk().lazy()
+
     def polars_by_symbol(self, table: str, *columns: str) -> list[pl.LazyFrame]:
         """That frame as a slice for each symbol, with or without rows, flagged as in time order."""
         frame = self.polars(table, *columns)

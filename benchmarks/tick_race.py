@@ -20,11 +20,15 @@ def tick_race(
     duckdb: str | None,
     polars: Callable[[], pl.LazyFrame],
     chdb: str | None,
+    usual: Callable[[], pl.LazyFrame] | None = None,
     engine: Literal["in-memory", "streaming"] = "in-memory",
     tables: tuple[str, ...] = ("trade",),
     tolerance: float = 1e-12,
 ) -> Race:
-    """Each gives a Polars frame. Polars' plan is built once, untimed, and runs on `engine`."""
+    """Each gives a Polars frame. Polars' plan is built once, untimed, and runs on `engine`.
+
+    `usual` is Polars as most people write it, which is timed for reference.
+    """
     db = [stores.splaydb(table) for table in tables][-1]
     duck = cache(lambda: [stores.duckdb(table) for table in tables][-1])
     session = cache(lambda: [stores.chdb(table) for table in tables][-1])
@@ -33,6 +37,9 @@ def tick_race(
     if duckdb:
         peers["DuckDB"] = lambda: duck().sql(duckdb).pl()
     peers["Polars"] = lambda: plan().collect(engine=engine)
+    if usual:
+        usual_plan = cache(usual)
+        peers["Polars as usual"] = lambda: usual_plan().collect(engine="in-memory")
     if chdb:
         peers["chDB"] = lambda: _frame(session().query(chdb, "Arrow"))
     return Race(lambda: db.sql(query), peers, partial(_same_rows, tolerance=tolerance))

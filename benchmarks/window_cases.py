@@ -32,6 +32,10 @@ def _polars(stores: Stores, value: pl.Expr, summed: bool = False) -> pl.LazyFram
     return pl.concat(each.select("sym", "time", value=value) for each in slices)
 
 
+def _usual(stores: Stores, value: pl.Expr) -> pl.LazyFrame:
+    return stores.polars_as_usual("trade").select("sym", "time", value=value.over("sym"))
+
+
 _ALPHA = 2 / (_SPAN + 1)
 _DECAY = 1 - _ALPHA
 _EMA = _per_trade(f"ema(price, span := {_SPAN}) OVER ({_IN_ORDER})")
@@ -64,6 +68,7 @@ def ema(stores: Stores) -> Race:
         _EMA,
         duckdb=_DUCKDB_EMA,
         polars=lambda: _polars(stores, _POLARS_EMA),
+        usual=lambda: _usual(stores, _POLARS_EMA),
         chdb=_CHDB_EMA,
     )
 
@@ -87,6 +92,7 @@ def _rolling(stores: Stores, call: str, polars: pl.Expr, chdb: str, tolerance: f
         query,
         duckdb=query,
         polars=lambda: _polars(stores, polars),
+        usual=lambda: _usual(stores, polars),
         chdb=f"{_per_trade(chdb)} WINDOW w AS ({_LAST_ROWS})",
         tolerance=tolerance,
     )
@@ -109,7 +115,12 @@ def rolling_mean(stores: Stores) -> Race:
               FROM trade GROUP BY sym)
         ARRAY JOIN moment, value"""
     return tick_race(
-        stores, _MEAN, duckdb=_MEAN, polars=lambda: _polars(stores, _POLARS_MEAN), chdb=chdb
+        stores,
+        _MEAN,
+        duckdb=_MEAN,
+        polars=lambda: _polars(stores, _POLARS_MEAN),
+        usual=lambda: _usual(stores, _POLARS_MEAN),
+        chdb=chdb,
     )
 
 

@@ -8,13 +8,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..engine.errors import StoreError
+from .catalog_formats import FORMATS
 from .presence import Presence
-from .records import TABLES, Records
+from .records import Records
 from .segments import SegmentCache
 
 FILE_NAME = "catalog.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = len(FORMATS)
 _APPLICATION_ID = int.from_bytes(b"SPLY")
+# The thread that is writing to each catalog, which must not wait for itself.
+_writers: dict[Path, int] = {}
 
 
 class Catalog:
@@ -29,22 +32,22 @@ class Catalog:
         with self.reading() as records:
             stamp = records.value("PRAGMA application_id"), records.value("PRAGMA user_version")
             is_empty = not records.value("SELECT count(*) FROM sqlite_schema")
-        if is_empty:
-            self._create()
-        elif stamp[0] != _APPLICATION_ID:
+        if not is_empty and stamp[0] != _APPLICATION_ID:
             raise StoreError(f"{self.path} is not a splaydb catalog")
-        elif stamp[1] > FORMAT_VERSION:
+        if stamp[1] > FORMAT_VERSION:
             raise StoreError(
                 f"{folder} is in format {stamp[1]}, and this splaydb reads up to format "
                 f"{FORMAT_VERSION}: upgrade splaydb"
             )
+        if stamp[1] < FORMAT_VERSION:
+            self._upgrade()
 
-    def _create(self) -> None:
+    def _upgrade(self) -> None:
         with self._connection() as connection:
             _when_free(connection, "PRAGMA journal_mode = WAL")
         with self.writing() as records:
-            if not records.value("PRAGMA user_version"):
-                for statement in TABLES.split(";"):
+            for statements in FORMATS[records.value("PRAGMA user_version") :]:
+                for statement in statements:
                     records.execute(statement)
                 records.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 records.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -59,10 +62,17 @@ class Catalog:
     @contextmanager
     def writing(self) -> Iterator["Records"]:
         """All or nothing. Writers of all processes take turns."""
+        if _writers.get(self.path) == threading.get_ident():
+            raise StoreError(
+                f"this thread has a transaction open on {self.path.parent}, by another connect"
+            )
         with self._connection() as connection:
             _when_free(connection, "BEGIN IMMEDIATE")
-            # Its own cache, since the id of a segment that is rolled back is used again.
-            yield Records(connection, SegmentCache())
+            _writers[self.path] = threading.get_ident()
+            try:
+                yield Records(connection, self._committed)
+            finally:
+                del _writers[self.path]
             connection.commit()
 
     def checkpoint(self) -> tuple[int, int]:

@@ -1,21 +1,30 @@
 """One commit: new files are written and synced, then published by one catalog transaction."""
 
 import os
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 
+from ..engine.errors import DataError
+from . import history, leftovers
 from .files import ColumnFiles, sync
 from .keys import Keys
+from .names import check_name
 from .reader import StoredTable
 from .records import Records
 from .schema import Schema
+from .segments import Segment
 from .snapshot import Snapshot
 
+# More threads than cores: they wait, and the disk serves many of them in one flush.
 _SYNCS_AT_ONCE = 32
+# A larger file goes to the disk while the next is made. Smaller ones are cheaper all at once.
+_SYNCED_EARLY = 2**20
+_TIDY_EVERY = 16
 
 
 class Commit(Snapshot):
@@ -26,59 +35,114 @@ class Commit(Snapshot):
     ) -> None:
         # A copy, because keys added here may yet be rolled back.
         super().__init__(records, files, dict(known_keys))
-        self.version = records.add_commit(operation)
+        self.version, self._operation = records.latest_version() + 1, operation
+        # The tables and views that it changes, and whether it takes anything away from them.
+        self._changed: dict[str, None] = {}
+        self._destroys, self.open_steps = False, 0
         self._written: list[str] = []
+        self._syncs: dict[str, Future[None]] = {}
+        self._syncing: ThreadPoolExecutor | None = None
+        self._lock = threading.Lock()
+        leftovers.remove_if_failed(records, files, self.version)
 
     @property
     def keys_by_table(self) -> dict[int, Keys]:
         return self._known_keys
 
-    def put_schema(self, schema: Schema) -> None:
+    def changes(self, name: str, destroys: bool = False) -> None:
+        self._changed[name] = None
+        self._destroys |= destroys
+        self.forget()
+
+    def check_new_name(self, name: str) -> None:
+        check_name(name, "table or view")
+        if self.find(name) or self.find_view(name):
+            raise DataError(
+                f"a {'table' if self.find(name) else 'view'} named {name!r} already exists"
+            )
+
+    def put_schema(self, schema: Schema, destroys: bool = False) -> None:
         self.records.put_schema(schema, self.version)
-        self._ids[schema.name] = schema.id
-        self._tables.pop(schema.id, None)
+        self.changes(schema.name, destroys)
+
+    def put_view(self, name: str, query: str | None) -> None:
+        """None drops it."""
+        known = self.find_view(name)
+        self.records.put_view(known or name, query, self.version)
+        self.changes(name, destroys=known is not None)
 
     def add_keys(self, table: StoredTable, texts: Iterable[str | None]) -> Keys:
-        id, known = table.schema.id, len(table.keys)
-        keys = self._known_keys[id] = table.keys.including(texts)
-        self.records.add_keys(id, known, keys.texts[known:])
-        self._tables.pop(id, None)
+        id = table.schema.id
+        known = self._known_keys[id]
+        keys = self._known_keys[id] = known.including(texts)
+        self.records.add_keys(id, len(known), keys.texts[len(known) :])
         return keys
 
-    def drop(self, table: StoredTable) -> None:
-        for segment in table.segments():
-            self.records.retire_segment(segment, self.version)
-        self.records.retire_schema(table.schema.id, self.version)
-        del self._ids[table.schema.name]
+    def add_segment(self, schema: Schema, segment: Segment) -> None:
+        self.records.add_segment(schema.id, segment, self.version)
+        self._changed[schema.name] = None
+        self._tables.pop(schema.id, None)
 
-    def write_file(
-        self, schema: Schema, partition: int, id: int, stem: str, content: pa.Buffer
-    ) -> None:
-        path = self._files.path(schema, partition, id, stem)
-        self._written.append(path)
+    def retire(self, schema: Schema, segments: Iterable[Segment], destroys: bool = True) -> None:
+        """Their files stay at least until the commit ends."""
+        for segment in segments:
+            self.records.retire_segment(schema.id, segment, self.version)
+            self.changes(schema.name, destroys)
+
+    def drop(self, table: StoredTable) -> None:
+        self.retire(table.schema, table.segments())
+        self.records.retire_schema(table.schema.id, self.version)
+        self.changes(table.schema.name, destroys=True)
+
+    def write_file(self, path: str, content: pa.Buffer) -> None:
+        with self._lock:
+            if self._syncing is None:
+                self._syncing = ThreadPoolExecutor(_SYNCS_AT_ONCE)
+                leftovers.announce(self.files, self.version)
+            self._written.append(path)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         Path(path).write_bytes(content)
+        if content.size >= _SYNCED_EARLY:
+            self._syncs[path] = self._syncing.submit(sync, path)
 
-    def sync_files(self) -> None:
-        # After all the writes, since the file system then flushes its journal only once.
-        folders = {os.path.dirname(path) for path in self._written}
-        folders |= {os.path.dirname(folder) for folder in folders}
-        if folders:
-            # More threads than cores: they wait, and the disk serves many of them in one flush.
-            with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-                list(pool.map(sync, [*self._written, *folders, self._files.root]))
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """A part that is undone alone if it fails."""
+        before = dict(self._known_keys), dict(self._changed), self._destroys, len(self._written)
+        self.records.execute("SAVEPOINT step")
+        self.open_steps += 1
+        try:
+            yield
+        except BaseException:
+            self.records.execute("ROLLBACK TO step")
+            self._known_keys, self._changed, self._destroys, count = before
+            self.forget()
+            self.remove_files(count)
+            raise
+        finally:
+            self.open_steps -= 1
+            self.records.execute("RELEASE step")
 
-    def remove_files(self) -> None:
-        remove_files(self._written, self._files.root)
+    def finish(self) -> None:
+        """All but ending the catalog's transaction. One that changed nothing makes no version."""
+        if self._syncing:
+            folders = {os.path.dirname(path) for path in self._written}
+            folders |= {os.path.dirname(folder) for folder in folders} | {str(self.files.root)}
+            waiting = [path for path in [*self._written, *folders] if path not in self._syncs]
+            with self._syncing as pool:
+                for each in [*self._syncs.values(), *(pool.submit(sync, path) for path in waiting)]:
+                    each.result()
+        if self._changed:
+            history.add_version(
+                self.records, self.version, self._operation, list(self._changed), self._destroys
+            )
+        # Small appends leave nothing to free, and need not each pay for looking.
+        if self._changed and (self._syncing or self._destroys or self.version % _TIDY_EVERY == 0):
+            history.expire(self.records, self.version)
 
-
-def remove_files(paths: list[str], root: Path) -> None:
-    """Remove column files, and the folders that this leaves empty."""
-    for path in paths:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            os.unlink(path)
-    for folder in {Path(path).parent for path in paths}:
-        with suppress(OSError):
-            folder.rmdir()
-            if folder.parent != root:
-                folder.parent.rmdir()
+    def remove_files(self, first: int = 0) -> None:
+        paths, self._written = self._written[first:], self._written[:first]
+        for path in paths:
+            if syncing := self._syncs.pop(path, None):
+                syncing.exception()
+        leftovers.remove_files(paths, self.files.root)

@@ -5,7 +5,7 @@ import threading
 import time
 import zlib
 from collections import OrderedDict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine.errors import StoreError
+from .compression import from_parquet
 from .dtypes import exact_cast, from_arrow, to_arrow
 from .names import trusted_stem
 from .schema import Column, Schema
@@ -23,15 +24,30 @@ from .times import period_label
 # Reading a small file is quicker than mapping it, and a process has only some 65,000 maps.
 _SMALLEST_MAPPED = 64 * 1024
 _MOST_MAPS = 4096
+_IPC_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
+_SUFFIXES = ("arrow", "zstd.arrow", "parquet")
 _MOST_COPIED_BYTES = 256 * 2**20
 
 
 def encode(name: str, array: pa.Array) -> tuple[pa.Buffer, FileRecord]:
-    batch, sink = pa.record_batch([array], names=[name]), pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    content = sink.getvalue()
+    batch = pa.RecordBatch.from_arrays([array], schema=_schema_of(name, array.type))
+
+    def written_to(sink: Any) -> Any:
+        with pa.ipc.new_file(sink, batch.schema, options=_IPC_OPTIONS) as writer:
+            writer.write_batch(batch)
+        return sink
+
+    if len(array) < _SMALLEST_MAPPED:
+        content = written_to(pa.BufferOutputStream()).getvalue()
+    else:  # a stream that grows would copy its bytes again and again
+        content = pa.allocate_buffer(written_to(pa.MockOutputStream()).size())
+        written_to(pa.FixedSizeBufferWriter(content))
     return content, FileRecord(content.size, zlib.crc32(content))
+
+
+@lru_cache(maxsize=4096)
+def _schema_of(name: str, kind: pa.DataType) -> pa.Schema:
+    return pa.schema([(name, kind)])
 
 
 def sync(path: str | Path) -> None:
@@ -74,7 +90,7 @@ class ColumnFiles:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._loaded: OrderedDict[tuple[int, Column, int], ColumnData] = OrderedDict()
+        self._loaded: OrderedDict[tuple[int, str, pa.DataType, int], ColumnData] = OrderedDict()
         self._weight, self._next_sweep = 0, 0.0
         self._lock = threading.Lock()
 
@@ -84,35 +100,48 @@ class ColumnFiles:
         label = period_label(partition, schema.period)
         return f"{self.root}{os.sep}{label}{os.sep}{schema.folder}"
 
-    def path(self, schema: Schema, partition: int, segment_id: int, stem: str) -> str:
-        name = f"{trusted_stem(stem)}.{int(segment_id)}.arrow"
+    def path(
+        self, schema: Schema, partition: int, segment_id: int, stem: str, suffix: str = "arrow"
+    ) -> str:
+        if suffix not in _SUFFIXES:
+            raise StoreError(f"the catalog is damaged: no file of splaydb's ends in {suffix!r}")
+        name = f"{trusted_stem(stem)}.{int(segment_id)}.{suffix}"
         return f"{self.folder(schema, partition)}{os.sep}{name}"
 
-    def check(self, schema: Schema, segment: Segment, column: Column) -> None:
+    def paths(
+        self, schema: Schema, partition: int, segment_id: int, files: dict[str, FileRecord]
+    ) -> list[str]:
+        return [
+            self.path(schema, partition, segment_id, stem, r.suffix) for stem, r in files.items()
+        ]
+
+    def check(self, schema: Schema, segment: Segment, stem: str) -> str:
         """Refuse a missing or short file: touching a map beyond its file's end would crash."""
-        if segment.inline is not None or column.stem not in segment.files:
-            return
-        path = self.path(schema, segment.partition, segment.id, column.stem)
+        if segment.inline is not None or stem not in segment.files:
+            return f"the catalog's copy of {schema.folder}/{stem}.{segment.id}"
+        record = segment.files[stem]
+        path = self.path(schema, segment.partition, segment.id, stem, record.suffix)
         try:
             size = os.stat(path).st_size
         except OSError as error:
             raise StoreError(f"cannot read {path}: {error.strerror}") from None
-        if size != (expected := segment.files[column.stem].size):
-            raise StoreError(f"{path} is damaged: it has {size:,} bytes, not {expected:,}")
+        if size != record.size:
+            raise StoreError(f"{path} is damaged: it has {size:,} bytes, not {record.size:,}")
+        return path
 
     def load(self, schema: Schema, segment: Segment, column: Column) -> ColumnData:
-        self.check(schema, segment, column)
+        path = self.check(schema, segment, column.stem)
         record = segment.files.get(column.stem)
         if record is None:
             return ColumnData(pa.nulls(segment.rows, column.arrow_type), 0)
         # The checksum tells a segment from one whose commit failed, and whose id was reused.
-        identity = segment.id, column, record.crc32
+        identity = segment.id, column.stem, column.arrow_type, record.crc32
         with self._lock:
             if data := self._loaded.get(identity):
                 self._loaded.move_to_end(identity)
                 return data
         self._forget_deleted()
-        data = self._read(schema, segment, column)
+        data = self._read(schema, segment, column, path)
         with self._lock:
             if self._loaded.setdefault(identity, data) is data:
                 self._weight += data.weight
@@ -137,38 +166,61 @@ class ColumnFiles:
                 ]
             self.forget({id for id, path in mapped if not os.path.exists(path)})
 
-    def _read(self, schema: Schema, segment: Segment, column: Column) -> ColumnData:
-        size, crc32 = segment.files[column.stem]
-        path = self.path(schema, segment.partition, segment.id, column.stem)
-        mapped = segment.inline is None and size >= _SMALLEST_MAPPED
+    def verified(self, schema: Schema, segment: Segment, column: Column) -> pa.Array:
+        if column.stem not in segment.files:
+            return pa.nulls(segment.rows, column.arrow_type)
+        array = self.as_written(schema, segment, column.stem, verify=True)
+        return (
+            array if array.type == column.arrow_type else self.load(schema, segment, column).array
+        )
+
+    def as_written(
+        self, schema: Schema, segment: Segment, stem: str, verify: bool = False
+    ) -> pa.Array:
+        """A file that is mapped has its checksum tested only if asked to `verify` it."""
+        path, (size, crc32, suffix) = self.check(schema, segment, stem), segment.files[stem]
         try:
-            if mapped:
+            if is_mapped := _is_mapped(segment, stem):
                 with pa.memory_map(path) as file:
                     content = file.read_buffer()
             elif segment.inline is None:
                 content = pa.py_buffer(Path(path).read_bytes())
             else:
                 stems, records = list(segment.files), list(segment.files.values())
-                start = sum(record.size for record in records[: stems.index(column.stem)])
+                start = sum(record.size for record in records[: stems.index(stem)])
                 content = pa.py_buffer(segment.inline[start : start + size])
-            if not mapped and zlib.crc32(content) != crc32:
+            if (verify or not is_mapped) and zlib.crc32(content) != crc32:
                 raise ValueError("its checksum is wrong")
-            array = pa.ipc.open_file(content).get_batch(0).column(0)
+            is_arrow = suffix.endswith("arrow")
+            array = (
+                pa.ipc.open_file(content).get_batch(0).column(0)
+                if is_arrow
+                else from_parquet(content)
+            )
             # Kernels follow the offsets of text and lists unchecked.
             array.validate(full=not pa.types.is_primitive(array.type))
             if len(array) != segment.rows:
                 raise ValueError(f"it has {len(array):,} rows, not {segment.rows:,}")
         except (OSError, ValueError, pa.ArrowException) as error:
             raise StoreError(f"{path} is damaged: {error}") from None
-        if array.type == column.arrow_type and mapped:
+        return array
+
+    def _read(self, schema: Schema, segment: Segment, column: Column, path: str) -> ColumnData:
+        array = self.as_written(schema, segment, column.stem)
+        if array.type == column.arrow_type and _is_mapped(segment, column.stem):
             return ColumnData(array, _MOST_COPIED_BYTES // _MOST_MAPS, path)
-        if array.type == column.arrow_type:
-            return ColumnData(array, size + 1024)
-        widened = exact_cast(from_arrow(array), column.dtype)
-        if widened is None:
-            raise StoreError(f"{path} is damaged: it holds {array.type}, not {column.arrow_type}")
-        array = file_array(widened)
-        return ColumnData(array, array.nbytes + 1024)
+        if array.type != column.arrow_type or (segment.is_compressed and array.null_count):
+            if (widened := exact_cast(from_arrow(array), column.dtype)) is None:
+                raise StoreError(
+                    f"{path} is damaged: it holds {array.type}, not {column.arrow_type}"
+                )
+            array = file_array(widened)
+        return ColumnData(array, array.get_total_buffer_size() + 1024)
+
+
+def _is_mapped(segment: Segment, stem: str) -> bool:
+    is_plain_file = segment.inline is None and not segment.is_compressed
+    return is_plain_file and segment.files[stem].size >= _SMALLEST_MAPPED
 
 
 def file_array(series: pl.Series) -> pa.Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from ..engine.errors import DataError, NotFoundError, OptionError, suggest
 from .dtypes import exact_cast, nulls, wider_type
 from .names import check_name, file_stem
 from .schema import Column, Schema
-from .times import PERIODS, Period, can_order_rows, is_calendar, time_zone
+from .times import PERIODS, Period, can_order_rows, is_calendar, ticks_of, time_zone
 
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 
@@ -56,7 +56,7 @@ def new_schema(id: int, name: str, folder: str, frame: pl.DataFrame, layout: Lay
     """The schema of a new table, with its columns still untyped and its period still open."""
     if not frame.width:
         raise DataError(f"table {name!r} needs at least one column")
-    schema = Schema(id, name, folder, _with_new_columns((), frame), None, None, None)
+    schema = Schema(id, name, folder, _with_new_columns((), frame, set()), None, None, None)
 
     def stem(option: str, column: str | None) -> str | None:
         if column is None:
@@ -74,7 +74,9 @@ def new_schema(id: int, name: str, folder: str, frame: pl.DataFrame, layout: Lay
     return schema
 
 
-def _with_new_columns(columns: tuple[Column, ...], frame: pl.DataFrame) -> tuple[Column, ...]:
+def _with_new_columns(
+    columns: tuple[Column, ...], frame: pl.DataFrame, taken: set[str]
+) -> tuple[Column, ...]:
     known, seen = {column.name.lower() for column in columns}, {}
     for name in frame.columns:
         check_name(name, "column")
@@ -83,7 +85,9 @@ def _with_new_columns(columns: tuple[Column, ...], frame: pl.DataFrame) -> tuple
                 f"SQL cannot tell column {name!r} from {seen[name.lower()]!r}: rename one"
             )
         if name.lower() not in known:
-            columns += (Column(name, file_stem(name, {c.stem for c in columns}), pl.Null()),)
+            columns += (
+                Column(name, file_stem(name, taken | {c.stem for c in columns}), pl.Null()),
+            )
     return columns
 
 
@@ -92,6 +96,8 @@ def admit(
     frame: pl.DataFrame,
     timezone: str | None,
     values_so_far: Callable[[Column], Iterable[pl.Series]],
+    taken_stems: set[str],
+    is_partial: bool,
 ) -> tuple[Schema, pl.DataFrame]:
     """The schema, grown to hold the frame, and the frame in that schema. No value changes.
 
@@ -99,8 +105,11 @@ def admit(
     """
     given = {series.name.lower(): series for series in frame}
     columns, fitted = [], []
-    for column in _with_new_columns(schema.columns, frame):
+    for column in _with_new_columns(schema.columns, frame, taken_stems):
         series = given.get(column.name.lower())
+        if series is None and is_partial:
+            columns.append(column)
+            continue
         if series is None:
             if column in (schema.time, schema.key):
                 raise DataError(f"these rows lack the column {column.name!r} of {schema.name!r}")
@@ -116,6 +125,14 @@ def admit(
     frame = pl.DataFrame(fitted)
     _check_order_columns(schema, frame)
     return schema, frame
+
+
+def by_stem(schema: Schema, frame: pl.DataFrame) -> pl.DataFrame:
+    """`admit` for a frame that has just the table's columns and types."""
+    frame = frame.clone()
+    frame.columns = [column.stem for column in schema.columns]
+    _check_order_columns(schema, frame)
+    return frame
 
 
 def _widened(
@@ -159,7 +176,7 @@ def _in_zone(series: pl.Series, column: Column, timezone: str | None) -> pl.Seri
 def _check_order_columns(schema: Schema, frame: pl.DataFrame) -> None:
     if (key := schema.key) and not (key.dtype in (pl.String, pl.Null) or key.dtype.is_integer()):
         raise DataError(f"the key {key.name!r} must hold text or integers, not {key.dtype}")
-    if time := schema.time:
+    if (time := schema.time) and time.stem in frame.columns:
         if not can_order_rows(time.dtype):
             kinds = "dates, times or integers"
             raise DataError(f"the time column {time.name!r} must hold {kinds}, not {time.dtype}")
@@ -168,8 +185,8 @@ def _check_order_columns(schema: Schema, frame: pl.DataFrame) -> None:
             row = (times.is_null().arg_max() or 0) + 1
             raise DataError(f"row {row:,} has no value in the time column {time.name!r}")
         if is_calendar(time.dtype) and len(times):
-            ticks: Any = times.to_physical()
-            days = [end * tick_length(time.dtype) // DAY for end in (ticks.min(), ticks.max())]
+            ticks = ticks_of(times)
+            days = [int(end) * tick_length(time.dtype) // DAY for end in (ticks.min(), ticks.max())]
             if days[0] < _FIRST_DAY or days[1] > _LAST_DAY:
                 raise DataError(f"the times in {time.name!r} must lie in the years 1 to 9999")
         if time.dtype == pl.UInt64 and exact_cast(times, pl.Int64()) is None:

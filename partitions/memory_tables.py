@@ -79,8 +79,8 @@ class MemoryTable(StoredTable):
         ]
 
     @cached_property
-    def partition_rows(self) -> dict[int, int]:
-        return {segment.partition: segment.rows for segment in self._segments}
+    def rows(self) -> int:
+        return self._frame().height
 
     def segments(self, first: int = EARLIEST, last: int = LATEST) -> list[Segment]:
         return self._segments

@@ -37,6 +37,10 @@ from .times import coarse, period_starts
 _ROWS_WORTH_A_SLICE = 1000
 
 
+def partitions_of(segments: Iterable[Segment]) -> list[list[Segment]]:
+    return [list(each) for _, each in groupby(segments, lambda segment: segment.partition)]
+
+
 class StoredTable:
     def __init__(self, schema: Schema, keys: Keys, records: Records, files: ColumnFiles) -> None:
         self.schema, self.keys = schema, keys
@@ -46,9 +50,10 @@ class StoredTable:
     def partition_rows(self) -> dict[int, int]:
         return self._records.partition_rows(self.schema.id)
 
-    @property
+    @cached_property
     def rows(self) -> int:
-        return sum(self.partition_rows.values())
+        """A guess, for planning."""
+        return self._records.estimated_rows(self.schema.id)
 
     def segments(self, first: int = EARLIEST, last: int = LATEST) -> list[Segment]:
         return self._records.segments(self.schema.id, first, last)
@@ -58,8 +63,8 @@ class StoredTable:
 
     def check_key_files(self, pieces: Pieces) -> None:
         """Keys are read from the catalog, but a damaged copy of them should not go unnoticed."""
-        for segment in pieces.segments if self.schema.key else ():
-            self._files.check(self.schema, segment, self.schema.key)  # pyright: ignore[reportArgumentType]
+        for segment in pieces.segments if self.schema.key_stem else ():
+            self._files.check(self.schema, segment, self.schema.key_stem or "")
 
     def candidates(self, selection: Selection) -> list[Segment]:
         """The segments of the partitions that the selection's times can lie in."""
@@ -81,7 +86,7 @@ class StoredTable:
         self, segments: Iterable[Segment], wanted: np.ndarray | None, selection: Selection
     ) -> Iterator[Pieces]:
         """The same for the keys whose codes are true in `wanted`, whichever the selection has."""
-        for _, partition in groupby(segments, lambda segment: segment.partition):
+        for partition in partitions_of(segments):
             found = [(s, r) for s in partition if len(r := self._ranges(s, wanted, selection))]
             if len(found) == 1:
                 yield Pieces([found[0][0]], found[0][1])
@@ -141,6 +146,25 @@ class StoredTable:
                 for column in columns
             }
         )
+
+    def in_order_of_arrival(self, segments: list[Segment]) -> pl.DataFrame:
+        """Each segment in its own order, oldest first. A stable sort then keeps ties by arrival.
+
+        The rows are about to be written again, so damage must not get a new checksum.
+        """
+        columns = {}
+        for column in self.schema.columns:
+            if column.stem == self.schema.key_stem:
+                for segment in segments:
+                    self.check_runs(segment)
+                runs = np.concatenate([key_ranges(segment, None) for segment in segments])
+                columns[column.stem] = self._key_series(runs, column)
+            else:
+                arrays = [
+                    self._files.verified(self.schema, segment, column) for segment in segments
+                ]
+                columns[column.stem] = _series(arrays, column)
+        return pl.DataFrame(columns)
 
     def _key_series(self, ranges: np.ndarray, key: Column) -> pl.Series:
         offsets = offsets_of(ranges[:, STOP] - ranges[:, START])

@@ -1,9 +1,12 @@
-"""The catalog's tables, and their rows as Python objects."""
+"""The catalog's rows as Python objects.
+
+Tables, views, marks and the lives of segments each last from the version `created` until `retired`.
+"""
 
 import json
 import sqlite3
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,35 +14,30 @@ from .names import trusted_stem
 from .schema import Schema, decode_columns, encode_columns
 from .segments import FileRecord, Segment, SegmentCache
 
-TABLES = """
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE commits (version INTEGER PRIMARY KEY, time TEXT NOT NULL, operation TEXT NOT NULL);
-CREATE TABLE tables (
-    id INTEGER NOT NULL, created INTEGER NOT NULL, retired INTEGER, name TEXT NOT NULL,
-    folder TEXT NOT NULL, columns BLOB NOT NULL, time TEXT, key TEXT, period TEXT,
-    PRIMARY KEY (id, created)
-);
-CREATE TABLE keys (
-    table_id INTEGER NOT NULL, code INTEGER NOT NULL, value TEXT, PRIMARY KEY (table_id, code)
-) WITHOUT ROWID;
-CREATE TABLE segments (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, table_id INTEGER NOT NULL, created INTEGER NOT NULL,
-    retired INTEGER, partition INTEGER NOT NULL, rows INTEGER NOT NULL,
-    first_time INTEGER NOT NULL, last_time INTEGER NOT NULL, files TEXT NOT NULL,
-    codes BLOB NOT NULL, bounds BLOB NOT NULL, inline BLOB
-);
-CREATE INDEX live_segments ON segments (table_id, partition, id, rows) WHERE retired IS NULL;
-CREATE INDEX retired_segments ON segments (retired) WHERE retired IS NOT NULL
-"""
+# What a table has been given: a batch by its id, or a file by the hash of its content.
+MarkKind = Literal["batch", "file"]
 _SCHEMA_FIELDS = "id, name, folder, columns, time, key, period"
 _SEGMENT_FIELDS = "id, partition, rows, first_time, last_time, codes, bounds, files, inline"
 
 
-class Records:
-    """The catalog's rows within one transaction."""
+def visible_at(version: int | None) -> str:
+    if version is None:
+        return "retired IS NULL"
+    return f"created <= {int(version)} AND coalesce(retired > {int(version)}, 1)"
 
-    def __init__(self, connection: sqlite3.Connection, segments: SegmentCache) -> None:
-        self._connection, self._segments = connection, segments
+
+class Records:
+    """The catalog's rows within one transaction, at the latest version or at an earlier one."""
+
+    def __init__(
+        self, connection: sqlite3.Connection, segments: SegmentCache, version: int | None = None
+    ) -> None:
+        self._connection, self._segments, self._visible = connection, segments, visible_at(version)
+        # Segments that this transaction wrote. If it fails their ids are used again.
+        self.uncommitted: set[int] = set()
+
+    def at(self, version: int) -> "Records":
+        return Records(self._connection, self._segments, version)
 
     def execute(self, statement: str, *parameters: Any) -> list[Any]:
         return self._connection.execute(statement, parameters).fetchall()
@@ -54,15 +52,11 @@ class Records:
     def set_setting(self, name: str, value: str) -> None:
         self.execute("REPLACE INTO settings VALUES (?, ?)", name, value)
 
-    def add_commit(self, operation: str) -> int:
-        return self.value(
-            "INSERT INTO commits (time, operation) "
-            "VALUES (strftime('%Y-%m-%dT%H:%M:%fZ'), ?) RETURNING version",
-            operation,
-        )
+    def latest_version(self) -> int:
+        return self.value("SELECT max(version) FROM commits") or 0
 
     def table_ids(self) -> dict[str, int]:
-        return dict(self.execute("SELECT name, id FROM tables WHERE retired IS NULL"))
+        return dict(self.execute(f"SELECT name, id FROM tables WHERE {self._visible}"))
 
     def table_folders(self) -> set[str]:
         return {row[0] for row in self.execute("SELECT folder FROM tables WHERE retired IS NULL")}
@@ -71,9 +65,18 @@ class Records:
         return self.value("SELECT coalesce(max(id), 0) + 1 FROM tables")
 
     def schema(self, table_id: int) -> Schema:
-        """The table's latest definition, even if it has been dropped."""
-        query = f"SELECT {_SCHEMA_FIELDS} FROM tables WHERE id = ? ORDER BY created DESC LIMIT 1"
-        return _schema(*self.execute(query, table_id)[0])
+        """The table's definition, or its last if it has been dropped."""
+        order = f"ORDER BY {self._visible} DESC, created DESC LIMIT 1"
+        return _schema(
+            *self.execute(f"SELECT {_SCHEMA_FIELDS} FROM tables WHERE id = ? {order}", table_id)[0]
+        )
+
+    def stems_ever(self, table_id: int) -> set[str]:
+        """Old segments may have files of these, which a new column must not take for its own."""
+        rows = self.execute(f"SELECT {_SCHEMA_FIELDS} FROM tables WHERE id = ?", table_id)
+        query = "SELECT DISTINCT key FROM segments, json_each(files) WHERE table_id = ?"
+        stems = {column.stem for row in rows for column in _schema(*row).columns}
+        return stems | {stem for (stem,) in self.execute(query, table_id)}
 
     def put_schema(self, schema: Schema, version: int) -> None:
         self.retire_schema(schema.id, version)
@@ -87,6 +90,37 @@ class Records:
         query = "UPDATE tables SET retired = ? WHERE id = ? AND retired IS NULL"
         self.execute(query, version, table_id)
 
+    def views(self) -> dict[str, str]:
+        return dict(self.execute(f"SELECT name, query FROM views WHERE {self._visible}"))
+
+    def put_view(self, name: str, query: str | None, version: int) -> None:
+        self.execute(
+            "UPDATE views SET retired = ? WHERE name = ? AND retired IS NULL", version, name
+        )
+        if query is not None:
+            self.execute("INSERT INTO views VALUES (?, ?, NULL, ?)", name, version, query)
+
+    def has_mark(self, table_id: int, kind: MarkKind, value: str) -> bool:
+        query = (
+            f"SELECT 1 FROM marks WHERE table_id = ? AND kind = ? AND value = ? AND {self._visible}"
+        )
+        return bool(self.value(query, table_id, kind, value))
+
+    def loaded_paths(self, table_id: int) -> set[str]:
+        query = f"SELECT path FROM marks WHERE table_id = ? AND kind = 'file' AND {self._visible}"
+        return {path for (path,) in self.execute(query, table_id)}
+
+    def add_mark(
+        self, table_id: int, kind: MarkKind, value: str, version: int, path: str = ""
+    ) -> None:
+        self.execute(
+            "REPLACE INTO marks VALUES (?, ?, ?, ?, NULL, ?)", table_id, kind, value, version, path
+        )
+
+    def forget_path(self, table_id: int, path: str, version: int) -> None:
+        query = "UPDATE marks SET retired = ? WHERE table_id = ? AND kind = 'file' AND path = ?"
+        self.execute(f"{query} AND retired IS NULL", version, table_id, path)
+
     def keys_from(self, table_id: int, first_code: int) -> list[str | None]:
         query = "SELECT value FROM keys WHERE table_id = ? AND code >= ? ORDER BY code"
         return [row[0] for row in self.execute(query, table_id, first_code)]
@@ -96,52 +130,84 @@ class Records:
         self._connection.executemany("INSERT INTO keys VALUES (?, ?, ?)", rows)
 
     def partition_rows(self, table_id: int) -> dict[int, int]:
-        return dict(
-            self.execute(
-                "SELECT partition, sum(rows) FROM segments WHERE table_id = ? AND retired IS NULL "
-                "GROUP BY partition ORDER BY partition",
-                table_id,
-            )
-        )
+        query = f"SELECT partition, sum(rows) FROM lives WHERE table_id = ? AND {self._visible}"
+        return dict(self.execute(f"{query} GROUP BY partition ORDER BY partition", table_id))
+
+    def estimated_rows(self, table_id: int) -> int:
+        """From its latest segments, since counting them all would slow a query of one day."""
+        query = f"""SELECT sum(rows), count(*), min(partition), max(partition) FROM (
+            SELECT rows, partition FROM lives WHERE table_id = ? AND {self._visible}
+            ORDER BY partition DESC LIMIT 64)"""
+        rows, count, low, high = self.execute(query, table_id)[0]
+        if count < 64:
+            return rows or 0
+        first = self.value("SELECT min(partition) FROM lives WHERE table_id = ?", table_id)
+        return rows * (high - first + 1) // (high - low + 1)
 
     def segments(self, table_id: int, first: int, last: int) -> list[Segment]:
         """Those in partitions `first` to `last`, by partition and then by arrival."""
         rows = self.execute(
-            "SELECT id FROM segments WHERE table_id = ? AND retired IS NULL "
-            "AND partition BETWEEN ? AND ? ORDER BY partition, id",
+            f"SELECT segment, compressed FROM lives WHERE table_id = ? AND {self._visible} "
+            "AND partition BETWEEN ? AND ? ORDER BY partition, segment",
             *(table_id, first, last),
         )
-        return [self._segments.get(id) or self._segments.add(self._segment(id)) for (id,) in rows]
+        return [self._cached(*row) for row in rows]
 
-    def _segment(self, id: int) -> Segment:
+    def _cached(self, id: int, compressed: int) -> Segment:
+        if id in self.uncommitted:
+            return self.segment(id)
+        return self._segments.get(id, bool(compressed)) or self._segments.add(self.segment(id))
+
+    def segment(self, id: int) -> Segment:
         query = f"SELECT {_SEGMENT_FIELDS} FROM segments WHERE id = ?"
         return _segment(*self.execute(query, id)[0])
+
+    def all_segments(self) -> list[tuple[int, int]]:
+        """The table and the id of each that some kept version has."""
+        return self.execute("SELECT table_id, id FROM segments ORDER BY id")
 
     def next_segment_id(self) -> int:
         return (self.value("SELECT seq FROM sqlite_sequence WHERE name = 'segments'") or 0) + 1
 
     def add_segment(self, table_id: int, segment: Segment, version: int) -> None:
+        self.uncommitted.add(segment.id)
         self.execute(
-            f"INSERT INTO segments (table_id, created, {_SEGMENT_FIELDS}) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(table_id, version, segment.id, segment.partition, segment.rows),
+            f"INSERT INTO segments (table_id, {_SEGMENT_FIELDS}) VALUES (?{', ?' * 9})",
+            *(table_id, segment.id, segment.partition, segment.rows),
             *(segment.first_time, segment.last_time),
             *(segment.codes.astype("<i4").tobytes(), segment.bounds.astype("<i8").tobytes()),
             *(json.dumps(segment.files), segment.inline),
         )
+        life = table_id, segment.partition, segment.id, version, segment.rows
+        self.execute("INSERT INTO lives VALUES (?, ?, ?, ?, NULL, ?, 0)", *life)
 
-    def retire_segment(self, segment: Segment, version: int) -> None:
-        if segment.inline is None:
-            self.execute("UPDATE segments SET retired = ? WHERE id = ?", version, segment.id)
-        else:  # SQLite itself keeps it for older readers
-            self.delete_segment(segment)
+    def retire_segment(self, table_id: int, segment: Segment, version: int) -> None:
+        query = "UPDATE lives SET retired = ? WHERE table_id = ? AND partition = ? AND segment = ?"
+        self.execute(
+            f"{query} AND retired IS NULL", version, table_id, segment.partition, segment.id
+        )
 
-    def retired_segments(self) -> list[tuple[int, Segment]]:
-        query = f"SELECT table_id, {_SEGMENT_FIELDS} FROM segments WHERE retired IS NOT NULL"
-        return [(table_id, _segment(*row)) for table_id, *row in self.execute(query)]
+    def replace_files(self, table_id: int, segment: Segment, files: dict[str, FileRecord]) -> None:
+        """By compressed ones of the same rows, in every version."""
+        self.uncommitted.add(segment.id)
+        self.discard_files(table_id, segment.partition, segment.id, json.dumps(segment.files))
+        self.execute("UPDATE segments SET files = ? WHERE id = ?", json.dumps(files), segment.id)
+        query = (
+            "UPDATE lives SET compressed = 1 WHERE table_id = ? AND partition = ? AND segment = ?"
+        )
+        self.execute(query, table_id, segment.partition, segment.id)
 
-    def delete_segment(self, segment: Segment) -> None:
-        self.execute("DELETE FROM segments WHERE id = ?", segment.id)
+    def discard_files(self, table_id: int, partition: int, segment: int, files: str) -> None:
+        self.execute(
+            "INSERT INTO garbage VALUES (NULL, ?, ?, ?, ?)", table_id, partition, segment, files
+        )
+
+    def garbage(self) -> dict[int, tuple[Schema, int, int, dict[str, FileRecord]]]:
+        """By id: the table, partition, segment and files that wait until no reader needs them."""
+        rows = self.execute("SELECT id, table_id, partition, segment, files FROM garbage")
+        return {
+            id: (self.schema(table), *place, _files(files)) for id, table, *place, files in rows
+        }  # pyright: ignore[reportReturnType]
 
 
 @lru_cache(maxsize=1024)
@@ -149,8 +215,11 @@ def _schema(id: int, name: str, folder: str, columns: bytes, *layout: Any) -> Sc
     return Schema(id, name, trusted_stem(folder), decode_columns(columns), *layout)
 
 
+def _files(text: str) -> dict[str, FileRecord]:
+    return {stem: FileRecord(*record) for stem, record in json.loads(text).items()}
+
+
 def _segment(*row: Any) -> Segment:
     id, partition, rows, first_time, last_time, codes, bounds, files, inline = row
-    records = {stem: FileRecord(*record) for stem, record in json.loads(files).items()}
     runs = np.frombuffer(codes, "<i4"), np.frombuffer(bounds, "<i8")
-    return Segment(id, partition, rows, first_time, last_time, *runs, records, inline)
+    return Segment(id, partition, rows, first_time, last_time, *runs, _files(files), inline)

@@ -53,6 +53,10 @@ class Schema:
         return pl.Schema({column.name: column.dtype for column in self.columns})
 
     @cached_property
+    def names_and_dtypes(self) -> tuple[list[str], list[pl.DataType]]:
+        return self.dtypes.names(), self.dtypes.dtypes()
+
+    @cached_property
     def _by_lower_name(self) -> dict[str, Column]:
         return {column.name.lower(): column for column in self.columns}
 

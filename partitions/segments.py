@@ -6,11 +6,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
+
+from ..engine.arrays import tick_length
+from ..engine.ticks.words import HIGHEST, LOWEST
 
 
 class FileRecord(NamedTuple):
     size: int
     crc32: int
+    # "parquet" and "zstd.arrow" are compressed.
+    suffix: str = "arrow"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class Segment:
     inline: bytes | None
 
     @cached_property
+    def is_compressed(self) -> bool:
+        return any(record.suffix != "arrow" for record in self.files.values())
+
+    @cached_property
     def keys_needed(self) -> float:
         """How many keys its table must have; infinite if its runs do not fit its rows."""
         bounds, codes = self.bounds, self.codes
@@ -41,16 +51,16 @@ class Segment:
 
 
 class SegmentCache:
-    """Segments by id. They never change, and with many keys they are slow to fetch."""
+    """Segments by id. They change only by being compressed, and can be slow to fetch."""
 
     _MOST_BYTES = 256 * 2**20
 
     def __init__(self) -> None:
-        self._segments: dict[int, Segment] = {}
+        self._segments: dict[tuple[int, bool], Segment] = {}
         self._bytes = 0
 
-    def get(self, id: int) -> Segment | None:
-        return self._segments.get(id)
+    def get(self, id: int, is_compressed: bool) -> Segment | None:
+        return self._segments.get((id, is_compressed))
 
     def add(self, segment: Segment) -> Segment:
         if self._bytes > self._MOST_BYTES:
@@ -58,5 +68,18 @@ class SegmentCache:
         self._bytes += (
             12 * len(segment.codes) + 256 * len(segment.files) + len(segment.inline or b"")
         )
-        self._segments[segment.id] = segment
+        self._segments[segment.id, segment.is_compressed] = segment
         return segment
+
+
+def time_bounds(
+    partitions: list[list[Segment]], dtype: pl.DataType
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each partition, a first and a last tick that the times of its rows lie within."""
+    scale, tick = (1000, tick_length(dtype)) if dtype.is_temporal() else (1, 1)
+    firsts = (min(segment.first_time for segment in each) * scale for each in partitions)
+    lasts = ((max(segment.last_time for segment in each) + 1) * scale - 1 for each in partitions)
+    return (
+        np.array([max(first // tick, LOWEST) for first in firsts], np.int64),
+        np.array([min(last // tick, HIGHEST) for last in lasts], np.int64),
+    )

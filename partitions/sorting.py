@@ -1,15 +1,20 @@
 """Putting rows in the store's order: by partition, key, time and arrival."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import offsets_of
+from ..engine.arrays import DAY, offsets_of, tick_length
+from ..engine.ticks.ranking import counting_order, first_appearances
+from ..engine.ticks.words import empty
 from .dtypes import to_arrow
 from .schema import Schema
-from .times import period_starts
+from .times import period_starts, ticks_of
+
+_ROWS_WORTH_A_KERNEL = 50_000
 
 
 class SortedRows(NamedTuple):
@@ -22,37 +27,58 @@ class SortedRows(NamedTuple):
 
 def key_array(keys: pl.Series, bounds: np.ndarray) -> pa.Array:
     """The key column of sorted rows, as its file holds it."""
-    present = keys.drop_nulls()
-    runs = pl.Series(np.arange(len(keys), dtype=np.min_scalar_type(-len(keys))))
-    runs = runs.scatter(len(present), None) if keys.has_nulls() else runs
-    rows = runs.gather(np.repeat(np.arange(len(keys), dtype=np.uint32), np.diff(bounds)))
-    return pa.DictionaryArray.from_arrays(to_arrow(rows), to_arrow(present), safe=False)
+    present = len(keys) - keys.null_count()
+    runs = np.repeat(np.arange(len(keys), dtype=np.min_scalar_type(-len(keys))), np.diff(bounds))
+    valid = None
+    if present < len(keys):
+        runs[bounds[present] :] = 0
+        valid = pa.py_buffer(np.packbits(np.arange(len(runs)) < bounds[present], bitorder="little"))
+    rows = pa.Array.from_buffers(
+        pa.from_numpy_dtype(runs.dtype), len(runs), [valid, pa.py_buffer(runs)]
+    )
+    return pa.DictionaryArray.from_arrays(
+        rows, to_arrow(keys.head(present) if valid else keys), safe=False
+    )
 
 
 def by_partition(frame: pl.DataFrame, schema: Schema) -> dict[int, pl.DataFrame]:
     if schema.period is None or schema.time is None:
         return {0: frame}
-    days = frame[schema.time.stem].dt.date().to_physical().to_numpy()
-    first, last = int(days.min()), int(days.max())
-    if schema.period != "day":
-        days = period_starts(np.arange(first, last + 1), schema.period).astype(np.int32)[
-            days - first
-        ]
-    if (days[1:] < days[:-1]).any():
-        order = stable_order(days - days.min())
-        frame, days = frame[order], days[order]
-    cuts = [0, *(np.flatnonzero(days[1:] != days[:-1]) + 1).tolist(), len(days)]
-    return {int(days[cuts[i]]): frame[cuts[i] : cuts[i + 1]] for i in range(len(cuts) - 1)}
+    times, period = frame[schema.time.stem], schema.period
+    if getattr(times.dtype, "time_zone", None) not in (None, "UTC"):
+        times = times.dt.date()
+    ticks, in_a_day = ticks_of(times), DAY // tick_length(times.dtype)
+    in_order = not (ticks[1:] < ticks[:-1]).any()
+    ends = (ticks[0], ticks[-1]) if in_order else (ticks.min(), ticks.max())
+    first, last = (int(end) // in_a_day for end in ends)
+    of_day = period_starts(np.arange(first, last + 1), period)
+    if of_day[0] == of_day[-1]:
+        return {int(of_day[0]): frame}
+    if in_order:
+        days = np.flatnonzero(of_day[1:] != of_day[:-1]) + 1
+        cuts, numbers = (
+            [0, *ticks.searchsorted((first + days) * in_a_day), len(ticks)],
+            of_day[[0, *days]],
+        )
+    else:
+        numbers, of_day = np.unique(of_day, return_inverse=True)
+        order, cuts = sorting_order(of_day[ticks // in_a_day - first], None, len(ticks))
+        frame = frame if order is None else frame[order]
+    parts = zip(numbers.tolist(), pairwise(map(int, cuts)), strict=False)
+    return {number: frame[start:stop] for number, (start, stop) in parts if start < stop}
 
 
 def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
-    columns = {series.name: series for series in frame}
-    times = columns[schema.time.stem].to_physical().to_numpy() if schema.time else None
-    keys, ranks = _ranked(columns.pop(schema.key.stem)) if schema.key else (None, None)
-    order, bounds = sorting_order(ranks, times, frame.height)
-    if order is not None:
-        rows = pl.Series(order).cast(pl.get_index_type())
-        columns = {name: series.gather(rows) for name, series in columns.items()}
+    columns = {series.name: series for series in frame.get_columns()}
+    keys = order = None
+    bounds = np.array([0, frame.height])
+    if schema.key_stem:
+        keys, order, bounds = _by_key(columns.pop(schema.key_stem))
+    if schema.time_stem:
+        order = _by_time(order, bounds, ticks_of(columns[schema.time_stem]))
+    if (order := _if_it_moves(order)) is not None and columns:
+        rows = pl.Series(order.astype(np.uint32, copy=False))
+        columns = {name: series[rows] for name, series in columns.items()}
     return SortedRows(columns, keys, bounds)
 
 
@@ -62,31 +88,68 @@ def sorting_order(
     """The rows by rank, time and arrival (None if they are so), and the bounds of each rank."""
     order, bounds = None, np.array([0, rows])
     if ranks is not None:
-        bounds = offsets_of(np.bincount(ranks, minlength=least_ranks))
-        order = stable_order(ranks)
-        if times is not None and not _ascends_within(times[order], bounds):
-            order = np.argsort(times, kind="stable")
-            order = order[stable_order(ranks[order])]
-    elif times is not None and not _ascends_within(times, bounds):
-        order = np.argsort(times, kind="stable")
-    return order if order is not None and (order[1:] < order[:-1]).any() else None, bounds
+        order, bounds = stable_order(ranks), offsets_of(np.bincount(ranks, minlength=least_ranks))
+    return _if_it_moves(order if times is None else _by_time(order, bounds, times)), bounds
 
 
-def _ranked(keys: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The distinct keys in order, with NULL last, and each row's place among them."""
+def _if_it_moves(order: np.ndarray | None) -> np.ndarray | None:
+    return order if order is not None and (order[1:] < order[:-1]).any() else None
+
+
+def _by_time(order: np.ndarray | None, bounds: np.ndarray, times: np.ndarray) -> np.ndarray | None:
+    """An order of keys with those bounds, refined by the times."""
+    if not (times[1:] < times[:-1]).any():
+        return order
+    if order is None:
+        return np.argsort(times, kind="stable")
+    if _ascends_within(times := times[order], bounds):
+        return order
+    ranks, by_time = (
+        np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)),
+        np.argsort(times, kind="stable"),
+    )
+    return order[by_time[stable_order(ranks[by_time])]]
+
+
+def _by_key(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """The distinct keys in order with NULL last, the rows in that order, and each key's bounds."""
     if keys.dtype == pl.Null:
-        return keys[:1].cast(pl.String), np.zeros(len(keys), np.uint8)
-    distinct = keys.unique().sort(nulls_last=True)
-    if keys.dtype == pl.String:
-        ranks = keys.cast(pl.Enum(distinct.drop_nulls())).to_physical().cast(pl.UInt32)
+        keys = keys.cast(pl.String)
+    if len(keys) < _ROWS_WORTH_A_KERNEL:
+        values = keys.to_list()
+        known = sorted(set(values) - {None}) + [None] * keys.has_nulls()
+        places = {key: place for place, key in enumerate(known)}
+        distinct, ranks = (
+            pl.Series(known, dtype=keys.dtype),
+            np.array([places[key] for key in values], np.int32),
+        )
+    elif keys.dtype == pl.String and not keys.has_nulls():
+        numbers, firsts = first_appearances(
+            keys.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+        )
+        in_order, order = (distinct := keys.gather(firsts)).arg_sort(), empty(len(keys), np.uint32)
+        return (
+            distinct.gather(in_order),
+            order,
+            counting_order(numbers, in_order.to_numpy().argsort(), order),
+        )
     else:
-        ranks = keys.rank("dense") - 1
-    return distinct, ranks.fill_null(len(distinct) - 1).to_numpy()
+        distinct = keys.unique().sort(nulls_last=True)
+        is_text = keys.dtype == pl.String
+        numbered = (
+            keys.cast(pl.Enum(distinct.drop_nulls())).to_physical()
+            if is_text
+            else keys.rank("dense") - 1
+        )
+        ranks = numbered.cast(pl.UInt32).fill_null(len(distinct) - 1).to_numpy()
+    return distinct, stable_order(ranks), offsets_of(np.bincount(ranks))
 
 
 def stable_order(small: np.ndarray) -> np.ndarray:
     # NumPy sorts integers of up to 16 bits by counting.
-    return np.argsort(small.astype(np.min_scalar_type(small.max(initial=0))), kind="stable")
+    return np.argsort(
+        small.astype(np.min_scalar_type(small.max(initial=0)), copy=False), kind="stable"
+    )
 
 
 def _ascends_within(times: np.ndarray, bounds: np.ndarray) -> bool:

@@ -28,6 +28,8 @@ def as_frame(data: Any, time: str | None) -> pl.DataFrame:
     with _naming("these rows"):
         if isinstance(data, pl.LazyFrame):
             frame = data.collect()
+        elif isinstance(data, pl.DataFrame):
+            frame = data
         elif hasattr(data, "reset_index") and hasattr(data, "columns"):
             frame = pl.DataFrame([_series(*column) for column in _with_index(data, time).items()])
         elif isinstance(data, Mapping):

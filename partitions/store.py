@@ -2,21 +2,29 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ..engine.errors import NotFoundError, StoreError
+from ..engine.errors import NotFoundError, QueryError, StoreError
+from . import history, leftovers
 from .catalog import FILE_NAME, Catalog
-from .commit import Commit, remove_files
+from .commit import Commit
 from .files import ColumnFiles, sync
 from .keys import Keys
-from .segments import Segment
 from .snapshot import Snapshot
 from .times import time_zone
 
 
 def is_data_set(folder: Path) -> bool:
     return (folder / FILE_NAME).is_file()
+
+
+class _RolledBack(Exception):
+    pass
+
+
+class _Thread(threading.local):
+    commit: Commit | None = None
 
 
 class Store:
@@ -34,6 +42,8 @@ class Store:
         self._files = ColumnFiles(self.root)
         self._known_keys: dict[int, Keys] = {}
         self._log_ends: dict[int, int] = {}
+        self._thread = _Thread()
+        self._begun: dict[int, ExitStack] = {}
         self._reclaiming = threading.Lock()
         with self._catalog.reading() as records:
             self.timezone = records.setting("timezone") or "UTC"
@@ -42,59 +52,112 @@ class Store:
                 self.timezone = str(timezone)
                 records.set_setting("timezone", self.timezone)
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._thread.commit is not None
+
     @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
-        """Its files stay on disk until the block ends, whatever is committed meanwhile."""
+    def snapshot(self, version: int | None = None, committed: bool = False) -> Iterator[Snapshot]:
+        """Its files stay on disk until the block ends, whatever is committed meanwhile.
+
+        The latest shows the thread's open transaction, unless only what is `committed` is wanted.
+        """
+        if self._thread.commit and not committed and version is None:
+            yield self._thread.commit
+            return
         with self._catalog.reading() as records:
-            yield Snapshot(records, self._files, self._known_keys)
+            snapshot = Snapshot(records, self._files, self._known_keys)
+            yield snapshot if version is None else snapshot.at(version)
 
     @contextmanager
     def commit(self, operation: str) -> Iterator[Commit]:
-        # Before as well as after: readers that held files back last time have had time to end.
-        self._reclaim()
+        """Within another commit of the thread, it is a step of that one."""
+        if commit := self._thread.commit:
+            with self._explaining("write to"), commit.step():
+                yield commit
+            return
+        if self._log_ends:  # readers that held files back last time have had time to end
+            self._reclaim()
         with self._explaining("write to"), self._catalog.writing() as records:
-            commit = Commit(records, self._files, self._known_keys, operation)
+            commit = self._thread.commit = Commit(records, self._files, self._known_keys, operation)
             try:
                 yield commit
-                commit.sync_files()
+                commit.finish()
+                has_garbage = records.value("SELECT 1 FROM garbage")
             except BaseException:
                 commit.remove_files()
                 raise
+            finally:
+                self._thread.commit = None
         self._known_keys.update(commit.keys_by_table)
-        self._reclaim()
+        if has_garbage:
+            self._reclaim()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """A commit whose block is the user's, and so raises errors that are not about the store."""
+        failure = None
+        with suppress(_RolledBack), self.commit("transaction"):
+            try:
+                yield
+            except BaseException as error:
+                failure = error
+                raise _RolledBack from None
+        if failure:
+            raise failure
+
+    def begin(self) -> None:
+        """Open a transaction, which lasts until `end`."""
+        if self.in_transaction:
+            raise QueryError("a transaction is open already")
+        opened = ExitStack()
+        opened.enter_context(self.commit("transaction"))
+        self._begun[threading.get_ident()] = opened
+
+    def end(self, keep: bool, thread: int | None = None) -> None:
+        if thread is None and self._thread.commit and self._thread.commit.open_steps:
+            raise QueryError("a transaction block within BEGIN has to end first")
+        if not (opened := self._begun.pop(thread or threading.get_ident(), None)):
+            raise QueryError("no transaction has been opened by BEGIN")
+        with suppress(_RolledBack), opened:
+            if not keep:
+                raise _RolledBack
+
+    def vacuum(self, keep: int) -> None:
+        if self.in_transaction:
+            raise StoreError("vacuum cannot be undone, so it cannot be part of a transaction")
+        with self.commit("vacuum") as commit:
+            history.keep_latest(commit.records, keep)
+            leftovers.remove_all(commit.records, self._files)
 
     def _reclaim(self) -> None:
-        """Delete the files that commits replaced, once no reader can need them."""
+        """Delete the files that no version has, once no reader can need them."""
         # A failure here loses nothing, and the next commit tries again.
         with suppress(OSError, StoreError):
             with self._catalog.reading() as records:
-                retired = records.retired_segments()
-            if not (retired := self._unseen(retired)):
+                garbage = records.garbage()
+            if not (unseen := self._unseen(list(garbage))):
                 return
-            self._files.forget({segment.id for _, segment in retired})
+            self._files.forget({garbage[id][2] for id in unseen})
             # As a writer, so that no other is about to use a folder that this removes.
             with self._catalog.writing() as records:
-                paths = []
-                for table_id, segment in retired:
-                    place = records.schema(table_id), segment.partition, segment.id
-                    paths += [self._files.path(*place, stem) for stem in segment.files]
-                    records.delete_segment(segment)
-                remove_files(paths, self.root)
+                for id in unseen:
+                    records.execute("DELETE FROM garbage WHERE id = ?", id)
+                paths = [path for id in unseen for path in self._files.paths(*garbage[id])]
+                leftovers.remove_files(paths, self.root)
 
-    def _unseen(self, retired: list[tuple[int, Segment]]) -> list[tuple[int, Segment]]:
-        """Those whose retirement every reader has seen.
+    def _unseen(self, garbage: list[int]) -> list[int]:
+        """Those of which every reader has seen that they are garbage.
 
-        A retirement lies within the log as it was when we first met it. SQLite starts the log
-        again only when every reader has seen all of it.
+        That lies within the log as it was when we first met it. SQLite starts the log again only
+        when every reader has seen all of it.
         """
-        if not retired:
-            return []
         # One at a time, so that each length is compared with an earlier one.
         with self._reclaiming:
-            logged, seen = self._catalog.checkpoint()
-            ends = {segment.id: self._log_ends.get(segment.id, logged) for _, segment in retired}
-            self._log_ends = ends
-        return [each for each in retired if not seen < ends[each[1].id] <= logged]
+            logged, seen = self._catalog.checkpoint() if garbage else (0, 0)
+            ends = {id: self._log_ends.get(id, logged) for id in garbage}
+            self._log_ends = {id: end for id, end in ends.items() if seen < end <= logged}
+            return [id for id in garbage if id not in self._log_ends]
 
     @contextmanager
     def _explaining(self, action: str) -> Iterator[None]:
@@ -105,5 +168,10 @@ class Store:
             raise StoreError(f"cannot {action} {self.root}: {reason or error}") from None
 
     def close(self) -> None:
+        unfinished = list(self._begun)
+        for thread in unfinished:
+            self.end(keep=False, thread=thread)
         self._catalog.close()
         self._files.forget()
+        if unfinished:
+            raise StoreError("BEGIN had no COMMIT, so its changes have been rolled back")

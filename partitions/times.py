@@ -37,6 +37,13 @@ def is_calendar(dtype: pl.DataType) -> bool:
     return dtype in (pl.Date, pl.Datetime)
 
 
+def ticks_of(times: pl.Series) -> np.ndarray:
+    """For times without NULLs. It is far quicker on a few than Polars' `to_physical`."""
+    if isinstance(times.dtype, pl.Datetime | pl.Date | pl.Duration):
+        return times.to_numpy().view(np.int64)
+    return times.to_physical().to_numpy()
+
+
 def coarse(ticks: int, dtype: pl.DataType) -> int:
     """A time as the catalog keeps it: in microseconds, which outlasts a change of unit."""
     return ticks * tick_length(dtype) // 1000 if dtype.is_temporal() else ticks

@@ -12,7 +12,7 @@ from ..engine.parallel import parallel_map
 from .commit import Commit
 from .dtypes import exact_cast, nulls
 from .files import encode, file_array
-from .frames import Layout, admit, new_schema
+from .frames import Layout, admit, by_stem, new_schema
 from .names import check_name, file_stem
 from .pieces import Selection
 from .reader import StoredTable
@@ -20,64 +20,91 @@ from .schema import Column, Schema
 from .segments import Segment
 from .sorting import by_partition, key_array, sort_rows
 from .sources import as_frame
-from .times import coarse, is_calendar, period_for
+from .times import coarse, is_calendar, period_for, ticks_of
 
 # An append this small is kept in the catalog, which spares a sync per column.
 _LARGEST_INLINE = 128 * 1024
+# So many of those gather before they merge, since a merge costs more than an append.
+_INLINE_IN_A_ROW = 16
+_LARGEST_PENDING = 2**28
 
 
 class TableWriter:
     """Collects frames, and writes them as one new segment per partition."""
 
-    def __init__(
-        self, commit: Commit, name: str, layout: Layout, largest_pending: int = 2**30
-    ) -> None:
+    def __init__(self, commit: Commit, name: str, layout: Layout = Layout()) -> None:  # noqa: B008
         check_name(name, "table")
-        self._commit, self._name, self.layout = commit, name, layout
+        self.commit, self.name, self.layout = commit, name, layout
         stored = commit.find(name)
-        self.schema = stored.schema if stored else None
-        self._saved = self.schema
+        self.schema = self._saved = stored.schema if stored else None
         self._pending: list[pl.DataFrame] = []
-        self._pending_bytes, self._largest_pending = 0, largest_pending
-        self.rows = 0
+        self._pending_bytes = self.rows = 0
         if self.schema:
             layout.check_against(self.schema)
             self.layout = layout.completed_by(self.schema)
+        else:
+            commit.check_new_name(name)
+
+    def as_frame(self, data: Any) -> pl.DataFrame:
+        return as_frame(data, self.layout.time)
+
+    def _fits(self, data: Any) -> bool:
+        """Whether it has just the table's columns and types, as most appends do."""
+        if self.schema is None or not isinstance(data, pl.DataFrame) or self.layout.timezone:
+            return False
+        return (data.columns, data.dtypes) == self.schema.names_and_dtypes
+
+    def admit(self, frame: pl.DataFrame, is_partial: bool = False) -> tuple[Schema, pl.DataFrame]:
+        """Grow the schema to hold a frame. A partial one gets none of the columns that it lacks."""
+        schema, records = self.schema, self.commit.records
+        if schema is None:
+            folder = file_stem(self.name, records.table_folders())
+            schema = new_schema(records.next_table_id(), self.name, folder, frame, self.layout)
+        is_wider = any(not schema.find(name) for name in frame.columns)
+        taken = records.stems_ever(schema.id) if is_wider else set()
+        self.schema, frame = admit(
+            schema, frame, self.layout.timezone, self._values_so_far, taken, is_partial
+        )
+        return self.schema, frame
 
     def add(self, data: Any) -> Schema:
-        schema, layout = self.schema, self.layout
-        frame = as_frame(data, layout.time)
-        if schema is None:
-            records = self._commit.records
-            folder = file_stem(self._name, records.table_folders())
-            schema = new_schema(records.next_table_id(), self._name, folder, frame, layout)
-        self.schema, frame = admit(schema, frame, layout.timezone, self._values_so_far)
+        if self.schema and self._fits(data):
+            schema, frame = self.schema, by_stem(self.schema, data)
+        else:
+            schema, frame = self.admit(self.as_frame(data))
+        self.rows += frame.height
+        self.add_stored(frame)
+        return schema
+
+    def add_stored(self, frame: pl.DataFrame) -> None:
+        """Rows that fit the schema, with their columns named by stem."""
         self._pending.append(frame)
         self._pending_bytes += frame.estimated_size()
-        self.rows += frame.height
-        if self._pending_bytes > self._largest_pending:
+        if self._pending_bytes > _LARGEST_PENDING:
             self.flush()
-        return self.schema
 
     def _values_so_far(self, column: Column) -> Iterator[pl.Series]:
         yield from (frame[column.stem] for frame in self._pending if column.stem in frame.columns)
         if self._saved and (stored := self._saved.find(column.name)):
-            table = self._commit.table(self._name)
+            table = self.commit.table(self.name)
             for pieces in table.select(table.segments(), Selection()):
                 yield table.frame([pieces], [stored])[stored.stem]
 
+    def finish(self) -> None:
+        self.flush()
+
     def flush(self) -> None:
-        if self.schema is None or not self._pending:
+        if self.schema is None:
             return
-        frame = pl.concat([_in_schema(frame, self.schema) for frame in self._pending])
+        frames = [in_schema(frame, self.schema) for frame in self._pending or [pl.DataFrame()]]
+        frame = pl.concat(frames) if frames[1:] else frames[0]
         self._pending, self._pending_bytes = [], 0
         if self._saved is None:
             self.schema = self._with_period(self.schema, frame)
-        if self.schema != self._saved:
-            self._commit.put_schema(self.schema)
+        if self.schema is not self._saved and self.schema != self._saved:
+            self.commit.put_schema(self.schema)
             self._saved = self.schema
-        if frame.height:
-            self._write(self._commit.table(self._name), by_partition(frame, self.schema))
+        self.write(by_partition(frame, self.schema) if frame.height else {})
 
     def _with_period(self, schema: Schema, frame: pl.DataFrame) -> Schema:
         asked = self.layout.partition
@@ -90,22 +117,21 @@ class TableWriter:
             raise OptionError(f"partition={asked!r} needs dates or timestamps, but {found}")
         return schema
 
-    def _write(self, table: StoredTable, partitions: dict[int, pl.DataFrame]) -> None:
-        commit, schema = self._commit, table.schema
+    def write(self, partitions: dict[int, pl.DataFrame]) -> None:
+        commit, table = self.commit, self.commit.table(self.name)
         jobs = []
         for id, (partition, frame) in enumerate(
             partitions.items(), commit.records.next_segment_id()
         ):
             older = table.segments(partition, partition)
-            absorbed = _worth_merging(older, frame.height)
-            for segment in absorbed:
-                commit.records.retire_segment(segment, commit.version)
+            absorbed = _worth_merging(older, frame)
+            commit.retire(table.schema, absorbed, destroys=False)
             jobs.append((id, partition, frame, absorbed, len(absorbed) < len(older)))
         written = parallel_map(lambda job: self._write_segment(table, *job), jobs)
         keys = commit.add_keys(table, [text for _, texts in written for text in texts])
         for segment, texts in written:
             codes = np.array([keys.codes[text] for text in texts] or [0])
-            commit.records.add_segment(schema.id, replace(segment, codes=codes), commit.version)
+            commit.add_segment(table.schema, replace(segment, codes=codes))
 
     def _write_segment(
         self,
@@ -119,56 +145,66 @@ class TableWriter:
         """The segment, still without key codes, and its keys."""
         schema = table.schema
         if absorbed:
-            # Each in its own order, oldest first: the stable sort below keeps ties by arrival.
-            apart = (pieces for old in absorbed for pieces in table.select([old], Selection()))
-            frame = pl.concat([table.frame(apart, schema.columns), frame])
-        rows = sort_rows(frame, schema)
-        inline: list[Any] | None = (
-            [] if has_files and frame.estimated_size() < _LARGEST_INLINE else None
-        )
-        files = {}
+            frame = pl.concat([table.in_order_of_arrival(absorbed), frame])
+        rows, files = sort_rows(frame, schema), {}
+        inline: list[Any] | None = [] if has_files and _is_small(frame) else None
         for column in schema.columns:
-            if rows.keys is not None and column == schema.key:
+            if rows.keys is not None and column.stem == schema.key_stem:
+                if inline is not None:  # the codes say it all
+                    continue
                 array = key_array(rows.keys, rows.bounds)
             else:
                 array = file_array(rows.columns[column.stem])
             content, files[column.stem] = encode(column.name, array)
             if inline is None:
-                self._commit.write_file(table.schema, partition, id, column.stem, content)
+                self.commit.write_file(
+                    self.commit.files.path(schema, partition, id, column.stem), content
+                )
             else:
                 inline.append(content)
         first = last = 0
         if time := schema.time:
-            ticks: Any = frame[time.stem].to_physical()
-            first, last = coarse(ticks.min(), time.dtype), coarse(ticks.max(), time.dtype)
+            ticks = ticks_of(rows.columns[time.stem])
+            ends = ticks[rows.bounds[:-1]].min(), ticks[rows.bounds[1:] - 1].max()
+            first, last = (coarse(int(end), time.dtype) for end in ends)
         blob = None if inline is None else b"".join(inline)
         segment = Segment(
             id, partition, frame.height, first, last, np.empty(0), rows.bounds, files, blob
         )
-        return segment, [] if rows.keys is None else rows.keys.cast(pl.String).to_list()
+        return segment, [] if rows.keys is None else [
+            k if k is None else str(k) for k in rows.keys.to_list()
+        ]
 
 
-def _worth_merging(older: list[Segment], rows: int) -> list[Segment]:
+def _is_small(frame: pl.DataFrame) -> bool:
+    return frame.estimated_size() < _LARGEST_INLINE
+
+
+def _worth_merging(older: list[Segment], frame: pl.DataFrame) -> list[Segment]:
     """The latest segments, for as long as each is no more than twice what follows it.
 
     Sizes then more than halve from one segment to the next, so a partition has few of them, and
-    a row is rewritten few times.
+    a row is rewritten few times. A compressed one stays as it is.
     """
-    keep = len(older)
-    while keep and older[keep - 1].rows <= 2 * rows:
+    keep, rows = len(older), frame.height
+    while keep and older[keep - 1].inline is not None:
+        keep -= 1
+        rows += older[keep].rows
+    if keep and _is_small(frame) and len(older) - keep < _INLINE_IN_A_ROW:
+        return []
+    while keep and older[keep - 1].rows <= 2 * rows and not older[keep - 1].is_compressed:
         keep -= 1
         rows += older[keep].rows
     return older[keep:]
 
 
-def _in_schema(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+def in_schema(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """A frame that was admitted before later ones added or widened columns."""
-    if frame.dtypes == [column.dtype for column in schema.columns]:
+    if frame.dtypes == schema.names_and_dtypes[1]:
         return frame
     absent = nulls(frame.height)
-    return pl.DataFrame(
-        {
-            c.stem: exact_cast(frame.get_column(c.stem, default=absent), c.dtype)
-            for c in schema.columns
-        }
-    )
+    columns = {
+        c.stem: exact_cast(frame.get_column(c.stem, default=absent), c.dtype)
+        for c in schema.columns
+    }
+    return pl.DataFrame(columns)

@@ -37,6 +37,7 @@ class Connection:
     views: dict[str, str] = field(default_factory=dict)
     # Answers of DuckDB's that hold until a setting changes.
     answers: dict[Any, Any] = field(default_factory=dict)
+    holds_objects: bool = False
     _redefines: bool = False
     _view_texts: dict[int, str] = field(default_factory=dict)
     _settings: dict[str, Any] = field(default_factory=dict)
@@ -45,6 +46,7 @@ class Connection:
         if tokens.word(0) not in _MAY_CHANGE_IT:
             return
         cursor = self.cursor
+        self.holds_objects |= tokens.word(0) in ("create", "use") or tokens.word(1) == "variable"
         self.own_names = {name.lower() for (name,) in cursor.execute("SHOW TABLES").fetchall()}
         self.timezone, self.has_own_order, is_usual = cursor.execute(_SETTINGS).fetchall()[0]
         if {"macro", "function"} & {token.word for token in tokens[:6]}:
@@ -72,12 +74,20 @@ class Connection:
         self._view_texts = {id: text for id, text in self._view_texts.items() if id in views}
         self.views = {views[id]: text for id, text in self._view_texts.items() if text}
 
+    def take_settings(self, other: "Connection") -> None:
+        self.timezone, self._settings = other.timezone, other._settings
+        self.has_own_order, self.suits_kernels = other.has_own_order, other.suits_kernels
+        self._apply_settings(self.cursor)
+
+    def _apply_settings(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        for name, value in self._settings.items():
+            cursor.execute(f"SET SESSION {name} = $1", [value]).fetchall()
+
     @contextmanager
     def helper(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """Another connection with the same settings, for use while this one is busy."""
         with closing(self.database.cursor()) as cursor:
-            for name, value in self._settings.items():
-                cursor.execute(f"SET SESSION {name} = $1", [value]).fetchall()
+            self._apply_settings(cursor)
             yield cursor
 
 

@@ -73,7 +73,7 @@ def _cause(error: duckdb.Error, execution: Execution) -> BaseException:
             )
         if str(failure) in message:
             return failure
-    ways = "changes only by write, a plain INSERT, CREATE OR REPLACE TABLE … AS or DROP TABLE"
+    ways = "takes only plain INSERT, UPDATE and DELETE; to merge, write with mode='upsert'"
     if re.search("Can only (delete from|update|merge into) base table", message):
         return QueryError(f"a stored table {ways}")
     if isinstance(error, duckdb.CatalogException):

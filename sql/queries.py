@@ -1,5 +1,6 @@
 """Planning and running one statement that leaves the store as it is."""
 
+import itertools
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -26,13 +27,28 @@ from .native.tables import ComputedTable, Table, Tables
 from .planner.rewriting import Plan, plan_statement
 from .planner.statements import is_analysis
 from .planner.strategy import Strategy
-from .planner.syntax import Node, Syntax, literal
+from .planner.syntax import Node, Syntax, literal, subquery
 from .planner.tokens import Tokens
 
 _LISTS_TABLES = re.compile(
     r"show|information_schema|duckdb_(tables|views|columns)|sqlite_(master|schema)"
     r"|(pragma_)?(table_info|show_tables)"
 )
+_BEFORE_A_VIEW = (
+    "from",
+    "join",
+    ",",
+    "(",
+    ".",
+    "pivot",
+    "unpivot",
+    "describe",
+    "summarize",
+    "copy",
+    "show",
+    "table",
+)
+_KEPT = Strategy(kernels=False, is_kept=True)
 _KEEPS_A_QUERY = {"view", "macro", "function"}
 _BEFORE_RUNNING = duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException
 _CHANGED_MEANING = "DuckDB: all: a setting or a macro has changed what ordinary SQL means"
@@ -52,6 +68,8 @@ class Query:
         self._strategy = Strategy(kernels, presort=connection.has_own_order, behind_views=names)
         self._notes = [] if connection.suits_kernels else [_CHANGED_MEANING]
         self._has_given_rows = False
+        self._numbers = itertools.count()
+        self._shown: set[str] = set()
 
     def run(self, tokens: Tokens, sink: Sink | None = None) -> pl.DataFrame:
         """With a `sink`, the rows go there in parts. `Unfit` after the first is for it to retry."""
@@ -62,7 +80,7 @@ class Query:
             plan = None
             try:
                 plan = plan_statement(tokens, self._syntax, self, self._strategy)
-                with self._tables_listed(tokens):
+                with self._shown_to_duckdb(plan.text):
                     return self._result(tokens, plan, sink and partial(self._give, sink))
             except (duckdb.Error, UnsortableKey, Unfit) as error:
                 failure = error if isinstance(error, Error) else _as_ours(error, plan)
@@ -122,40 +140,101 @@ class Query:
         return used_parameters(query, self._parameters)
 
     @contextmanager
-    def _tables_listed(self, tokens: Tokens) -> Iterator[None]:
-        """Show the stored tables as views, for one statement that lists tables.
+    def _shown_to_duckdb(self, query: str) -> Iterator[None]:
+        """For one statement: the stored views that it names, or everything if it lists tables.
 
         Lasting views would cost time at every connect, and keep filters from reaching the scan.
         """
-        cursor, own, tables = self._connection.cursor, self._connection.own_names, self._tables
-        lists = any(_LISTS_TABLES.fullmatch(token.word) for token in tokens)
-        names = [name for name in tables.snapshot.names if name.lower() not in own] if lists else []
+        cursor, tables, made = self._connection.cursor, self._tables, []
+
+        def show(name: str, body: str) -> None:
+            execute(cursor, f"CREATE TEMP VIEW {quoted(name)} AS {body}", None, tables)
+            made.append(name)
+            self._shown.add(name.lower())
+
+        def show_view(name: str, above: tuple[str, ...]) -> None:
+            if name in above:
+                raise QueryError(f"view {name!r} is defined by itself")
+            if self._is_hidden(name):
+                return
+            body = self._syntax.text(self._stored_view(name))
+            for inner in self._views_named(body):
+                show_view(inner, (*above, name))
+            show(name, plan_statement(Tokens(body), self._syntax, self, _KEPT).text)
+
+        lists = _LISTS_TABLES.search(query.lower()) and any(
+            _LISTS_TABLES.fullmatch(t.word) for t in Tokens(query)
+        )
         try:
-            for name in names:
-                body = f"FROM {scan.FUNCTION}({literal(name)}, '{scan.findable(tables)}')"
-                execute(cursor, f"CREATE TEMP VIEW {quoted(name)} AS {body}", None, tables)
+            for name in self._views_named(query):
+                show_view(name, ())
+            for name in tables.snapshot.views if lists else ():
+                try:
+                    show_view(name, ())
+                except (duckdb.Error, Error):  # it has lost a table or a column
+                    show(name, "SELECT NULL AS broken")
+            for name in (
+                each for each in tables.snapshot.names if lists and not self._is_hidden(each)
+            ):
+                show(name, f"FROM {scan.FUNCTION}({literal(name)}, '{scan.findable(tables)}')")
             yield
         finally:
-            for name in names:
+            for name in made:
                 cursor.execute(f"DROP VIEW IF EXISTS temp.{quoted(name)}").fetchall()
+                self._shown.discard(name.lower())
+
+    def _is_hidden(self, name: str) -> bool:
+        lower = name.lower()
+        return (
+            lower in self._connection.own_names or lower in self._shown or lower in self._tables.own
+        )
+
+    def _views_named(self, query: str) -> list[str]:
+        snapshot = self._tables.snapshot
+        tokens = Tokens(query if snapshot.views else "")
+        names = (
+            token.value for i, token in enumerate(tokens) if tokens.word(i - 1) in _BEFORE_A_VIEW
+        )
+        return list(filter(None, map(snapshot.find_view, names)))
+
+    def _stored_view(self, name: str) -> Node:
+        """By way of its tree, so that nothing but one query comes out of the catalog."""
+        if tree := self._syntax.parse(self._tables.snapshot.views[name]):
+            return tree
+        raise QueryError(
+            f"view {name!r} must be one query, and a PIVOT in it must list its columns"
+        )
 
     def table(self, name: str) -> Table | None:
         return None if name.lower() in self._connection.own_names else self._tables.find(name)
 
-    def view(self, name: str) -> Node | None:
-        text = self._connection.views.get(name.lower())
-        tree = self._syntax.parse(text) if text else None
-        return tree and tree["from_table"]
+    def next_number(self) -> int:
+        return next(self._numbers)
 
-    def add_table(self, name: str, table: ComputedTable) -> None:
+    def table_at(self, name: str, version: Any) -> Table:
+        return self._tables.snapshot.at(version).table(name)
+
+    def view(self, name: str) -> Node | None:
+        if text := self._connection.views.get(name.lower()):
+            tree = self._syntax.parse(text)
+            return tree and tree["from_table"]
+        stored = self._tables.snapshot.find_view(name)
+        return subquery(self._stored_view(stored)) if stored and not self._is_hidden(name) else None
+
+    def add_table(self, name: str, table: Table) -> None:
         self._tables.own[name.lower()] = table
 
     def describe(self, query: str) -> list[tuple[str, Any]]:
-        with bound(self._connection.cursor, query, self._used(query), self._tables) as relation:
+        cursor = self._connection.cursor
+        with (
+            self._shown_to_duckdb(query),
+            bound(cursor, query, self._used(query), self._tables) as relation,
+        ):
             return list(zip(relation.columns, relation.types, strict=True))
 
     def frame(self, query: str) -> pl.DataFrame:
-        return execute(self._connection.cursor, query, self._used(query), self._tables)
+        with self._shown_to_duckdb(query):
+            return execute(self._connection.cursor, query, self._used(query), self._tables)
 
     @contextmanager
     def _apart(self, query: str, table: ComputedTable | None) -> Iterator[Any]:

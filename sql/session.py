@@ -1,9 +1,10 @@
 """Running SQL on a data set."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import duckdb
 import polars as pl
@@ -14,18 +15,44 @@ from ..partitions.memory_tables import MemoryTable, schema_of
 from ..partitions.snapshot import Snapshot
 from ..partitions.sources import as_frame, is_frame
 from ..partitions.store import Store
-from . import storing
-from .connections import Connections
+from . import row_statements, table_statements
+from .connections import Connection, Connections
 from .conversion import Parameters, parameters_for
+from .execution import Sink
 from .native.extension import open_database
 from .native.tables import Table, Tables
-from .planner.statements import CreateTable, DropTable, Insert, change_to_store, without_change
+from .planner.statements import (
+    Alter,
+    Change,
+    CopyFrom,
+    Create,
+    Drop,
+    Edit,
+    Insert,
+    change_to_store,
+    transaction_step,
+    without_change,
+)
 from .planner.syntax import Syntax, literal
 from .planner.tokens import Tokens
 from .queries import Query
+from .row_statements import QueryAt
+from .streaming import Stream
 
 # Where a statement can name a table. A string can be a table function's argument.
-_BEFORE_A_TABLE = ("from", "join", ",", "(", "pivot", "unpivot", "describe", "summarize", "copy")
+_BEFORE_A_TABLE = (
+    "from",
+    "join",
+    "using",
+    ",",
+    "(",
+    "pivot",
+    "unpivot",
+    "describe",
+    "summarize",
+    "copy",
+)
+_STARTS_A_QUERY = ("select", "from", "with", "(", "values", "pivot", "unpivot", "table")
 
 
 class Request(NamedTuple):
@@ -35,6 +62,8 @@ class Request(NamedTuple):
     # The caller's variables. Those that are data frames are tables too, unless one is stored.
     variables: Mapping[str, Any]
     kernels: bool
+    # The version to read, if not the latest.
+    version: int | None
 
 
 class Session:
@@ -53,49 +82,102 @@ class Session:
         )
         self._database.execute(f"SET GLOBAL TimeZone = {literal(store.timezone)}").fetchall()
         self._connections = Connections(self._database, store.timezone)
+        self._streams: WeakSet[Stream] = WeakSet()
         self._syntax = Syntax(lambda: self._connections.own.cursor)
 
     def close(self) -> None:
+        for stream in list(self._streams):
+            stream.close()
         self._database.close()
         self._spill.cleanup()
 
     def run(self, sql: str, request: Request) -> pl.DataFrame:
         """The result of the last statement."""
+        result = pl.DataFrame()
+        for tokens, given in self._statements(sql, request):
+            try:
+                result = self._statement(tokens, given, request)
+            except Unfit:  # it came after rows had gone to a commit, which is now undone
+                result = self._statement(tokens, given, request._replace(kernels=False))
+        return result
+
+    def stream(self, sql: str, request: Request, rows: int) -> Iterator[pl.DataFrame]:
+        statements, own = self._statements(sql, request), self._connections.own
+        if (
+            len(statements) != 1
+            or statements[0][0].word(0) not in _STARTS_A_QUERY
+            or change_to_store(statements[0][0], set())
+        ):
+            raise QueryError("stream takes one query, and no other statement")
+        ((tokens, given),) = statements
+        # Another thread cannot see a transaction, nor what DuckDB holds for this one.
+        if self._store.in_transaction or own.holds_objects:
+            return self.run(sql, request).iter_slices(rows)
+
+        def produce(sink: Sink) -> None:
+            with self._store.snapshot(request.version) as snapshot:
+                self._connections.own.take_settings(own)
+                self._query(tokens, given, request, snapshot).run(tokens, sink)
+
+        self._streams.add(stream := Stream(produce, rows))
+        return stream
+
+    def _statements(self, sql: str, request: Request) -> list[tuple[Tokens, Any]]:
         if not isinstance(sql, str):
             raise QueryError(f"a query must be text, not {type(sql).__name__}")
-        result = pl.DataFrame()
         try:
-            for statement in self._connections.own.cursor.extract_statements(sql):
-                tokens = Tokens(statement.query).with_numbered_parameters()
-                given = parameters_for(statement.named_parameters, request.parameters)
-                try:
-                    result = self._statement(tokens, partial(self._query, tokens, given, request))
-                except Unfit:  # it came after rows had gone to a commit, which is now undone
-                    plain = request._replace(kernels=False)
-                    result = self._statement(tokens, partial(self._query, tokens, given, plain))
+            statements = self._connections.own.cursor.extract_statements(sql)
+        except duckdb.Error as error:
+            raise QueryError(str(error)) from None
+        return [
+            (
+                Tokens(each.query).with_numbered_parameters(),
+                parameters_for(each.named_parameters, request.parameters),
+            )
+            for each in statements
+        ]
+
+    def _statement(self, tokens: Tokens, parameters: Any, request: Request) -> pl.DataFrame:
+        connection, query_at = (
+            self._connections.own,
+            partial(self._query, tokens, parameters, request),
+        )
+        if tokens.word(0) == "explain":
+            tokens = without_change(tokens, connection.own_names)
+        step, change = transaction_step(tokens), change_to_store(tokens, connection.own_names)
+        if (step or change) and request.version is not None:
+            raise QueryError(f"version {request.version} is in the past, and cannot be changed")
+        if step:
+            self._store.begin() if step == "begin" else self._store.end(keep=step == "commit")
+            return pl.DataFrame()
+        try:
+            if change:
+                return self._change(change, query_at)
+            with self._store.snapshot(request.version) as snapshot:
+                result = query_at(snapshot).run(tokens)
+            connection.has_run(tokens)
         except duckdb.Error as error:
             raise QueryError(str(error)) from None
         return result
 
-    def _statement(self, tokens: Tokens, query_at: Callable[[Snapshot], Query]) -> pl.DataFrame:
-        change, connection = change_to_store(tokens), self._connections.own
-        if tokens.word(0) == "explain":
-            tokens = without_change(tokens, connection.own_names)
-        is_temporary = change is not None and change.name.lower() in connection.own_names
-        if isinstance(change, CreateTable):
-            if is_temporary:
-                raise QueryError(
-                    f"a temporary table or view is named {change.name!r}: drop it first"
-                )
-            return storing.create(self._store, change, query_at)
-        if isinstance(change, Insert) and not is_temporary:
-            return storing.insert(self._store, change, query_at)
-        if isinstance(change, DropTable) and not is_temporary:
-            return storing.drop(self._store, change)
-        with self._store.snapshot() as snapshot:
-            result = query_at(snapshot).run(tokens)
-        connection.has_run(tokens)
-        return result
+    def _change(self, change: Change, query_at: QueryAt) -> pl.DataFrame:
+        store = self._store
+        if isinstance(change, Create):
+            return table_statements.create(store, change, query_at, self._on_its_own)
+        if isinstance(change, Alter):
+            return table_statements.alter(store, change, query_at)
+        if isinstance(change, Drop):
+            return table_statements.drop(store, change)
+        if isinstance(change, Insert):
+            return row_statements.insert(store, change, query_at)
+        if isinstance(change, Edit):
+            return row_statements.edit(store, change, query_at)
+        assert isinstance(change, CopyFrom)
+        return row_statements.copy_from(store, change)
+
+    def _on_its_own(self, snapshot: Snapshot) -> Query:
+        fresh = Connection(self._database, self._database.cursor(), self._store.timezone)
+        return Query(fresh, self._syntax, Tables(snapshot), None, kernels=False)
 
     def _query(
         self, tokens: Tokens, parameters: Any, request: Request, snapshot: Snapshot
@@ -107,7 +189,9 @@ class Session:
         }:
             if name.lower() in given:
                 frames[name.lower()] = _frame_table(name, given[name.lower()])
-            elif is_frame(variable := request.variables.get(name)) and not snapshot.find(name):
+            elif is_frame(variable := request.variables.get(name)) and not (
+                snapshot.find(name) or snapshot.find_view(name)
+            ):
                 frames[name.lower()] = _frame_table(name, variable)
         tables = Tables(snapshot, frames)
         return Query(self._connections.own, self._syntax, tables, parameters, request.kernels)

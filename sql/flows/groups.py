@@ -11,12 +11,13 @@ from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.search import Ranges
 from ...engine.ticks.words import HIGHEST
 from ...partitions.batches import Batch, merged
+from ...partitions.reader import partitions_of
 from ...partitions.schema import Column
+from ...partitions.segments import time_bounds
 from ...partitions.sorting import stable_order
 from .buckets import Buckets, split
 from .calls import Call, inputs_of, outputs_of, used
 from .flow import Flow, Step, Types, Worker
-from .pieces import partitions_of, time_bounds
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def _within_partitions(flow: Flow, buckets: Buckets | None) -> bool:
     """Whether no bucket has rows in two partitions."""
     if buckets is None or not flow.is_row_wise or not flow.table.schema.id:
         return False
-    firsts, lasts = time_bounds(flow, partitions_of(flow.table.candidates(flow.selection)))
+    partitions = partitions_of(flow.table.candidates(flow.selection))
+    firsts, lasts = time_bounds(partitions, flow.types[buckets.time])
     times = array_of(
         np.column_stack([lasts[:-1], firsts[1:]]).ravel(),
         flow.schema.column(buckets.time).arrow_type,

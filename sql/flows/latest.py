@@ -9,8 +9,8 @@ from ...engine.ticks.columns import present
 from ...engine.ticks.picks import end_rows
 from ...partitions.batches import Batch, merged
 from ...partitions.pieces import Selection
+from ...partitions.reader import partitions_of
 from .flow import Flow, Step, Worker
-from .pieces import partitions_of
 from .running import Run
 
 

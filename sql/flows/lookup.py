@@ -13,10 +13,11 @@ from ...engine.ticks.columns import present, words_of
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.search import Ranges
 from ...partitions.batches import Batch
+from ...partitions.reader import partitions_of
+from ...partitions.segments import time_bounds
 from ...partitions.sorting import sorting_order
 from .calls import Arrays
 from .flow import Flow
-from .pieces import partitions_of, time_bounds
 from .running import Run
 
 
@@ -74,7 +75,7 @@ class Lookup:
         self.wanted = {*wanted, self.time} - ({right.key} if self._own is not None else set())
         self.run = Run(right, self.wanted | {key.right for key in self._keys})
         self.partitions = partitions_of(self.run.segments)
-        self.firsts, self.lasts = time_bounds(right, self.partitions)
+        self.firsts, self.lasts = time_bounds(self.partitions, right.types[self.time])
         self._everything = lru_cache(3)(self._in_order_of_time)
 
     @property

@@ -4,16 +4,13 @@ A slab is some consecutive partitions, and a lane is some consecutive keys. The 
 follow one another through time, so a step can carry what it knows of each key from one to the next.
 """
 
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from ...engine.parallel import THREADS
-from ...engine.ticks.words import HIGHEST, LOWEST
-from ...partitions.reader import StoredTable
+from ...partitions.reader import StoredTable, partitions_of
 from ...partitions.segments import Segment
-from .flow import Flow
 
 # Fewer would spend the time in Python, and more would leave the processor's cache.
 PIECE_ROWS = 500_000
@@ -32,21 +29,6 @@ class Piece(NamedTuple):
     def in_one_lane(self) -> "Piece":
         slab = self.slab * self.lanes + self.lane
         return self._replace(lane=0, lanes=1, slab=slab, slabs=self.slabs * self.lanes)
-
-
-def partitions_of(segments: list[Segment]) -> list[list[Segment]]:
-    return [list(each) for _, each in groupby(segments, lambda segment: segment.partition)]
-
-
-def time_bounds(flow: Flow, partitions: list[list[Segment]]) -> tuple[np.ndarray, np.ndarray]:
-    """For each partition, a first and a last tick that the times of its rows lie within."""
-    scale, tick = (1000, flow.tick) if flow.types[flow.time or ""].is_temporal() else (1, 1)
-    firsts = (min(segment.first_time for segment in each) * scale for each in partitions)
-    lasts = ((max(segment.last_time for segment in each) + 1) * scale - 1 for each in partitions)
-    return (
-        np.array([max(first // tick, LOWEST) for first in firsts], np.int64),
-        np.array([min(last // tick, HIGHEST) for last in lasts], np.int64),
-    )
 
 
 def pieces_of(

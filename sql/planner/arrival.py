@@ -201,7 +201,7 @@ class Arrivals:
 
     def _of_stored(self, source: Node, schema: Schema) -> list[Arrival]:
         row, key = next(self._names), next(self._names)
-        arguments = f"{literal(schema.name)}, {literal(row)}, row := {literal(row)}"
+        arguments = f"{literal(source['table_name'])}, {literal(row)}, row := {literal(row)}"
         call = f"{scan.FUNCTION}({arguments}, key := {literal(key)})"
         kept = {name: source[name] for name in ("sample", "column_name_alias")}
         alias = replace_source(source, self._syntax.query(f"FROM {call}")["from_table"] | kept)

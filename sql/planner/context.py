@@ -1,7 +1,6 @@
 """What planning one statement can ask for, and what it reports."""
 
 import datetime as dt
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -34,10 +33,14 @@ class Engine(Protocol):
 
     def table(self, name: str) -> Table | None: ...
 
-    def view(self, name: str) -> Node | None:
-        """A temporary view as a subquery, the way that it was written."""
+    def next_number(self) -> int: ...
 
-    def add_table(self, name: str, table: ComputedTable) -> None: ...
+    def table_at(self, name: str, version: Any) -> Table: ...
+
+    def view(self, name: str) -> Node | None:
+        """A view as a subquery, the way that it was written."""
+
+    def add_table(self, name: str, table: Table) -> None: ...
 
     def describe(self, query: str) -> list[tuple[str, Any]]:
         """The names and SQL types of a query's columns."""
@@ -63,7 +66,6 @@ class Context:
     def __init__(self, syntax: Syntax, engine: Engine, general: Callable[[Node], str]) -> None:
         """`general` gives the text of a query, rewritten as for DuckDB alone."""
         self.syntax, self.engine, self._general = syntax, engine, general
-        self._numbers = itertools.count()
         self.hidden_tables: set[str] = set()
         # Each call of `window_join`, by the number that its subquery is marked with.
         self.window_joins: list[Any] = []
@@ -72,7 +74,7 @@ class Context:
 
     def fresh(self, hint: str = "") -> str:
         """A name for a column or a table, which nothing else has."""
-        return f"{HIDDEN}{next(self._numbers)}:{hint.rpartition(':')[2]}"
+        return f"{HIDDEN}{self.engine.next_number()}:{hint.rpartition(':')[2]}"
 
     def table(self, name: str) -> Table | None:
         return None if name.lower() in self.hidden_tables else self.engine.table(name)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from ...engine.errors import QueryError
 from ...engine.ml.model import Fit
 from ...engine.registry import FUNCTIONS, SeriesFunction
 from ...engine.rows import FrameFunction, RowFunction
@@ -27,7 +28,7 @@ _BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
 _MAY_SUIT_KERNELS = {"over", "asof", "group", "distinct", window_join.NAME, gaps.NAME}
 _MAY_SUIT_KERNELS |= {"desc", "last", "max", "arg_max", "argmax", "max_by"}
-_DEPENDS_ON_ORDER = {*buckets.NAMES, "order", *ties.IN_ORDER, *ties.AT_EXTREME}
+_DEPENDS_ON_ORDER = {"at", *buckets.NAMES, "order", *ties.IN_ORDER, *ties.AT_EXTREME}
 _WORTH_A_LOOK = _MAY_SUIT_KERNELS | _DEPENDS_ON_ORDER
 
 
@@ -190,6 +191,12 @@ class _Statement:
             gaps.spell_out(node, scope, context)
         elif node.get("ref_type") == "ASOF":
             spelling.second_inequality(node, context)
+        elif node.get("at_clause"):
+            if self._strategy.is_kept:
+                raise QueryError(
+                    "a view or a macro cannot read an earlier version, which will not be kept"
+                )
+            views.at_version(node, context)
         elif node.get("type") == "BASE_TABLE" and not self._strategy.is_kept:
             views.inline(node, scope, context)
         for child in list(children(node)):

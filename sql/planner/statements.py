@@ -1,32 +1,52 @@
 """Which statements change the store, which DuckDB runs, and which are refused.
 
-DuckDB's own catalog lives in memory, so whatever a statement left there would be lost.
+DuckDB's own catalog lives in memory, so whatever a statement left there would be lost. These
+statements have no parse tree, but DuckDB has already found that they parse.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 from ...engine.errors import OptionError, QueryError, suggest
 from ...partitions.frames import Layout
-from ..native.scan import is_default_schema
-from .tokens import Tokens
+from .tokens import Cursor, Tokens
 
 _TEMPORARY = ("temp", "temporary")
-_HAS_TEMPORARY_FORM = ("table", "view", "macro", "function", "sequence", "type")
-_NOT_SUPPORTED = ("begin", "start", "commit", "end", "rollback", "abort", "export", "import")
+_HAS_TEMPORARY_FORM = ("macro", "function", "sequence", "type")
+_TRANSACTIONS = {"begin": "begin", "start": "begin", "commit": "commit", "end": "commit"}
+_TRANSACTIONS |= {"rollback": "rollback", "abort": "rollback"}
 
 
 @dataclass(frozen=True)
-class CreateTable:
+class Change:
     name: str
-    query: str
-    layout: Layout
+
+
+@dataclass(frozen=True)
+class Create(Change):
+    is_view: bool
     replace: bool
     if_missing: bool
+    # What stands in parentheses after the name, and the query after AS. Either can be empty.
+    columns: str
+    query: str
+    layout: Layout
 
 
 @dataclass(frozen=True)
-class Insert:
-    name: str
+class Drop(Change):
+    is_view: bool
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class Alter(Change):
+    if_exists: bool
+    # The tokens after the table's name.
+    action: Tokens
+
+
+@dataclass(frozen=True)
+class Insert(Change):
     columns: list[str]
     by_name: bool
     # A WITH clause that stood before the statement.
@@ -35,34 +55,24 @@ class Insert:
 
 
 @dataclass(frozen=True)
-class DropTable:
-    name: str
-    if_exists: bool
+class Edit(Change):
+    """An UPDATE, or without assignments a DELETE."""
+
+    alias: str
+    ctes: str = ""
+    other_tables: str = ""
+    where: str = ""
+    assignments: dict[str, str] = field(default_factory=dict)
 
 
-class _Cursor:
-    def __init__(self, tokens: Tokens) -> None:
-        self.tokens, self.position = tokens, 0
+@dataclass(frozen=True)
+class CopyFrom(Change):
+    path: str
 
-    @property
-    def word(self) -> str:
-        return self.tokens.word(self.position)
 
-    def skip(self, *words: str) -> bool:
-        found = all(self.tokens.word(self.position + i) == word for i, word in enumerate(words))
-        self.position += len(words) if found else 0
-        return found
-
-    def take(self) -> str:
-        self.position += 1
-        return self.tokens[self.position - 1].value
-
-    def table_name(self) -> str | None:
-        """None if the name is in another schema or database."""
-        parts = [self.take()]
-        while self.skip("."):
-            parts.append(self.take())
-        return parts[-1] if is_default_schema(parts[:-1]) else None
+def transaction_step(tokens: Tokens) -> str | None:
+    """ "begin", "commit" or "rollback"."""
+    return _TRANSACTIONS.get(tokens.word(0))
 
 
 def is_analysis(tokens: Tokens) -> bool:
@@ -78,87 +88,139 @@ def _explained(tokens: Tokens) -> int:
 def without_change(tokens: Tokens, own_names: set[str]) -> Tokens:
     """An EXPLAIN of a statement that stores a query's rows becomes one of that query."""
     start = _explained(tokens)
-    change = change_to_store(Tokens(tokens.text(start)))
-    if change is None or (change.name.lower() in own_names and not isinstance(change, CreateTable)):
+    change = change_to_store(Tokens(tokens.text(start)), own_names)
+    if change is None:
         return tokens
-    if isinstance(change, DropTable) or is_analysis(tokens):
+    if not isinstance(change, Create | Insert) or not change.query or is_analysis(tokens):
         raise QueryError("EXPLAIN would not store its result: explain the query alone")
     query = f"{change.ctes} FROM ({change.query})" if isinstance(change, Insert) else change.query
     return Tokens(f"{tokens.text(0, start)} {query}")
 
 
-def change_to_store(tokens: Tokens) -> CreateTable | Insert | DropTable | None:
-    """What a statement that parses asks of the store, or None if it is DuckDB's to run."""
-    cursor = _Cursor(tokens)
+def change_to_store(tokens: Tokens, own_names: set[str]) -> Change | None:
+    """What a statement asks of the store, or None if it is DuckDB's to run."""
+    cursor = Cursor(tokens)
     if cursor.word == "prepare":
         raise QueryError("PREPARE would hold on to an old snapshot: pass parameters to sql instead")
-    if cursor.word in _NOT_SUPPORTED or cursor.skip("copy", "from", "database"):
+    if cursor.word in ("export", "import") or cursor.skip("copy", "from", "database"):
         raise QueryError(
-            f"{tokens[0].text.upper()} is not supported: each statement commits itself"
+            f"{tokens[0].text.upper()} of a database is not supported: copy its folder"
         )
-    if cursor.word in ("with", "insert"):
-        return _insert(cursor)
-    if cursor.skip("drop", "table"):
-        if_exists, name = cursor.skip("if", "exists"), cursor.table_name()
-        if cursor.word == ",":
-            raise QueryError("DROP TABLE takes one table at a time")
-        return None if name is None else DropTable(name, if_exists)
-    if not cursor.skip("create"):
+    ctes = cursor.until("insert", "update", "delete") if cursor.word == "with" else ""
+    if not (read := _READERS.get(cursor.word)):
         return None
+    cursor.take()
+    change = read(cursor, ctes)
+    if change and change.name.lower() in own_names:
+        if isinstance(change, Create):
+            raise QueryError(f"a temporary table or view is named {change.name!r}: drop it first")
+        return None
+    if change and cursor.word:
+        raise QueryError(f"{cursor.word.upper()} is not supported for a stored table")
+    return change
+
+
+def _create(cursor: Cursor, _: str) -> Create | None:
     replace = cursor.skip("or", "replace")
     if cursor.word in (*_TEMPORARY, "secret", "persistent"):
         return None
-    if cursor.skip("table"):
-        return _create_table(cursor, replace)
-    what = cursor.word.upper()
-    advice = f": CREATE TEMP {what} lasts until then" if cursor.word in _HAS_TEMPORARY_FORM else ""
-    raise QueryError(f"CREATE {what} would be lost when the data set is closed{advice}")
-
-
-def _insert(cursor: _Cursor) -> Insert | None:
-    """None for the forms that only DuckDB's own tables take, and for other statements."""
-    tokens = cursor.tokens
-    while cursor.word and not cursor.skip("insert", "into"):
-        cursor.position = (
-            tokens.end_of_group(cursor.position + 1) if cursor.word == "(" else cursor.position + 1
+    if (what := cursor.take().lower()) not in ("table", "view"):
+        advice = (
+            f": CREATE TEMP {what.upper()} lasts until then" if what in _HAS_TEMPORARY_FORM else ""
         )
-    if not cursor.word or {"returning", "conflict"} & {token.word for token in tokens}:
+        raise QueryError(f"CREATE {what.upper()} would be lost when the data set is closed{advice}")
+    if_missing, name = cursor.skip("if", "not", "exists"), cursor.table_name()
+    if name is None:
+        raise QueryError(f"a stored {what} cannot be in another schema or database")
+    columns = cursor.group() if cursor.word == "(" else ""
+    layout = _layout(cursor) if cursor.skip("with", "(") else Layout()
+    query = cursor.until() if cursor.skip("as") else ""
+    ending = [cursor.tokens.word(cursor.position - back) for back in (3, 2, 1)]
+    if ending == ["with", "no", "data"]:
+        query = f"FROM ({Tokens(query).text(0, -3)}) LIMIT 0"
+    elif ending[1:] == ["with", "data"]:
+        query = Tokens(query).text(0, -2)
+    return Create(name, what == "view", replace, if_missing, columns, query, layout)
+
+
+def _layout(cursor: Cursor) -> Layout:
+    options, known = {}, [each.name for each in fields(Layout)]
+    while not cursor.skip(")"):
+        if (option := cursor.take().lower()) not in known:
+            raise OptionError(f"CREATE TABLE has no option {option!r}. {suggest(option, known)}")
+        value = cursor.take() if cursor.skip("=") else None
+        if value is None or not (cursor.skip(",") or cursor.word == ")"):
+            raise OptionError(f"write the option as {option} = 'value'")
+        options[option] = value
+    return Layout(**options)
+
+
+def _drop(cursor: Cursor, _: str) -> Drop | None:
+    if (what := cursor.take().lower()) not in ("table", "view"):
         return None
-    ctes, name, columns = tokens.text(0, cursor.position - 2), cursor.table_name(), []
-    by_name = cursor.skip("by", "name")
+    if_exists, name = cursor.skip("if", "exists"), cursor.table_name()
+    if cursor.word == ",":
+        raise QueryError(f"DROP takes one {what} at a time")
+    cursor.skip("restrict")
+    return None if name is None else Drop(name, what == "view", if_exists)
+
+
+def _alter(cursor: Cursor, _: str) -> Alter | None:
+    if cursor.take().lower() not in ("table", "view"):
+        return None
+    if_exists, name = cursor.skip("if", "exists"), cursor.table_name()
+    return None if name is None else Alter(name, if_exists, Tokens(cursor.until()))
+
+
+def _insert(cursor: Cursor, ctes: str) -> Insert | None:
+    is_plain = cursor.skip("into") or not cursor.until("into")
+    cursor.skip("into")
+    name, columns, by_name = cursor.table_name(), [], cursor.skip("by", "name")
     cursor.skip("by", "position")
-    if cursor.word == "(" and tokens.word(cursor.position + 2) in (",", ")"):
+    if cursor.word == "(" and cursor.tokens.word(cursor.position + 2) in (",", ")"):
         while cursor.take() != ")":
             columns.append(cursor.take())
-    return (
-        None if name is None else Insert(name, columns, by_name, ctes, tokens.text(cursor.position))
-    )
+    query = cursor.until("returning", "conflict")
+    return Insert(name, columns, by_name, ctes, query) if name is not None and is_plain else None
 
 
-def _create_table(cursor: _Cursor, replace: bool) -> CreateTable:
-    if_missing, name = cursor.skip("if", "not", "exists"), cursor.table_name()
-    options: dict[str, str] = {}
-    if cursor.skip("with", "("):
-        known = [field.name for field in fields(Layout)]
-        while not cursor.skip(")"):
-            option = cursor.take().lower()
-            if option not in known:
-                raise OptionError(
-                    f"CREATE TABLE has no option {option!r}. {suggest(option, known)}"
-                )
-            value = cursor.take() if cursor.skip("=") else None
-            if value is None or not (cursor.skip(",") or cursor.word == ")"):
-                raise OptionError(f"write the option as {option} = 'value'")
-            options[option] = value
-    if name is None or not cursor.skip("as"):
-        raise QueryError(
-            "a stored table is made by CREATE TABLE name [WITH (…)] AS query, or by write"
-        )
-    tokens, stop = cursor.tokens, len(cursor.tokens)
-    ending = [tokens.word(stop - back) for back in (3, 2, 1)]
-    query = tokens.text(cursor.position)
-    if ending == ["with", "no", "data"]:
-        query = f"FROM ({tokens.text(cursor.position, stop - 3)}) LIMIT 0"
-    elif ending[1:] == ["with", "data"]:
-        query = tokens.text(cursor.position, stop - 2)
-    return CreateTable(name, query, Layout(**options), replace, if_missing)  # pyright: ignore[reportArgumentType]
+def _target(cursor: Cursor, *following: str) -> tuple[str | None, str]:
+    name = cursor.table_name()
+    cursor.skip("as")
+    return name, name or "" if cursor.word in (
+        "",
+        "where",
+        "returning",
+        *following,
+    ) else cursor.take()
+
+
+def _delete(cursor: Cursor, ctes: str) -> Edit | None:
+    cursor.skip("from")
+    cursor.skip("table")
+    name, alias = _target(cursor, "using")
+    others = cursor.until("where", "returning") if cursor.skip("using") else ""
+    where = cursor.until("returning") if cursor.skip("where") else ""
+    return None if name is None else Edit(name, alias, ctes, others, where)
+
+
+def _update(cursor: Cursor, ctes: str) -> Edit | None:
+    (name, alias), assignments = _target(cursor, "set"), {}
+    while cursor.skip("set") or cursor.skip(","):
+        column = cursor.take()
+        if not cursor.skip("=") or column.lower() in map(str.lower, assignments):
+            return None
+        value = cursor.until(",", "from", "where", "returning")
+        assignments[column] = "NULL" if value.lower() == "default" else value
+    others = cursor.until("where", "returning") if cursor.skip("from") else ""
+    where = cursor.until("returning") if cursor.skip("where") else ""
+    return Edit(name, alias, ctes, others, where, assignments) if name and assignments else None
+
+
+def _copy(cursor: Cursor, _: str) -> CopyFrom | None:
+    name = None if cursor.word == "(" else cursor.table_name()
+    return CopyFrom(name, cursor.take()) if name is not None and cursor.skip("from") else None
+
+
+_READERS = {"create": _create, "drop": _drop, "alter": _alter, "insert": _insert, "copy": _copy}
+_READERS |= {"delete": _delete, "truncate": _delete, "update": _update}

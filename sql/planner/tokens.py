@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import duckdb
 
+from ..native.scan import is_default_schema
+
 _COMMENT: object = duckdb.token_type.comment
 
 
@@ -76,3 +78,50 @@ class Tokens(list[Token]):
         for number, start in reversed(list(enumerate(marks, 1))):
             sql = sql[:start] + f"${number} ".encode() + sql[start + 1 :]
         return Tokens(sql.decode())
+
+
+class Cursor:
+    """Reads a statement from left to right."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens, self.position = tokens, 0
+
+    @property
+    def word(self) -> str:
+        return self.tokens.word(self.position)
+
+    def skip(self, *words: str) -> bool:
+        found = all(self.tokens.word(self.position + i) == word for i, word in enumerate(words))
+        self.position += len(words) if found else 0
+        return found
+
+    def take(self) -> str:
+        self.position += 1
+        return self.tokens[self.position - 1].value if self.position <= len(self.tokens) else ""
+
+    def table_name(self) -> str | None:
+        """None if the name is in another schema or database."""
+        parts = [self.take()]
+        while self.skip("."):
+            parts.append(self.take())
+        return parts[-1] if is_default_schema(parts[:-1]) else None
+
+    def group(self) -> str:
+        """The text within the parentheses that open here."""
+        first = self.position + 1
+        self.position = self.tokens.end_of_group(first) + 1
+        return self.tokens.text(first, self.position - 1)
+
+    def until(self, *words: str) -> str:
+        """The text up to the first of those words that no brackets enclose, or to the end."""
+        first, depth = self.position, 0
+        while self.word and (depth or not self._ends_clause(words)):
+            depth += (self.word in ("(", "[", "{")) - (self.word in (")", "]", "}"))
+            self.position += 1
+        return self.tokens.text(first, self.position)
+
+    def _ends_clause(self, words: tuple[str, ...]) -> bool:
+        before = self.tokens.word(self.position - 1)
+        if self.word == "conflict":
+            return self.word in words and before == "on"
+        return self.word in words and before not in ("distinct", ".", "as")

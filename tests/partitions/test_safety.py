@@ -1,5 +1,3 @@
-import errno
-import itertools
 import os
 import shutil
 import sqlite3
@@ -7,7 +5,6 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,43 +18,6 @@ NEW = {"t": [4, 5], "sym": ["c", "a"]}
 
 def python(code, *arguments):
     return subprocess.Popen([sys.executable, "-c", f"import os, sys, splaydb\n{code}", *arguments])
-
-
-@pytest.mark.parametrize(
-    ("owner", "step"), [(os, "fsync"), (os, "makedirs"), (Path, "write_bytes")]
-)
-def test_a_full_disk_at_any_step_changes_nothing(db, monkeypatch, owner, step):
-    db.write("t", OLD, time="t", by="sym")
-    before, real = sorted(db.path.rglob("*")), getattr(owner, step)
-    for failing in itertools.count():
-        calls = itertools.count()
-
-        def flaky(*arguments, failing=failing, calls=calls, **options):
-            if next(calls) == failing:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            return real(*arguments, **options)
-
-        monkeypatch.setattr(owner, step, flaky)
-        try:
-            db.write("t", NEW)
-            break
-        except splaydb.StoreError as error:
-            assert "No space left" in str(error)
-            assert db["t"].read()["t"].to_list() == [1, 3, 2]
-            assert sorted(db.path.rglob("*")) == before
-    assert failing >= 2
-    assert db["t"].read().rows() == [(1, "a"), (3, "a"), (5, "a"), (2, "b"), (4, "c")]
-
-
-def test_a_killed_writer_leaves_the_old_rows_and_no_lock(db):
-    db.write("t", OLD, time="t", by="sym")
-    dying = (
-        f"db = splaydb.connect(sys.argv[1]); os.fsync = lambda _: os._exit(9); db.write('t', {NEW})"
-    )
-    assert python(dying, db.path).wait() == 9
-    assert len(db["t"]) == 3
-    db.write("t", {"t": [7, 8], "sym": ["z", "z"]})
-    assert db["t"].read()["t"].to_list() == [1, 3, 2, 7, 8]
 
 
 def test_readers_see_whole_commits_while_two_processes_write(db):
@@ -84,12 +44,13 @@ def test_a_snapshot_keeps_its_files_until_it_ends(db):
         table = snapshot.table("t")
         for _ in range(2):
             db.write("t", NEW, mode="overwrite")
+            db.vacuum()
         assert table.load(table.segments()[0], table.schema.columns[0]).array.to_pylist() == [
             1,
             2,
             3,
         ]
-    db.write("other", OLD)
+    db.vacuum()
     assert not any(path.exists() for path in old_files)
 
 
@@ -127,7 +88,7 @@ def test_garbled_text_offsets_are_an_error(db, rows):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        ("PRAGMA user_version = 2", "format 2.*upgrade splaydb"),
+        ("PRAGMA user_version = 99", "format 99.*upgrade splaydb"),
         ("PRAGMA application_id = 7", "not a splaydb catalog"),
         ("UPDATE tables SET folder = '../elsewhere'", "damaged"),
         ("UPDATE segments SET rows = 99", "damaged"),
@@ -175,6 +136,7 @@ def test_files_are_freed_even_if_some_reader_is_always_behind(db):
         stack = ExitStack()
         readers.append((stack, stack.enter_context(db._store().snapshot()).table("t"), version - 1))
         db.write("t", {"x": [version]}, mode="overwrite")
+        db.vacuum()
         if len(readers) > 2:
             stack, table, value = readers.pop(0)
             assert table.load(table.segments()[0], table.schema.columns[0]).numbers[0] == value

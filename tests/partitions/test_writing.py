@@ -270,6 +270,7 @@ def test_overwrite_keeps_the_layout_and_frees_the_files(db):
     db.write("t", ticks(90), time="time", by="sym", partition="day")
     db.write("t", ticks(5, days=1), mode="overwrite")
     assert_frame_equal(db["t"].read(), in_store_order(ticks(5, days=1)))
+    db.vacuum()
     assert [path.name for path in db.path.iterdir() if path.is_dir()] == ["2024-01-02"]
     assert len(files(db)) == 5
 
@@ -285,7 +286,7 @@ def test_overwrite_keeps_the_layout_and_frees_the_files(db):
         ("new", ticks(3), {"by": "price"}, "must hold text or integers"),
         ("new", ticks(3), {"by": ["sym", "n"]}, "the name of one column"),
         ("new", ticks(3), {"timezone": "Mars"}, "not a time zone"),
-        ("new", ticks(3), {"mode": "replace"}, "mode must be"),
+        ("new", ticks(3), {"mode": "merge"}, "mode must be"),
         ("new", {"t": [1, None]}, {"time": "t"}, "row 2 has no value"),
         ("new", {"x": [1], "X": [2]}, {}, "cannot tell column 'X' from 'x'"),
         ("new", {"x": [1], "y": [1, 2]}, {}, "cannot read these rows"),

@@ -1,0 +1,144 @@
+"""Loading files into a table, so that a rerun adds none of them twice."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from itertools import accumulate
+from pathlib import Path
+
+from ..engine.errors import DataError, Error
+from ..engine.parallel import parallel_map
+from .commit import Commit
+from .frames import Layout
+from .ingest import ReadOptions, read_file
+from .modes import Writing
+
+_log = logging.getLogger("splaydb")
+_MOST_NOTES = 12
+
+
+class Loaded(int):
+    """The number of rows that a load wrote, and what it did with each file."""
+
+    loaded: list[Path]
+    skipped: list[Path]
+    # What was inferred, a sentence each.
+    notes: list[str]
+
+    @classmethod
+    def of(cls, rows: int, loaded: list[Path], skipped: list[Path], notes: list[str]) -> "Loaded":
+        report = cls(rows)
+        report.loaded, report.skipped, report.notes = loaded, skipped, notes
+        return report
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Loaded {int(self):,} rows from {_files(self.loaded)}.",
+            *self.notes[:_MOST_NOTES],
+        ]
+        if (more := len(self.notes) - _MOST_NOTES) > 0:
+            lines.append(f"({more:,} more notes)")
+        return "\n".join(lines + [_skipping(self.skipped)] * bool(self.skipped))
+
+    def __str__(self) -> str:
+        return int.__repr__(self)
+
+
+def _files(paths: list[Path]) -> str:
+    return str(paths[0]) if len(paths) == 1 else f"{len(paths):,} files"
+
+
+def _skipping(paths: list[Path]) -> str:
+    return f"Skipped {_files(paths)}, whose content is already loaded."
+
+
+def load_files(
+    commit: Commit,
+    name: str,
+    paths: list[Path],
+    layout: Layout,
+    how: Writing,
+    options: ReadOptions,
+    *,
+    has_mode: bool,
+    progress: Callable[[float], object] = lambda share: None,
+) -> Loaded:
+    """Unless it `has_mode`, a file that has changed since it was loaded is refused."""
+    if how.is_done(commit, name):
+        return Loaded.of(0, [], paths, [])
+    digests = dict(
+        zip(paths, parallel_map(lambda path: _digest(path, options), paths), strict=True)
+    )
+    new = _not_yet_loaded(commit, name, digests, has_mode) if how.mode == "append" else paths
+    sizes = [path.stat().st_size + 1 for path in new]
+    notes: dict[str, list[Path]] = {}
+    with how.writer(commit, name, layout) as writer:
+        layout, stored = writer.layout, dict(writer.schema.dtypes if writer.schema else {})
+        for done, size, path in zip(accumulate(sizes, initial=0), sizes, new, strict=False):
+            inferred: list[str] = []
+            for frame, share in read_file(
+                path, time=layout.time, by=layout.by, stored=stored, options=options, notes=inferred
+            ):
+                if frame.height or writer.schema:  # a header alone cannot type a new table
+                    try:
+                        stored.update(writer.add(frame).dtypes)
+                    except Error as error:
+                        raise type(error)(f"{path}: {error}") from None
+                progress((done + share * size) / sum(sizes))
+            for note in inferred:
+                notes.setdefault(note, []).append(path)
+        if writer.schema is None:
+            raise DataError(f"there are no rows to make table {name!r} from")
+    for path in new:
+        if how.mode != "append":
+            commit.records.forget_path(writer.schema.id, _place(path), commit.version)
+        commit.records.add_mark(
+            writer.schema.id, "file", digests[path], commit.version, _place(path)
+        )
+        commit.changes(writer.schema.name)
+    sentences = [
+        note if len(where) == len(new) else f"{_files(where)}: {note}"
+        for note, where in notes.items()
+    ]
+    skipped = sorted(set(paths) - set(new))
+    for sentence in sentences:
+        _log.info("%s", sentence)
+    return Loaded.of(writer.rows, new, skipped, sentences)
+
+
+def warn_of_skipped(report: Loaded) -> None:
+    if report.skipped:
+        _log.warning("splaydb: %s", ascii(_skipping(report.skipped))[1:-1])
+
+
+def _place(path: Path) -> str:
+    return ascii(str(path.resolve()))
+
+
+def _digest(path: Path, options: ReadOptions) -> str:
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}") from None
+    # The same bytes are other rows if the name gives their key or their date.
+    if options.key_from_name or options.date:
+        digest.update(ascii(path.name).encode())
+    return digest.hexdigest()
+
+
+def _not_yet_loaded(
+    commit: Commit, name: str, digests: dict[Path, str], has_mode: bool
+) -> list[Path]:
+    table, records, new = commit.find(name), commit.records, {}
+    known_paths = records.loaded_paths(table.schema.id) if table and not has_mode else set()
+    for path, digest in digests.items():
+        if table and records.has_mark(table.schema.id, "file", digest):
+            continue
+        if _place(path) in known_paths:
+            raise DataError(
+                f"{path} has changed since it was loaded into {name!r}. Give a mode: 'append' "
+                "adds all its rows; 'upsert', 'replace' and 'replace_partitions' replace old ones."
+            )
+        new.setdefault(digest, path)
+    return list(new.values())

@@ -1,0 +1,116 @@
+"""The statements that add, change or delete stored rows.
+
+Each query runs inside its commit, so that no row that another process appends meanwhile is lost.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from ..engine.errors import QueryError
+from ..partitions.changes import PLACE, PlacedTable, delete_places, delete_selected, update_places
+from ..partitions.frames import Layout
+from ..partitions.ingest import ReadOptions, find_files
+from ..partitions.loading import load_files, warn_of_skipped
+from ..partitions.modes import Writing
+from ..partitions.pieces import Selection
+from ..partitions.schema import Column
+from ..partitions.snapshot import Snapshot
+from ..partitions.store import Store
+from ..partitions.writer import TableWriter
+from .native.logical import HIDDEN, quoted, type_text
+from .planner.statements import CopyFrom, Edit, Insert
+from .planner.tokens import Tokens
+from .queries import Query
+
+QueryAt = Callable[[Snapshot], Query]
+_TARGET = f"{HIDDEN}target"
+
+
+def counted(rows: int) -> pl.DataFrame:
+    return pl.DataFrame({"Count": [rows]})
+
+
+def store_result(
+    store: Store, is_step: bool, query_at: QueryAt, query: str, writer: Callable[[], TableWriter]
+) -> int:
+    """Write a query's rows as they come. Only a transaction's own changes cannot be read so."""
+    with store.snapshot(committed=not is_step) as snapshot:
+        if is_step:
+            rows = query_at(snapshot).run(Tokens(query))
+            (target := writer()).add(rows)
+        else:
+            query_at(snapshot).run(Tokens(query), (target := writer()).add)
+    target.flush()
+    return target.rows
+
+
+def insert(store: Store, statement: Insert, query_at: QueryAt) -> pl.DataFrame:
+    is_step, ctes = store.in_transaction, statement.ctes
+    with store.commit("insert") as commit:
+        schema = commit.table(statement.name).schema
+        given = query_at(commit).columns(Tokens(f"{ctes} FROM ({statement.query})"))
+        names = [name for name, _ in given] if statement.by_name else statement.columns
+        columns = list(map(schema.column, names)) or schema.columns
+        if len(given) != len(columns) or len(set(columns)) < len(columns):
+            counts = f"{len(given)} values for {len(set(columns))} columns"
+            raise QueryError(f"INSERT INTO {schema.name} gives {counts}")
+        items = (as_stored(quoted(n), kind, c) for (n, kind), c in zip(given, columns, strict=True))
+        query = f"{ctes} SELECT {', '.join(items)} FROM ({statement.query})"
+        return counted(
+            store_result(store, is_step, query_at, query, lambda: TableWriter(commit, schema.name))
+        )
+
+
+def edit(store: Store, statement: Edit, query_at: QueryAt) -> pl.DataFrame:
+    with store.commit("update" if statement.assignments else "delete") as commit:
+        table, query, alias = (
+            commit.table(statement.name),
+            query_at(commit),
+            quoted(statement.alias),
+        )
+        if not (statement.assignments or statement.where or statement.other_tables):
+            return counted(delete_selected(commit, statement.name, Selection()))
+        query.add_table(_TARGET, PlacedTable(table))
+
+        def select(items: list[str]) -> Tokens:
+            sources = ", ".join(
+                filter(None, [f"{quoted(_TARGET)} AS {alias}", statement.other_tables])
+            )
+            where = statement.where and f"WHERE {statement.where}"
+            return Tokens(f"{statement.ctes} SELECT {', '.join(items)} FROM {sources} {where}")
+
+        values = [f"({value})" for value in statement.assignments.values()]
+        columns = list(map(table.schema.column, statement.assignments))
+        kinds = [kind for _, kind in query.columns(select(values))] if values else []
+        place = f"{alias}.{quoted(PLACE.name)}"
+        rows = query.run(select([place, *map(as_stored, values, kinds, columns)]))
+        places = rows.to_series(0)
+        if values:
+            update_places(
+                commit, statement.name, places.to_numpy(), pl.DataFrame(rows.get_columns()[1:])
+            )
+        else:
+            delete_places(commit, statement.name, (places := places.unique()).to_numpy())
+        return counted(len(places))
+
+
+def copy_from(store: Store, statement: CopyFrom) -> pl.DataFrame:
+    with store.commit("load") as commit:
+        name, paths = commit.table(statement.name).schema.name, find_files(statement.path)
+        report = load_files(commit, name, paths, Layout(), Writing(), ReadOptions(), has_mode=False)
+    warn_of_skipped(report)
+    return counted(int(report))
+
+
+def as_stored(value: str, kind: Any, column: Column) -> str:
+    """SQL's literals take the column's type. Other values widen it or are refused, as in write."""
+    dtype = column.dtype
+    is_naive = kind.id in ("date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns")
+    needs_zone = is_naive and getattr(dtype, "time_zone", None)
+    if dtype.is_temporal() and (kind.id == "varchar" or needs_zone):
+        value = f"{value}::{type_text(column.arrow_type)}"
+    elif kind.id == "decimal" and dtype.is_numeric() and not dtype.is_decimal():
+        value = f"{value}::{'FLOAT' if dtype == pl.Float32 else 'DOUBLE'}"
+    return f"{value} AS {quoted(column.name)}"

@@ -1,0 +1,77 @@
+"""A query's result in parts, worked out on another thread while the caller takes them."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import polars as pl
+
+from ..engine.errors import Error
+from .execution import Sink
+
+
+class _Closed(Error):
+    pass
+
+
+class Stream(Iterator[pl.DataFrame]):
+    """Frames from one snapshot, which it holds until it ends, is closed or is dropped."""
+
+    def __init__(self, produce: Callable[[Sink], object], rows: int) -> None:
+        self._channel = channel = _Channel(rows)
+        self._thread = threading.Thread(target=channel.run, args=[produce], daemon=True)
+        self._thread.start()
+        # So that a mistake in the query shows at once, and its snapshot is of now.
+        self._next = [self._take()]
+
+    def _take(self) -> pl.DataFrame | None:
+        try:
+            part = self._channel.parts.get()
+        except BaseException:
+            self._channel.is_closed = True
+            raise
+        if isinstance(part, BaseException):
+            self._next = [None]
+            raise part
+        return part
+
+    def __next__(self) -> pl.DataFrame:
+        if (part := self._next.pop() if self._next else self._take()) is None:
+            self._next = [None]
+            self._thread.join()
+            raise StopIteration
+        return part
+
+    def close(self) -> None:
+        self._channel.is_closed, self._next = True, [None]
+        self._thread.join()
+
+    def __del__(self) -> None:
+        self._channel.is_closed = True
+
+
+class _Channel:
+    """Apart from its stream, which can then be dropped while the thread runs."""
+
+    def __init__(self, rows: int) -> None:
+        self.parts: queue.Queue[pl.DataFrame | BaseException | None] = queue.Queue(1)
+        self.is_closed, self._rows = False, rows
+
+    def run(self, produce: Callable[[Sink], object]) -> None:
+        with suppress(_Closed):
+            try:
+                produce(self._give)
+                self._put(None)
+            except BaseException as error:
+                self._put(error)
+
+    def _give(self, frame: pl.DataFrame) -> None:
+        for part in frame.iter_slices(self._rows):
+            self._put(part)
+
+    def _put(self, part: pl.DataFrame | BaseException | None) -> None:
+        while not self.is_closed:
+            with suppress(queue.Full):
+                return self.parts.put(part, timeout=0.05)
+        raise _Closed

@@ -1,0 +1,93 @@
+"""Loading files into a table that may already have them."""
+
+from pathlib import Path
+
+import pytest
+
+import splaydb
+
+LAYOUT = {"time": "date", "by": "sym", "partition": "day"}
+
+
+@pytest.fixture
+def csv(tmp_path):
+    def csv(name, day, v):
+        path = tmp_path / "files" / f"{name}.csv"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(f"date,sym,v\n2024-01-0{day},a,{v}\n")
+        return path
+
+    return csv
+
+
+def summary(result):
+    return result, *([Path(path).stem for path in each] for each in (result.loaded, result.skipped))
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "append"}])
+def test_a_rerun_loads_only_new_files(db, csv, stored, options):
+    folder, version = csv("one", 1, 1).parent, db.version
+    csv("two", 2, 2)
+    result = db.load("t", folder, **LAYOUT, **options)
+    assert isinstance(result, int) and isinstance(result.notes, list)
+    assert (summary(result), db.version) == ((2, ["one", "two"], []), version + 1)
+    csv("zero", 3, 3)
+    with splaydb.connect(db.path) as again:
+        assert summary(again.load("t", folder, **options)) == (1, ["zero"], ["one", "two"])
+        assert again.load("t", folder, **options) == 0
+    assert stored() == [1, 2, 3]
+
+
+def test_a_file_is_known_by_its_content_and_to_one_table(db, csv):
+    db.load("t", csv("one", 1, 1), **LAYOUT)
+    assert summary(db.load("t", csv("copy", 1, 1))) == (0, [], ["copy"])
+    assert db.load("u", csv("one", 1, 1), **LAYOUT) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"mode": "append"}, [1, 9, 2]),
+        ({"mode": "replace_partitions"}, [9, 2]),
+        ({"mode": "replace", "start": "2024-01-01", "end": "2024-01-02"}, [9, 2]),
+        ({"mode": "upsert", "match": ["date", "sym"]}, [9, 2]),
+        ({"mode": "overwrite"}, [9]),
+    ],
+)
+def test_a_changed_file_needs_a_mode(db, csv, stored, refused, options, expected):
+    db.load("t", [csv("one", 1, 1), csv("two", 2, 2)], **LAYOUT)
+    changed = csv("one", 1, 9)
+    refused(lambda: db.load("t", changed), r"(?s)one\.csv.*mode")
+    assert db.load("t", changed, **options) == 1
+    assert db.load("t", changed) == 0
+    assert db.load("t", changed, **options) == (options["mode"] != "append")
+    assert stored() == expected
+
+
+def test_files_of_one_load_do_not_replace_each_other(db, csv, stored):
+    db.load("t", csv("old", 1, 1), **LAYOUT)
+    db.load("t", [csv("one", 1, 2), csv("two", 1, 3)], mode="replace_partitions")
+    assert stored() == [2, 3]
+
+
+def test_a_failed_load_remembers_no_file(db, csv, refused):
+    db.load("t", csv("one", 1, 1), **LAYOUT)
+    good, bad = csv("two", 2, 2), csv("zero", "x", 3)
+    refused(lambda: db.load("t", [good, bad]), r"zero\.csv")
+    assert db.load("t", good) == 1
+
+
+@pytest.mark.parametrize(
+    "undo",
+    [
+        lambda db, _: db.restore(db.version - 1),
+        lambda db, first: db.load("t", first, mode="overwrite"),
+        lambda db, first: (db.drop("t"), db.load("t", first, **LAYOUT)),
+    ],
+)
+def test_a_file_whose_load_was_undone_loads_again(db, csv, stored, undo):
+    paths = [csv("one", 1, 1), csv("two", 2, 2)]
+    for path in paths:
+        db.load("t", path, **LAYOUT)
+    undo(db, paths[0])
+    assert (summary(db.load("t", paths)), stored()) == ((1, ["two"], ["one"]), [1, 2])

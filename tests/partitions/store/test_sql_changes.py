@@ -1,0 +1,152 @@
+"""Changing stored tables and views from SQL."""
+
+import datetime as dt
+
+import polars as pl
+import pytest
+
+import splaydb
+
+
+@pytest.mark.parametrize(
+    ("statement", "count", "expected"),
+    [
+        ("INSERT INTO t VALUES ('2024-01-01 10:00', 'a', 7)", 1, [1, 7, 2, 3, 4, 5, 6]),
+        ("INSERT INTO t (sym, time) VALUES ('c', '2024-01-01')", 1, [1, 2, None, 3, 4, 5, 6]),
+        (
+            "INSERT INTO t BY NAME SELECT -v AS v, sym, time FROM t WHERE v = 6",
+            1,
+            [*range(1, 7), -6],
+        ),
+        ("DELETE FROM t WHERE v % 3 = 0", 2, [1, 2, 4, 5]),
+        ("DELETE FROM t WHERE nullif(v, 1) < 3", 1, [1, 3, 4, 5, 6]),
+        ("DELETE FROM t WHERE false", 0, [1, 2, 3, 4, 5, 6]),
+        ("DELETE FROM t AS x WHERE x.v = (SELECT max(v) FROM t)", 1, [1, 2, 3, 4, 5]),
+        ("DELETE FROM t USING (VALUES ('a'), ('a')) s(k) WHERE sym = k", 3, [2, 4, 6]),
+        ("DELETE FROM t", 6, []),
+        ("UPDATE t SET v = -v WHERE sym = 'b'", 3, [1, -2, 3, -4, 5, -6]),
+        ("UPDATE t SET v = NULL WHERE v > 4", 2, [1, 2, 3, 4, None, None]),
+        ("UPDATE t SET v = 2.5 WHERE v = 2", 1, [1, 2.5, 3, 4, 5, 6]),
+        ("UPDATE t SET v = w FROM (VALUES (2, 0)) s(k, w) WHERE v = k", 1, [1, 0, 3, 4, 5, 6]),
+        ("UPDATE t SET sym = 'c' WHERE v = 1", 1, [2, 1, 3, 4, 5, 6]),
+        ("UPDATE t SET time = time + INTERVAL 36 HOUR WHERE sym = 'a'", 3, [2, 1, 4, 3, 6, 5]),
+    ],
+)
+def test_changing_rows(db, t, stored, statement, count, expected):
+    assert db.sql(statement).to_dicts() == [{"Count": count}]
+    assert stored() == expected
+
+
+def test_an_update_reads_the_old_values_and_keeps_the_order_of_ties(db):
+    db.write("t", {"t": [1, 1, 1], "a": [3, 1, 2], "b": [6, 4, 5]}, time="t")
+    db.sql("UPDATE t SET a = b, b = a WHERE a = $a", {"a": 3})
+    assert db["t"].read().rows() == [(1, 6, 3), (1, 1, 4), (1, 2, 5)]
+
+
+def test_truncate_keeps_the_definition(db, t, stored):
+    schema = t.schema
+    db.sql("TRUNCATE t")
+    assert (stored(), t.partitions, t.schema, t.by) == ([], [], schema, "sym")
+
+
+def test_create_table_from_columns(db, stored):
+    db.sql(
+        "CREATE TABLE t (d DATE, sym TEXT, v INT) WITH (time = 'd', by = 'sym', partition = 'day')"
+    )
+    assert stored() == []
+    db.sql("INSERT INTO t VALUES ('2024-01-02', 'b', 1), ('2024-01-02', 'a', 2)")
+    assert dict(db["t"].schema) == {"d": pl.Date, "sym": pl.String, "v": pl.Int32}
+    assert (stored(), db["t"].partitions) == ([2, 1], [dt.date(2024, 1, 2)])
+
+
+def test_alter_table(db, t, stored):
+    db.sql("ALTER TABLE t ADD COLUMN x DOUBLE")
+    db.sql("ALTER TABLE t ADD y TEXT")
+    db.sql('ALTER TABLE t RENAME COLUMN v TO "my v"')
+    db.sql("ALTER TABLE t DROP COLUMN y")
+    db.sql("ALTER TABLE t RENAME TO u")
+    assert (db.tables, db["u"].columns) == (["u"], ["time", "sym", "my v", "x"])
+    assert (db["u"].schema["x"], stored("u", "my v")) == (pl.Float64, [1, 2, 3, 4, 5, 6])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE TABLE IF NOT EXISTS t (x INT)",
+        "DROP TABLE IF EXISTS absent",
+        "DROP VIEW IF EXISTS absent",
+        "ALTER TABLE t ADD COLUMN IF NOT EXISTS v INT",
+        "ALTER TABLE t DROP COLUMN IF EXISTS absent",
+    ],
+)
+def test_statements_with_nothing_to_do(db, t, stored, statement):
+    db.sql(statement)
+    assert stored() == [1, 2, 3, 4, 5, 6]
+
+
+def test_views_are_stored_and_follow_their_tables(db, t, rows):
+    db.sql("CREATE VIEW a AS FROM t WHERE sym = 'a'")
+    db.sql("CREATE VIEW total (n) AS SELECT sum(v) FROM a")
+    with splaydb.connect(db.path) as again:
+        again.write("t", rows((4, 9, "a", 7)))
+        assert (again.tables, sorted(again.views)) == (["t"], ["a", "total"])
+        assert sorted(again.sql("SHOW TABLES")["name"]) == ["a", "t", "total"]
+        assert again.sql("SELECT n FROM total").item() == 16
+        again.sql("CREATE OR REPLACE VIEW a AS FROM t WHERE sym = 'b'")
+        assert db.sql("FROM total").item() == 12
+        again.sql("DROP VIEW total")
+    assert list(db.views) == ["a"]
+    with pytest.raises(splaydb.Error, match="total"):
+        db.sql("FROM total")
+
+
+def test_a_view_cannot_rest_on_what_will_be_gone(db, refused):
+    db.sql("CREATE TEMP TABLE scratch AS SELECT 1 AS x")
+    refused(lambda: db.sql("CREATE VIEW w AS FROM scratch"), "scratch")
+    tables = {"prices": pl.DataFrame({"x": [1]})}
+    refused(lambda: db.sql("CREATE VIEW w AS FROM prices", tables=tables), "prices")
+
+
+def test_a_table_cannot_take_the_name_of_a_view(db, t, refused):
+    db.sql("CREATE VIEW w AS FROM t")
+    refused(lambda: db.write("W", {"x": [1]}), "view")
+    refused(lambda: db.rename("t", "w"), "view")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_copy_out_and_in(db, t, stored, tmp_path, name):
+    db.sql(f"COPY t TO '{tmp_path / name}'")
+    db.sql(f"COPY t FROM '{tmp_path / name}'")
+    assert stored() == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6]
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("CREATE TABLE u (x INT PRIMARY KEY)", "(?i)constraint|primary key"),
+        ("CREATE TABLE u (x INT NOT NULL)", "(?i)constraint|not null"),
+        ("CREATE TABLE u (x INT, CHECK (x > 0))", "(?i)constraint|check"),
+        ("CREATE TABLE u (x INT DEFAULT 1)", "(?i)default"),
+        ("CREATE TABLE u (x INT) WITH (time = 'absent')", "absent"),
+        ("CREATE TABLE t (x INT)", "exists|already"),
+        ("CREATE VIEW t AS SELECT 1", "exists|already|table"),
+        ("CREATE VIEW w AS FROM absent", "absent"),
+        ("ALTER TABLE t ADD COLUMN x INT DEFAULT 1", "(?i)default"),
+        ("ALTER TABLE t DROP COLUMN sym", "sym"),
+        ("INSERT INTO t (sym, v) VALUES ('a', 1)", "time"),
+        ("UPDATE t SET time = NULL WHERE v = 6", "time"),
+        ("UPDATE t SET absent = 1", "absent"),
+        ("UPDATE t SET v = 'text'", "text|'v'"),
+        ("DELETE FROM absent", "absent"),
+        ("DELETE FROM t WHERE absent = 1", "absent"),
+        ("DROP VIEW t", "(?i)view"),
+        ("ALTER TABLE t ALTER v SET NOT NULL", None),
+        ("CREATE INDEX i ON t (v)", None),
+        ("CREATE SCHEMA s", None),
+        ("CREATE SEQUENCE s", None),
+        ("CREATE TYPE side AS ENUM ('buy', 'sell')", None),
+        ("COMMENT ON TABLE t IS 'trades'", None),
+    ],
+)
+def test_what_is_wrong_or_would_be_lost_is_refused(db, t, refused, statement, message):
+    refused(lambda: db.sql(statement), message)
