@@ -1,5 +1,6 @@
 """Timing a case beside its peers, and checking that they agree."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -29,6 +30,7 @@ class Race(NamedTuple):
     ours: Callable[[], Any]
     peers: Mapping[str, Callable[[], Any]]
     check: Callable[[Any, Any], None] = same_answers
+    writes: bool = False
 
 
 CASES: dict[str, Callable[[Stores], Race]] = {}
@@ -54,6 +56,8 @@ def measure(race: Race) -> dict[str, float]:
         ):
             break
         for name, run in runners.items():
+            if race.writes:  # or one would wait for the disk to take another's pages
+                os.sync()
             started = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - started)

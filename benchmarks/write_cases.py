@@ -68,7 +68,7 @@ def write(stores: Stores) -> Race:
         return count
 
     peers = {"ArcticDB": _arctic(trades, folder, "write"), "chDB": chdb}
-    return Race(lambda: db.write(next(_names), trades, **_LAYOUT), peers)
+    return Race(lambda: db.write(next(_names), trades, **_LAYOUT), peers, writes=True)
 
 
 @case
@@ -81,7 +81,7 @@ def append(stores: Stores) -> Race:
         name = next(_names)
         return sum(db.write(name, rows, **_LAYOUT) for rows in batches)
 
-    return Race(ours, {"ArcticDB": _arctic(trades, folder, "append")})
+    return Race(ours, {"ArcticDB": _arctic(trades, folder, "append")}, writes=True)
 
 
 def _load(stores: Stores, parses_times: bool) -> Race:
@@ -92,6 +92,7 @@ def _load(stores: Stores, parses_times: bool) -> Race:
     return Race(
         lambda: int(db.load(next(_names), file, **_LAYOUT)),
         {"read_csv": lambda: pl.read_csv(file, schema_overrides=types).height},
+        writes=True,
     )
 
 

@@ -123,7 +123,8 @@ def _digest(path: Path, options: ReadOptions) -> str:
         raise DataError(f"{path} cannot be read: {error.strerror}") from None
     # The same bytes are other rows if the name gives their key or their date.
     if options.key_from_name or options.date:
-        digest.update(ascii(path.name).encode())
+        is_folder = "folder" in (options.key_from_name, options.date)
+        digest.update(ascii((path.resolve().parent.name * is_folder, path.name)).encode())
     return digest.hexdigest()
 
 

@@ -62,7 +62,7 @@ def test_ucis_prices_by_download(data, tmp_path, monkeypatch):
         splaydb.datasets.dow_jones_index(file.with_suffix(".names"))
 
 
-def test_a_load_is_one_commit_and_appends(run, tmp_path):
+def test_a_load_is_one_commit_and_appends_what_is_new(run, tmp_path):
     (tmp_path / "a.csv").write_text("Date,Sym,Close\n2024-01-02,007,1\n")
     pl.read_csv(b"date,sym,close\n2024-01-03,X,2.5", try_parse_dates=True).write_parquet(
         "b.parquet"
@@ -72,8 +72,11 @@ def test_a_load_is_one_commit_and_appends(run, tmp_path):
     assert "no rows" in run("load", "market", "t", "0.csv", "--time", "date", status=1)
     run("load", "market", "t", "0.csv", "a.csv", "b.parquet", "--time", "date", "--by", "sym")
     assert "c.csv" in run("load", "market", "t", "*.csv", status=1)
-    run("load", "market", "t", "a.csv")
-    rows = ["Date,Sym,Close", "2024-01-02,007,1.0", "2024-01-02,007,1.0", "2024-01-03,X,2.5"]
+    assert "Skipped a.csv" in run("load", "market", "t", "a.csv")
+    (tmp_path / "a.csv").write_text("Date,Sym,Close\n2024-01-02,007,3\n")
+    assert "Give a mode" in run("load", "market", "t", "a.csv", status=1)
+    run("load", "market", "t", "a.csv", "--mode", "append")
+    rows = ["Date,Sym,Close", "2024-01-02,007,1.0", "2024-01-02,007,3.0", "2024-01-03,X,2.5"]
     assert run("sql", "market", "FROM t", "--format", "csv").split() == rows
 
 

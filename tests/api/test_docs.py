@@ -17,7 +17,15 @@ def test_the_reference_is_current():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/store.md", "docs/sql.md", "docs/ticks.md", "docs/functions.md"]
+    "page",
+    [
+        "README.md",
+        "docs/store.md",
+        "docs/sql.md",
+        "docs/ticks.md",
+        "docs/changes.md",
+        "docs/functions.md",
+    ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
