@@ -4,7 +4,12 @@
 # pyright: reportMissingImports=false
 
 import gc
+import os
 import sys
+
+# Arrow's allocator would give freed pages back after a second, and a query that follows a pause
+# would take half as long again to fault them in. This is read when pyarrow is first imported.
+os.environ.setdefault("MIMALLOC_PURGE_DELAY", "30000")
 
 # Importing makes many objects and no garbage, and searching them takes a tenth of start-up.
 _was_collecting = gc.isenabled()
