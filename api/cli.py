@@ -148,6 +148,7 @@ def _load(given: argparse.Namespace) -> None:
     options = {
         name: getattr(given, name) for name in ("partition", "mode", "match", *_LOAD_OPTIONS)
     }
+    options["match"] = given.match and ",".join(given.match).split(",")
     with _made_only_on_success(given.dataset) as db:
         logging.getLogger("splaydb").setLevel(logging.ERROR)  # the report says it all
         report = db.load(given.table, given.files, **options)

@@ -276,8 +276,8 @@ class Database:
     def _commit(self, operation: str) -> AbstractContextManager[Commit]:
         return self._writable().commit(operation)
 
-    def _snapshot(self) -> AbstractContextManager[Snapshot]:
-        return self._store().snapshot(self._version)
+    def _snapshot(self, committed: bool = False) -> AbstractContextManager[Snapshot]:
+        return self._store().snapshot(self._version, committed)
 
     def _sql(self) -> Session:
         store, owner = self._store(), self._owner or self

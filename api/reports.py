@@ -31,11 +31,11 @@ def info(db: Database, given: Namespace) -> None:
 
 def _summary(table: Table) -> str:
     sizes, partitions = table.sizes(), table.partitions
-    span = (
-        f" in {len(partitions):,} partitions, {partitions[0]} to {partitions[-1]}"
-        if partitions
-        else ""
-    )
+    span = f" in one partition, from {partitions[0]}" if partitions else ""
+    if len(partitions) > 1:
+        span = (
+            f" in {len(partitions):,} partitions, from {partitions[0]} to that of {partitions[-1]}"
+        )
     compressed = f"; {count:,} compressed" if (count := int(sizes["compressed"].sum())) else ""
     return printable(f"{table!r}\n  {_size(int(sizes['bytes'].sum()))}{span}{compressed}")
 

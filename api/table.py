@@ -33,15 +33,15 @@ class Table:
 
     def __init__(
         self,
-        snapshot: Callable[[], AbstractContextManager[Snapshot]],
+        snapshot: Callable[[bool], AbstractContextManager[Snapshot]],
         commit: Callable[[str], AbstractContextManager[Commit]],
         name: str,
     ) -> None:
         self._snapshot, self._commit, self.name = snapshot, commit, name
 
     @contextmanager
-    def _stored(self) -> Iterator[StoredTable]:
-        with self._snapshot() as snapshot:
+    def _stored(self, committed: bool = False) -> Iterator[StoredTable]:
+        with self._snapshot(committed) as snapshot:
             yield snapshot.table(self.name)
 
     @property
@@ -100,7 +100,8 @@ class Table:
 
     def scan(self) -> pl.LazyFrame:
         """When collected, it reads only the columns, keys and partitions that its query needs."""
-        return lazy_frame(self._stored, self.schema)
+        # Polars reads on any of its threads, so it cannot be sure to see this one's transaction.
+        return lazy_frame(lambda: self._stored(committed=True), self.schema)
 
     def map_partitions(
         self,
@@ -145,7 +146,7 @@ class Table:
         """Delete some of `partitions`, and return how many rows they held."""
         with self._commit("delete") as commit:
             table = commit.table(self.name)
-            numbers = {partition_number(table, each) for each in many(partitions)}
+            numbers = {partition_number(table, each, exact=True) for each in many(partitions)}
             segments = [segment for number in numbers for segment in table.segments(number, number)]
             commit.retire(table.schema, segments)
         return sum(segment.rows for segment in segments)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..engine.errors import DataError
+from ..engine.errors import DataError, StoreError
 from . import history, leftovers
 from .files import ColumnFiles, sync
 from .keys import Keys
@@ -40,6 +40,7 @@ class Commit(Snapshot):
         self._changed: dict[str, None] = {}
         self._destroys, self.open_steps = False, 0
         self._written: list[str] = []
+        self._places: set[str] = set()
         self._syncs: dict[str, Future[None]] = {}
         self._syncing: ThreadPoolExecutor | None = None
         self._lock = threading.Lock()
@@ -96,9 +97,10 @@ class Commit(Snapshot):
 
     def write_file(self, path: str, content: pa.Buffer) -> None:
         with self._lock:
-            if self._syncing is None:
-                self._syncing = ThreadPoolExecutor(_SYNCS_AT_ONCE)
-                leftovers.announce(self.files, self.version)
+            self._syncing = self._syncing or ThreadPoolExecutor(_SYNCS_AT_ONCE)
+            if (place := leftovers.place_of(path, self.files.root)) not in self._places:
+                leftovers.announce(self.files, self.version, place, is_first=not self._places)
+                self._places.add(place)
             self._written.append(path)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         Path(path).write_bytes(content)
@@ -109,11 +111,13 @@ class Commit(Snapshot):
     def step(self) -> Iterator[None]:
         """A part that is undone alone if it fails."""
         before = dict(self._known_keys), dict(self._changed), self._destroys, len(self._written)
+        self._check_open()
         self.records.execute("SAVEPOINT step")
         self.open_steps += 1
         try:
             yield
-        except BaseException:
+        except BaseException as error:
+            self._check_open(f" ({error})")
             self.records.execute("ROLLBACK TO step")
             self._known_keys, self._changed, self._destroys, count = before
             self.forget()
@@ -121,10 +125,18 @@ class Commit(Snapshot):
             raise
         finally:
             self.open_steps -= 1
-            self.records.execute("RELEASE step")
+            if self.records.in_transaction:
+                self.records.execute("RELEASE step")
+
+    def _check_open(self, cause: str = "") -> None:
+        if not self.records.in_transaction:
+            raise StoreError(
+                f"a failure to write the catalog{cause} has rolled back the whole transaction"
+            )
 
     def finish(self) -> None:
         """All but ending the catalog's transaction. One that changed nothing makes no version."""
+        self._check_open()
         if self._syncing:
             folders = {os.path.dirname(path) for path in self._written}
             folders |= {os.path.dirname(folder) for folder in folders} | {str(self.files.root)}
@@ -145,4 +157,6 @@ class Commit(Snapshot):
         for path in paths:
             if syncing := self._syncs.pop(path, None):
                 syncing.exception()
-        leftovers.remove_files(paths, self.files.root)
+        # Without the lock, these names may be another writer's by now. The next commit tidies up.
+        if self.records.in_transaction:
+            leftovers.remove_files(paths, self.files.root)

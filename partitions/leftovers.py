@@ -5,31 +5,43 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from .catalog import FILE_NAME
 from .files import ColumnFiles, sync
 from .records import Records
 
-# It holds the version for which files were last written.
-_NOTICE = "writing"
+# It holds the version for which files were last written, and a line for each of their tables.
+_NOTICE = "writing.txt"
 _PARTITION = re.compile(r"\d{4}(-\d\d){0,2}")
 _COLUMN_FILE = re.compile(r"[a-z0-9_-]+\.\d+\.(arrow|zstd\.arrow|parquet)")
 
 
-def announce(files: ColumnFiles, version: int) -> None:
+def place_of(path: str, root: Path) -> str:
+    """Where a file's table has its folders: "*/trade" if in partitions, or else "trade"."""
+    *partition, table = Path(path).parent.relative_to(root).parts
+    return "*/" * len(partition) + table
+
+
+def announce(files: ColumnFiles, version: int, place: str, is_first: bool) -> None:
     notice = files.root / _NOTICE
     is_new = not notice.exists()
-    notice.write_bytes(b"%d" % version)
+    with notice.open("wb" if is_first else "ab") as file:
+        file.write((f"{version}\n" * is_first + f"{place}\n").encode())
     for path in [notice, files.root][: 1 + is_new]:
         sync(path)
 
 
-def remove_if_failed(records: Records, files: ColumnFiles, version: int) -> None:
-    """Before writing `version`: if another writer began that, it never ended."""
+def _announced(files: ColumnFiles) -> list[str] | None:
     with (
         suppress(FileNotFoundError),
         open(f"{files.root}{os.sep}{_NOTICE}", "rb", buffering=0) as notice,
     ):
-        if not (text := notice.read()).isdigit() or int(text) >= version:
-            remove_all(records, files)
+        return notice.read().decode("latin-1").split()
+
+
+def remove_if_failed(records: Records, files: ColumnFiles, version: int) -> None:
+    """Before writing `version`: if another writer began that, it never ended."""
+    if (lines := _announced(files)) and not (lines[0].isdecimal() and int(lines[0]) < version):
+        remove_all(records, files)
 
 
 def remove_all(records: Records, files: ColumnFiles) -> None:
@@ -38,11 +50,13 @@ def remove_all(records: Records, files: ColumnFiles) -> None:
     for table_id, id in records.all_segments():
         segment = records.segment(id)
         named.update(files.paths(records.schema(table_id), segment.partition, id, segment.files))
-    folders = [each for each in files.root.iterdir() if each.is_dir() and not each.is_symlink()]
-    partitions = [each for each in folders if _PARTITION.fullmatch(each.name)]
-    folders += [
-        table for partition in partitions for table in partition.iterdir() if table.is_dir()
-    ]
+    places = {*(_announced(files) or ()), *records.table_places()}
+    folders = []
+    for each in _folders_in(files.root):
+        if _PARTITION.fullmatch(each.name):
+            folders += (table for table in _folders_in(each) if f"*/{table.name}" in places)
+        elif each.name in places:
+            folders.append(each)
     found = (
         str(path)
         for folder in folders
@@ -50,6 +64,12 @@ def remove_all(records: Records, files: ColumnFiles) -> None:
         if _COLUMN_FILE.fullmatch(path.name)
     )
     remove_files([path for path in found if path not in named], files.root)
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    """Without links, and without another data set that is kept within this one."""
+    inside = (each for each in folder.iterdir() if each.is_dir() and not each.is_symlink())
+    return [each for each in inside if not (each / FILE_NAME).exists()]
 
 
 def remove_files(paths: list[str], root: Path) -> None:

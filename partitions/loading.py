@@ -1,7 +1,9 @@
 """Loading files into a table, so that a rerun adds none of them twice."""
 
+import gzip
 import hashlib
 import logging
+import zlib
 from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
@@ -11,6 +13,8 @@ from ..engine.parallel import parallel_map
 from .commit import Commit
 from .frames import Layout
 from .ingest import ReadOptions, read_file
+from .ingest.file_names import folder_values
+from .ingest.options import COMMA_FOUND, POINT_ASSUMED
 from .modes import Writing
 
 _log = logging.getLogger("splaydb")
@@ -49,7 +53,8 @@ def _files(paths: list[Path]) -> str:
 
 
 def _skipping(paths: list[Path]) -> str:
-    return f"Skipped {_files(paths)}, whose content is already loaded."
+    advice = "A mode that replaces rows skips nothing."
+    return f"Skipped {_files(paths)}, whose content is already loaded. {advice}"
 
 
 def load_files(
@@ -61,6 +66,7 @@ def load_files(
     options: ReadOptions,
     *,
     has_mode: bool,
+    skips: bool = True,
     progress: Callable[[float], object] = lambda share: None,
 ) -> Loaded:
     """Unless it `has_mode`, a file that has changed since it was loaded is refused."""
@@ -69,7 +75,9 @@ def load_files(
     digests = dict(
         zip(paths, parallel_map(lambda path: _digest(path, options), paths), strict=True)
     )
-    new = _not_yet_loaded(commit, name, digests, has_mode) if how.mode == "append" else paths
+    skips = skips and how.mode == "append"
+    new = _not_yet_loaded(commit, name, digests, has_mode) if skips else paths
+    before = _rows(commit, name) if how.mode not in ("append", "upsert") else 0
     sizes = [path.stat().st_size + 1 for path in new]
     notes: dict[str, list[Path]] = {}
     with how.writer(commit, name, layout) as writer:
@@ -87,10 +95,15 @@ def load_files(
                 progress((done + share * size) / sum(sizes))
             for note in inferred:
                 notes.setdefault(note, []).append(path)
+            if COMMA_FOUND in notes and POINT_ASSUMED in notes:
+                raise DataError(
+                    f"{notes[COMMA_FOUND][0]} has decimal commas, so 1.234 in "
+                    f"{notes[POINT_ASSUMED][0]} may be a thousand. Pass decimal (--decimal)."
+                )
         if writer.schema is None:
             raise DataError(f"there are no rows to make table {name!r} from")
     for path in new:
-        if how.mode != "append":
+        if not skips:
             commit.records.forget_path(writer.schema.id, _place(path), commit.version)
         commit.records.add_mark(
             writer.schema.id, "file", digests[path], commit.version, _place(path)
@@ -100,6 +113,8 @@ def load_files(
         note if len(where) == len(new) else f"{_files(where)}: {note}"
         for note, where in notes.items()
     ]
+    if before and (removed := before + writer.rows - _rows(commit, name)):
+        sentences.insert(0, f"They replace {removed:,} stored rows.")
     skipped = sorted(set(paths) - set(new))
     for sentence in sentences:
         _log.info("%s", sentence)
@@ -111,20 +126,30 @@ def warn_of_skipped(report: Loaded) -> None:
         _log.warning("splaydb: %s", ascii(_skipping(report.skipped))[1:-1])
 
 
+def _rows(commit: Commit, name: str) -> int:
+    table = commit.find(name)
+    return sum(table.partition_rows.values()) if table else 0
+
+
 def _place(path: Path) -> str:
     return ascii(str(path.resolve()))
 
 
 def _digest(path: Path, options: ReadOptions) -> str:
+    is_gzipped = path.suffix.lower() == ".gz"
     try:
-        with path.open("rb") as file:
+        with gzip.open(path) if is_gzipped else path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"{path} cannot be read: {cause}") from None
     # The same bytes are other rows if the name gives their key or their date.
     if options.key_from_name or options.date:
         is_folder = "folder" in (options.key_from_name, options.date)
-        digest.update(ascii((path.resolve().parent.name * is_folder, path.name)).encode())
+        stem = path.stem if is_gzipped else path.name
+        digest.update(ascii((path.resolve().parent.name * is_folder, stem)).encode())
+    if folders := folder_values(path):
+        digest.update(ascii(folders).encode())
     return digest.hexdigest()
 
 
@@ -139,7 +164,7 @@ def _not_yet_loaded(
         if _place(path) in known_paths:
             raise DataError(
                 f"{path} has changed since it was loaded into {name!r}. Give a mode: 'append' "
-                "adds all its rows; 'upsert', 'replace' and 'replace_partitions' replace old ones."
+                "adds all its rows; 'upsert', 'replace' and 'replace_partitions' remove old ones."
             )
         new.setdefault(digest, path)
     return list(new.values())

@@ -14,7 +14,7 @@ from .commit import Commit
 from .frames import Layout
 from .pieces import Selection
 from .reader import partitions_of
-from .schema import Schema
+from .schema import Column, Schema
 from .selections import of_times
 from .sorting import by_partition
 from .times import ticks_of
@@ -116,6 +116,10 @@ class _Upserting(_Replacing):
         self.rows += rows.height
         return schema
 
+    def _values_so_far(self, column: Column) -> Iterator[pl.Series]:
+        yield from (rows[column.stem] for rows, _ in self._given if column.stem in rows.columns)
+        yield from super()._values_so_far(column)
+
     def finish(self) -> None:
         if self.schema is None:
             return
@@ -127,8 +131,10 @@ class _Upserting(_Replacing):
         if lacking := [c.name for c in columns for _, given in self._given if c.stem not in given]:
             raise DataError(f"these rows lack the column {lacking[0]!r} to match by")
         frames = [in_schema(rows, schema) for rows, _ in self._given]
-        if pl.concat(frames).select(stems).is_duplicated().any():
-            raise DataError(f"upsert needs {names} to be unique, but the new rows repeat them")
+        matched = pl.concat(frames).select(stems)
+        if (twice := matched.filter(matched.is_duplicated())).height:
+            row = ", ".join(map(str, twice.row(0)))
+            raise DataError(f"upsert needs {names} to be unique, but the new rows repeat {row}")
         if self.commit.find(self.name):
             self.flush()
             for i, (_, given) in enumerate(self._given):

@@ -37,7 +37,14 @@ class Records:
         self.uncommitted: set[int] = set()
 
     def at(self, version: int) -> "Records":
-        return Records(self._connection, self._segments, version)
+        earlier = Records(self._connection, self._segments, version)
+        earlier.uncommitted = self.uncommitted
+        return earlier
+
+    @property
+    def in_transaction(self) -> bool:
+        """SQLite ends one by itself on some failures, such as a full disk."""
+        return self._connection.in_transaction
 
     def execute(self, statement: str, *parameters: Any) -> list[Any]:
         return self._connection.execute(statement, parameters).fetchall()
@@ -60,6 +67,12 @@ class Records:
 
     def table_folders(self) -> set[str]:
         return {row[0] for row in self.execute("SELECT folder FROM tables WHERE retired IS NULL")}
+
+    def table_places(self) -> set[str]:
+        """The folder of each table of any version, after "*/" if it lies in partitions."""
+        ids = self.execute("SELECT DISTINCT id FROM tables")
+        schemas = (self.schema(id) for (id,) in ids)
+        return {"*/" * bool(schema.period) + schema.folder for schema in schemas}
 
     def next_table_id(self) -> int:
         return self.value("SELECT coalesce(max(id), 0) + 1 FROM tables")

@@ -40,7 +40,8 @@ def of_times(schema: Schema, start: Any, end: Any) -> Selection:
     return Selection.between(low, high)
 
 
-def partition_number(table: StoredTable, partition: Any) -> int:
+def partition_number(table: StoredTable, partition: Any, exact: bool = False) -> int:
+    """That of the partition which holds a day, or, if `exact`, which starts on it."""
     name, period = table.schema.name, table.schema.period
     if period is None:
         if partition is not None:
@@ -52,4 +53,9 @@ def partition_number(table: StoredTable, partition: Any) -> int:
     number = int(period_starts(day, period))
     if number not in table.partition_rows:
         raise NotFoundError(f"table {name!r} has no partition {period_label(number, period)}")
+    if exact and first_tick_from(str(partition), pl.Date(), "partition") != number:
+        raise OptionError(
+            f"{partition} lies within the partition {period_label(number, period)} of {name!r}. "
+            "Name that, or delete rows by start and end"
+        )
     return number

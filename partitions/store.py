@@ -1,6 +1,7 @@
 """A data set on disk: its snapshots and its commits."""
 
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,8 +24,13 @@ class _RolledBack(Exception):
     pass
 
 
+class _Life:
+    """It is freed when its thread ends."""
+
+
 class _Thread(threading.local):
     commit: Commit | None = None
+    life: _Life | None = None
 
 
 class Store:
@@ -112,7 +118,14 @@ class Store:
             raise QueryError("a transaction is open already")
         opened = ExitStack()
         opened.enter_context(self.commit("transaction"))
-        self._begun[threading.get_ident()] = opened
+        self._begun[thread := threading.get_ident()] = opened
+        if self._thread.life is None:
+            self._thread.life = _Life()
+            weakref.finalize(self._thread.life, _abandon, weakref.ref(self), thread).atexit = False
+
+    def abandon(self, thread: int) -> None:
+        if thread in self._begun:
+            self.end(keep=False, thread=thread)
 
     def end(self, keep: bool, thread: int | None = None) -> None:
         if thread is None and self._thread.commit and self._thread.commit.open_steps:
@@ -175,3 +188,9 @@ class Store:
         self._files.forget()
         if unfinished:
             raise StoreError("BEGIN had no COMMIT, so its changes have been rolled back")
+
+
+def _abandon(store: "weakref.ref[Store]", thread: int) -> None:
+    """A thread that ends after BEGIN must not keep other writers waiting."""
+    if alive := store():
+        alive.abandon(thread)

@@ -207,4 +207,5 @@ def in_schema(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
         c.stem: exact_cast(frame.get_column(c.stem, default=absent), c.dtype)
         for c in schema.columns
     }
+    assert all(column is not None for column in columns.values()), "widening changed a value"
     return pl.DataFrame(columns)

@@ -15,6 +15,7 @@ _SETTINGS = """SELECT current_setting('TimeZone'),
     OR current_setting('default_null_order') NOT ILIKE 'nulls_last',
     coalesce(current_setting('default_collation'), '') = ''
     AND current_setting('preserve_insertion_order')"""
+_ELSEWHERE = "SELECT (current_database(), current_schema()) <> ('memory', 'main')"
 _REDEFINED = """SELECT function_name FROM duckdb_functions()
     GROUP BY ALL HAVING count(DISTINCT internal) > 1"""
 _VIEWS = "SELECT view_oid, lower(view_name) FROM duckdb_views() WHERE temporary AND NOT internal"
@@ -38,6 +39,7 @@ class Connection:
     # Answers of DuckDB's that hold until a setting changes.
     answers: dict[Any, Any] = field(default_factory=dict)
     holds_objects: bool = False
+    is_elsewhere: bool = False  # whether USE has chosen another database or schema
     _redefines: bool = False
     _view_texts: dict[int, str] = field(default_factory=dict)
     _settings: dict[str, Any] = field(default_factory=dict)
@@ -48,6 +50,7 @@ class Connection:
         cursor = self.cursor
         self.holds_objects |= tokens.word(0) in ("create", "use") or tokens.word(1) == "variable"
         self.own_names = {name.lower() for (name,) in cursor.execute("SHOW TABLES").fetchall()}
+        self.is_elsewhere = cursor.execute(_ELSEWHERE).fetchall()[0][0]
         self.timezone, self.has_own_order, is_usual = cursor.execute(_SETTINGS).fetchall()[0]
         if {"macro", "function"} & {token.word for token in tokens[:6]}:
             self._redefines = bool(cursor.execute(_REDEFINED).fetchall())

@@ -136,6 +136,9 @@ class Query:
             plan_statement(tokens, self._syntax, self, replace(self._strategy, kernels=False)).text
         )
 
+    def parse(self, tokens: Tokens) -> Node | None:
+        return self._syntax.parse(tokens.text(0))
+
     def _used(self, query: str) -> Any:
         return used_parameters(query, self._parameters)
 

@@ -10,17 +10,19 @@ import polars as pl
 
 from ..engine.errors import QueryError
 from ..partitions.changes import PLACE, PlacedTable, delete_places, delete_selected, update_places
+from ..partitions.dtypes import exact_cast
 from ..partitions.frames import Layout
 from ..partitions.ingest import ReadOptions, find_files
-from ..partitions.loading import load_files, warn_of_skipped
+from ..partitions.loading import load_files
 from ..partitions.modes import Writing
 from ..partitions.pieces import Selection
-from ..partitions.schema import Column
+from ..partitions.schema import Column, Schema
 from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
 from ..partitions.writer import TableWriter
 from .native.logical import HIDDEN, quoted, type_text
 from .planner.statements import CopyFrom, Edit, Insert
+from .planner.syntax import Node, literal, walk
 from .planner.tokens import Tokens
 from .queries import Query
 
@@ -46,6 +48,25 @@ def store_result(
     return target.rows
 
 
+class _Inserting(TableWriter):
+    def as_frame(self, data: Any) -> pl.DataFrame:
+        assert self.schema is not None
+        return _without_decimals(super().as_frame(data), self.schema)
+
+
+def _without_decimals(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """SQL's 2.5 is a decimal. A column of integers widens to floats for it, if they hold all."""
+    for values in frame.select(pl.col(pl.Decimal)):
+        if (dtype := schema.column(values.name).dtype).is_decimal():
+            continue
+        whole = values.filter(values == values.floor())
+        if dtype.is_integer() and (integers := exact_cast(values, pl.Int64())) is not None:
+            frame = frame.with_columns(integers)
+        elif (whole.abs() <= 2**53).all():
+            frame = frame.with_columns(values.cast(pl.String).cast(pl.Float64))
+    return frame
+
+
 def insert(store: Store, statement: Insert, query_at: QueryAt) -> pl.DataFrame:
     is_step, ctes = store.in_transaction, statement.ctes
     with store.commit("insert") as commit:
@@ -59,7 +80,7 @@ def insert(store: Store, statement: Insert, query_at: QueryAt) -> pl.DataFrame:
         items = (as_stored(quoted(n), kind, c) for (n, kind), c in zip(given, columns, strict=True))
         query = f"{ctes} SELECT {', '.join(items)} FROM ({statement.query})"
         return counted(
-            store_result(store, is_step, query_at, query, lambda: TableWriter(commit, schema.name))
+            store_result(store, is_step, query_at, query, lambda: _Inserting(commit, schema.name))
         )
 
 
@@ -83,24 +104,44 @@ def edit(store: Store, statement: Edit, query_at: QueryAt) -> pl.DataFrame:
 
         values = [f"({value})" for value in statement.assignments.values()]
         columns = list(map(table.schema.column, statement.assignments))
+        _check_reads(query.parse(select([*values, "1"])), statement.alias, table.schema)
         kinds = [kind for _, kind in query.columns(select(values))] if values else []
         place = f"{alias}.{quoted(PLACE.name)}"
         rows = query.run(select([place, *map(as_stored, values, kinds, columns)]))
         places = rows.to_series(0)
         if values:
-            update_places(
-                commit, statement.name, places.to_numpy(), pl.DataFrame(rows.get_columns()[1:])
-            )
+            changed = _without_decimals(pl.DataFrame(rows.get_columns()[1:]), table.schema)
+            update_places(commit, statement.name, places.to_numpy(), changed)
         else:
             delete_places(commit, statement.name, (places := places.unique()).to_numpy())
         return counted(len(places))
 
 
+def _check_reads(select: Node | None, alias: str, schema: Schema) -> None:
+    """A whole row would show its hidden place, and an INTERVAL would cut nanoseconds."""
+    for node in walk(select, into_queries=True) if select else ():
+        names = [name.lower() for name in node.get("column_names", ())]
+        is_row = names == [alias.lower()] and not schema.find(alias)
+        is_star = node.get("class") == "STAR" and (
+            node["columns"] or node["relation_name"].lower() == alias.lower()
+        )
+        if is_row or is_star:
+            raise QueryError("UPDATE and DELETE take no whole row or COLUMNS: name each column")
+    for item in select["select_list"] if select else ():
+        for node in walk(item, into_queries=True):
+            column = schema.find(node.get("column_names", [""])[-1])
+            if column and column.dtype == pl.Duration("ns"):
+                raise QueryError(
+                    f"SQL would cut the nanoseconds of {column.name!r}: write an upsert instead"
+                )
+
+
 def copy_from(store: Store, statement: CopyFrom) -> pl.DataFrame:
     with store.commit("load") as commit:
         name, paths = commit.table(statement.name).schema.name, find_files(statement.path)
-        report = load_files(commit, name, paths, Layout(), Writing(), ReadOptions(), has_mode=False)
-    warn_of_skipped(report)
+        report = load_files(
+            commit, name, paths, Layout(), Writing(), ReadOptions(), has_mode=True, skips=False
+        )
     return counted(int(report))
 
 
@@ -110,7 +151,25 @@ def as_stored(value: str, kind: Any, column: Column) -> str:
     is_naive = kind.id in ("date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns")
     needs_zone = is_naive and getattr(dtype, "time_zone", None)
     if dtype.is_temporal() and (kind.id == "varchar" or needs_zone):
+        value = _whole(value, column) if kind.id == "varchar" else value
         value = f"{value}::{type_text(column.arrow_type)}"
-    elif kind.id == "decimal" and dtype.is_numeric() and not dtype.is_decimal():
+    elif kind.id == "decimal" and dtype.is_float():
         value = f"{value}::{'FLOAT' if dtype == pl.Float32 else 'DOUBLE'}"
     return f"{value} AS {quoted(column.name)}"
+
+
+def _whole(text: str, column: Column) -> str:
+    """Text for a time, or an error if the column's type would drop a part of it."""
+    dtype, lost = column.dtype, []
+    if dtype == pl.Date:
+        lost.append(r"[ T][0:.]*[1-9][0-9]*(:|$)|:[0:.]*[1-9]")
+    elif isinstance(dtype, pl.Datetime):
+        digits = {"ms": 3, "us": 6, "ns": 9}[dtype.time_unit]
+        lost.append(rf"\.\d{{{digits}}}0*[1-9]")
+        if not dtype.time_zone:
+            lost.append(r":[\d.]+\s*[-+A-Za-z]")
+    if not lost:
+        return text
+    problem = literal(f"column {column.name!r} holds {dtype}, which would lose a part of ")
+    found = f"regexp_matches({text}, {literal('|'.join(lost))})"
+    return f"(CASE WHEN {found} THEN error({problem} || {text}) ELSE {text} END)"

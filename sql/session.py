@@ -93,12 +93,18 @@ class Session:
 
     def run(self, sql: str, request: Request) -> pl.DataFrame:
         """The result of the last statement."""
-        result = pl.DataFrame()
-        for tokens, given in self._statements(sql, request):
-            try:
-                result = self._statement(tokens, given, request)
-            except Unfit:  # it came after rows had gone to a commit, which is now undone
-                result = self._statement(tokens, given, request._replace(kernels=False))
+        result, was_in_transaction = pl.DataFrame(), self._store.in_transaction
+        try:
+            for tokens, given in self._statements(sql, request):
+                try:
+                    result = self._statement(tokens, given, request)
+                except Unfit:  # it came after rows had gone to a commit, which is now undone
+                    result = self._statement(tokens, given, request._replace(kernels=False))
+        except BaseException:
+            # The COMMIT of a script that failed never comes, and later writes would wait for it.
+            if self._store.in_transaction and not was_in_transaction:
+                self._store.end(keep=False)
+            raise
         return result
 
     def stream(self, sql: str, request: Request, rows: int) -> Iterator[pl.DataFrame]:
@@ -147,6 +153,8 @@ class Session:
         step, change = transaction_step(tokens), change_to_store(tokens, connection.own_names)
         if (step or change) and request.version is not None:
             raise QueryError(f"version {request.version} is in the past, and cannot be changed")
+        if change and connection.is_elsewhere:
+            raise QueryError("stored tables cannot be changed while USE names another database")
         if step:
             self._store.begin() if step == "begin" else self._store.end(keep=step == "commit")
             return pl.DataFrame()

@@ -32,7 +32,11 @@ def tidy(cells: pl.Series, missing: str | None) -> pl.Series:
     """Without padding, and with null for each mark of a missing value."""
     text = CELL.str.strip_chars()
     marks = [*MISSING, (missing or "").strip().lower()]
-    return evaluate(cells, pl.when(~text.str.to_lowercase().is_in(marks)).then(text))
+    absent = text.str.to_lowercase().is_in(marks)
+    if missing:  # -999 is also written -999.0
+        number = pl.lit(marks[-1]).cast(pl.Float64, strict=False)
+        absent |= (text.cast(pl.Float64, strict=False) == number).fill_null(False)
+    return evaluate(cells, pl.when(~absent).then(text))
 
 
 def mostly(cells: pl.Series, pattern: str) -> bool:

@@ -20,7 +20,7 @@ class Column:
 
     def __init__(self, name: str, context: Context, kind: Kind | None = None) -> None:
         self.name, self.kind, self._context = name, kind, context
-        self._numbers = Numbers(name, context.source.separator, context.notes)
+        self._numbers = Numbers(name, context.notes)
         self._times = Times(context.options.date_format)
         self._begun = False  # whether values have been given out, which fixes the type
 
@@ -84,9 +84,9 @@ class Column:
                 return self._numbers.plain(floats)
             cells = tidy(raw, missing)
             if not (wrong := are_codes(cells)).any() or marked or self._numbers.fractional:
-                return self._numbers.read(cells, mark)
+                return self._numbers.read(cells, mark, context.doubts_points())
             problem = "is a code, which a number would alter"
-        if self._begun:
+        if self._begun or context.stored(self.name) is not None:
             raise CellError(wrong, f"{problem}. To keep the column as text, pass {as_text}.")
         return None
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from .cells import tidy
 from .numbers import decimal_mark
-from .options import ReadOptions, match
+from .options import COMMA_FOUND, ReadOptions, match
 from .source import Part, Source
 
 SAMPLE = 1000
@@ -54,8 +54,15 @@ class Context:
             self._searched = True
             self.mark = next(filter(None, (mark_of(f, self.free) for f in self.ahead())), None)
             if self.mark == ",":
-                self.notes.append("The decimal mark is a comma.")
+                self.notes.append(COMMA_FOUND)
         return self.mark
+
+    def doubts_points(self, frame: pl.DataFrame | None = None) -> bool:
+        """Whether 1.234 may be a thousand: semicolons and 17.08.2023 go with decimal commas."""
+        head = (next(self.ahead()) if frame is None else frame).select(pl.col(pl.String)).head(10)
+        return self.source.separator == ";" or any(
+            cells.str.contains(r"^\s*\d\d?\.\d\d?\.\d\d").any() for cells in head
+        )
 
     @cached_property
     def first_values(self) -> dict[str, pl.Series]:

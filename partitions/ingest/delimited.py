@@ -13,7 +13,7 @@ from polars.exceptions import PolarsError
 
 from ...engine.errors import DataError
 from .layout import Layout, Record, records
-from .options import ReadOptions
+from .options import ReadOptions, setting
 from .source import Part, Source
 from .text import Block, Text
 
@@ -61,7 +61,18 @@ class Delimited(Source):
             if data.startswith(b"END|", last) and self.names[0] == "Time":
                 self._notes.append("The last line is TAQ's END record, and was skipped.")
                 return data[:last]
+        if block.share == 1 and not data.endswith((b"\n", b"\r")):
+            self._check_ending(data)
         return data
+
+    def _check_ending(self, data: bytes) -> None:
+        *_, above, last = [b"", *data[-100_000:].split(b"\n")]
+        fields = [line.count(self.separator.encode()) + 1 for line in (above, last)]
+        if b'"' not in above + last and 1 < fields[1] < fields[0] == len(self._layout.names):
+            raise DataError(
+                f"{self._text.path} ends within a row, as if it were cut short. If it is whole, "
+                f"end its last line, or skip that with {setting('footer', '1')}."
+            )
 
     def _split(self, data: bytes, floats: Collection[str], trim: bool = False) -> pl.DataFrame:
         """A row for each record, empty or not."""

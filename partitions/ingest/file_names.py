@@ -1,9 +1,10 @@
-"""What a file's name says about its rows: their key, or their date."""
+"""What a file's name says about its rows: their key, their date, or other columns."""
 
 import datetime as dt
 import re
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from ...engine.errors import DataError
 from .options import setting
@@ -20,6 +21,16 @@ def key_from(path: Path, how: str) -> str:
     if not found or not (key := found[1 if found.re.groups else 0]):
         raise DataError(f"{path}: its name does not match {setting('key_from_name', how)}.")
     return key
+
+
+def folder_values(path: Path) -> dict[str, str | None]:
+    """The columns of Hive's layout, in which the folders above a file are called name=value."""
+    found = (re.fullmatch(r"([^\W\d][\w ]*)=(.*)", part) for part in path.resolve().parent.parts)
+    return {
+        each[1]: None if each[2] == "__HIVE_DEFAULT_PARTITION__" else unquote(each[2])
+        for each in found
+        if each
+    }
 
 
 def date_from(path: Path, how: str | None) -> dt.date | None:

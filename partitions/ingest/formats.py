@@ -13,8 +13,10 @@ from ...engine.errors import DataError
 from .columnar import Arrow, Parquet
 from .context import Context
 from .delimited import Delimited
+from .file_names import folder_values
+from .hive import WithFolders
 from .jsonlines import JsonLines
-from .options import ReadOptions, setting
+from .options import ReadOptions, match, setting
 from .order import Parts, oldest_first
 from .reader import Reader
 from .source import Source
@@ -35,7 +37,11 @@ def read_file(
     found: list[str] = []  # each part repeats what it relies on
     try:
         wanted = [name for name in (time, not options.key_from_name and by) if name]
-        source = _source(path, wanted, options, found)
+        folders = folder_values(path)
+        source = _source(path, [n for n in wanted if not match(n, folders)], options, found)
+        if lacking := {n: value for n, value in folders.items() if not match(n, source.names)}:
+            source = WithFolders(source, lacking)
+            found += (f"The column {name!r} comes from the folders' names." for name in lacking)
         reader = Reader(path, time, by, Context(source, stored, options, found))
         parts = reader.parts()
         if reader.time and options.order != "file":

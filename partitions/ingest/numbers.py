@@ -3,7 +3,7 @@
 import polars as pl
 
 from .cells import CELL, CellError, evaluate, mostly, tidy
-from .options import setting
+from .options import POINT_ASSUMED, setting
 
 _CURRENCY = r"(?:(?:US|R|C|CA|A|AU|HK|NZ|S|MX|NT)?\$|[€£¥￥₹₽₩₺₪]|zł|(?-i:kr|CHF|EUR|USD|GBP|JPY))"
 _SPACE = "[ \u00a0\u202f'\u2019]"
@@ -11,6 +11,7 @@ _SIGN = "[-+\u2212]"
 _POWERS = {"%": -2, "k": 3, "tsd": 3, "m": 6, "mn": 6, "mio": 6, "b": 9, "bn": 9, "mrd": 9, "md": 9}
 _POWERS |= {"t": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
 _SUFFIX = rf"{_SPACE}?({'|'.join(sorted(_POWERS, key=len, reverse=True))})\.?"
+_FAILED_FORMULA = r"^#[A-Z/0]+[!?]$"
 
 
 def _pattern(point: str, group: str) -> str:
@@ -36,7 +37,8 @@ def are_numbers(sample: pl.Series) -> bool:
     """1M, 3M and 6M alone are tenors or intervals; 1.2M or 500K beside them make them numbers."""
     numbers = sample.filter(sample.str.contains(NUMBER))
     tenors = numbers.str.contains(r"(?i)^\d+ ?[mbt]$").all()
-    return not tenors and mostly(sample, NUMBER)
+    failed = len(sample) > 0 and sample.str.contains(_FAILED_FORMULA).all()
+    return failed or (not tenors and mostly(sample, NUMBER))
 
 
 def are_codes(cells: pl.Series) -> pl.Series:
@@ -67,8 +69,8 @@ def plain_floats(cells: pl.Series) -> pl.Series | None:
 class Numbers:
     """Reads one column, part by part, as integers or floats."""
 
-    def __init__(self, name: str, separator: str, notes: list[str]) -> None:
-        self._name, self._separator, self._notes = name, separator, notes
+    def __init__(self, name: str, notes: list[str]) -> None:
+        self._name, self._notes = name, notes
         self._as_text = f"Pass {setting('text_columns', name)} to keep the column as text."
         self._currency: str | None = None
         self._percent: bool | None = None
@@ -81,9 +83,9 @@ class Numbers:
             self._check_percent(values.is_null(), (values != 0).fill_null(False))
         return values
 
-    def read(self, cells: pl.Series, mark: str | None) -> pl.Series:
+    def read(self, cells: pl.Series, mark: str | None, doubts_points: bool) -> pl.Series:
         """`cells` are tidy."""
-        group = self._check_marks(cells, mark)
+        group = self._check_marks(cells, mark, doubts_points)
         bare = CELL.str.replace_all(rf"(?i){_CURRENCY}|{_SPACE}|[{group})]", "")
         bare = bare.str.replace("^[(\u2212]", "-").str.replace("^(.*)-$", "-$1")
         text = evaluate(cells, bare.str.replace(",", ".", literal=True))
@@ -101,13 +103,14 @@ class Numbers:
         self.fractional = True
         return floats
 
-    def _check_marks(self, cells: pl.Series, mark: str | None) -> str:
+    def _check_marks(self, cells: pl.Series, mark: str | None, doubts_points: bool) -> str:
         """Hold every value to the decimal mark, and give the thousands mark."""
-        # 1.234 is in doubt only beside semicolons, which go with decimal commas.
-        doubt = r"\d[.,]\d" if self._separator == ";" else r"\d,\d"
+        doubt = r"\d[.,]\d" if doubts_points else r"\d,\d"
         if not mark and (unsure := cells.str.contains(doubt) & cells.str.contains(NUMBER)).any():
             fix = f"Pass decimal=',' or {setting('decimal', '.')}."
             raise CellError(unsure, f"may have a decimal mark or a thousands mark. {fix}")
+        if not mark and cells.str.contains(r"\d\.\d").any():
+            self._notes.append(POINT_ASSUMED)
         mark, group = (",", ".") if mark == "," else (".", ",")
         if (wrong := ~evaluate(cells, CELL.str.contains(_BY_MARK[mark]))).any():
             value = cells.filter(wrong).head(1)

@@ -6,11 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from ...engine.errors import DataError, NotFoundError, OptionError
-from .cells import CellError
+from .cells import CellError, mostly
 from .columns import Column
 from .context import Context, mark_of
 from .file_names import key_from
-from .options import column, match, setting
+from .options import POINT_ASSUMED, column, match, setting
 from .source import Part
 from .stacked import unstack
 from .timestamps import Timestamps
@@ -27,8 +27,9 @@ class Reader:
         self._texts = {self._column(name) for name in texts if name}
         if self.time in (*self._texts, self.by) and self.time:
             raise OptionError(f"{path}: the time column {self.time!r} cannot also be text.")
-        if not source.typed:
-            self._texts |= {name for name in source.names if context.stored(name) == pl.String}
+        held = {name for name in source.names if context.stored(name) == pl.String}
+        self._held_as_text = set() if source.typed else held - {*self._texts, self.by}
+        self._texts |= self._held_as_text
         counted = (stored := context.stored(self.by or "")) is not None and stored.is_integer()
         if self.by in source.names and self.by and not counted:
             self._texts.add(self.by)
@@ -89,6 +90,9 @@ class Reader:
             for name in columns:
                 if name not in done:
                     done[name] = self._read(part, name, columns[name].read)
+            for name in self._held_as_text:
+                if mostly(part.frame[name].head(100).cast(pl.String), r"^-?\d+\.\d+$"):
+                    context.notes.append(f"Numbers in {name!r} stay text, as the table has it.")
             values = (done.get(cells.name, cells) for cells in part.frame)
             frame = pl.DataFrame([each for each in values if each is not None])
             if self.by and source.stack:
@@ -115,7 +119,7 @@ class Reader:
         if context.options.missing or (sample := source.sample()) is None:
             return []
         mark = context.mark or mark_of(sample, context.free)
-        if mark != "." and (mark or source.separator != ","):
+        if mark != "." and (mark or source.separator != "," or context.doubts_points(sample)):
             return []
         floats = [
             cells.name
@@ -123,5 +127,7 @@ class Reader:
             if cells.cast(pl.Float64, strict=False).count() == cells.count()
             and cells.str.contains(".", literal=True).any()
         ]
+        if floats and not mark:
+            context.notes.append(POINT_ASSUMED)
         context.mark = "." if floats else context.mark
         return floats

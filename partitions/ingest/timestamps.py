@@ -93,6 +93,9 @@ class Timestamps:
         if times.dtype != pl.Time or (undated and not how):
             return times
         if (date := date_from(self._path, how)) is None:
+            if how is None:
+                fix = setting("date", "folder")
+                self._context.notes.append(f"{self.name!r} has no date; {fix} or a date gives one.")
             return times
         if how in (None, "name", "folder"):
             source = "folder" if how == "folder" else "file"

@@ -250,3 +250,28 @@ def test_pythons_fraction_of_a_second(read):
     text = "t,n\n2024-01-02 10:00:00.123456,1\n2024-01-02 10:00:00.5,2\n"
     times = read(text, time="t", date_format="%Y-%m-%d %H:%M:%S.%f")["t"]
     assert times.dt.microsecond().to_list() == [123456, 500000]
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("rows", [1, 200])
+def test_a_point_is_in_doubt_beside_german_dates(read, separator, rows):
+    text = ("Datum,Kurs\n" + "17.08.2023,34.848\n" * rows).replace(",", separator)
+    with pytest.raises(DataError, match=r"line 2.*decimal"):
+        read(text, time="Datum")
+    assert read(text, time="Datum", decimal=",")["Kurs"][0] == 34848
+
+
+def test_a_download_that_was_cut_off_is_refused(read):
+    text = "date,open,close,volume\n2024-01-02,99.5,100.5,7\n2024-01-03,100.5,10"
+    with pytest.raises(DataError, match="cut short"):
+        read(text, time="date")
+    assert read(text, time="date", footer="1").height == 1
+
+
+def test_a_number_that_marks_missing_values_may_be_spelled_otherwise(read):
+    assert read("x\n1.5\n-999.0\n-999\n", missing="-999")["x"].to_list() == [1.5, None, None]
+
+
+def test_numbers_that_a_stored_column_keeps_as_text_are_noted(read, notes):
+    assert read("x\n1.5\n", stored={"x": pl.String()})["x"].to_list() == ["1.5"]
+    assert notes == ["Numbers in 'x' stay text, as the table has it."]

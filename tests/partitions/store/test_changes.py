@@ -5,6 +5,8 @@ import datetime as dt
 import polars as pl
 import pytest
 
+import splaydb
+
 
 @pytest.mark.parametrize(
     ("options", "left"),
@@ -104,3 +106,22 @@ def test_a_renamed_table_keeps_its_rows_and_layout(db, t, rows, stored):
 def test_a_bad_change_is_named(db, t, refused, call, message):
     db.write("plain", {"x": [1]})
     refused(lambda: call(db), message)
+
+
+def test_a_day_within_a_partition_does_not_name_it_for_deletion(db, rows, refused):
+    db.write("t", rows((1, 10, "a", 1), (9, 10, "a", 2)), time="time", partition="month")
+    refused(lambda: db["t"].delete_partitions("2024-01-09"), "within the partition 2024-01")
+    assert db["t"].delete_partitions(db["t"].partitions) == 2
+
+
+def test_tidying_leaves_what_is_not_this_data_sets(db, t, files):
+    theirs = [db.path / folder / "trades.2024.parquet" for folder in ("raw", "t", "2023/raw")]
+    for path in theirs:
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
+    with splaydb.connect(db.path / "2024") as inner:
+        inner.write("t", {"x": [1]})
+        db.sql("BEGIN; CREATE TABLE u AS SELECT 1 AS a; ROLLBACK")
+        db.write("writing", {"x": [1]})
+        db.vacuum()
+        assert inner.check() == [] and all(path.exists() for path in theirs)

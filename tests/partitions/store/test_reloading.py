@@ -1,7 +1,9 @@
 """Loading files into a table that may already have them."""
 
+import gzip
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import splaydb
@@ -91,3 +93,55 @@ def test_a_file_whose_load_was_undone_loads_again(db, csv, stored, undo):
         db.load("t", path, **LAYOUT)
     undo(db, paths[0])
     assert (summary(db.load("t", paths)), stored()) == ((1, ["two"], ["one"]), [1, 2])
+
+
+def test_gzipping_a_file_does_not_make_it_new(db, csv):
+    db.load("t", path := csv("one", 1, 1), **LAYOUT)
+    path.with_name("one.csv.gz").write_bytes(gzip.compress(path.read_bytes()))
+    assert summary(db.load("t", path.parent)) == (0, [], ["one", "one.csv"])
+
+
+def test_copy_in_sql_skips_nothing(db, csv, stored):
+    db.load("t", path := csv("one", 1, 1), **LAYOUT)
+    db.sql(f"DELETE FROM t; COPY t FROM '{path}'")
+    assert stored() == [1]
+
+
+def test_a_load_says_how_many_rows_it_replaces(db, csv):
+    db.load("t", [csv("one", 1, 1), csv("two", 1, 2), csv("three", 2, 3)], **LAYOUT)
+    assert "replace 2 stored rows" in repr(db.load("t", csv("x", 1, 4), mode="replace_partitions"))
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_parquet, pl.DataFrame.write_csv])
+def test_hive_folders_give_columns_and_tell_equal_files_apart(db, tmp_path, write):
+    for sym in ("007", "A%2FB"):
+        (folder := tmp_path / "hive" / f"sym={sym}" / "date=2024-01-02").mkdir(parents=True)
+        write(pl.DataFrame({"v": [1.5] * 200}), folder / "part")
+    assert db.load("t", tmp_path / "hive", **LAYOUT) == 400
+    assert db.sql("SELECT DISTINCT sym, date::TEXT, v FROM t ORDER BY 1").rows() == [
+        ("007", "2024-01-02", 1.5),
+        ("A/B", "2024-01-02", 1.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ('"1,5",1.200', "2,1.300", "a.csv has decimal commas.*b.csv"),
+        ("2,1.300", '"1,5",1.200', "b.csv has decimal commas.*a.csv"),
+        ("#VALUE!,1", "1.5,1", "a.csv, line 2, column 'x'.*not a number"),
+        ("123,1", "007,1", "b.csv, line 2, column 'x'.*text_columns"),
+    ],
+)
+def test_files_that_disagree_stop_the_load(db, tmp_path, first, second, message):
+    for name, row in (("a", first), ("b", second)):
+        (tmp_path / f"{name}.csv").write_text(f"date,x,y\n2024-01-02,{row}\n")
+    with pytest.raises(splaydb.DataError, match=message):
+        db.load("t", tmp_path / "*.csv", time="date")
+
+
+def test_an_upsert_of_several_files_never_rounds_an_earlier_one(db, tmp_path, refused):
+    db.write("t", {"k": [1], "v": [10]})
+    for k, v in enumerate([1, 2**53 + 1, 0.5]):
+        pl.DataFrame({"k": [k], "v": [v]}).write_parquet(tmp_path / f"{k}.parquet")
+    refused(lambda: db.load("t", tmp_path / "*.parquet", mode="upsert", match="k"), "'v'")

@@ -150,3 +150,57 @@ def test_copy_out_and_in(db, t, stored, tmp_path, name):
 )
 def test_what_is_wrong_or_would_be_lost_is_refused(db, t, refused, statement, message):
     refused(lambda: db.sql(statement), message)
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("UPDATE n SET v = CASE WHEN v = 2 THEN 7.0 ELSE v END", [2**53 + 1, 7]),
+        (f"INSERT INTO n VALUES ({2**60 + 1}), (3.0)", [2**53 + 1, 2, 2**60 + 1, 3]),
+        ("UPDATE n SET v = CASE WHEN v = 2 THEN 7.5 ELSE v END", [2**53 + 1, 7.5]),
+    ],
+)
+def test_large_integers_survive_beside_decimals(db, stored, statement, expected):
+    db.write("n", {"v": [2**53 + 1, 2]})
+    db.sql(statement)
+    assert stored("n") == expected
+
+
+@pytest.mark.parametrize(
+    ("dtype", "whole", "cut"),
+    [
+        (pl.Date, "2024-01-04 00:00:00", "2024-01-04 15:30:00"),
+        (pl.Date, "2024-01-04", "2024-01-04T00:00:01"),
+        (pl.Datetime("us"), "2024-01-04 09:30:00", "2024-01-04 09:30:00-05:00"),
+        (pl.Datetime("us"), "2024-01-04 09:30:00.123456000", "2024-01-04 09:30:00.123456789"),
+        (pl.Datetime("ms"), "2024-01-04 09:30:00.123", "2024-01-04 09:30:00.1234"),
+    ],
+)
+def test_text_for_a_time_loses_no_part(db, refused, dtype, whole, cut):
+    db.write("n", pl.DataFrame(schema={"at": dtype}))
+    assert db.sql("INSERT INTO n VALUES ($1)", [whole]).item() == 1
+    refused(lambda: db.sql(f"INSERT INTO n VALUES ('{cut}')"), "'at'.*lose")
+    refused(lambda: db.sql(f"UPDATE n SET \"at\" = '{cut}'"), "'at'.*lose")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM t WHERE t IN (SELECT x FROM t x WHERE v = 1)",
+        "DELETE FROM t WHERE COLUMNS(*) IS NULL",
+        "UPDATE t x SET sym = x::TEXT",
+    ],
+)
+def test_a_change_cannot_read_whole_rows(db, t, refused, statement):
+    refused(lambda: db.sql(statement), "name each column")
+
+
+def test_an_update_does_not_cut_nanoseconds(db, refused):
+    db.write("n", pl.DataFrame({"d": [1234567891]}, {"d": pl.Duration("ns")}))
+    refused(lambda: db.sql("UPDATE n SET d = coalesce(d, INTERVAL 0 DAY)"), "nanoseconds")
+
+
+def test_stored_tables_are_safe_while_another_database_is_in_use(db, t, refused):
+    db.sql("ATTACH ':memory:' AS other; USE other")
+    refused(lambda: db.sql("DROP TABLE IF EXISTS t"), "USE")
+    assert db.sql("USE memory; DELETE FROM t").item() == 6

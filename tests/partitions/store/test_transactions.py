@@ -1,3 +1,4 @@
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -116,3 +117,43 @@ def test_writing_through_a_second_connection_is_an_error_and_no_hang(db, t):
                 other.write("u", {"x": [2]})
         other.write("u", {"x": [3]})
     assert db["u"].read()["x"].to_list() == [1, 3]
+
+
+def test_a_script_that_fails_rolls_back_what_it_began(db, t, stored):
+    with pytest.raises(splaydb.Error, match="nope"):
+        db.sql("BEGIN; DELETE FROM t; SELECT nope; COMMIT")
+    db.sql("DELETE FROM t WHERE v > 2")
+    assert stored() == [1, 2]
+
+
+def test_a_thread_that_ends_rolls_back_what_it_began(db, t, stored):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(db.sql, "BEGIN; DELETE FROM t").result()
+    db.sql("DELETE FROM t WHERE v > 2")
+    assert stored() == [1, 2]
+
+
+def test_a_transaction_that_a_full_catalog_ended_cannot_go_on(db, t, rows, stored):
+    with pytest.raises(splaydb.StoreError, match="whole transaction"), db.transaction():
+        t.delete(keys="a")
+        with pytest.raises(splaydb.StoreError, match="full"), db._commit("test") as commit:
+            commit.records.execute("ROLLBACK")  # as SQLite does
+            raise sqlite3.OperationalError("database or disk is full")
+        with pytest.raises(splaydb.StoreError, match="whole transaction"):
+            db.write("t", rows((1, 12, "c", 7)))
+    assert (stored(), db.check()) == ([1, 2, 3, 4, 5, 6], [])
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_a_scan_is_outside_the_transaction(db, t, engine):
+    with db.transaction():
+        t.delete(keys="a")
+        assert t.scan().collect(engine=engine).height == 6
+
+
+def test_segments_that_were_rolled_back_are_forgotten(db, t, stored):
+    db.sql("BEGIN; ALTER TABLE t RENAME v TO a_longer_name")
+    t.compress()
+    db.sql(f"FROM t AT (VERSION => {db.version}); ROLLBACK")
+    t.compress()
+    assert t.read()["v"].to_list() == stored() == [1, 2, 3, 4, 5, 6]
