@@ -31,7 +31,9 @@ class Stores:
 
     @cached_property
     def _duckdb(self) -> duckdb.DuckDBPyConnection:
-        return duckdb.connect(self.folder / "ticks.duckdb")
+        connection = duckdb.connect(self.folder / "ticks.duckdb")
+        connection.execute("SET enable_progress_bar = false")
+        return connection
 
     @cached_property
     def _chdb(self) -> "Session":
