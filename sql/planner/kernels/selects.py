@@ -107,7 +107,7 @@ def _source(
             raise Miss("its rows come from a join that is not by time")
         return (_as_of if source["ref_type"] == "ASOF" else _other_join)(context, source, scope)
     try:
-        rows = _flowing(context, source, scope, set() if source["column_name_alias"] else ones)
+        rows = _flowing(context, source, scope, set() if source.get("column_name_alias") else ones)
     except Miss:
         if not must:
             raise
