@@ -130,7 +130,7 @@ def _flowing(context: Context, source: Node, scope: Scope, ones: Set[str]) -> Re
         raise Miss("its rows come from fill_gaps, which DuckDB runs")
     if source["type"] == "SUBQUERY":
         return _result_of(context, source["subquery"]["node"], scope, [], ones)
-    *path, name = source.get("qualified_name", {}).get("path", [""])
+    *path, name = source.get("qualified_name", {}).get("path") or [""]
     if source["type"] == "BASE_TABLE" and not path and name.lower() in scope:
         cte = scope[name.lower()]
         if not cte.entry or cte.entry["value"]["materialized"] == "CTE_MATERIALIZE_ALWAYS":

@@ -146,3 +146,10 @@ def test_a_mistake_is_named(db, call, named):
     for kernels in (True, False):
         with pytest.raises(splaydb.Error, match=named):
             db.sql(f"SELECT {call} FROM t WINDOW w AS (ORDER BY time)", kernels=kernels)
+
+
+def test_a_window_over_a_description(db):
+    query = """
+        SELECT diff(length(column_name)) OVER (ORDER BY column_name)
+        FROM (DESCRIBE SELECT 1 AS a, 2 AS bbb)"""
+    assert db.sql(query).to_series().to_list() == [None, 2]
