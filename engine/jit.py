@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -20,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # A Python exception cannot cross a C callback, so dividing by zero must not raise one.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDER = {"reassoc", "nsz", "contract"}
+_RELATIVE_IMPORT = re.compile(r"\nfrom (\.+)([\w.]*) import (\([^)]*|.*)")
 
 
 def kernel(function: F) -> F:
@@ -86,8 +88,7 @@ class _SourceCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        folders = Path(__file__).parent, Path(inspect.getfile(function)).parent
-        self._cache_file._source_stamp = tuple(map(_fingerprint, folders))
+        self._cache_file._source_stamp = _fingerprint(Path(inspect.getfile(function)))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base class first imports all of numba's compiler, which cached code does not need.
@@ -121,9 +122,24 @@ class _DeferredCache:
 
 
 @cache
-def _fingerprint(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(sources).hexdigest()
+def _fingerprint(path: Path) -> str:
+    """Of a file and of all those that it imports, however indirectly."""
+    reached = {path}
+    for each in (queue := [path]):
+        queue += (new := _source(each)[1] - reached)
+        reached |= new
+    return hashlib.sha256(b"".join(sorted(_source(each)[0] for each in reached))).hexdigest()
+
+
+@cache
+def _source(path: Path) -> tuple[bytes, set[Path]]:
+    """A file's hash, and the files of ours that it imports."""
+    text, imported = path.read_bytes(), set()
+    for dots, module, names in _RELATIVE_IMPORT.findall(text.decode()):
+        base = path.parents[len(dots) - 1].joinpath(*module.split("."))
+        inside = re.findall(r"\w+", names) if base.is_dir() else ()
+        imported |= {base / f"{name}.py" for name in inside} or {base.with_suffix(".py")}
+    return hashlib.sha256(text).digest(), set(filter(Path.exists, imported))
 
 
 @cache
