@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..engine.errors import Error
+from ..engine.errors import Error, NotFoundError, suggest
 from ..engine.registry import FUNCTIONS
 from ..partitions.catalog import FILE_NAME
 from ..partitions.ingest import ReadOptions
@@ -96,9 +96,16 @@ def _parser() -> argparse.ArgumentParser:
         load.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"))
     load.set_defaults(run=_load)
 
-    functions = "".join(f"\n  {f.usage}\n      {f.summary}" for f in FUNCTIONS.values())
+    functions = command(
+        "functions",
+        "list splaydb's SQL functions, or explain some",
+        "example: splaydb functions adf",
+    )
+    functions.add_argument("names", nargs="*", metavar="NAME")
+    functions.set_defaults(run=_functions)
+
     example = 'example: splaydb sql market "SELECT sym, sparkline(close) FROM daily GROUP BY sym"'
-    sql = command("sql", "run SQL on a data set", f"{example}\n\nfunctions:{functions}")
+    sql = command("sql", "run SQL on a data set", example)
     sql.add_argument("dataset", help="the data set's folder")
     sql.add_argument("query")
     sql.add_argument("--format", choices=display.FORMATS, default="table")
@@ -175,6 +182,15 @@ def _made_only_on_success(dataset: str) -> Iterator[Database]:
                         (folder / FILE_NAME).unlink()
                     for each in new_folders:
                         each.rmdir()
+
+
+def _functions(given: argparse.Namespace) -> None:
+    from .reference import section
+
+    for name in given.names or FUNCTIONS:
+        if (function := FUNCTIONS.get(name.lower())) is None:
+            raise NotFoundError(f"there is no function {name!r}. {suggest(name, FUNCTIONS)}")
+        print(section(function) if given.names else f"{function.usage}\n    {function.summary}")
 
 
 def _sql(given: argparse.Namespace) -> None:

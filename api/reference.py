@@ -1,17 +1,40 @@
-"""The function reference, from the declarations: `python -m splaydb.api.reference`."""
+"""What is made from the declarations: run `python -m splaydb.api.reference` in a checkout."""
 
+import importlib
+import pkgutil
 import textwrap
+from pathlib import Path
+from typing import Any
 
-from ..engine.ml.model import Fit
-from ..engine.ml.values import ModelMethod, value_fields
-from ..engine.registry import FUNCTIONS, Function, SeriesFunction
+from ..engine import ml, series
+from ..engine.registry import FUNCTIONS, Function
 
 _INTRODUCTION = """\
 # Functions
 
-Made by `python -m splaydb.api.reference > docs/functions.md`. [SQL](sql.md) has the rules that
-all functions share. The examples use a table `daily(date, sym, open, close, volume)`.
+Made by `python -m splaydb.api.reference`. [SQL](sql.md) has the rules that all functions share.
+The examples use a table `daily(date, sym, open, close, volume)`.
 """
+_INDEX = '''\
+"""Each function's module, form and summary, so that a query imports only those that it calls.
+
+Made by `python -m splaydb.api.reference`.
+"""
+
+# ruff: noqa: E501
+# fmt: off
+INDEX = {{
+{}}}
+'''
+_ENGINE = ml.__name__.removesuffix("ml")
+
+
+def built_in() -> list[Function]:
+    for package in (ml, series):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+    declared = sorted(FUNCTIONS.declared.items())
+    return [function for _, function in declared if function.source.__module__.startswith(_ENGINE)]
 
 
 def description_and_example(function: Function) -> tuple[str, str]:
@@ -19,27 +42,43 @@ def description_and_example(function: Function) -> tuple[str, str]:
     return description, textwrap.dedent(example)
 
 
-def page() -> str:
-    return "\n".join([_INTRODUCTION, *(_section(FUNCTIONS[name]) for name in sorted(FUNCTIONS))])
+def files() -> dict[str, str]:
+    """The text of each, by its path in a checkout."""
+    functions = built_in()
+    entries = [
+        f"    {f.name!r}: {(f.source.__module__.removeprefix(_ENGINE), f.form, f.summary)!r},\n"
+        for f in functions
+    ]
+    return {
+        "docs/functions.md": "\n".join([_INTRODUCTION, *map(section, functions)]),
+        "engine/index.py": _INDEX.format("".join(entries)),
+    }
 
 
-def _section(function: Function) -> str:
+def section(function: Function) -> str:
     description, example = description_and_example(function)
-    python, fields = f"splaydb.series.{function.name}", {}
-    if isinstance(function, SeriesFunction):
-        fields = function.fields
-    elif isinstance(function, Fit):
-        python, fields = f"splaydb.ml.{function.model.__name__}", value_fields(function.model)
-    elif isinstance(function, ModelMethod):
-        python = f"splaydb.ml.{function.method.__qualname__}"
-    parts = [f"## {function.name}", f"`{function.usage}`; in Python, `{python}`.", description]
-    if fields:
-        parts.append(f"It gives a struct of {', '.join(f'`{name}`' for name in fields)}.")
+    parts = [
+        f"## {function.name}",
+        f"`{function.usage}`{_in_python(function.source)}.",
+        description,
+    ]
+    is_list = isinstance(function.returns, list)
+    if isinstance(fields := function.returns[0] if is_list else function.returns, dict):
+        listed = ", ".join(f"`{name}`" for name in fields)
+        parts.append(f"It gives {'a list of structs' if is_list else 'a struct'} of {listed}.")
     if options := function.options.by_name.values():
         rows = [f"| `{option.name}` | {option.allowed} |" for option in options]
         parts.append("\n".join(["| option | values |", "|---|---|", *rows]))
     return "\n\n".join([*parts, f"```sql\n{example}\n```\n"])
 
 
+def _in_python(source: Any) -> str:
+    package = source.__module__.removeprefix(_ENGINE).partition(".")[0]
+    if "." not in source.__qualname__:
+        return f"; in Python, `splaydb.{package}.{source.__name__}`"
+    return "; in Python, a method of the model"
+
+
 if __name__ == "__main__":
-    print(page(), end="")
+    for path, text in files().items():
+        Path(path).write_text(text, encoding="utf-8")

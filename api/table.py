@@ -9,12 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from ..engine.arrays import read_only
+from ..engine.arrays import from_arrow, read_only
 from ..engine.errors import OptionError
 from ..engine.parallel import THREADS
 from ..partitions import changes, definitions, upkeep
 from ..partitions.commit import Commit
-from ..partitions.dtypes import from_arrow
 from ..partitions.pieces import LATEST, Pieces, Selection
 from ..partitions.reader import StoredTable, partitions_of
 from ..partitions.schema import Column, Schema

@@ -1,10 +1,12 @@
 """The arrays that kernels take and give, and how users' data becomes them."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from .errors import DataError
 
@@ -75,6 +77,23 @@ def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
     return array
 
 
+def as_series(data: Any, what: str) -> pl.Series:
+    """One column of any type, with categories as their values. pandas' NaN is NULL."""
+    try:
+        if hasattr(data, "isna"):
+            data = pa.array(data, from_pandas=True)
+        elif not isinstance(data, pl.Series | pa.Array | pa.ChunkedArray | list | tuple):
+            data = np.ma.filled(data.astype(object), None) if np.ma.isMA(data) else np.asarray(data)
+        if getattr(data, "ndim", 1) != 1:
+            raise ValueError(f"its shape is {data.shape}")
+        if isinstance(data, list | tuple) or str(getattr(data, "dtype", "")) == "object":
+            data = pa.array(data, from_pandas=True)
+        series = pl.Series(data)
+    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+        raise DataError(f"{what} must be one column of one type: {error}") from None
+    return series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series
+
+
 def as_exact_integers(data: Any) -> np.ndarray | None:
     """`data` as int64, if it holds such integers and no null."""
     array = np.asarray(data)
@@ -117,3 +136,15 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def to_arrow(series: pl.Series) -> pa.Array:
+    """The series in the Arrow layouts that the column files use: offsets, not views."""
+    return series.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+
+def from_arrow(array: pa.Array | pa.ChunkedArray) -> pl.Series:
+    # Given a bare stream, Polars neither joins the chunks nor imports pyarrow.compute.
+    chunks = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    stream: Any = SimpleNamespace(__arrow_c_stream__=chunks.__arrow_c_stream__)
+    return pl.Series(values=stream)

@@ -1,14 +1,10 @@
 """How kernels are compiled and cached. Nothing compiles or loads before its first use."""
 
 import ctypes
-import hashlib
-import inspect
-import re
 import sys
 from collections.abc import Callable
 from functools import cache, cached_property
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from numba import njit, types
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
@@ -16,39 +12,49 @@ from numba.core.ccallback import CFunc
 from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
 
+from .fingerprints import OPTIONS, fingerprint
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # A Python exception cannot cross a C callback, so dividing by zero must not raise one.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDER = {"reassoc", "nsz", "contract"}
-_RELATIVE_IMPORT = re.compile(r"\nfrom (\.+)([\w.]*) import (\([^)]*|.*)")
 
 
 def kernel(function: F) -> F:
     """A compiled function that Python calls. It releases the GIL and starts no threads."""
-    dispatcher: Any = njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = _compiled(njit, function, nogil=True)
     dispatcher._cache = _DeferredCache(function)
-    return cast(F, dispatcher)
+    return dispatcher
 
 
 def part(function: F) -> F:
     """A function that is compiled into the kernels that call it."""
-    return cast(F, cast(Any, register_jitable(**_OPTIONS))(function))
+    return _compiled(register_jitable, function)
 
 
 def summing_part(function: F) -> F:
     """A `part` whose sums may be reordered, so that they vectorise. It still sees NaN."""
-    return cast(F, cast(Any, register_jitable(fastmath=_REORDER, **_OPTIONS))(function))
+    return _compiled(register_jitable, function, fastmath=_REORDER)
 
 
 def inlined_part(function: F) -> F:
     """A `part` for inner loops, whose constant arguments then cost nothing."""
-    return cast(F, cast(Any, register_jitable(forceinline=True, **_OPTIONS))(function))
+    return _compiled(register_jitable, function, forceinline=True)
 
 
 def inlined_summing_part(function: F) -> F:
-    options = {"forceinline": True, "fastmath": _REORDER, **_OPTIONS}
-    return cast(F, cast(Any, register_jitable(**options))(function))
+    return _compiled(register_jitable, function, forceinline=True, fastmath=_REORDER)
+
+
+def _compiled(decorator: Any, function: Callable[..., Any], **options: Any) -> Any:
+    options |= _OPTIONS
+    setattr(
+        function,
+        OPTIONS,
+        repr({k: sorted(v) if k == "fastmath" else v for k, v in options.items()}),
+    )
+    return decorator(**options)(function)
 
 
 class Callback:
@@ -75,6 +81,18 @@ _loaded: list[CFunc] = []
 
 
 class _Serialiser(CompileResultCacheImpl):
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        # Closures share a name, and each has a fingerprint of its own.
+        if function.__closure__:
+            self._filename_base += f".{fingerprint(function)[:16]}"
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        # Without the line's number, so that an edit further up costs no compiling.
+        return (
+            f"{fullname.replace('<', '').replace('>', '')}.{sys.implementation.cache_tag}{abiflags}"
+        )
+
     def reduce(self, cres: Any) -> Any:
         # Loading an environment imports its module, and an empty one serves no compiled code.
         *payload, environments = super().reduce(cres)
@@ -82,13 +100,13 @@ class _Serialiser(CompileResultCacheImpl):
 
 
 class _SourceCache(FunctionCache):
-    """numba's cache, made stale by an edit to any file whose code a kernel can include."""
+    """numba's cache, made stale by a change to any function or constant that a kernel includes."""
 
     _impl_class = _Serialiser
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _fingerprint(Path(inspect.getfile(function)))
+        self._cache_file._source_stamp = fingerprint(function)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base class first imports all of numba's compiler, which cached code does not need.
@@ -119,27 +137,6 @@ class _DeferredCache:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cache, name)
-
-
-@cache
-def _fingerprint(path: Path) -> str:
-    """Of a file and of all those that it imports, however indirectly."""
-    reached = {path}
-    for each in (queue := [path]):
-        queue += (new := _source(each)[1] - reached)
-        reached |= new
-    return hashlib.sha256(b"".join(sorted(_source(each)[0] for each in reached))).hexdigest()
-
-
-@cache
-def _source(path: Path) -> tuple[bytes, set[Path]]:
-    """A file's hash, and the files of ours that it imports."""
-    text, imported = path.read_bytes(), set()
-    for dots, module, names in _RELATIVE_IMPORT.findall(text.decode()):
-        base = path.parents[len(dots) - 1].joinpath(*module.split("."))
-        inside = re.findall(r"\w+", names) if base.is_dir() else ()
-        imported |= {base / f"{name}.py" for name in inside} or {base.with_suffix(".py")}
-    return hashlib.sha256(text).digest(), set(filter(Path.exists, imported))
 
 
 @cache

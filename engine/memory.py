@@ -46,6 +46,16 @@ free: Any = types.ExternalFunction("free", types.void(types.intp))
 
 
 @intrinsic
+def address_of(_: Any, array: Any) -> Any:
+    """That of an array's first element. numba frees the array after its last use by name."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, _WORD)
+
+    return types.intp(array), build
+
+
+@intrinsic
 def stack_words(_: Any) -> Any:
     """The address of four words in the caller's frame."""
 

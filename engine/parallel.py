@@ -25,6 +25,7 @@ THREADS: int = getattr(config, "NUMBA_NUM_THREADS")  # noqa: B009
 # Below this many inner-loop steps, waking a thread costs more than it saves.
 _WORTH_A_THREAD = 1_000_000
 _NAME = "splaydb pool"
+_SHARES = np.arange(2 * THREADS + 1)
 
 
 @cache
@@ -84,3 +85,11 @@ def over_groups(
         parallel_map(lambda bounds: run(*bounds), list(pairwise(cuts)), stop)
     if stop is not None and stop[0]:
         raise Error("interrupted")
+
+
+def over_rows(
+    run: Callable[[int, int], None], rows: int, steps_per_row: int, stop: np.ndarray | None = None
+) -> None:
+    """Call `run(start, end)` on ranges that cover the rows."""
+    cuts = _SHARES * rows // _SHARES[-1]
+    over_groups(lambda a, b: run(int(cuts[a]), int(cuts[b])), cuts, steps_per_row, stop)

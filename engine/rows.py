@@ -34,6 +34,7 @@ class RowFunction(Function, Generic[P]):
     and any other carries on from its state.
     """
 
+    form = "ordered"
     _after = " OVER (PARTITION BY key ORDER BY time)"
 
     def __init__(
@@ -88,11 +89,12 @@ class FrameFunction(Function):
     In the formula, `x` is the argument, and each `OVER ()` stands for the caller's window.
     """
 
+    form = "formula"
     _after = " OVER (PARTITION BY key ORDER BY time [frame])"
 
     def __init__(self, compute: Callable[..., Any], formula: str) -> None:
         super().__init__(compute.__name__, ["x"], lambda: None)
-        self.__doc__, self.formula = inspect.getdoc(compute), formula
+        self.source, self.__doc__, self.formula = compute, inspect.getdoc(compute), formula
 
 
 def frame_function(formula: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:

@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import offsets_of
+from ..engine.arrays import from_arrow, offsets_of, to_arrow
 from ..engine.ticks.columns import array_of
 from ..engine.ticks.gathering import Chosen, Slices, repeated_texts
 from ..engine.ticks.search import Ranges
-from .dtypes import from_arrow, to_arrow
 from .keys import Keys
 from .pieces import CODE, SEGMENT, START, STOP, Pieces
 from .reader import StoredTable

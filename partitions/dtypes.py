@@ -1,10 +1,8 @@
 """The types that can be stored, and which of them can stand for one another."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
 from ..engine.errors import DataError
 
@@ -36,18 +34,6 @@ def stored_type(dtype: Any, column: str, depth: int = 0) -> Any:
     if dtype in _PLAIN or dtype.is_numeric() or dtype.is_temporal():
         return dtype
     raise DataError(f"column {column!r} has the type {dtype}, which cannot be stored")
-
-
-def to_arrow(series: pl.Series) -> pa.Array:
-    """The series in the Arrow layouts that the column files use: offsets, not views."""
-    return series.to_arrow(compat_level=pl.CompatLevel.oldest())
-
-
-def from_arrow(array: pa.Array | pa.ChunkedArray) -> pl.Series:
-    # Given a bare stream, Polars neither joins the chunks nor imports pyarrow.compute.
-    chunks = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
-    stream: Any = SimpleNamespace(__arrow_c_stream__=chunks.__arrow_c_stream__)
-    return pl.Series(values=stream)
 
 
 def nulls(count: int, dtype: Any = pl.Null) -> pl.Series:

@@ -13,9 +13,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ..engine.arrays import from_arrow, to_arrow
 from ..engine.errors import StoreError
 from .compression import from_parquet
-from .dtypes import exact_cast, from_arrow, to_arrow
+from .dtypes import exact_cast
 from .names import trusted_stem
 from .schema import Column, Schema
 from .segments import FileRecord, Segment

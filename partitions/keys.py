@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
+from ..engine.arrays import from_arrow
 from ..engine.ticks.gathering import repeated_texts
-from .dtypes import from_arrow
 
 _ROWS_WORTH_A_KERNEL = 100_000
 

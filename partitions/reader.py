@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import DAY, offsets_of, tick_length
+from ..engine.arrays import DAY, from_arrow, offsets_of, tick_length
 from ..engine.errors import StoreError
 from ..engine.ticks.gathering import row_numbers
-from .dtypes import from_arrow
 from .files import ColumnData, ColumnFiles
 from .keys import Keys
 from .pieces import (

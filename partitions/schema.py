@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from ..engine.arrays import to_arrow
 from ..engine.errors import NotFoundError, suggest
-from .dtypes import to_arrow
 from .names import trusted_stem
 from .times import Period
 

@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import DAY, offsets_of, tick_length
+from ..engine.arrays import DAY, offsets_of, tick_length, to_arrow
 from ..engine.ticks.ranking import counting_order, first_appearances
 from ..engine.ticks.words import empty
-from .dtypes import to_arrow
 from .schema import Schema
 from .times import period_starts, ticks_of
 

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ..engine import ml
+from ..engine.arrays import from_arrow
 from ..engine.errors import QueryError
-from ..engine.ml import Model, to_value
-from ..partitions.dtypes import exact_cast, from_arrow
+from ..partitions.dtypes import exact_cast
 from .planner.tokens import Tokens
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
@@ -31,8 +32,8 @@ def parameter(value: Any) -> Any:
         return value.astype("m8[us]").item()
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, Model):
-        return to_value(value)
+    if hasattr(value, "get_params") and isinstance(value, ml.Estimator):
+        return ml.to_value(value)
     many: Any = value
     if isinstance(value, list | tuple | set) or getattr(value, "shape", ()):
         return [parameter(each) for each in many]

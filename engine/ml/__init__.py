@@ -1,8 +1,6 @@
 """Models with scikit-learn's protocol. Each is also `fit_<name>` in SQL."""
 
-from .kmeans import KMeans
-from .model import Model
-from .ridge import Ridge
-from .values import from_value, to_value
+import lazy_loader
 
-__all__ = ["KMeans", "Model", "Ridge", "from_value", "to_value"]
+# The names are those of __init__.pyi. Each one's module is imported on its first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # pyright: ignore

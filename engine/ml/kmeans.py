@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from ..arrays import Groups, offsets_of
+from ..arrays import offsets_of
+from ..chance import uniform
 from ..jit import Callback, kernel, part
-from ..memory import doubles
-from ..options import Between
+from ..memory import doubles, words
+from ..options import Between, NonNegative, Seed
 from ..parallel import over_groups, stop_flag
-from .chance import uniform
-from .features import feature_matrix
-from .model import Arrays, Model
+from .estimator import Arrays, Shape
+from .model import Clusterer
+from .predictors import Predictor, run
+from .training import Training
 
 # Rows are compared with the centres this many at a time, one feature after another.
 _BLOCK = 128
@@ -21,21 +23,31 @@ _BLOCK = 128
 
 @Callback
 def _predict(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    centres = doubles(words(parameters)[1])
     for row in range(count):
         label, lowest = math.nan, math.inf
-        for centre in range(int(doubles(parameters)[0])):
+        for centre in range(words(parameters)[0]):
             distance = 0.0
             for j in range(width):
-                gap = (
-                    doubles(columns)[j * count + row] - doubles(parameters)[1 + centre * width + j]
-                )
+                gap = doubles(columns)[j * count + row] - centres[centre * width + j]
                 distance += gap * gap
             if distance < lowest:
                 label, lowest = float(centre), distance
         doubles(out)[row] = label
 
 
-class KMeans(Model, kind="kmeans"):
+@Callback
+def _inertia(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    run(words(parameters)[0], width, columns, count, out)
+    for row in range(count):
+        if not math.isnan(doubles(out)[row]):
+            centre = doubles(words(parameters)[1] + 8 * width * int(doubles(out)[row]))
+            doubles(out)[row] = 0.0
+            for j in range(width):
+                doubles(out)[row] += (doubles(columns)[j * count + row] - centre[j]) ** 2
+
+
+class KMeans(Clusterer, kind="kmeans"):
     """`k` centres that minimise `inertia`, the summed squared distance to the nearest centre.
 
     It keeps the best of `restarts` runs. Each stops after `iterations` rounds, or when the
@@ -49,23 +61,22 @@ class KMeans(Model, kind="kmeans"):
     k: Annotated[int, Between(1, 100_000)] = 8
     iterations: Annotated[int, Between(1, 10**9)] = 300
     restarts: Annotated[int, Between(1, 10_000)] = 10
-    tolerance: Annotated[float, Between(0)] = 1e-4
-    seed: Annotated[int, Between(0, 2**63 - 1)] = 0
+    tolerance: NonNegative = 1e-4
+    seed: Seed = 0
 
-    supervised: ClassVar = False
-    predicts: ClassVar = int
     summary: ClassVar = {"clusters": int, "inertia": float}
-    predictor: ClassVar = _predict
 
-    def learn(self, rows: Groups) -> Sequence[Arrays | None]:
-        counts, width = np.diff(rows.offsets), rows.values.shape[1]
+    def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        counts, width = rows.counts, rows.width
         groups = np.flatnonzero(counts >= self.k)
         runs = np.repeat(groups, self.restarts)
         centres, scores = np.empty((len(runs), self.k, width)), np.empty((len(runs), 2))
         stop = stop_flag()
         settings = self.restarts, self.iterations, self.tolerance, self.seed, stop
         over_groups(
-            lambda first, last: _run(*rows, runs, first, last, *settings, centres, scores),
+            lambda first, last: _run(
+                rows.features, rows.offsets, runs, first, last, *settings, centres, scores
+            ),
             offsets_of(counts[runs]),
             10 * self.k * width,
             stop,
@@ -73,40 +84,34 @@ class KMeans(Model, kind="kmeans"):
         fits: list[Arrays | None] = [None] * rows.size
         best = scores[:, 0].reshape(-1, self.restarts).argmin(axis=1)
         for i, group in enumerate(groups):
-            run = i * self.restarts + best[i]
+            won = i * self.restarts + best[i]
             fits[group] = {
-                "centres": centres[run][np.lexsort(centres[run].T[::-1])],
+                "centres": centres[won][np.lexsort(centres[won].T[::-1])],
                 "clusters": np.array(float(self.k)),
-                "inertia": scores[run, 0],
-                "iterations": scores[run, 1],
+                "inertia": scores[won, 0],
+                "iterations": scores[won, 1],
             }
         return fits
 
-    def shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        return {"centres": (self.k, width), "clusters": (), "inertia": (), "iterations": ()}
+    def shapes(self) -> dict[str, Shape]:
+        scalars = dict.fromkeys(["clusters", "inertia", "iterations"], (float,))
+        return {"centres": (float, self.k, self.width), **scalars}
 
-    def parameters(self) -> np.ndarray:
-        return np.append(len(self.cluster_centers_), self.cluster_centers_)
+    def predictor(self) -> Predictor:
+        parameters = self.k, self.cluster_centers_
+        return Predictor(_predict, parameters, steps=self.k * self.width, handles_nulls=True)
 
-    def details(self, features: Sequence[str]) -> list[str]:
+    def details(self) -> list[str]:
         return [
-            f"{label}: " + ", ".join(map("{} {:.6g}".format, features, centre))
+            f"{label}: " + ", ".join(map("{} {:.6g}".format, self.column_names, centre))
             for label, centre in enumerate(self.cluster_centers_)
         ]
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from a data frame, a dict of columns or a matrix. Rows with a NULL are dropped."""
-        self.labels_ = super().fit(X).predict(X)
-        return self
-
-    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
-        return self.fit(X).labels_
-
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the inertia of the rows that have every feature."""
-        rows = feature_matrix(X, self.fitted.features)
-        labels = self.predict(rows)
-        return -float(np.square(rows - self.cluster_centers_[labels])[labels >= 0].sum())
+        model = self.as_fitted()
+        predictor = model.predictor().then(_inertia, self.cluster_centers_)
+        return -float(np.nansum(model.for_users_rows(predictor)(self.rows_of(X))))
 
     @property
     def cluster_centers_(self) -> np.ndarray:
@@ -138,20 +143,20 @@ def _run(
 ) -> None:
     """Run `i` clusters the rows of `groups[i]`, and scores its inertia and its rounds."""
     width = rows.shape[1]
-    for run in range(first, last):
+    for attempt in range(first, last):
         if stop[0]:
             return
-        start = int(offsets[groups[run]])
-        n = int(offsets[groups[run] + 1]) - start
+        start = int(offsets[groups[attempt]])
+        n = int(offsets[groups[attempt] + 1]) - start
         blocks = np.zeros(((n + _BLOCK - 1) // _BLOCK, width, _BLOCK))
         for row in range(n):
             for j in range(width):
                 blocks[row // _BLOCK, j, row % _BLOCK] = rows[start + row, j]
         nearest = np.empty(len(blocks) * _BLOCK)
-        _choose_starts(blocks, n, seed, run % restarts, centres[run], nearest, stop)
+        _choose_starts(blocks, n, seed, attempt % restarts, centres[attempt], nearest, stop)
         enough = tolerance * _mean_variance(rows, start, n)
-        scores[run, 0], scores[run, 1] = _lloyd(
-            blocks, n, iterations, enough, centres[run], nearest, stop
+        scores[attempt, 0], scores[attempt, 1] = _lloyd(
+            blocks, n, iterations, enough, centres[attempt], nearest, stop
         )
 
 

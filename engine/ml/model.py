@@ -1,149 +1,171 @@
-"""What all models share: the declaration, scikit-learn's protocol and the handling of NULLs."""
+"""Models of rows of features, with scikit-learn's protocol."""
 
-import dataclasses
 import importlib
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import polars as pl
 
-from ..arrays import Groups, as_numbers, read_only
-from ..errors import DataError, Error
-from ..jit import Callback, kernel
-from ..memory import invoke
-from ..parallel import over_groups
-from ..registry import Function
-from .features import check_width, complete_rows, feature_matrix, in_content_order, named_columns
-
-Arrays = dict[str, np.ndarray]
-_BLOCK = 256
-
-
-class NotFittedError(Error, ValueError, AttributeError):
-    """A model was used before `fit`."""
+from ..arrays import as_numbers
+from ..column_functions import Gathering
+from ..errors import DataError
+from ..features import Features, matrix_like
+from ..labels import Labels
+from ..results import Like
+from .estimator import Arrays, Estimator, Fitted
+from .methods import model_method, row_method
+from .predictors import Predictor, likeliest
+from .training import Examples, Training, category_counts
+from .values import CATEGORIES, CLASSES, FIRST_CLASS, value_fields, values_of
 
 
-class Fitted(NamedTuple):
-    """What a fit learned, as plain arrays, and how and from what it learned."""
-
-    arrays: Arrays
-    options: dict[str, Any]
-    features: tuple[str, ...] | None
-    width: int
-    rows: int
-    dropped: int
-
-
-class Fit(Function):
-    """The aggregate `fit_<name>` of a model."""
+class Fit(Gathering):
+    """The aggregate `fit_<kind>` of a model."""
 
     def __init__(self, model: type["Model"]) -> None:
-        arguments = ["features", "target"] if model.supervised else ["features"]
-        super().__init__(f"fit_{model.kind}", arguments, model)
-        self.model = model
+        kinds = {"features": Features, "target": model.target}
+        kinds["weight"] = np.ndarray if model.takes_weights and model.target else None
+        given = {name: kind for name, kind in kinds.items() if kind}
+        super().__init__(f"fit_{model.kind}", given, model, optional="weight" in given)
+        self.model, self.kinds = model, list(given.values())
+        self.returns = value_fields(model, Like("target") if model.target is Labels else None)
+
+    def of_groups(
+        self, columns: Sequence[Any], offsets: np.ndarray, options: dict[str, Any]
+    ) -> list[Any]:
+        fits = self.model(**options).checked().fit_groups(Examples.of(offsets, *columns))
+        return values_of(self.model, fits)
 
 
-@dataclass_transform(eq_default=False)
-class Model:
-    """A subclass names its `kind`, lists its options as fields, and supplies the parts below."""
+class Model(Estimator):
+    """A subclass supplies `learn` and `predictor`, besides the parts of an `Estimator`."""
 
-    kind: ClassVar[str]
-    declaration: ClassVar[Fit]
-    supervised: ClassVar[bool]
-    # The type of a prediction, and the numbers that SQL shows as fields of the model's value.
-    predicts: ClassVar[type[float] | type[int]]
-    summary: ClassVar[dict[str, type]]
-    # `predictor(parameters, width, columns, count, out)` reads `width` columns of `count` doubles.
-    predictor: ClassVar[Callback]
+    # What the target is: numbers (`np.ndarray`), `Labels`, or None if there is none.
+    target: ClassVar[type | None] = None
+    takes_weights: ClassVar[bool] = False
+    # If not, a fit drops the rows that lack a feature, and they are predicted as NULL.
+    takes_nulls: ClassVar[bool] = False
+    # If not, a feature of text becomes a column of 0 and 1 for each of its categories.
+    takes_categories: ClassVar[bool] = False
+    _estimator_type: ClassVar[str | None] = None
 
-    def __init_subclass__(cls, kind: str | None = None) -> None:
-        if kind is not None:
-            cls.kind = kind
-            cls.declaration = Fit(dataclasses.dataclass(eq=False)(cls))
+    @classmethod
+    def declare(cls) -> Fit:
+        return Fit(cls)
 
-    def learn(self, rows: Groups) -> Sequence[Arrays | None]:
-        """A fit per group of complete rows, whose last column is the target if there is one.
+    def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        """A fit for each group, or None for one that has too few rows. None is empty."""
+        raise NotImplementedError
 
-        None for a group that has too few rows.
+    @row_method("predict", None)
+    def predictor(self) -> Predictor:
+        """The model's prediction for one row: a number, a class or a cluster.
+
+        A class has the type of the target, and a cluster is an INTEGER from 0. Struct fields are
+        matched by name, and extra ones are ignored; a list is matched by position. A NULL model
+        gives NULL. So does a NULL feature or a text that the fit never saw, except for trees.
+
+        Example:
+            WITH models AS (
+                SELECT sym, fit_ridge(struct_pack(open), close) AS model FROM daily GROUP BY sym
+            )
+            SELECT sym, date, predict(model, d) FROM daily d JOIN models USING (sym)
         """
-        raise NotImplementedError
+        raise DataError(f"predict does not apply to a {self.kind} model")
 
-    def shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        """The arrays that `learn` gives, so that stored ones can be checked before use."""
-        raise NotImplementedError
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether the order of the rows could change more than a fit's last digits."""
+        return "seed" in self.declaration.options.by_name
 
-    def parameters(self) -> np.ndarray:
-        """The doubles that `predictor` reads."""
-        raise NotImplementedError
-
-    def details(self, features: Sequence[str]) -> list[str]:
-        """Lines that show what was learned."""
-        raise NotImplementedError
-
-    def fit_groups(self, rows: Groups, features: Sequence[str] | None) -> list[Fitted | None]:
-        width = rows.values.shape[1] - self.supervised
+    def fit_groups(self, examples: Examples) -> list[Fitted | None]:
+        names, width = examples.features.names, examples.features.values.shape[1]
         if width < 1:
             raise DataError(f"{self.declaration.name} needs at least one feature")
-        labels = [f"feature {name!r}" for name in features or range(1, width + 1)]
-        complete = complete_rows(rows, [*labels, "the target"])
-        if "seed" in self.declaration.options.by_name:
-            complete = in_content_order(complete)
-        options, names = self.options(), None if features is None else tuple(features)
-        counts = zip(
-            np.diff(rows.offsets).tolist(), np.diff(complete.offsets).tolist(), strict=True
-        )
-        return [
-            None if arrays is None else Fitted(arrays, options, names, width, kept, given - kept)
-            for arrays, (given, kept) in zip(self.learn(complete), counts, strict=True)
-        ]
+        given, options = np.diff(examples.offsets).tolist(), self.get_params()
+        fits: list[Fitted | None] = [None] * len(given)
+        for groups, batch in examples.usable(self.takes_nulls).by_labels():
+            labels = {f"{CATEGORIES}{j}": x for j, x in batch.features.categories.items()}
+            labels |= {} if batch.classes is None else {CLASSES: self.as_classes(batch.classes)}
+            batch = batch.in_content_order() if self.depends_on_order else batch
+            rows = batch.training(self.takes_categories)
+            learned = zip(groups.tolist(), self.learn(rows), rows.counts.tolist(), strict=True)
+            for group, arrays, kept in learned:
+                if arrays is not None:
+                    dropped = given[group] - kept
+                    fits[group] = Fitted(arrays | labels, options, names, width, kept, dropped)
+        return fits
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from a data frame, a dict of columns or a matrix. Rows with a NULL are dropped."""
-        columns, rows = named_columns(X), feature_matrix(X, None)
-        if self.supervised:
-            if getattr(y, "name", None) in (columns or ()):
+    def as_classes(self, labels: pl.Series) -> pl.Series:
+        """The distinct targets, or an error if they do not suit the model."""
+        return labels
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from a data frame, a dict of columns or a matrix."""
+        model, features = self.checked(), Features.of(X)
+        columns: list[Any] = [features]
+        if self.target:
+            if getattr(y, "name", None) in (features.names or ()):
                 raise DataError(f"the target {y.name!r} is also among the features")
-            rows = np.column_stack([rows, _target(y, len(rows))])
-        checked = type(self)(**self.options())
-        (fitted,) = checked.fit_groups(Groups.of([rows]), list(columns) if columns else None)
+            columns.append(self._target(y, len(features.values)))
+        if sample_weight is not None:
+            if "weight" not in self.declaration.arguments:
+                raise DataError(f"{type(self).__name__} takes no weights")
+            columns.append(weights := as_numbers(sample_weight, "the weights"))
+            _check_length(len(features.values), len(weights), "weights")
+        (fitted,) = model.fit_groups(Examples.of(np.array([0, len(features.values)]), *columns))
         if fitted is None:
             raise DataError(f"{self!r} cannot be fitted: too few of the rows are free of NULLs")
         self.fitted_ = fitted
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """A prediction per row. One with a NULL feature gives NaN, or -1 for a cluster."""
-        rows = feature_matrix(X, self.fitted.features)
-        check_width(self.fitted.width, rows.shape[1])
-        parameters, out = self.parameters(), np.empty(len(rows))
-        model = self.predictor.address, parameters.ctypes.data, read_only(rows)
-        shares = np.arange(65) * len(rows) // 64
-        over_groups(
-            lambda first, last: _predict_rows(*model, shares[first], shares[last], out),
-            shares,
-            len(parameters),
-        )
-        return out if self.predicts is float else np.nan_to_num(out, nan=-1).astype(np.int32)
+    def _target(self, y: Any, rows: int) -> Any:
+        if y is None:
+            raise DataError("this model needs a target: pass y")
+        target = (Labels.of if self.target is Labels else as_numbers)(y, "the target")
+        _check_length(rows, len(target.codes if isinstance(target, Labels) else target), "targets")
+        return target
 
-    def describe(self) -> str:
-        """What the model learned, as text."""
-        fitted = self.fitted
-        features = fitted.features or [f"[{i + 1}]" for i in range(fitted.width)]
-        heading = f"{self.as_fitted()!r}: {fitted.rows:,} rows, {fitted.dropped:,} dropped"
-        return "\n".join([heading, *self.details(features)])
+    def rows_of(self, X: Any) -> np.ndarray:
+        """`X` as the matrix of the features of the fit."""
+        return matrix_like(X, self.fitted.features, self.fitted.width, self.categories)
 
-    def as_fitted(self) -> Self:
-        """An unfitted model with the options of the fit, which `set_params` may have changed."""
-        return type(self)(**self.fitted.options)
+    def for_users_rows(self, predictor: Predictor) -> Predictor:
+        spreads = self.categories and not self.takes_categories
+        return predictor.for_users_rows(self.category_counts if spreads else None)
 
-    def options(self) -> dict[str, Any]:
-        return self.declaration.options.checked(self.get_params())
+    def outputs(self, method: str, X: Any) -> np.ndarray:
+        """A row of outputs for each of `X`, by the predictor that the named method gives."""
+        return self.for_users_rows(getattr(self.as_fitted(), method)())(self.rows_of(X))
 
     @property
-    def fitted(self) -> Fitted:
-        if not hasattr(self, "fitted_"):
-            raise NotFittedError(f"{self!r} is not fitted yet: call fit first")
-        return self.fitted_
+    def categories(self) -> dict[int, pl.Series]:
+        """The texts of each feature that has them, by its position."""
+        named = (each for each in self.fitted.arrays.items() if each[0].startswith(CATEGORIES))
+        return {int(name.removeprefix(CATEGORIES)): texts for name, texts in named}
+
+    @property
+    def category_counts(self) -> np.ndarray:
+        return category_counts(self.fitted.width, self.categories)
+
+    @property
+    def width(self) -> int:
+        """The number of columns that `learn` and the predictors see."""
+        if self.takes_categories or not self.categories:
+            return self.fitted.width
+        return int(np.maximum(self.category_counts, 1).sum())
+
+    @property
+    def column_names(self) -> list[str]:
+        """The name of each of those."""
+        names = self.fitted.features or [f"[{i + 1}]" for i in range(self.fitted.width)]
+        spread = {} if self.takes_categories else self.categories
+        return [
+            name if text is None else f"{name}={text}"
+            for j, name in enumerate(names)
+            for text in list(spread.get(j, ())) or [None]
+        ]
 
     @property
     def n_features_in_(self) -> int:
@@ -155,58 +177,115 @@ class Model:
             raise AttributeError("the model was fitted on features without names")
         return np.array(self.fitted.features, object)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.declaration.options.by_name}
-
-    def set_params(self, **options: Any) -> Self:
-        self.declaration.options.checked(options)
-        vars(self).update(options)
-        return self
-
     def __sklearn_tags__(self) -> Any:
         # Only scikit-learn calls this, so it is installed.
-        utils = importlib.import_module("sklearn.utils")
+        utils, kind = importlib.import_module("sklearn.utils"), self._estimator_type
         return utils.Tags(
-            estimator_type="regressor" if self.supervised else "clusterer",
-            target_tags=utils.TargetTags(required=self.supervised),
-            regressor_tags=utils.RegressorTags() if self.supervised else None,
+            estimator_type=kind,
+            target_tags=utils.TargetTags(required=self.target is not None),
+            regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
+            classifier_tags=utils.ClassifierTags() if kind == "classifier" else None,
+            transformer_tags=utils.TransformerTags() if hasattr(self, "transform") else None,
             input_tags=utils.InputTags(allow_nan=True),
         )
 
 
+def _check_length(rows: int, count: int, what: str) -> None:
+    if count != rows:
+        raise DataError(f"there are {rows:,} rows of features but {count:,} {what}")
+
+
 class Regressor(Model):
-    supervised = True
-    predicts = float
+    target = np.ndarray
+    _estimator_type = "regressor"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A prediction for each row, or NaN."""
+        return self.outputs("predictor", X)[:, 0]
 
     def score(self, X: Any, y: Any) -> float:
-        """R² over the rows that have every feature and a target."""
+        """R² over the rows that have a prediction and a target."""
         predicted = self.predict(X)
-        target = _target(y, len(predicted))
+        target = self._target(y, len(predicted))
         known = ~np.isnan(target - predicted)
         unexplained = np.square(target - predicted)[known].mean()
         spread = target[known].var()
         return float(1 - unexplained / spread if spread else unexplained == 0)
 
 
-def _target(y: Any, rows: int) -> np.ndarray:
-    if y is None:
-        raise DataError("this model needs a target: pass y")
-    target = as_numbers(y, "the target")
-    if len(target) != rows:
-        raise DataError(f"there are {rows:,} rows of features but {len(target):,} targets")
-    return target
+class Classifier(Model):
+    """A subclass supplies `probabilities`, and `predictor` only if it has a quicker way."""
+
+    target = Labels
+    _estimator_type = "classifier"
+
+    @row_method("predict_proba", [float])
+    def probabilities(self) -> Predictor:
+        """The probability of each class for one row, in the order of `model_classes`.
+
+        Example:
+            SELECT predict_proba(model, [volume])[2] AS chance_of_a_rise
+            FROM daily, (SELECT fit_naive_bayes([volume], close > open) AS model FROM daily)
+        """
+        raise DataError(f"a {self.kind} model gives no probabilities")
+
+    def predictor(self) -> Predictor:
+        return self.probabilities().then(likeliest, outputs=1)
+
+    def as_classes(self, labels: pl.Series) -> pl.Series:
+        if labels.dtype.is_float() and (labels != labels.round()).any():
+            problem = "Unknown label type: the target is continuous"
+            raise DataError(f"{problem}. Use a regressor, or turn it into classes")
+        return labels
+
+    @model_method("model_classes", [Like(FIRST_CLASS)])
+    def classes(self) -> pl.Series:
+        """The classes that a classifier was fitted on, in ascending order.
+
+        Example:
+            SELECT model_classes(fit_naive_bayes([close], sym)) FROM daily
+        """
+        return self.fitted.arrays[CLASSES]
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.classes().to_numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class for each row, or NaN or None."""
+        places = self.outputs("predictor", X)[:, 0]
+        if not np.isnan(places).any():
+            return self.classes_[places.astype(np.intp)]
+        return self.classes().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)).to_numpy()
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A row for each of `X`, with a column for each of `classes_`."""
+        return self.outputs("probabilities", X)
+
+    def score(self, X: Any, y: Any) -> float:
+        """The accuracy over the rows that have a prediction and a target."""
+        places = self.outputs("predictor", X)[:, 0]
+        target, place_of = (
+            self._target(y, len(places)),
+            {x: i for i, x in enumerate(self.classes())},
+        )
+        expected = np.array([*(place_of.get(x, -1) for x in target.values), np.nan])[target.codes]
+        return float(np.mean((places == expected)[~np.isnan(places + expected)]))
 
 
-@kernel
-def _predict_rows(
-    predictor: int, parameters: int, rows: np.ndarray, start: int, stop: int, out: np.ndarray
-) -> None:
-    width = rows.shape[1]
-    columns = np.empty(width * _BLOCK)
-    for first in range(start, stop, _BLOCK):
-        count = min(_BLOCK, stop - first)
-        for row in range(count):
-            for j in range(width):
-                columns[j * count + row] = rows[first + row, j]
-        target = np.int64(out.ctypes.data) + 8 * first
-        invoke(predictor, (parameters, width, np.int64(columns.ctypes.data), count, target))
+class Clusterer(Model):
+    """Its summary must have `clusters`, by which SQL knows that it predicts integers."""
+
+    _estimator_type = "clusterer"
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from a data frame, a dict of columns or a matrix."""
+        self.labels_ = super().fit(X, y, sample_weight).predict(X)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster of each row, or -1."""
+        return np.nan_to_num(self.outputs("predictor", X)[:, 0], nan=-1).astype(np.int32)
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        return self.fit(X).labels_

@@ -6,13 +6,15 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from ..arrays import Groups
 from ..jit import Callback, kernel, part
-from ..memory import doubles
+from ..memory import doubles, words
 from ..numerics import cholesky, dot
 from ..options import Between
 from ..parallel import over_groups
-from .model import Arrays, Regressor
+from .estimator import Arrays, Shape
+from .model import Regressor
+from .predictors import Predictor
+from .training import Training
 
 _BLOCK = 256
 
@@ -20,9 +22,9 @@ _BLOCK = 256
 @Callback
 def _predict(parameters: int, width: int, columns: int, count: int, out: int) -> None:
     for row in range(count):
-        doubles(out)[row] = doubles(parameters)[width]
+        doubles(out)[row] = doubles(parameters)[1]
     for j in range(width):
-        coefficient = doubles(parameters)[j]
+        coefficient = doubles(words(parameters)[0])[j]
         for row in range(count):
             doubles(out)[row] += coefficient * doubles(columns)[j * count + row]
 
@@ -44,13 +46,13 @@ class Ridge(Regressor, kind="ridge"):
     fit_intercept: bool = True
 
     summary: ClassVar = {"r2": float}
-    predictor: ClassVar = _predict
 
-    def learn(self, rows: Groups) -> Sequence[Arrays | None]:
-        out = np.empty((rows.size, rows.values.shape[1] + 1))
+    def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        out = np.empty((rows.size, rows.width + 2))
+        values = np.column_stack([rows.features, rows.target])
         settings = self.alpha, self.standardize, self.fit_intercept
         over_groups(
-            lambda first, last: _solve(*rows, first, last, *settings, out),
+            lambda first, last: _solve(values, rows.offsets, first, last, *settings, out),
             rows.offsets,
             out.shape[1] ** 2,
         )
@@ -59,14 +61,15 @@ class Ridge(Regressor, kind="ridge"):
             for fit, count in zip(out, np.diff(rows.offsets), strict=True)
         ]
 
-    def shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        return {"coefficients": (width,), "intercept": (), "r2": ()}
+    def shapes(self) -> dict[str, Shape]:
+        return {"coefficients": (float, self.width), "intercept": (float,), "r2": (float,)}
 
-    def parameters(self) -> np.ndarray:
-        return np.append(self.coef_, self.intercept_)
+    def predictor(self) -> Predictor:
+        parameters = self.coef_, self.intercept_
+        return Predictor(_predict, parameters, steps=self.width, handles_nulls=True)
 
-    def details(self, features: Sequence[str]) -> list[str]:
-        terms = [("intercept", self.intercept_), *zip(features, self.coef_, strict=True)]
+    def details(self) -> list[str]:
+        terms = [("intercept", self.intercept_), *zip(self.column_names, self.coef_, strict=True)]
         widest = max(len(name) for name, _ in terms)
         return [f"{name:<{widest}} {value: .6g}" for name, value in terms]
 

@@ -1,117 +1,173 @@
 """Models as values: a struct of a few numbers and one blob, which holds no code.
 
-The blob is a 16-byte hash of the rest, the length of a JSON header, the header, and then the
-doubles of each array that the model's `shapes` lists.
+The blob is a 16-byte hash of the rest; three words, which count the rows, the dropped rows and
+the bytes of a JSON header; the header; and the arrays that it lists, each padded to a word.
+Labels are in Arrow's stream format.
 """
 
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 
+from ..arrays import from_arrow, to_arrow
 from ..errors import DataError
-from ..registry import FUNCTIONS, Function
-from .model import Fit, Fitted, Model
+from ..registry import FUNCTIONS
+from ..results import Like
+from .estimator import Arrays, Estimator, Fitted, Shape
 
-FORMAT = 1
+FORMAT = 2
 HASH_BYTES = 16
-_HEADER_START = HASH_BYTES + 4
+# Names among a fit's arrays. That of a feature's categories goes on with its position.
+CLASSES, CATEGORIES = "classes", "categories "
+# The field whose type says what `predict` gives. A list of all would be copied by every join.
+FIRST_CLASS = "first_class"
+
+_COUNTS = struct.Struct("<3q")
+_LABELS = "labels"
 
 
-def value_fields(model: type[Model]) -> dict[str, type]:
-    return {"kind": str, "rows": int, "dropped": int, **model.summary, "data": bytes}
+def value_fields(model: type[Estimator], classes: Like | None) -> dict[str, Any]:
+    typed = {FIRST_CLASS: classes} if classes else {}
+    return {"kind": str, "rows": int, "dropped": int, **model.summary, **typed, "data": bytes}
 
 
-def to_value(model: Model) -> dict[str, Any]:
+def to_value(model: Estimator) -> dict[str, Any]:
     """A fitted model as the struct that SQL and tables hold."""
-    return values_of(model.as_fitted(), [model.fitted])[0] or {}
+    return values_of(type(model), [model.fitted])[0] or {}
 
 
-def values_of(model: Model, fits: Sequence[Fitted | None]) -> list[dict[str, Any] | None]:
-    """The value of each of a model's fits."""
-    common = {"format": FORMAT, "kind": model.kind, "options": model.options()}
+def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dict[str, Any] | None]:
+    """The value of each of a model's fits, which differ only in their arrays and counts."""
+    common = next(filter(None, fits), None)
+    labels: dict[int, tuple[np.ndarray, Any]] = {}
+
+    @cache
+    def header(layout: tuple[Any, ...]) -> bytes:
+        assert common
+        about = {"format": FORMAT, "kind": model.kind, "options": common.options}
+        arrays = [
+            (name, None if dtype is None else dtype.str, shape) for name, dtype, shape in layout
+        ]
+        text = json.dumps(
+            about | {"features": common.features, "width": common.width, "arrays": arrays}
+        )
+        return (text + " " * (-len(text) % 8)).encode()
 
     def value(fitted: Fitted) -> dict[str, Any]:
-        counts = {"rows": fitted.rows, "dropped": fitted.dropped}
-        layout = {"features": fitted.features, "width": fitted.width}
-        header = json.dumps(common | counts | layout).encode()
-        arrays = [fitted.arrays[name].tobytes() for name in model.shapes(fitted.width)]
-        body = b"".join([len(header).to_bytes(4, "little"), header, *arrays])
-        summary = {name: kind(fitted.arrays[name]) for name, kind in model.summary.items()}
-        return {"kind": model.kind, **counts, **summary, "data": _hash(body) + body}
+        layout, parts = [], []
+        for name, array in fitted.arrays.items():
+            if is_labels := type(array) is pl.Series:
+                if id(array) not in labels:
+                    labels[id(array)] = _encoded(array), array.first()
+                array = labels[id(array)][0]
+            layout.append((name, None if is_labels else array.dtype, array.shape))
+            parts += array.tobytes(), bytes(-array.nbytes % 8)
+        head = header(tuple(layout))
+        body = b"".join([_COUNTS.pack(fitted.rows, fitted.dropped, len(head)), head, *parts])
+        fields = {"kind": model.kind, "rows": fitted.rows, "dropped": fitted.dropped}
+        for name, kind in model.summary.items():
+            number = fitted.arrays[name]
+            fields[name] = kind(number) if kind is float or number == number else None
+        if CLASSES in fitted.arrays:
+            fields[FIRST_CLASS] = labels[id(fitted.arrays[CLASSES])][1]
+        fields["data"] = _hash(body) + body
+        return fields
 
     return [None if fitted is None else value(fitted) for fitted in fits]
 
 
-def from_value(value: Mapping[str, Any] | bytes) -> Model:
+def _encoded(labels: pl.Series) -> np.ndarray:
+    batch, sink = pa.RecordBatch.from_arrays([to_arrow(labels)], [_LABELS]), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+@lru_cache(maxsize=16)
+def _decoded(stream: bytes) -> pl.Series:
+    column = pa.ipc.open_stream(stream).read_all().column(_LABELS)
+    column.validate(full=True)
+    labels = from_arrow(column)
+    if labels.dtype.is_nested() or labels.has_nulls() or labels.n_unique() < len(labels):
+        raise ValueError("its labels are not distinct values")
+    return labels
+
+
+def from_value(value: Mapping[str, Any] | bytes) -> Any:
     """The fitted model in a value that `fit_<name>` or `to_value` made."""
     blob = value.get("data") if isinstance(value, Mapping) else value
-    if not isinstance(blob, bytes) or _hash(blob[HASH_BYTES:]) != blob[:HASH_BYTES]:
+    if not isinstance(blob, bytes) or _hash(memoryview(blob)[HASH_BYTES:]) != blob[:HASH_BYTES]:
         raise DataError("this value is not a model, or it is damaged")
     try:
         return _decode(blob)
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
+    except _UNREADABLE as error:
         raise DataError(f"cannot read this model: {error}") from None
 
 
-def _decode(blob: bytes) -> Model:
-    position = _HEADER_START + int.from_bytes(blob[HASH_BYTES:_HEADER_START], "little")
-    header = json.loads(blob[_HEADER_START:position])
-    fit = FUNCTIONS.get(f"fit_{header['kind']}")
-    if header["format"] != FORMAT or not isinstance(fit, Fit):
-        raise ValueError("a newer splaydb made it")
-    options = fit.options.checked(dict(header["options"]))
-    model = fit.model(**options)
-    width, features = header["width"], header["features"]
-    if type(width) is not int or width < 1 or (features is not None and len(features) != width):
-        raise ValueError("its features do not add up")
-    doubles, arrays = np.frombuffer(blob[position:]), {}
-    for name, shape in model.shapes(width).items():
-        size = math.prod(shape)
-        arrays[name], doubles = doubles[:size].reshape(shape), doubles[size:]
-    names = None if features is None else tuple(map(str, features))
-    rows, dropped = int(header["rows"]), int(header["dropped"])
-    model.fitted_ = Fitted(arrays, options, names, width, rows, dropped)
+_UNREADABLE = ValueError, TypeError, LookupError, ArithmeticError, RecursionError, OSError
+_UNREADABLE += struct.error, pa.ArrowException
+
+
+def _decode(blob: bytes) -> Estimator:
+    rows, dropped, length = _COUNTS.unpack_from(blob, HASH_BYTES)
+    start = HASH_BYTES + _COUNTS.size
+    make, layout = _read_header(blob[start : start + length])
+    position, arrays = start + length, {}
+    for name, dtype, shape in layout:
+        array = np.frombuffer(
+            blob, np.uint8 if dtype is None else dtype, math.prod(shape), position
+        ).reshape(shape)
+        arrays[name] = _decoded(array.tobytes()) if dtype is None else array
+        position += array.nbytes + -array.nbytes % 8
+    model = make(arrays, rows, dropped)
+    _check_shapes(arrays, model.shapes())
+    model.check_indexes()
     return model
 
 
-def _hash(body: bytes) -> bytes:
-    return hashlib.blake2b(body, digest_size=HASH_BYTES).digest()
+@lru_cache(maxsize=64)
+def _read_header(text: bytes) -> tuple[Callable[[Arrays, int, int], Estimator], list[Any]]:
+    header = json.loads(text)
+    fit = FUNCTIONS.get(f"fit_{header['kind']}")
+    if header["format"] != FORMAT or fit is None or len(text) % 8:
+        raise ValueError("another version of splaydb made it")
+    options = fit.source(**fit.options.checked(dict(header["options"]))).checked().get_params()
+    width, features = header["width"], header["features"]
+    if type(width) is not int or width < 1 or (features is not None and len(features) != width):
+        raise ValueError("its features do not add up")
+    names = None if features is None else tuple(map(str, features))
+    layout = [
+        (str(name), None if dtype is None else np.dtype(dtype), shape)
+        for name, dtype, shape in header["arrays"]
+    ]
+    if any(min(shape, default=0) < 0 for _, _, shape in layout):
+        raise ValueError("an array has a negative size")
+    return lambda arrays, *counts: fit.source.of(
+        Fitted(arrays, options, names, width, *counts)
+    ), layout
 
 
-class ModelMethod(Function):
-    """A scalar function whose first argument is a model's value."""
+def _check_shapes(arrays: Arrays, shapes: Mapping[str, Shape]) -> None:
+    labels = {name: (pl.Series, name) for name in arrays if name.startswith((CLASSES, CATEGORIES))}
+    sizes: dict[int | str, int] = {}
+    for name, (kind, *dimensions) in (labels | dict(shapes)).items():
+        array = arrays[name]
+        is_labels = isinstance(array, pl.Series)
+        fits = is_labels if kind is pl.Series else not is_labels and array.dtype == kind
+        fits &= not name.startswith(CATEGORIES) or array.dtype == pl.String
+        for wanted, size in zip(dimensions, array.shape, strict=True):
+            fits &= size == (sizes.setdefault(wanted, size) if isinstance(wanted, str) else wanted)
+        if not fits or (name == CLASSES and not len(array)):
+            raise ValueError(f"its array {name!r} has the wrong type or shape")
 
-    def __init__(self, name: str, arguments: Sequence[str], method: Any, doc: str) -> None:
-        super().__init__(name, arguments, method)
-        self.method, self.__doc__ = method, doc
 
-
-PREDICT = ModelMethod(
-    "predict",
-    ["model", "features"],
-    Model.predict,
-    """The model's prediction for one row: a DOUBLE, or an INTEGER from 0 for a cluster.
-
-Struct fields are matched by name, and extra ones are ignored; a list is matched by position.
-A NULL model or feature gives NULL.
-
-Example:
-    WITH models AS (
-        SELECT sym, fit_ridge(struct_pack(open), close) AS model FROM daily GROUP BY sym
-    )
-    SELECT sym, date, predict(model, d) FROM daily d JOIN models USING (sym)""",
-)
-
-DESCRIBE = ModelMethod(
-    "describe_model",
-    ["model"],
-    Model.describe,
-    """The model's options and its coefficients or centres, as text.
-
-Example:
-    SELECT describe_model(fit_ridge(struct_pack(open, volume), close)) FROM daily""",
-)
+def _hash(body: bytes | memoryview) -> bytes:
+    return hashlib.sha256(body).digest()[:HASH_BYTES]

@@ -10,7 +10,7 @@ from ..jit import kernel, part, summing_part
 from ..numerics import dot, unit_scale, without_null_ends
 from ..options import Between
 from ..parallel import over_groups
-from ..registry import series_function
+from ..series_functions import series_function
 
 _AUTOMATIC = -1
 # Every lag passes over one block of this many values while it is in the processor's cache.

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..jit import Callback, summing_part
 from ..memory import doubles, words
-from ..registry import reduction
+from ..reductions import reduction
 
 
 @summing_part

@@ -9,7 +9,7 @@ from ..arrays import Groups, Timed
 from ..jit import kernel
 from ..memory import doubles
 from ..numerics import without_null_ends
-from ..registry import series_function
+from ..series_functions import series_function
 from ..ticks.words import HIGHEST, LOWEST
 
 

@@ -17,7 +17,7 @@ from ..jit import kernel, part
 from ..numerics import cholesky, dot, mean_of_present, unit_scale, without_null_ends
 from ..options import Between
 from ..parallel import over_groups
-from ..registry import series_function
+from ..series_functions import series_function
 from .mackinnon import critical_value, p_value
 
 Lags = Annotated[int, Between(0, 2000)]

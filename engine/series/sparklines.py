@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Groups
 from ..jit import kernel
-from ..registry import series_function
+from ..series_functions import series_function
 
 _LEVELS = 8
 # In UTF-8 the marks U+2581..U+2588 and the blank U+2008 take three bytes each.

@@ -7,9 +7,9 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 import pyarrow as pa
 
-from ...engine.arrays import Groups, Times, read_only
-from ...engine.registry import SeriesFunction
+from ...engine.arrays import Times, read_only
 from ...engine.rows import RowFunction, Rows, new_states
+from ...engine.series_functions import SeriesFunction
 from ...engine.ticks import columns as arrow
 from ...engine.ticks.aggregates import Statistic
 from ...engine.ticks.frames import Frames, listed
@@ -18,7 +18,6 @@ from ...engine.ticks.picks import end_rows, extreme_rows
 from ...engine.ticks.quantiles import group_quantiles, sliding_quantiles
 from ...engine.ticks.search import Ranges
 from ...engine.ticks.words import NULL, empty
-from ..native.results import series_results
 
 Arrays = dict[str, pa.Array]
 
@@ -194,14 +193,15 @@ class Quantile(Call):
 class SeriesCall(Call):
     """Its inputs are the series, and then the times if the function needs them."""
 
-    function: SeriesFunction[..., Any]
+    function: SeriesFunction[Any]
     options: dict[str, Any]
 
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
-        series = Groups(arrow.words_of(rows[self.inputs[0]], True).view(np.float64), offsets)
-        times = arrow.words_of(rows[self.inputs[1]]) if self.function.needs_times else None
-        result = self.function.of_groups(series, self.options, times)
-        return {self.output: series_results(self.function, result, np.diff(offsets) > 0)}
+        given = [rows[name] for name in self.inputs]
+        times = arrow.words_of(given.pop()) if self.function.needs_times else None
+        columns = [arrow.words_of(x, True).view(np.float64) for x in given]
+        output = self.function.of_groups(columns, offsets, self.options, times)
+        return {self.output: self.function.result.array(output)}
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ row: one for each input, and then the elements of a list if there is one.
 
 import numpy as np
 
+from ...engine.dictionary import lock, unlock
 from ...engine.jit import Callback, kernel, part
 from ...engine.memory import (
     atomic_add,
@@ -20,11 +21,14 @@ from ...engine.memory import (
 )
 from . import reading
 from .capi import getter
+from .labels import read_codes
 
 # The words of a bound call. ACCUMULATE is 0 if it gathers. Its inputs follow, and then the list.
 STATE_WORDS, ACCUMULATE, FAIL, BUDGET, INPUTS, HAS_LIST, HEADER_WORDS = range(7)
 # The words of an input. FIELD is a struct's field or -1; for the list, its fixed length or -1.
-ARGUMENT, FIELD, STORAGE, DETAIL, IS_SORT_KEY, INPUT_WORDS = range(6)
+ARGUMENT, FIELD, STORAGE, DETAIL, READ_AS, INPUT_WORDS = range(6)
+# The DETAIL of each is a decimal's scale, flags, and the address of a dictionary.
+NUMBER, SORT_KEY, LABEL = range(3)
 # The words of a gathering state. WIDTH is a record's, and SKIPPED counts NULL lists.
 BUFFER, USED, CAPACITY, WIDTH, SKIPPED, GATHER_WORDS = range(6)
 # Why FAIL is called.
@@ -96,7 +100,14 @@ def _read_inputs(info: int, bound: int, rows: int, columns: int, err: int) -> bo
         if not reading.open_view(vector, view, err):
             return False
         out = words(columns)[i] = columns + 8 * (inputs + i * rows)
-        if about[IS_SORT_KEY]:
+        if about[READ_AS] == LABEL:
+            lock(about[DETAIL])
+            fits = read_codes(view, about[STORAGE], about[DETAIL], True, 0, rows, out)
+            unlock(about[DETAIL])
+            if not fits:
+                invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
+                return False
+        elif about[READ_AS] == SORT_KEY:
             reading.read_sort_keys(view, about[STORAGE], about[DETAIL], rows, out)
         elif reading.holds_plain_doubles(view, about[STORAGE]):
             words(columns)[i] = words(view)[reading.DATA]
@@ -225,7 +236,7 @@ def collect_series(
             if same_word >= 0 and previous:
                 if words(record)[same_word] != words(previous)[same_word]:
                     return MANY_KEYS
-                if _first_difference(record, previous, sort_words) == sort_words - 1:
+                if same_word < _first_difference(record, previous, sort_words) < sort_words:
                     return MANY_VALUES
             previous = record
     return ORDERED

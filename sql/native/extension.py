@@ -2,25 +2,28 @@
 
 import ctypes as C
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import duckdb
 
-from ...engine import ml, series
 from ...engine.errors import QueryError
-from ...engine.ml.values import PREDICT, ModelMethod
-from ...engine.registry import FUNCTIONS, Function, SeriesFunction
-from ...engine.rows import FrameFunction, RowFunction
-from . import aggregate_loops, aggregates, casts, row_results, scalar_loop, scalars, scan, scan_loop
+from ...engine.index import INDEX
+from . import aggregate_loops, aggregates, binding, casts, row_results, scalars, scan, scan_loop
 from .callbacks import lazy_addresses
 from .capi import call, get, owned, set_error, symbol
 from .logical import sql_type
 
-# Importing a package of functions declares them.
-_DECLARING = ml, series
+_AGGREGATE_CALLBACKS = {
+    "size": aggregates.size,
+    "init": aggregate_loops.init,
+    "update": aggregate_loops.update,
+    "combine": aggregate_loops.combine,
+    "finalize": aggregates.finalize,
+    "destroy": aggregate_loops.destroy,
+}
 
 _POSITIONAL, _MORE_POSITIONAL, _MORE_NAMED = 0, 2, 4
 _NULL_HANDLING, _SPECIAL = 0x10100, 0x10101
@@ -81,7 +84,7 @@ _NAMES = b"splaydb", b"0", b"v2.0.0"
 def _addresses() -> dict[Any, int]:
     loops = aggregate_loops
     compiled = [loops.init, loops.update, loops.combine, loops.destroy, casts.cast_times]
-    compiled += [scan_loop.fill_chunk, scan_loop.report_place, scalar_loop.apply_models]
+    compiled += [scan_loop.fill_chunk, scan_loop.report_place, scalars.run]
     if symbol("duckdb_register_static_extension")(_describe):
         raise QueryError("DuckDB refused splaydb's extension")
     return lazy_addresses(compiled)
@@ -95,11 +98,13 @@ class _Registrar:
         self._scan()
         for cast in casts.CASTS:
             self._cast(cast)
-        for function in FUNCTIONS.values():
-            if isinstance(function, ModelMethod):
-                self._scalar(function)
-            elif not isinstance(function, FrameFunction):  # which the planner spells out
-                self._aggregate(function)
+        for name, (_, form, summary) in INDEX.items():
+            if form == "scalar":
+                callbacks = {**binding.scalar_callbacks(name), "exec": scalars.run}
+                self._function("scalar_function", name, summary, callbacks)
+            elif form != "formula":
+                callbacks = binding.aggregate_callbacks(name) | _AGGREGATE_CALLBACKS
+                self._function("aggregate_function", name, summary, callbacks, form == "ordered")
         callbacks = {"bind": row_results.bind, "exec": row_results.fetch}
         with self._new("scalar_function", callbacks) as handle:
             signature = self._declare("scalar_function", handle, row_results.FUNCTION, {})
@@ -128,16 +133,16 @@ class _Registrar:
         return signature
 
     def _function(
-        self,
-        kind: str,
-        handle: int,
-        function: Function,
-        parameters: Mapping[str, int],
-        returns: str,
+        self, kind: str, name: str, summary: str, callbacks: Mapping[str, Any], ordered: bool = True
     ) -> None:
-        signature = self._declare(kind, handle, function.name, parameters)
-        call("function_signature_set_return_type", signature, sql_type(self._context, returns))
-        call("function_docs_set_description", get(f"{kind}_get_docs", handle), function.summary)
+        with self._new(kind, callbacks) as handle:
+            parameters = {"arguments": _MORE_POSITIONAL, "options": _MORE_NAMED}
+            signature = self._declare(kind, handle, name, parameters)
+            call("function_signature_set_return_type", signature, sql_type(self._context, "ANY"))
+            call("function_docs_set_description", get(f"{kind}_get_docs", handle), summary)
+            call(f"{kind}_set_property", handle, _NULL_HANDLING, _SPECIAL)
+            if not ordered:
+                call(f"{kind}_set_property", handle, _ORDER_DEPENDENT, _NO)
 
     def _scan(self) -> None:
         callbacks = {
@@ -161,40 +166,3 @@ class _Registrar:
                 call(f"cast_function_set_{side}_type", handle, sql_type(self._context, text))
             call("cast_function_set_implicit_cast_cost", handle, cast.cost)
             call("cast_function_set_user_data", handle, C.byref((C.c_int64 * 3)(cast.word)))
-
-    def _aggregate(self, function: Function) -> None:
-        callbacks = {
-            "bind": _once(aggregates.binder, function),
-            "size": aggregates.size,
-            "init": aggregate_loops.init,
-            "update": aggregate_loops.update,
-            "combine": aggregate_loops.combine,
-            "finalize": aggregates.finalize,
-            "destroy": aggregate_loops.destroy,
-        }
-        with self._new("aggregate_function", callbacks) as handle:
-            parameters = {"arguments": _MORE_POSITIONAL, "options": _MORE_NAMED}
-            self._function("aggregate_function", handle, function, parameters, "ANY")
-            call("aggregate_function_set_property", handle, _NULL_HANDLING, _SPECIAL)
-            if not isinstance(function, SeriesFunction | RowFunction):
-                call("aggregate_function_set_property", handle, _ORDER_DEPENDENT, _NO)
-
-    def _scalar(self, function: ModelMethod) -> None:
-        if function is PREDICT:
-            callbacks = {
-                "resolve_types": scalars.resolve_prediction,
-                "bind": scalars.bind_prediction,
-            }
-            callbacks, returns = {**callbacks, "exec": scalar_loop.apply_models}, "ANY"
-        else:
-            bind, run = _once(scalars.text_callbacks, function)
-            callbacks, returns = {"bind": bind, "exec": run}, "VARCHAR"
-        with self._new("scalar_function", callbacks) as handle:
-            parameters = dict.fromkeys(function.arguments, _POSITIONAL)
-            self._function("scalar_function", handle, function, parameters, returns)
-
-
-@cache
-def _once(make: Callable[[Any], Any], function: Function) -> Any:
-    """Callbacks are never freed, so every database shares them."""
-    return make(function)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...partitions.dtypes import to_arrow
+from ...engine.arrays import to_arrow
 from ...partitions.keys import Keys
 from .writing import INLINE_BYTES
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...engine.errors import QueryError
+from ...engine.errors import OptionError, QueryError
+from ...engine.registry import Function
 from .capi import Text, Unresolved, call, get, get_rendered, owned
 
 # Names that the planner makes start with this.
@@ -100,6 +101,9 @@ def constant(handle: int) -> Any:
             return described(get("value_get_type", handle))
         if id == Id.VARCHAR:
             return get("value_get_varchar", handle, kind=Text)
+        if id in (Id.LIST, Id.ARRAY):
+            count = get("value_get_child_count", handle)
+            return [constant(get("value_get_child", handle, i)) for i in range(count)]
         if (
             id == Id.INTERVAL
             and not (span := get("value_get_interval", handle, kind=_Interval)).months
@@ -181,6 +185,15 @@ def type_text(kind: Any) -> str:
     return _PLAIN_TYPES[kind]
 
 
+def arrow_type_of(kind: SqlType) -> pa.DataType | None:
+    """The reverse, for types that are not nested."""
+    if kind.id in (Id.DECIMAL, Id.HUGEINT):
+        return pa.decimal128(*([value for _, value in kind.parameters] or (38, 0)))
+    if kind.id in (Id.TIMESTAMPTZ, Id.TIMESTAMPTZ_NS):
+        return pa.timestamp("us" if kind.id == Id.TIMESTAMPTZ else "ns", "UTC")
+    return next((found for found, text in _PLAIN_TYPES.items() if text == kind.text), None)
+
+
 def decimal_bytes(digits: int) -> int:
     """The width of the integer in which DuckDB holds a decimal."""
     return 2 if digits <= 4 else 4 if digits <= 9 else 8 if digits <= 18 else 16
@@ -207,6 +220,30 @@ class Arguments(NamedTuple):
             names[marker.removeprefix(NAME_OF_NEXT)] = positional - 1
             positional -= 2
         return cls(info, positional, names)
+
+    def given_to(self, function: Function) -> list[int]:
+        """The index of each argument that was given. An optional one can also come by name."""
+        named = {name.lower(): index for name, index in self.named.items()}
+        given = list(range(self.positional))
+        for name in function.arguments[max(self.positional, len(function.required)) :]:
+            if name not in named:
+                break
+            given.append(named[name])
+        if not len(function.required) <= self.positional <= len(function.arguments):
+            raise OptionError(f"wrong number of arguments: write {function.usage}")
+        return given
+
+    def options_of(self, function: Function) -> dict[str, Any]:
+        options, arguments = {}, self.given_to(function)
+        for name, index in self.named.items():
+            if not name.startswith(HIDDEN) and index not in arguments:
+                try:
+                    options[name.lower()] = self.value(index)
+                except QueryError:
+                    if name.lower() in function.options.by_name:
+                        raise OptionError(f"{function.name}: {name} must be a constant") from None
+                    options[name.lower()] = None
+        return function.options.checked(options)
 
     def _text(self, index: int) -> str:
         try:

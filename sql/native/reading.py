@@ -156,6 +156,15 @@ def read_sort_keys(view: int, storage: int, flags: int, count: int, out: int) ->
 
 
 @part
+def read_word(data: int, storage: int, at: int, out: int) -> None:
+    """One value that fits a word, as an integer or a double."""
+    if storage == _F32:
+        doubles(out)[0] = floats(data)[at]
+    else:
+        words(out)[0] = words(data)[at] if storage in (_F64, _U64) else _integer(data, storage, at)
+
+
+@part
 def _integer(data: int, storage: int, at: int) -> int:
     if storage == _I64:
         return words(data)[at]

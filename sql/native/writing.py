@@ -32,7 +32,7 @@ INLINE_BYTES = 12
 
 set_size = action("vector_set_size")
 get_vector = getter("data_chunk_get_vector")
-_get_size = getter("vector_get_size")
+get_size = getter("vector_get_size")
 get_data = getter("vector_get_data_mutable")
 _get_validity = getter("vector_flat_get_validity_mutable")
 _get_arena = getter("vector_get_arena")
@@ -163,7 +163,7 @@ def _copy_node(
     data = get_data(vector, err) if kind != _STRUCT and kind != _ARRAY else 0
     arena = _get_arena(vector, err) if kind == _TEXT else 0
     if kind == _LIST:
-        child_row = _get_size(get_child(vector, 0, err), err)
+        child_row = get_size(get_child(vector, 0, err), err)
     elements = child_row
     for i in range(count):
         piece = words(slices + 8 * SLICE_WORDS * i)

@@ -8,8 +8,8 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ...engine.registry import SeriesFunction
 from ...engine.rows import RowFunction
+from ...engine.series_functions import SeriesFunction
 from ...partitions.schema import Schema
 from ..native import scan
 from ..native.logical import HIDDEN, quoted

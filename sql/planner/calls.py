@@ -5,8 +5,9 @@ out of order, and finishes many groups in one call.
 """
 
 from ...engine.errors import DataError, OptionError, QueryError
-from ...engine.registry import Function, SeriesFunction
+from ...engine.registry import Function
 from ...engine.rows import RowFunction
+from ...engine.series_functions import SeriesFunction
 from ..native import row_results
 from ..native.aggregates import PRESORTED, SAME_KEY, SORT_KEY, TARGET_NAME, TIME, needs_order
 from ..native.logical import NAME_OF_NEXT, quoted
@@ -42,7 +43,7 @@ def pass_order(call: Node, function: Function, arrivals: list[Arrival], presort:
     presort &= bool(keys)
     keys += by_arrival(keys, arrivals)
     if presort:
-        own[:] = keys + [sort_key(a["expression"]) for a in call["arguments"][:1]]
+        own[:] = keys + [sort_key(a["expression"]) for a in call["arguments"] if not a["name"]]
         add_argument(call, PRESORTED, string(""))
         return
     own.clear()
@@ -84,7 +85,7 @@ def spell_out_names(call: Node) -> None:
 
 
 def guard_options(call: Node, function: Function) -> None:
-    for argument in call["arguments"][len(function.arguments) :]:
+    for argument in call["arguments"][len(function.required) :]:
         name = argument["expression"].get("left", {}).get("column_names", [""])[0].lower()
         if not argument["name"] and name in function.options.by_name:
             raise OptionError(f"{function.name}: write the option as {name} := value")

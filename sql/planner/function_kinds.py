@@ -6,7 +6,6 @@ from enum import Flag, auto
 
 import duckdb
 
-from ...engine.ml.values import ModelMethod
 from ...engine.registry import FUNCTIONS
 
 
@@ -40,7 +39,7 @@ _listed: dict[str, Kind] = {}
 
 def kind_of(name: str, cursor: Callable[[], duckdb.DuckDBPyConnection]) -> Kind:
     if name in FUNCTIONS:
-        return Kind.PURE if isinstance(FUNCTIONS[name], ModelMethod) else Kind.AGGREGATE
+        return Kind.PURE if FUNCTIONS[name].form == "scalar" else Kind.AGGREGATE
     if name not in _COMMON and not _listed:
         _listed.update(_kinds(cursor()))
     return _COMMON.get(name, _listed.get(name, Kind.UNKNOWN))

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from ...engine.ml.model import Fit
-from ...engine.registry import SeriesFunction
+from ...engine.column_functions import Gathering
 from ...engine.rows import RowFunction
+from ...engine.series_functions import SeriesFunction
 from . import buckets, calls, spelling, ties
 from .arrival import Arrival, Arrivals, Scope, with_ctes
 from .context import Context
@@ -79,11 +79,11 @@ class Ordering:
                 ties.settle_extreme(
                     node, after_grouping if is_window else of_rows, self._times, syntax
                 )
-            if isinstance(function, SeriesFunction | Fit):
+            if isinstance(function, SeriesFunction | Gathering):
                 calls.guard_options(node, function)
-            if isinstance(function, Fit) and function.model.supervised:
+            if function and function.arguments[:2] == ("features", "target"):
                 calls.guard_target(node, function.name)
-            if unpacks and isinstance(function, SeriesFunction | Fit):
+            if unpacks and isinstance(function, SeriesFunction | Gathering):
                 calls.spell_out_names(node)
         ties.settle_result_order(
             select, lambda: [] if arrivals.merges_rows(select) else of_rows(), self._times

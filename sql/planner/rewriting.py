@@ -9,10 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from ...engine.column_functions import Gathering
 from ...engine.errors import QueryError
-from ...engine.ml.model import Fit
-from ...engine.registry import FUNCTIONS, SeriesFunction
+from ...engine.registry import FUNCTIONS
 from ...engine.rows import FrameFunction, RowFunction
+from ...engine.series_functions import SeriesFunction
 from . import buckets, gaps, pivots, spelling, ties, views, window_join
 from .arrival import Scope, with_ctes
 from .context import Context, Engine
@@ -69,7 +70,9 @@ class _Statement:
             i
             for i, word in enumerate(self._words)
             if tokens.word(i + 1) == "(" and tokens.word(i - 1) not in _BEFORE_A_TABLE
-            if isinstance(FUNCTIONS.get(word), SeriesFunction | Fit | RowFunction | FrameFunction)
+            if isinstance(
+                FUNCTIONS.get(word), SeriesFunction | Gathering | RowFunction | FrameFunction
+            )
         }
         in_views = {i for i, word in enumerate(self._words) if context.engine.view(word)}
         others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}

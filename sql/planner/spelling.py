@@ -3,8 +3,8 @@
 from itertools import product
 
 from ...engine.errors import QueryError
-from ...engine.registry import SeriesFunction
 from ...engine.rows import FrameFunction, RowFunction
+from ...engine.series_functions import SeriesFunction
 from ..native.aggregates import needs_window
 from .context import Context, Interval, Miss
 from .syntax import (

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ...engine.arrays import DAY
 from ...engine.errors import OptionError
-from ...engine.registry import SeriesFunction
+from ...engine.series_functions import SeriesFunction
 from ..native.logical import HIDDEN, quoted
 from .arrival import Scope
 from .context import Context, Interval

@@ -12,32 +12,34 @@ from splaydb.engine.registry import FUNCTIONS
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def test_the_reference_is_current():
-    assert (ROOT / "docs" / "functions.md").read_text(encoding="utf-8") == reference.page()
+def test_what_is_made_from_the_declarations_is_current():
+    for path, text in reference.files().items():
+        assert (ROOT / path).read_text(encoding="utf-8") == text
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/store.md",
-        "docs/sql.md",
-        "docs/ticks.md",
-        "docs/changes.md",
-        "docs/functions.md",
-    ],
-)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def daily():
+    rows = splaydb.datasets.dow_jones_daily().filter(pl.col("date").dt.year() >= 2020)
+    volume = np.random.default_rng(0).integers(1, 1000, rows.height)
+    return rows.with_columns(open=pl.col("close").shift().over("sym"), volume=volume)
+
+
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if page.stem not in ("architecture", "format", "functions", "loading", "performance")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_examples_run(page, daily, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    daily = splaydb.datasets.dow_jones_daily().filter(pl.col("date").dt.year() >= 2020)
-    volume = np.random.default_rng(0).integers(1, 1000, daily.height)
-    daily = daily.with_columns(open=pl.col("close").shift().over("sym"), volume=volume)
-    text = (ROOT / page).read_text(encoding="utf-8")
+    text = page.read_text(encoding="utf-8")
     examples = re.findall(r"```(python|sql)\n(.*?)```", text, re.S)
     assert examples
     with splaydb.connect() as db:
         db.write("daily", daily, time="date", by="sym")
-        if page == "docs/ticks.md":
+        if page.stem == "ticks":
             ticks = (
                 daily.tail(2000)
                 .select(
@@ -59,6 +61,16 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
                 assert db.sql(code).null_count().sum_horizontal().item() < daily.height / 100
 
 
-def test_every_function_has_an_example():
-    for name, function in FUNCTIONS.items():
-        assert f"{name}(" in reference.description_and_example(function)[1]
+@pytest.fixture(scope="module")
+def market(daily):
+    with splaydb.connect() as db:
+        db.write("daily", daily, time="date", by="sym")
+        yield db
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_function_has_an_example_that_gives_something(name, market):
+    example = reference.description_and_example(FUNCTIONS[name])[1]
+    assert f"{name}(" in example
+    result = market.sql(example)
+    assert 2 * result.null_count().max_horizontal().item() < result.height

@@ -85,7 +85,7 @@ def test_features_match_by_name(regression):
         (lambda f: Ridge().fit(f, [1]), "3 rows of features but 1 targets"),
         (lambda f: Ridge().fit(f, [1, np.inf, 2]), "the target holds an infinite value"),
         (lambda f: Ridge(alpha=-1).fit(f, [1, 2, 3]), "alpha must be"),
-        (lambda f: Ridge().fit({"s": ["a", "b"]}, [1, 2]), "feature 's' must hold numbers"),
+        (lambda f: Ridge().fit({"s": [[1], [2]]}, [1, 2]), "feature 's' must hold numbers"),
         (lambda f: Ridge().predict(f), "not fitted"),
         (lambda f: KMeans(k=4).fit(f), "too few"),
         (lambda f: KMeans(k=1).fit(f).predict([[1]]), "needs 2 features, not 1"),
@@ -162,14 +162,14 @@ def test_damaged_values_are_refused(regression):
 
     def resealed(old, new):
         body = blob[16:].replace(old, new)
-        return hashlib.blake2b(body, digest_size=16).digest() + body
+        return hashlib.sha256(body).digest()[:16] + body
 
     for bad, message in [
         (blob[:-1], "damaged"),
         (b"", "not a model"),
         (resealed(b'"k": 3', b'"k": 9'), "cannot read"),
         (resealed(b'"width": 4', b'"width": 0'), "do not add up"),
-        (resealed(b'"format": 1', b'"format": 2'), "newer splaydb"),
+        (resealed(b'"format": 2', b'"format": 3'), "another version"),
     ]:
         with pytest.raises(splaydb.DataError, match=message):
             from_value(bad)

@@ -189,7 +189,7 @@ MODEL = "(SELECT fit_ridge(struct_pack(a, b), y) FROM f)"
         ("adf(a, lags := 1, max_lags := 2 ORDER BY n)", "not both"),
         ("vwap(a, b, x := 1)", "vwap has no option 'x'"),
         ("fit_ridge(a, y)", "features must be a struct"),
-        ("fit_ridge(struct_pack(a, note), y)", "feature 'note' must be a number"),
+        ("fit_ridge({a: a, list: [b]}, y)", "feature 'list' must be a number"),
         ("fit_ridge(f, y)", "target 'y' is also among the features"),
         ("fit_ridge({z: y}, f.y)", "target 'y' is also among the features"),
         ("fit_ridge([a, y], y)", "target 'y' is also among the features"),

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
+from ....engine.arrays import from_arrow
 from ....engine.errors import Error
-from ....engine.registry import Function, SeriesFunction
+from ....engine.registry import Function
+from ....engine.series_functions import SeriesFunction
 from ....engine.ticks.aggregates import Statistic
-from ....partitions.dtypes import from_arrow
 from ....partitions.schema import arrow_type
 from ...flows.calls import Aggregate, Call, Pick, Quantile, SeriesCall
-from ...native.results import series_type
 from ..context import Miss
 from ..syntax import Node, arguments, built_in_name, column, options, our_function
 from .loading import travels_unchanged
@@ -186,9 +186,12 @@ def aggregate(node: Node, relation: Relation, within_key: bool) -> Planned:
 
 
 def checked_options(node: Node, function: Function, relation: Relation) -> dict[str, Any]:
-    """For a call of ours with one number. DuckDB's own attempt says what is wrong with others."""
-    if len(arguments(node)) != 1 or not relation.dtype(arguments(node)[0]).is_numeric():
-        raise Miss(f"{function.name} is not given one number")
+    """For a call of ours with numbers. DuckDB's own attempt says what is wrong with others."""
+    given = arguments(node)
+    if not len(function.required) <= len(given) <= len(function.arguments) or not all(
+        relation.dtype(x).is_numeric() for x in given
+    ):
+        raise Miss(f"{function.name} is not given the numbers that it takes")
     try:
         return function.options.checked(
             {n: relation.context.option(x, n) for n, x in options(node).items()}
@@ -197,7 +200,7 @@ def checked_options(node: Node, function: Function, relation: Relation) -> dict[
         raise Miss(str(error)) from None
 
 
-def _series(node: Node, function: SeriesFunction[..., Any], relation: Relation) -> Planned:
+def _series(node: Node, function: SeriesFunction[Any], relation: Relation) -> Planned:
     keys, time = node["order_bys"]["orders"], relation.flow.time
     if (
         descends(keys, relation, function.name)
@@ -207,6 +210,6 @@ def _series(node: Node, function: SeriesFunction[..., Any], relation: Relation) 
     ):
         raise Miss(f"{function.name} has a FILTER, or is not in order of the table's time")
     given, output = checked_options(node, function, relation), relation.context.fresh(function.name)
-    inputs = relation.column(arguments(node)[0]), *([time] if function.needs_times else [])
-    dtype = from_arrow(pa.nulls(0, series_type(function))).dtype
+    inputs = *map(relation.column, arguments(node)), *([time] if function.needs_times else [])
+    dtype = from_arrow(pa.nulls(0, function.result.type)).dtype
     return Planned(SeriesCall(output, inputs, function, given), {output: dtype}, column(output))

@@ -5,8 +5,8 @@ from typing import Any
 
 import duckdb
 
+from ....engine.column_functions import Gathering
 from ....engine.errors import Error
-from ....engine.ml.model import Fit
 from ...native.logical import HIDDEN
 from ..arrival import Scope
 from ..context import Context, Miss
@@ -44,9 +44,9 @@ class Names:
             if kind == "COLUMN_REF" and node["column_names"][0].lower() not in local:
                 return self._column(list(node["column_names"]), aliases_first)
             if kind in ("STAR", "POSITIONAL_REFERENCE", "DEFAULT") or isinstance(
-                our_function(node), Fit
+                our_function(node), Gathering
             ):
-                raise Miss("the query takes columns by a pattern, a position or for a fit")
+                raise Miss("the query takes columns by a pattern, a position or to gather them")
             if node.get("function_name", "").lower() == "alias":
                 raise Miss("the query asks for a column's name")
             if kind == "SUBQUERY":

@@ -6,9 +6,9 @@ import duckdb
 import numpy as np
 import polars as pl
 
+from ....engine.arrays import to_arrow
 from ....engine.errors import Error
 from ....engine.ticks.columns import array_of
-from ....partitions.dtypes import to_arrow
 from ....partitions.pieces import EARLIEST, LATEST, Selection
 from ....partitions.schema import arrow_type
 from ...flows.expressions import FROM_BATCH, BatchTable

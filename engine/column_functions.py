@@ -1,0 +1,85 @@
+"""Declaring aggregates that take whole columns, with their rows in any order."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, get_args
+
+import numpy as np
+
+from .arrays import as_numbers
+from .errors import DataError
+from .features import Features
+from .labels import Labels
+from .registry import Function, positional, users_signature
+
+Column = np.ndarray | Labels | Features
+
+
+class Gathering(Function):
+    """An aggregate that gathers its rows. `kinds` has the type of `Column` for each argument."""
+
+    form = "unordered"
+    kinds: Sequence[type]
+
+    def of_groups(
+        self, columns: Sequence[Column], offsets: np.ndarray, options: dict[str, Any]
+    ) -> list[Any]:
+        """A value for each group, or None."""
+        raise NotImplementedError
+
+
+class ColumnFunction(Gathering):
+    """`compute` takes one group's columns, and gives its value, or None if that is undefined.
+
+    An argument is doubles (`np.ndarray`), `Labels` or, if it is the first, `Features` that are
+    numbers. One with a default may be left out. `returns` is a kind as `results.arrow_type` takes
+    it: for a list of structs, give a data frame, and for a struct, a dict.
+    """
+
+    def __init__(self, compute: Callable[..., Any], returns: Any, undefined: str) -> None:
+        hints, optional = positional(compute)
+        super().__init__(compute.__name__, hints, compute, optional)
+        self.compute, self.returns, self._undefined = compute, returns, undefined
+        self.kinds = [(get_args(hint) or [hint])[0] for hint in hints.values()]
+        self.__signature__ = users_signature(compute, Any)
+
+    def __call__(self, *columns: Any, **named: Any) -> Any:
+        options = {name: named.pop(name) for name in list(named) if name not in self.arguments}
+        options = self.options.checked(options)
+        given = self.__signature__.bind(*columns, **named, **options).args
+        converted = list(map(self._column, given, self.arguments, self.kinds))
+        lengths = [len(x if isinstance(x, np.ndarray) else x[0]) for x in converted]
+        if len(set(lengths)) > 1:
+            raise DataError(f"{self.name}: the columns differ in length: {lengths}")
+        (result,) = self.of_groups(converted, np.array([0, lengths[0]]), options)
+        if result is None:
+            raise DataError(f"{self.name} is undefined: {self._undefined or 'there are no rows'}")
+        return result
+
+    def _column(self, data: Any, argument: str, kind: type) -> Column:
+        what = f"{self.name}: {argument}"
+        if kind is Features:
+            return Features.of(data)
+        return Labels.of(data, what) if kind is Labels else as_numbers(data, what)
+
+    def of_groups(
+        self, columns: Sequence[Column], offsets: np.ndarray, options: dict[str, Any]
+    ) -> list[Any]:
+        def part(column: Column, rows: slice) -> Column:
+            if isinstance(column, Features):
+                return column._replace(values=column.numbers(self.name)[rows])
+            return column.take(rows) if isinstance(column, Labels) else column[rows]
+
+        return [
+            self.compute(*(part(column, slice(start, stop)) for column in columns), **options)
+            if start < stop
+            else None
+            for start, stop in pairwise(offsets.tolist())
+        ]
+
+
+def column_function(
+    returns: Any, undefined: str = ""
+) -> Callable[[Callable[..., Any]], ColumnFunction]:
+    """Declare a `ColumnFunction`. `undefined` says which groups have no result."""
+    return lambda compute: ColumnFunction(compute, returns, undefined)

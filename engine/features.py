@@ -1,0 +1,118 @@
+"""Rows of features: from users' tables to a matrix."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from .arrays import as_numbers, as_series
+from .errors import DataError
+from .labels import Labels
+
+
+class Features(NamedTuple):
+    """A row of doubles for each observation. NaN is NULL."""
+
+    values: np.ndarray
+    names: tuple[str, ...] | None
+    # For each column that is text, its texts in order. The column holds places among them.
+    categories: Mapping[int, pl.Series]
+
+    @classmethod
+    def of(cls, table: Any) -> "Features":
+        """From a data frame, a dict of columns or a matrix."""
+        columns = named_columns(table)
+        if columns is None:
+            return cls(_matrix(table), None, {})
+        arrays, categories = [], {}
+        for position, (name, column) in enumerate(columns.items()):
+            if (series := as_series(column, f"feature {name!r}")).dtype == pl.String:
+                labels = Labels.of(series, name)
+                series, categories[position] = labels.as_doubles(), labels.values
+            arrays.append(as_numbers(series, f"feature {name!r}"))
+        return cls(_side_by_side(arrays), tuple(columns), categories)
+
+    def label(self, column: int) -> str:
+        return f"feature {self.names[column] if self.names else column + 1!r}"
+
+    def numbers(self, owner: str) -> np.ndarray:
+        for column in self.categories:
+            raise DataError(f"{owner}: {self.label(column)} must be a number, not text")
+        return self.values
+
+
+def named_columns(table: Any) -> dict[str, Any] | None:
+    """The columns of a data frame or a dict, or None if `table` does not name them."""
+    if isinstance(table, pl.Series) and table.dtype == pl.Struct:
+        table = table.struct.unnest()
+    if isinstance(table, Mapping):
+        return {str(name): column for name, column in table.items()}
+    names = list(getattr(table, "column_names", getattr(table, "columns", [])))
+    if not names or not all(isinstance(name, str) for name in names):
+        return None
+    return {name: table[name] for name in names}
+
+
+def matrix_like(
+    table: Any, names: Sequence[str] | None, width: int, categories: Mapping[int, pl.Series]
+) -> np.ndarray:
+    """`table` as the features of a fit were. If both have names, they match by name.
+
+    A text that the fit never saw counts as NULL.
+    """
+    columns = named_columns(table)
+    if columns is None:
+        if categories:
+            raise DataError("the model has features of text: give a data frame or a dict")
+        check_width(width, (rows := _matrix(table)).shape[1])
+        return rows
+    present = list(columns)
+    chosen = present if names is None else [present[i] for i in positions(names, present)]
+    check_width(width, len(chosen))
+    return _side_by_side(
+        [
+            _column(columns[name], f"feature {name!r}", categories.get(i))
+            for i, name in enumerate(chosen)
+        ]
+    )
+
+
+def _column(column: Any, what: str, categories: pl.Series | None) -> np.ndarray:
+    if categories is None:
+        return as_numbers(column, what)
+    series = as_series(column, what)
+    if series.dtype != pl.String and series.null_count() < len(series):
+        raise DataError(f"{what} must hold text, as it did in the fit, not {series.dtype}")
+    codes = series.cast(pl.String).cast(pl.Enum(categories), strict=False).to_physical()
+    return as_numbers(codes, what)
+
+
+def _matrix(table: Any) -> np.ndarray:
+    if isinstance(table, pl.Series) and table.dtype.is_nested():
+        table = table.to_list()
+    return as_numbers(table, "the features", dimensions=2)
+
+
+def _side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
+    if len({len(column) for column in columns}) != 1:
+        raise DataError("the features must be one or more columns of equal length")
+    return pl.DataFrame(list(map(pl.Series, map(str, range(len(columns))), columns))).to_numpy(
+        order="c"
+    )
+
+
+def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
+    """Where each wanted feature is. As in SQL, letter case matters only if it has to."""
+    where = {name.lower(): i for i, name in enumerate(present)}
+    where.update({name: i for i, name in enumerate(present)})
+    found = [where.get(name, where.get(name.lower(), -1)) for name in wanted]
+    if -1 in found:
+        missing = wanted[found.index(-1)]
+        raise DataError(f"the model needs the feature {missing!r}, which is not among {present}")
+    return found
+
+
+def check_width(needed: int, given: int) -> None:
+    if needed != given:
+        raise DataError(f"the model needs {needed} features, not {given}")

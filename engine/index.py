@@ -1,0 +1,29 @@
+"""Each function's module, form and summary, so that a query imports only those that it calls.
+
+Made by `python -m splaydb.api.reference`.
+"""
+
+# ruff: noqa: E501
+# fmt: off
+INDEX = {
+    'acf': ('series.autocorrelation', 'ordered', "The autocorrelation at each lag from 0 to `lags`, as statsmodels' `acf` defines it."),
+    'adf': ('series.dickey_fuller', 'ordered', 'The augmented Dickey-Fuller test, as in statsmodels. A small `pvalue` means stationary.'),
+    'describe_model': ('ml.estimator', 'scalar', "The model's options and what it learned, such as coefficients or a tree, as text."),
+    'diff': ('series.changes', 'ordered', "The difference from the previous row, taken `n` times over, as NumPy's `diff` does."),
+    'drawdown': ('series.relative', 'formula', 'The fall from the highest value of the frame, as a share of it: 0 at a peak, -0.5 at half.'),
+    'ema': ('series.exponential', 'ordered', 'The exponential moving average, which starts at the first value.'),
+    'ewm_std': ('series.exponential', 'ordered', 'The standard deviation under the weights of `ema`, corrected for bias as pandas does.'),
+    'fit_kmeans': ('ml.kmeans', 'unordered', '`k` centres that minimise `inertia`, the summed squared distance to the nearest centre.'),
+    'fit_ridge': ('ml.ridge', 'unordered', 'Least squares with the penalty `alpha` · Σ coefficient², as in scikit-learn.'),
+    'forward_fill': ('series.relative', 'formula', 'The latest value that is not NULL. A frame limits how far it is carried.'),
+    'log_returns': ('series.changes', 'ordered', 'The logarithm of x / lag(x, n). It is NULL where the sign changes.'),
+    'model_classes': ('ml.model', 'scalar', 'The classes that a classifier was fitted on, in ascending order.'),
+    'ohlc': ('series.bars', 'ordered', 'The first, highest, lowest and last value.'),
+    'predict': ('ml.model', 'scalar', "The model's prediction for one row: a number, a class or a cluster."),
+    'predict_proba': ('ml.model', 'scalar', 'The probability of each class for one row, in the order of `model_classes`.'),
+    'returns': ('series.changes', 'ordered', 'The simple return over `n` rows: x / lag(x, n) - 1.'),
+    'sparkline': ('series.sparklines', 'ordered', 'The series as text, one of `▁▂▃▄▅▆▇█` per value, from its lowest value to its highest.'),
+    'twap': ('series.bars', 'ordered', 'The time-weighted average: each price counts for as long as it stood, until the next.'),
+    'vwap': ('series.averages', 'unordered', 'The volume-weighted average price.'),
+    'zscore': ('series.relative', 'formula', 'How many sample standard deviations a value lies above the mean of its frame.'),
+}

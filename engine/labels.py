@@ -1,0 +1,56 @@
+"""Values that only name something, such as classes, symbols or ids, as small whole numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from .arrays import as_series, from_arrow, to_arrow
+from .errors import DataError
+
+
+class Labels(NamedTuple):
+    """Row `i` holds `values[codes[i]]`, or NULL if its code is -1. The values ascend."""
+
+    codes: np.ndarray
+    values: pl.Series
+
+    @classmethod
+    def of(cls, data: Any, what: str) -> "Labels":
+        """From text, numbers, dates or times. `what` names them in errors."""
+        series = as_series(data, what)
+        if series.dtype.is_nested() or series.dtype == pl.Binary:
+            raise DataError(f"{what} must hold text, numbers, dates or times, not {series.dtype}")
+        encoded = to_arrow(series.cast(pl.String) if series.dtype == pl.Null else series)
+        encoded = encoded.dictionary_encode(null_encoding="encode")
+        ranks, values = ranked(from_arrow(encoded.dictionary).cast(series.dtype))
+        return cls(ranks[from_arrow(encoded.indices).to_numpy()], values)
+
+    @classmethod
+    def of_doubles(cls, codes: np.ndarray, values: pl.Series) -> "Labels":
+        return cls(np.where(codes == codes, codes, -1).astype(np.int64), values)
+
+    def as_doubles(self) -> np.ndarray:
+        """The codes, with NaN for NULL."""
+        return np.where(self.codes < 0, np.nan, self.codes)
+
+    def take(self, rows: slice | np.ndarray) -> "Labels":
+        """Those rows, with only the values that they hold."""
+        codes, size = self.codes[rows], len(self.values)
+        if 16 * len(codes) < size:
+            used = np.unique(codes[codes >= 0])
+            return Labels(np.where(codes < 0, -1, used.searchsorted(codes)), self.values[used])
+        is_used = np.zeros(size + 1, np.bool_)
+        is_used[codes] = True
+        if is_used[:size].all():
+            return Labels(codes, self.values)
+        renumbered = np.append(np.cumsum(is_used[:size]) - 1, -1)
+        return Labels(renumbered[codes], self.values[np.flatnonzero(is_used[:size])])
+
+
+def ranked(distinct: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """The place of each value among them all, or -1 for NULL and NaN, and the values in order."""
+    if distinct.dtype.is_float():
+        distinct = distinct.fill_nan(None) + 0.0  # -0 equals 0
+    ranks = distinct.rank("dense").fill_null(0).cast(pl.Int64).to_numpy() - 1
+    return ranks, distinct.drop_nulls().unique().sort()

@@ -1,0 +1,57 @@
+"""Declaring methods of a model as scalar functions, whose first argument is the model's value."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..errors import DataError
+from ..registry import Function, positional
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class ModelMethod(Function):
+    """It runs in Python for each row, so it suits what is asked once of each model.
+
+    `returns` is a kind as `results.arrow_type` takes it. The method checks its own arguments.
+    """
+
+    form = "scalar"
+
+    def __init__(self, name: str, method: Callable[..., Any], returns: Any) -> None:
+        (_, *arguments), optional = positional(method)
+        super().__init__(name, ["model", *arguments], method, optional)
+        self.returns = returns
+
+    def of(self, model: Any) -> Callable[..., Any]:
+        if not hasattr(model, self.source.__name__):
+            raise DataError(f"{self.name} does not apply to a {model.kind} model")
+        return getattr(model, self.source.__name__)
+
+
+class RowMethod(ModelMethod):
+    """A function of a model and a row of features, which runs compiled.
+
+    The method gives a `Predictor`. Its outputs for a row are a number, a list of numbers, or a
+    list of structs with one field after another. A label is its place among the classes.
+    """
+
+    def __init__(self, name: str, method: Callable[..., Any], returns: Any) -> None:
+        super().__init__(name, method, returns)
+        self.arguments = self.required = "model", "features"
+
+
+def model_method(
+    name: str, returns: Any, kind: type[ModelMethod] = ModelMethod
+) -> Callable[[F], F]:
+    """Declare a `ModelMethod`. Any model with a method of the same name has it."""
+
+    def declare(method: F) -> F:
+        kind(name, method, returns)
+        return method
+
+    return declare
+
+
+def row_method(name: str, returns: Any) -> Callable[[F], F]:
+    """Declare a `RowMethod`."""
+    return model_method(name, returns, RowMethod)

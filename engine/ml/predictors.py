@@ -1,0 +1,140 @@
+"""The compiled part of a fitted model, which SQL and Python both run on blocks of rows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import read_only
+from ..jit import Callback, kernel, part
+from ..memory import address_of, copy_bytes, doubles, invoke, words
+from ..parallel import over_rows, stop_flag
+
+# The words of a predictor, before its parameters.
+KERNEL, OUTPUTS, BLOCK, _HEADER_WORDS = range(4)
+_ONE_HOT_BLOCK = 64
+
+
+class Predictor:
+    """`kernel(parameters, width, columns, count, out)` gives `outputs` doubles for each row.
+
+    `columns` holds `width` runs of `count` doubles, and `out` takes one row after another. NaN is
+    NULL. Each parameter is a word: an int, a float, the address of an array, or that of another
+    predictor, for `run`. `block` is the most rows for a call, and `steps` is a row's cost.
+    """
+
+    def __init__(
+        self,
+        kernel: Callback,
+        parameters: Sequence[Any],
+        outputs: int = 1,
+        *,
+        steps: int = 32,
+        block: int = 256,
+        handles_nulls: bool = False,
+    ) -> None:
+        self.outputs, self.steps, self.block = outputs, steps, block
+        # If not, rows with a NULL feature get NULL, whatever the kernel gave for them.
+        self.handles_nulls = handles_nulls
+        self._kept = [np.ascontiguousarray(x) if np.ndim(x) else x for x in parameters]
+        self._words = np.array([kernel.address, outputs, block, *map(_word, self._kept)], np.int64)
+        self.address: int = self._words.ctypes.data
+
+    def then(self, kernel: Callback, *parameters: Any, **changes: Any) -> "Predictor":
+        """One that runs this one, which is its first parameter."""
+        same = {
+            name: getattr(self, name) for name in ("outputs", "steps", "block", "handles_nulls")
+        }
+        return Predictor(kernel, [self, *parameters], **same | changes)
+
+    def for_users_rows(self, one_hot: np.ndarray | None) -> "Predictor":
+        """`one_hot` counts the categories of each feature that must first be spread out."""
+        whole = (
+            self if one_hot is None else self.then(_spread, np.maximum(one_hot, 1).sum(), one_hot)
+        )
+        return whole if self.handles_nulls else whole.then(_blank_incomplete, handles_nulls=True)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """The outputs for a matrix of features, on every core."""
+        out, stop = np.empty((len(rows), self.outputs)), stop_flag()
+        given = self.address, read_only(np.ascontiguousarray(rows))
+        over_rows(lambda a, b: _run_rows(*given, a, b, stop, out), len(rows), self.steps, stop)
+        return out
+
+
+def _word(parameter: Any) -> int:
+    if isinstance(parameter, Predictor):
+        return parameter.address
+    if np.ndim(parameter):
+        return parameter.ctypes.data
+    value = np.asarray(parameter)
+    return int(value.astype(np.float64).view(np.int64) if value.dtype.kind == "f" else value)
+
+
+@part
+def run(predictor: int, width: int, columns: int, count: int, out: int) -> None:
+    invoke(words(predictor)[KERNEL], (predictor + 8 * _HEADER_WORDS, width, columns, count, out))
+
+
+@kernel
+def _run_rows(
+    predictor: int, rows: np.ndarray, start: int, end: int, stop: np.ndarray, out: np.ndarray
+) -> None:
+    width, block = rows.shape[1], words(predictor)[BLOCK]
+    columns = np.empty(width * block)
+    for first in range(start, end, block):
+        if stop[0]:
+            return
+        count = min(block, end - first)
+        for row in range(np.uint64(count)):
+            for j in range(np.uint64(width)):
+                columns[j * np.uint64(count) + row] = rows[np.uint64(first) + row, j]
+        target = address_of(out) + 8 * first * out.shape[1]
+        run(predictor, width, address_of(columns), count, target)
+
+
+@Callback
+def _blank_incomplete(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    inner, nulls = words(parameters)[0], 0
+    run(inner, width, columns, count, out)
+    for i in range(width * count):
+        nulls += math.isnan(doubles(columns)[i])
+    outputs = words(inner)[OUTPUTS]
+    for i in range(width * count if nulls else 0):
+        for k in range(outputs if math.isnan(doubles(columns)[i]) else 0):
+            doubles(out)[i % count * outputs + k] = math.nan
+
+
+@Callback
+def _spread(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    inner, spread_width, sizes = words(parameters)[0], words(parameters)[1], words(parameters)[2]
+    spread = np.empty(spread_width * min(count, _ONE_HOT_BLOCK))
+    for first in range(0, count, _ONE_HOT_BLOCK):
+        rows, place = min(_ONE_HOT_BLOCK, count - first), address_of(spread)
+        for j in range(width):
+            column = columns + 8 * (j * count + first)
+            copy_bytes(place, column, 8 * rows)
+            for category in range(words(sizes)[j]):
+                for row in range(rows):
+                    code = doubles(column)[row]
+                    flag = 1.0 if code == category else 0.0 if code == code else code
+                    doubles(place)[category * rows + row] = flag
+            place += 8 * rows * max(words(sizes)[j], 1)
+        target = out + 8 * first * words(inner)[OUTPUTS]
+        run(inner, spread_width, address_of(spread), rows, target)
+
+
+@Callback
+def likeliest(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    """The place of the highest output of the first parameter; of equal ones, the first."""
+    inner = words(parameters)[0]
+    classes = words(inner)[OUTPUTS]
+    scores = np.empty(count * classes)
+    run(inner, width, columns, count, address_of(scores))
+    for row in range(count):
+        best, highest = math.nan, -math.inf
+        for k in range(classes):
+            if scores[row * classes + k] > highest:
+                best, highest = float(k), scores[row * classes + k]
+        doubles(out)[row] = best

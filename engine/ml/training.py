@@ -1,0 +1,209 @@
+"""From the rows that a fit is given to those that its kernel learns from."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..arrays import Groups, offsets_of, read_only
+from ..chance import mixed
+from ..errors import DataError
+from ..features import Features
+from ..jit import kernel
+from ..labels import Labels
+from ..limits import afford
+from ..parallel import over_groups
+
+# Sums of squares must not overflow.
+_LARGEST = 1e140
+_NONE = read_only(np.empty(0))
+
+
+class Training(NamedTuple):
+    """Many groups' rows end to end, which all hold the same classes and categories.
+
+    The arrays are contiguous, read-only and finite. Only a model that takes NULLs sees NaN.
+    """
+
+    features: np.ndarray
+    # Numbers, or places among the classes. Empty if the model takes no target.
+    target: np.ndarray
+    # All above 0, and all 1 unless `is_weighted`.
+    weights: np.ndarray
+    offsets: np.ndarray
+    classes: int
+    # For each feature, its number of categories, or 0 if it is a number.
+    categories: np.ndarray
+    is_weighted: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def width(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+class Examples(NamedTuple):
+    """Many groups' rows as they were given. A column that was not given is empty."""
+
+    features: Features
+    target: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+    classes: pl.Series | None
+
+    @classmethod
+    def of(
+        cls,
+        offsets: np.ndarray,
+        features: Features,
+        target: np.ndarray | Labels = _NONE,
+        weights: np.ndarray = _NONE,
+    ) -> "Examples":
+        if isinstance(target, Labels):
+            return cls(features, target.as_doubles(), weights, offsets, target.values)
+        return cls(features, target, weights, offsets, None)
+
+    def take(self, rows: np.ndarray, offsets: np.ndarray) -> "Examples":
+        columns = self.features.values, self.target, self.weights
+        values, target, weights = (x.take(rows, axis=0) if len(x) else x for x in columns)
+        features = self.features._replace(values=values)
+        return Examples(features, target, weights, offsets, self.classes)
+
+    def usable(self, takes_nulls: bool) -> "Examples":
+        """Without the rows that lack a value or weigh nothing. An infinity is an error."""
+        values, keep = self.features.values, np.ones(self.offsets[-1], np.bool_)
+        named = (self.target, "the target"), (self.weights, "the weight")
+        columns = [(x.reshape(-1, 1), name) for x, name in named if len(x)]
+        odd = [(x, name) for x, name in [(values, ""), *columns] if _has_odd(read_only(x.ravel()))]
+        for x, name in odd:
+            if name or not takes_nulls:
+                keep &= ~np.isnan(x).any(axis=1)
+        for x, name in odd:
+            for column in np.flatnonzero((np.abs(x) >= _LARGEST)[keep].any(axis=0)).tolist():
+                what = name or self.features.label(column)
+                raise DataError(f"{what} holds an infinite value, or one beyond {_LARGEST:g}")
+        if len(self.weights):
+            if (self.weights < 0).any():
+                raise DataError("a weight is negative")
+            keep &= self.weights > 0
+        if keep.all():
+            return self
+        return self.take(np.flatnonzero(keep), offsets_of(keep)[self.offsets])
+
+    def by_labels(self) -> Iterator[tuple[np.ndarray, "Examples"]]:
+        """Groups that hold the same classes and categories, and their rows with only those."""
+        counts, values = np.diff(self.offsets), self.features.values
+        labelled = [(values[:, j], texts) for j, texts in self.features.categories.items()]
+        labelled += [] if self.classes is None else [(self.target, self.classes)]
+        marks = np.zeros(len(counts), np.uint64)
+        for codes, labels in labelled:
+            seen = np.full(len(labels), -1)
+            _mark_labels(read_only(np.ascontiguousarray(codes)), self.offsets, seen, marks)
+        for mark in set(marks[counts > 0].tolist()):
+            groups, batch = np.flatnonzero((marks == mark) & (counts > 0)), self
+            if len(groups) < len(counts):
+                offsets = offsets_of(counts[groups])
+                shifts = np.repeat(self.offsets[groups] - offsets[:-1], counts[groups])
+                batch = self.take(shifts + np.arange(offsets[-1]), offsets)
+            yield groups, batch._with_own_labels()
+
+    def _with_own_labels(self) -> "Examples":
+        def own(codes: np.ndarray, labels: pl.Series) -> Labels:
+            return Labels.of_doubles(codes, labels).take(slice(None))
+
+        values, names, categories = self.features
+        used = {j: own(values[:, j], texts) for j, texts in categories.items()}
+        if changed := [j for j in used if len(used[j].values) < len(categories[j])]:
+            values = values.copy()
+            values[:, changed] = np.column_stack([used[j].as_doubles() for j in changed])
+        features = Features(values, names, {j: labels.values for j, labels in used.items()})
+        target = self.target if self.classes is None else own(self.target, self.classes)
+        return Examples.of(self.offsets, features, target, self.weights)
+
+    def in_content_order(self) -> "Examples":
+        """Each group's rows in an order that their values alone decide, which is as if shuffled.
+
+        DuckDB's threads deliver rows in any order, and that must not change the model.
+        """
+        hashes = Groups(np.zeros(self.offsets[-1], np.uint64), self.offsets)
+        for x in filter(len, [self.features.values, self.target, self.weights]):
+            _hash_rows(read_only(x.reshape(len(x), -1)), hashes.values)
+        order = np.empty(len(hashes.values), np.int64)
+
+        def sort(first: int, last: int) -> None:
+            for group in range(first, last):
+                start, stop = self.offsets[group : group + 2]
+                order[start:stop] = hashes.member(group).argsort() + start
+
+        over_groups(sort, self.offsets, 10)
+        return self.take(order, self.offsets)
+
+    def training(self, takes_categories: bool) -> Training:
+        values, _, categories = self.features
+        sizes = category_counts(values.shape[1], categories)
+        if categories and not takes_categories:
+            values = self._one_hot(sizes)
+            sizes = np.zeros(values.shape[1], np.int64)
+        is_weighted = len(self.weights) > 0
+        columns = values, self.target, self.weights if is_weighted else np.ones(len(values))
+        features, target, weights = (read_only(np.ascontiguousarray(x)) for x in columns)
+        classes = 0 if self.classes is None else len(self.classes)
+        return Training(features, target, weights, self.offsets, classes, sizes, is_weighted)
+
+    def _one_hot(self, sizes: np.ndarray) -> np.ndarray:
+        values, widest = self.features.values, int(sizes.argmax())
+        job = f"a column for each of the {sizes[widest]:,} texts of {self.features.label(widest)}"
+        afford(16 * len(values) * int(sizes.sum()), job, "leave it out, or use a tree")
+        columns = np.hsplit(values, len(sizes))
+        for j in np.flatnonzero(sizes):
+            columns[j] = np.where(np.isnan(columns[j]), np.nan, columns[j] == np.arange(sizes[j]))
+        return np.hstack(columns)
+
+
+def category_counts(width: int, categories: Mapping[int, pl.Series]) -> np.ndarray:
+    return np.array([len(categories.get(j, ())) for j in range(width)], np.int64)
+
+
+@kernel
+def _has_odd(values: np.ndarray) -> bool:
+    odd = 0
+    for i in range(np.uint64(len(values))):
+        odd += not abs(values[i]) < _LARGEST
+    return odd > 0
+
+
+@kernel
+def _mark_labels(codes: np.ndarray, offsets: np.ndarray, seen: np.ndarray, out: np.ndarray) -> None:
+    """Mix the set of each group's codes into its mark."""
+    for group in range(len(out)):
+        mark = mixed(out[group])
+        for row in range(offsets[group], offsets[group + 1]):
+            if not math.isnan(codes[row]) and seen[int(codes[row])] != group:
+                seen[int(codes[row])] = group
+                mark += mixed(np.uint64(codes[row]))
+        out[group] = mark
+
+
+@kernel
+def _hash_rows(rows: np.ndarray, out: np.ndarray) -> None:
+    bits = rows.view(np.uint64)
+    salts = np.empty(rows.shape[1], np.uint64)
+    for column in range(len(salts)):
+        salts[column] = mixed(np.uint64(column))
+    for row in range(len(out)):
+        state = out[row]
+        for column in range(len(salts)):
+            # NaN has many patterns of bits, and 0 has two.
+            word = bits[row, column] if abs(rows[row, column]) > 0 else np.uint64(0)
+            is_null = np.uint64(math.isnan(rows[row, column]))
+            state += mixed(word + is_null + salts[column])
+        out[row] = mixed(state)

@@ -1,0 +1,185 @@
+"""What functions give, as Arrow arrays for SQL and as plain values for Python."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from .arrays import from_arrow, offsets_of, to_arrow
+from .ticks.columns import doubles_of, flags_of
+
+_TYPES = {
+    float: pa.float64(),
+    int: pa.int64(),
+    np.int32: pa.int32(),
+    bool: pa.bool_(),
+    str: pa.large_string(),
+    bytes: pa.large_binary(),
+}
+
+
+class Like(NamedTuple):
+    """The type of the argument of that name, or of that field of a model."""
+
+    name: str
+
+
+def arrow_type(kind: Any, like: Callable[[str], pa.DataType] = {}.__getitem__) -> pa.DataType:
+    """A kind is a plain type, a `Literal` of texts, a `Like`, `[kind]` or `{field: kind}`."""
+    if isinstance(kind, Like):
+        return like(kind.name)
+    if isinstance(kind, list):
+        return pa.large_list(arrow_type(kind[0], like))
+    if isinstance(kind, Mapping):
+        return pa.struct({name: arrow_type(field, like) for name, field in kind.items()})
+    return _TYPES[str if get_origin(kind) is Literal else kind]
+
+
+def nested(kind: pa.DataType, valid: np.ndarray, *data: np.ndarray, children: Any = None) -> Any:
+    buffers = map(pa.py_buffer, [np.packbits(valid, bitorder="little"), *data])
+    return pa.Array.from_buffers(kind, len(valid), list(buffers), children=children)
+
+
+def array_of(kind: Any, values: Sequence[Any] | pl.Series) -> pa.Array:
+    """NaN and None become NULL. A list is a series, and a list of structs is a data frame."""
+    if pa.types.is_large_list(kind):
+        present = [value for value in values if value is not None]
+        lengths = [0 if value is None else len(value) for value in values]
+        whole: Any = pl.concat(present, how="vertical_relaxed") if present else []
+        elements = array_of(kind.value_type, whole)
+        return nested(kind, _present(values), offsets_of(lengths), children=[elements])
+    if isinstance(values, pl.DataFrame):
+        children = [array_of(field.type, values[field.name]) for field in kind]
+        return nested(kind, np.ones(len(values), np.bool_), children=children)
+    if pa.types.is_struct(kind):
+        columns = {name: [row and row[name] for row in values] for name in kind.names}
+        children = [array_of(field.type, columns[field.name]) for field in kind]
+        return nested(kind, _present(values), children=children)
+    dtype = from_arrow(pa.nulls(0, kind)).dtype
+    column = values.cast(dtype) if isinstance(values, pl.Series) else pl.Series("", values, dtype)
+    return to_arrow(column.fill_nan(None) if dtype.is_float() else column)
+
+
+def _present(values: Any) -> np.ndarray:
+    return np.array([value is not None for value in values], np.bool_)
+
+
+def _column(kind: Any, numbers: np.ndarray) -> pa.Array:
+    """Doubles that stand for values of that kind. Those of a `Literal` count its texts from 0."""
+    if kind is float:
+        return doubles_of(np.ascontiguousarray(numbers))
+    valid = numbers == numbers
+    whole = np.where(valid, numbers, 0).astype(np.int64)
+    if kind is int:
+        return nested(pa.int64(), valid, whole)
+    if kind is bool:
+        return nested(pa.bool_(), valid, flags_of(whole != 0).buffers()[1])
+    codes = from_arrow(nested(pa.int64(), valid, whole))
+    return to_arrow(pl.Series(values=get_args(kind)).gather(codes))
+
+
+def _reader(kind: Any) -> Callable[[float], Any]:
+    """The same for one value."""
+    read = (lambda code: get_args(kind)[int(code)]) if get_args(kind) else kind
+    return float if kind is float else lambda number: read(number) if number == number else None
+
+
+class Result:
+    """How the output of a kernel for many groups becomes a value for each."""
+
+    def __init__(self, kind: Any) -> None:
+        self.kind, self.type = kind, arrow_type(kind)
+
+    def array(self, output: Any) -> pa.Array:
+        raise NotImplementedError
+
+    def values(self, output: Any) -> list[Any]:
+        raise NotImplementedError
+
+
+class _Scalar(Result):
+    def array(self, output: np.ndarray) -> pa.Array:
+        return _column(self.kind, output)
+
+    def values(self, output: np.ndarray) -> list[Any]:
+        read = _reader(self.kind)
+        return [read(number) if number == number else None for number in output.tolist()]
+
+
+class _Record(Result):
+    def __init__(self, record: type) -> None:
+        super().__init__(inspect.get_annotations(record))
+        self._record, self._readers = record, list(map(_reader, self.kind.values()))
+
+    def array(self, output: np.ndarray) -> pa.Array:
+        valid = ~np.isnan(output[:, 0])
+        children = list(map(_column, self.kind.values(), np.where(valid, output.T, np.nan)))
+        return nested(self.type, valid, children=children)
+
+    def values(self, output: np.ndarray) -> list[Any]:
+        return [
+            self._record(*[read(x) for read, x in zip(self._readers, row, strict=True)])
+            if row[0] == row[0]
+            else None
+            for row in output.tolist()
+        ]
+
+
+class _List(Result):
+    def array(self, output: Any) -> pa.Array:
+        values, offsets = output
+        valid = np.diff(offsets) > 0
+        firsts = values[offsets[:-1][valid]]
+        valid[valid] = ~np.isnan(firsts if firsts.ndim == 1 else firsts[:, 0])
+        return nested(self.type, valid, offsets, children=[self._elements(values)])
+
+    def _elements(self, values: np.ndarray) -> pa.Array:
+        return _column(float, values)
+
+    def values(self, output: Any) -> list[Any]:
+        members = map(output.member, range(output.size))
+        return [member if len(member) and member[0] == member[0] else None for member in members]
+
+
+class _Records(_List):
+    def __init__(self, record: type) -> None:
+        self._record = _Record(record)
+        super().__init__([self._record.kind])
+
+    def _elements(self, values: np.ndarray) -> pa.Array:
+        return self._record.array(values)
+
+    def values(self, output: Any) -> list[Any]:
+        lists = from_arrow(self.array(output))
+        return [None if rows is None else rows.struct.unnest() for rows in lists]
+
+
+class _Text(Result):
+    def array(self, output: Any) -> pa.Array:
+        return nested(self.type, np.diff(output.offsets) > 0, output.offsets, output.values)
+
+    def values(self, output: Any) -> list[Any]:
+        return [output.member(group).tobytes().decode() for group in range(output.size)]
+
+
+def result_of(returns: Any) -> Result:
+    """What a series function's kernel must give, for each thing that it can be declared to return.
+
+    - `float`, `int` or a `Literal` of texts: a double for each group, which is NaN if undefined.
+    - A NamedTuple of those and `bool`: a matrix with a row per group, led by NaN if undefined.
+    - `np.ndarray`: `Groups` of doubles. One that is empty or starts with NaN is undefined.
+    - `list[a NamedTuple]`: likewise, with a row for each element. Python gets a data frame.
+    - `str`: `Groups` of UTF-8 bytes. Empty text is NULL in SQL.
+    """
+    if isinstance(returns, Result):
+        return returns
+    if get_origin(returns) is list:
+        return _Records(*get_args(returns))
+    if hasattr(returns, "_fields"):
+        return _Record(returns)
+    if returns is np.ndarray:
+        return _List([float])
+    return _Text(str) if returns is str else _Scalar(returns)

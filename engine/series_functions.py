@@ -1,0 +1,91 @@
+"""Declaring functions of a series in order."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, TypeVar, overload
+
+import numpy as np
+import polars as pl
+
+from .arrays import Groups, Timed, as_numbers, as_times, read_only
+from .errors import DataError, OptionError
+from .registry import Function, positional, users_signature
+from .results import Result, result_of
+
+R = TypeVar("R")
+
+
+class SeriesFunction(Function, Generic[R]):
+    """A series in order goes in, or a few of one length, and one value comes out.
+
+    `compute` takes each argument of many groups as `Groups`, or its first as `Timed`. An
+    argument with a default may be left out. `results.result_of` says what it must give.
+    """
+
+    form = "ordered"
+    _clauses = " ORDER BY time"
+
+    def __init__(self, compute: Callable[..., Any], returns: Any, undefined: str) -> None:
+        hints, optional = positional(compute)
+        super().__init__(compute.__name__, hints, compute, optional)
+        self.compute, self.undefined = compute, undefined
+        self.result: Result = result_of(returns)
+        self.returns = self.result.kind
+        self.__signature__ = users_signature(compute, returns)
+        self.needs_times = Timed in hints.values()
+
+    def __call__(self, *series: Any, **options: Any) -> R:
+        if self.needs_times and options.get("time") is not None:
+            options["time"] = [options["time"]]
+        (result,) = self.each(*[[x] for x in series], **options)
+        if result is None:
+            raise DataError(f"{self.name} is undefined: {self.undefined}")
+        return result
+
+    def each(self, *many: Iterable[Any], **options: Any) -> list[R | None]:
+        """The result for each of many series or columns, on every core; None if undefined."""
+        if not len(self.required) <= len(many) <= len(self.arguments):
+            takes = "one series" if len(self.arguments) == 1 else ", ".join(self.arguments)
+            raise OptionError(f"{self.name} takes {takes}, and then options by name")
+        if (times := options.pop("time", None) if self.needs_times else ()) is None:
+            raise OptionError(f"{self.name} needs the time of each value: give it as time=")
+        checked = self.options.checked(options)
+        first, *others = map(self._members, many, self.arguments)
+        for members in others:
+            if list(map(len, members)) != list(map(len, first)):
+                raise DataError(f"{self.name}: the series differ in length")
+        if not first:
+            return []
+        ticks = None
+        if self.needs_times:
+            pairs = zip(times, first, strict=True)
+            ticks = np.concatenate([as_times(t, self.name, len(x)).ticks for t, x in pairs])
+        values, offsets = Groups.of(first)
+        columns = [values, *(Groups.of(members).values for members in others)]
+        return self.result.values(self.of_groups(columns, offsets, checked, ticks))
+
+    def _members(self, many: Any, argument: str) -> list[np.ndarray]:
+        columns = getattr(many, "items", None)  # a dict or a pandas frame
+        what = f"{self.name}: {argument if len(self.arguments) > 1 else 'the series'}"
+        return [as_numbers(x, what) for x in ((x for _, x in columns()) if columns else many)]
+
+    def of_groups(
+        self,
+        columns: Sequence[np.ndarray],
+        offsets: np.ndarray,
+        options: dict[str, Any],
+        times: np.ndarray | None,
+    ) -> Any:
+        x, *others = [Groups(read_only(values), offsets) for values in columns]
+        return self.compute(x if times is None else Timed(*x, read_only(times)), *others, **options)
+
+
+_Declares = Callable[[Callable[..., Any]], SeriesFunction[R]]
+
+
+@overload
+def series_function(returns: type[list[Any]], undefined: str = "") -> _Declares[pl.DataFrame]: ...  # pyright: ignore[reportOverlappingOverload]
+@overload
+def series_function(returns: type[R], undefined: str = "") -> _Declares[R]: ...
+def series_function(returns: Any, undefined: str = "") -> _Declares[Any]:
+    """Declare a `SeriesFunction`. `undefined` says which series have no result."""
+    return lambda compute: SeriesFunction(compute, returns, undefined)

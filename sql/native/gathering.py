@@ -1,0 +1,117 @@
+"""Binding and finishing the aggregates that take whole columns: fits and column functions."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...engine.arrays import offsets_of
+from ...engine.column_functions import Column, Gathering
+from ...engine.errors import DataError
+from ...engine.features import Features
+from ...engine.jit import kernel
+from ...engine.labels import Labels
+from ...engine.memory import address_of, doubles
+from ...engine.parallel import over_rows
+from ...engine.results import array_of, arrow_type
+from . import aggregate_loops as loops
+from .aggregates import TARGET_NAME, Call, Input
+from .features import FeatureTypes, feature_types
+from .labels import LabelReader
+from .logical import Arguments, Id, SqlType
+from .reading import number_format
+
+
+class GatheringCall(Call):
+    """A record holds the arguments after the features, and then each feature."""
+
+    def inputs(self, function: Gathering, arguments: Arguments) -> list[Input]:
+        self._function = function
+        self._features: FeatureTypes | None = None
+        # By their place in the record.
+        self._readers: dict[int, LabelReader] = {}
+        inputs: list[Input] = []
+        types: dict[str, pa.DataType] = {}
+
+        def add(index: int, field: int, kind: SqlType, what: str, is_label: bool) -> None:
+            if is_label:
+                reader = self._readers[len(inputs)] = LabelReader(kind, what)
+                inputs.append(
+                    (index, field, reader.storage, reader.dictionary.address, loops.LABEL)
+                )
+            else:
+                inputs.append((index, field, *number_format(kind, what), loops.NUMBER))
+
+        for index, name, kind in zip(self.given, function.arguments, function.kinds, strict=False):
+            if kind is not Features:
+                add(index, -1, arguments.type(index), f"{self.name}: {name}", kind is Labels)
+                types[name] = (
+                    self._readers[len(inputs) - 1].type if kind is Labels else pa.float64()
+                )
+        self._plain = len(inputs)
+        if function.kinds[0] is Features:
+            features = self._features = feature_types(arguments.type(0), self.name)
+            self._refuse_target(features, arguments)
+            if features.elements:
+                self.elements = 0, *features.elements, loops.NUMBER
+            for i, (field, kind) in enumerate(features.fields):
+                add(0, field, kind, features.label(self.name, i), kind.id == Id.VARCHAR)
+        self.result_type = arrow_type(function.returns, types.__getitem__)
+        return inputs
+
+    def _refuse_target(self, features: FeatureTypes, arguments: Arguments) -> None:
+        if TARGET_NAME in arguments.named:
+            target = arguments.value(arguments.named[TARGET_NAME])
+            if target.lower() in map(str.lower, features.names or ()):
+                raise DataError(f"{self.name}: the target {target!r} is also among the features")
+
+    def finish(self, states: np.ndarray) -> pa.Array:
+        values: list[Any] = [None] * len(states)
+        for width in set(states[:, loops.WIDTH].tolist()) - {0}:
+            groups = np.flatnonzero(states[:, loops.WIDTH] == width)
+            found = self._function.of_groups(*self._columns(states[groups], width), self.options)
+            for group, value in zip(groups.tolist(), found, strict=True):
+                values[group] = value
+        return array_of(self.result_type, values)
+
+    def _columns(self, states: np.ndarray, width: int) -> tuple[list[Column], np.ndarray]:
+        # A NULL in place of a list of features was only counted, and comes back as a row of NULLs.
+        offsets = offsets_of(states[:, loops.USED] // width + states[:, loops.SKIPPED])
+        readers = self._readers
+        rows = int(offsets[-1])
+        plain, matrix = np.empty((self._plain, rows)), np.empty((rows, width - self._plain))
+        over_rows(lambda a, b: _split(states, offsets, a, b, plain, matrix), rows, width)
+        columns: list[Column] = [
+            readers[i].labels(x) if i in readers else x for i, x in enumerate(plain)
+        ]
+        if self._features:
+            categories = {}
+            for j in (i - self._plain for i in readers if i >= self._plain):
+                labels = readers[j + self._plain].labels(matrix[:, j])
+                matrix[:, j], categories[j] = labels.as_doubles(), labels.values
+            columns.insert(0, Features(matrix, self._features.names, categories))
+        return columns, offsets
+
+
+@kernel
+def _split(
+    states: np.ndarray,
+    offsets: np.ndarray,
+    start: int,
+    stop: int,
+    plain: np.ndarray,
+    matrix: np.ndarray,
+) -> None:
+    group, width = 0, len(plain) + matrix.shape[1]
+    nulls = np.full(width, np.nan)
+    for row in range(start, stop):
+        while offsets[group + 1] <= row:
+            group += 1
+        place = width * (row - offsets[group])
+        is_stored = place < states[group, loops.USED]
+        record = states[group, loops.BUFFER] + 8 * place if is_stored else address_of(nulls)
+        for i in range(len(plain)):
+            plain[i, row] = doubles(record)[i]
+        target = doubles(address_of(matrix) + 8 * row * matrix.shape[1])
+        for j in range(matrix.shape[1]):
+            target[j] = doubles(record)[len(plain) + j]

@@ -1,0 +1,199 @@
+"""Binding the functions of a model, and decoding the models that they meet."""
+
+import ctypes as C
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ...engine.arrays import from_arrow, to_arrow
+from ...engine.dictionary import Dictionary
+from ...engine.errors import DataError
+from ...engine.features import check_width, positions
+from ...engine.ml.methods import ModelMethod
+from ...engine.ml.values import CLASSES, FIRST_CLASS, HASH_BYTES, from_value
+from ...engine.results import Like, array_of, arrow_type
+from . import outputs, writing
+from . import scalar_loop as loop
+from .callbacks import held, python_callback, reporting
+from .capi import call, get
+from .features import feature_types
+from .labels import TEXT, label_type
+from .logical import Arguments, Id, SqlType, constant
+from .reading import number_format
+from .scalars import ScalarCall
+
+
+def _fields(function: ModelMethod, arguments: Arguments) -> dict[str, SqlType]:
+    """Those of the model. A result's type has to follow from them, before any model is seen."""
+    arguments.given_to(function)
+    model = arguments.type(0)
+    fields = dict(model.parameters) if model.id == Id.STRUCT else {}
+    if "data" not in fields or fields["data"].id != Id.BLOB:
+        example = "such as fit_ridge gives"
+        raise DataError(f"{function.name} takes a model first, {example}, not {model.text}")
+    return fields
+
+
+def _like(function: ModelMethod, fields: dict[str, SqlType]) -> Callable[[str], pa.DataType]:
+    def type_of(name: str) -> pa.DataType:
+        if name not in fields:
+            raise DataError(f"{function.name} does not apply to this kind of model")
+        return label_type(fields[name], f"{function.name}: {name}")
+
+    return type_of
+
+
+def _content(cell: int, most: int = 2**32) -> bytes:
+    """The start of the blob that a string header leads to, unless it is too short for a model."""
+    length = C.c_uint32.from_address(cell).value
+    if length < HASH_BYTES:
+        return b""
+    return C.string_at(C.c_int64.from_address(cell + 8).value, min(length, most))
+
+
+class MethodCall(ScalarCall):
+    def __init__(self, function: ModelMethod, arguments: Arguments) -> None:
+        super().__init__(function, arguments, np.array([_run_method]))
+        self._function, self._options = function, arguments.options_of(function)
+        self._given = arguments.given_to(function)[1:]
+        self._blob_field = list(_fields(function, arguments)).index("data")
+        self.type = self.result_type(function, arguments)
+        self._latest: tuple[bytes | None, Any] = None, None
+
+    @classmethod
+    def result_type(cls, function: ModelMethod, arguments: Arguments) -> pa.DataType:
+        return arrow_type(function.returns, _like(function, _fields(function, arguments)))
+
+    def values(self, argument: Callable[[int], int], count: int) -> list[Any]:
+        view = (C.c_int64 * 4)()
+        call("vector_get_view", get("vector_get_child", argument(0), self._blob_field), view)
+        vectors, values = list(map(argument, self._given)), []
+        for row in range(count):
+            given = [constant(get("vector_get_value", vector, row)) for vector in vectors]
+            cell = loop.blob_in(C.addressof(view), row)
+            is_null = not cell or None in given
+            values.append(None if is_null else self._method(cell)(*given, **self._options))
+        return values
+
+    def _method(self, cell: int) -> Callable[..., Any]:
+        digest, method = self._latest
+        if digest != (wanted := _content(cell, HASH_BYTES)):
+            _, method = self._latest = wanted, self._function.of(from_value(_content(cell)))
+        return method
+
+
+@reporting
+def _run_method(info: int, context: int, err: int) -> None:
+    def ask(what: str, *arguments: int) -> int:
+        return get(f"scalar_function_exec_get_{what}", info, *arguments)
+
+    bound = held(ask("bind_data"))
+    values = bound.values(lambda index: ask("arg", index), ask("row_count"))
+    writing.write(ask("result"), array_of(bound.type, values), 0, err)
+
+
+def _prediction_kind(function: ModelMethod, fields: dict[str, SqlType]) -> Any:
+    if function.returns is not None:
+        return function.returns
+    return (
+        Like(FIRST_CLASS) if FIRST_CLASS in fields else np.int32 if "clusters" in fields else float
+    )
+
+
+class RowMethodCall(ScalarCall):
+    def __init__(self, function: ModelMethod, arguments: Arguments) -> None:
+        super().__init__(function, arguments, np.zeros(loop.TABLE + loop.SLOTS, np.int64))
+        fields, self._function = _fields(function, arguments), function
+        self._options, self._kind = (
+            arguments.options_of(function),
+            _prediction_kind(function, fields),
+        )
+        self._classes = _like(function, fields)(FIRST_CLASS) if FIRST_CLASS in fields else None
+        self._features = feature_types(arguments.type(1), function.name)
+        self._result = outputs.described(self._kind, self._classes)
+        self.words[: loop.TABLE] = (
+            *(loop.apply_models.address, _decode, _wrong_length, list(fields).index("data")),
+            -1 if self._features.elements else len(arguments.type(1).parameters),
+            *(self._features.elements or (0, 0, 0)),
+            self._result.ctypes.data,
+        )
+        # Each model's words, and all that they point to.
+        self._decoded: dict[bytes, tuple[np.ndarray, list[Any]]] = {}
+
+    @classmethod
+    def result_type(cls, function: ModelMethod, arguments: Arguments) -> pa.DataType:
+        fields = _fields(function, arguments)
+        return arrow_type(_prediction_kind(function, fields), _like(function, fields))
+
+    def decode(self, cell: int) -> int:
+        """The address of the words that the loop needs to run the model in that blob."""
+        if (digest := _content(cell, HASH_BYTES)) not in self._decoded:
+            self._decoded.setdefault(digest, self._words(_content(cell)))
+        words = self._decoded[digest][0]
+        table, home = self.words[loop.TABLE :], int(words[loop.HASH_LOW])
+        slots = ((home + probe) % loop.SLOTS for probe in range(loop.PROBES))
+        table[next((s for s in slots if not table[s]), home % loop.SLOTS)] = words.ctypes.data
+        return words.ctypes.data
+
+    def _words(self, blob: bytes) -> tuple[np.ndarray, list[Any]]:
+        model = from_value(blob)
+        predictor = self._function.of(model)(**self._options)
+        kept: list[Any] = [predictor := model.for_users_rows(predictor)]
+        head = *np.frombuffer(blob, np.int64, 2), predictor.address, model.fitted.width
+        return np.array([*head, self._classes_of(model, kept), *self._formats(model, kept)]), kept
+
+    def _classes_of(self, model: Any, kept: list[Any]) -> int:
+        """The address of a table of sources, as `copy_slices` takes it."""
+        classes: pl.Series | None = model.fitted.arrays.get(CLASSES)
+        mixed = DataError(
+            f"{self._function.name}: a {model.kind} model is among others of another type"
+        )
+        if (classes is None) != (self._classes is None) or (
+            self._kind is np.int32 and "clusters" not in model.summary
+        ):
+            raise mixed
+        if classes is None:
+            return 0
+        try:
+            array = to_arrow(classes.cast(from_arrow(pa.nulls(0, self._classes)).dtype))
+        except pl.exceptions.PolarsError:
+            raise mixed from None
+        nodes = writing.buffers(array)
+        kept += [array, nodes, sources := np.array([nodes.ctypes.data])]
+        return sources.ctypes.data
+
+    def _formats(self, model: Any, kept: list[Any]) -> list[int]:
+        features, fitted, categories = self._features, model.fitted, model.categories
+        name = self._function.name
+        if features.elements and categories:
+            raise DataError(f"{name}: the model has features of text, so give it a struct")
+        if fitted.features and features.names:
+            chosen = positions(fitted.features, features.names)
+        else:
+            chosen = range(len(features.fields))
+            check_width(fitted.width, fitted.width if features.elements else len(chosen))
+        formats = []
+        for j, i in enumerate(chosen):
+            (field, kind), what = features.fields[i], features.label(name, i)
+            if j not in categories or kind.id == Id.NULL:
+                formats += field, *number_format(kind, what)
+            elif kind.id == Id.VARCHAR:
+                kept.append(dictionary := Dictionary(categories[j]))
+                formats += field, TEXT, dictionary.address
+            else:
+                raise DataError(f"{what} must be text, as it was in the fit, not {kind.text}")
+        return formats
+
+
+@python_callback
+def _decode(address: int, blob: int, found: int) -> None:
+    C.c_int64.from_address(found).value = held(address).decode(blob)
+
+
+@python_callback
+def _wrong_length(address: int, width: int, length: int) -> None:
+    held(address)
+    check_width(width, length)

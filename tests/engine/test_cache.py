@@ -1,0 +1,46 @@
+import sys
+from types import ModuleType
+
+import pytest
+
+from splaydb.engine.fingerprints import fingerprint
+
+SOURCE = """
+import numpy as np
+from splaydb.engine.jit import kernel, part, summing_part
+from splaydb import other
+TABLE, UNUSED = np.array([1.0, 2.0]), 5
+@part
+def inner(x): return x * TABLE[0] + 3
+def unrelated(): return 7
+@kernel
+def outer(x): return inner(x) + other.SIZE
+"""
+
+
+def fingerprint_of(source, monkeypatch, size=8):
+    other = ModuleType("splaydb.other")
+    other.SIZE = size
+    monkeypatch.setitem(sys.modules, other.__name__, other)
+    exec(source, names := {"__name__": "example"})
+    return fingerprint(names["outer"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("2.0", "2.5", True),
+        ("+ 3", "+ 4", True),
+        ("x * T", "x / T", True),
+        ("@part", "@summing_part", True),
+        ("), 5", "), 6", False),
+        ("return 7", "\n    return 8", False),
+    ],
+)
+def test_a_kernel_is_stale_only_if_what_it_includes_changes(old, new, matters, monkeypatch):
+    before, after = (fingerprint_of(s, monkeypatch) for s in (SOURCE, SOURCE.replace(old, new)))
+    assert (before != after) == matters
+
+
+def test_a_constant_of_another_module_counts(monkeypatch):
+    assert fingerprint_of(SOURCE, monkeypatch, 8) != fingerprint_of(SOURCE, monkeypatch, 9)
