@@ -27,9 +27,18 @@ if TYPE_CHECKING:
 
 _BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
-_MAY_SUIT_KERNELS = {"over", "asof", "group", "distinct", window_join.NAME, gaps.NAME}
+_MAY_SUIT_KERNELS = {
+    "over",
+    "asof",
+    "group",
+    "distinct",
+    window_join.NAME,
+    gaps.NAME,
+    *pivots.NAMES,
+}
 _MAY_SUIT_KERNELS |= {"desc", "last", "max", "arg_max", "argmax", "max_by"}
 _DEPENDS_ON_ORDER = {"at", *buckets.NAMES, "order", *ties.IN_ORDER, *ties.AT_EXTREME}
+_IN_A_READ = {"and", "between", "in", "(", ")", ",", "=", "<", "<=", ">", ">="}
 _WORTH_A_LOOK = _MAY_SUIT_KERNELS | _DEPENDS_ON_ORDER
 
 
@@ -47,7 +56,7 @@ class Plan:
 
 
 def plan_statement(tokens: Tokens, syntax: Syntax, engine: Engine, strategy: Strategy) -> Plan:
-    settled = pivots.settle(tokens, syntax) if strategy.settles_ties else tokens
+    settled = pivots.grouped_first(tokens, syntax) if strategy.settles_ties else tokens
     plan = _Statement(settled, syntax, engine, strategy).plan()
     plan.is_rewritten |= settled is not tokens
     return plan
@@ -76,8 +85,7 @@ class _Statement:
         }
         in_views = {i for i, word in enumerate(self._words) if context.engine.view(word)}
         others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
-        # All the rows of a table need no trip through DuckDB.
-        if tokens.word(0) in ("select", "from") and tokens.word(len(tokens) - 2) == "from":
+        if self._may_be_a_read():
             others.add(0)
         elif not (in_views or _MAY_SUIT_KERNELS.intersection(self._words)):
             self._strategy = replace(self._strategy, kernels=False)
@@ -108,6 +116,21 @@ class _Statement:
             self._plan.text = " ".join([*parts, tokens.text(copied)]).strip()
         self._plan.is_rewritten, self._plan.notes = bool(parts), list(context.notes)
         return self._plan
+
+    def _may_be_a_read(self) -> bool:
+        """Some keys and times of a table, or all of it, need no trip through DuckDB."""
+        words = [token.word for token in self._tokens]
+        if words[:1] not in (["select"], ["from"]) or "from" not in words:
+            return False
+        name = words.index("from") + 1
+        schema = (
+            self._context.schema(self._words[name]) if words[name + 1 :][:1] == ["where"] else None
+        )
+        if not schema or "(" in words[:name]:
+            return words[-2:-1] == ["from"]
+        known = {column.name.lower() for column in (schema.key, schema.time) if column} | _IN_A_READ
+        rest = zip(words[name + 2 :], self._words[name + 2 :], strict=True)
+        return all(word[0] == "'" or value in known for word, value in rest)
 
     def _starts_query(self, i: int) -> bool:
         """Whether a FROM is the first word of a query."""
@@ -194,6 +217,8 @@ class _Statement:
             gaps.spell_out(node, scope, context)
         elif node.get("ref_type") == "ASOF":
             spelling.second_inequality(node, context)
+        elif node.get("type") == "PIVOT" and self._strategy.settles_ties:
+            pivots.group_first(node, self._syntax)
         elif node.get("at_clause"):
             if self._strategy.is_kept:
                 raise QueryError(

@@ -83,8 +83,8 @@ class Tokens(list[Token]):
 class Cursor:
     """Reads a statement from left to right."""
 
-    def __init__(self, tokens: Tokens) -> None:
-        self.tokens, self.position = tokens, 0
+    def __init__(self, tokens: Tokens, position: int = 0) -> None:
+        self.tokens, self.position = tokens, position
 
     @property
     def word(self) -> str:

@@ -139,7 +139,7 @@ def test_a_window_over_groups(db):
         "SELECT sparkline(x) FROM (SELECT sym, unnest([price, 0]) AS x FROM t) GROUP BY sym",
         "SELECT sparkline(x) FROM t, unnest([price, 0]) u(x) GROUP BY sym",
         "SELECT price.sparkline() FROM t",
-        "PIVOT t ON sym USING sparkline(price) GROUP BY size",
+        "PIVOT t ON size USING sparkline(price) GROUP BY size",
     ],
 )
 def test_an_unknown_order_is_an_error_that_says_what_to_add(db, query):
