@@ -3,10 +3,13 @@
 import datetime as dt
 import subprocess
 import sys
+from collections.abc import Iterator
 from functools import cache
+from itertools import count, repeat
 from pathlib import Path
 
 import polars as pl
+from polars.testing import assert_frame_equal
 
 from .harness import Race, case
 from .stores import Stores
@@ -36,15 +39,18 @@ def all_rows(stores: Stores) -> Race:
     return against_duckdb(stores, "trade", "FROM trade")
 
 
-def _one_symbol_one_day(stores: Stores, through_sql: bool) -> Race:
+def _one_symbol_one_day(stores: Stores, through_sql: bool, numbers: Iterator[int]) -> Race:
     symbol = stores.ticks.names[min(20, stores.ticks.symbols - 1)]
     day = stores.ticks.dates[stores.ticks.days // 2]
     end = day + dt.timedelta(1)
     db, duck = stores.splaydb("trade"), cache(lambda: stores.duckdb("trade"))
     query = f"FROM trade WHERE sym = '{symbol}' AND time >= '{day}' AND time < '{end}'"
+    texts = (query.replace("WHERE", f"/* {number} */ WHERE") for number in numbers)
     file, trade = cache(lambda: stores.parquet("trade") / f"{day}.parquet"), db["trade"]
     return Race(
-        lambda: db.sql(query) if through_sql else trade.read(start=day, end=end, keys=[symbol]),
+        lambda: (
+            db.sql(next(texts)) if through_sql else trade.read(start=day, end=end, keys=[symbol])
+        ),
         {
             "DuckDB": lambda: duck().sql(query).pl(),
             "Polars": lambda: pl.scan_parquet(file()).filter(pl.col("sym") == symbol).collect(),
@@ -55,13 +61,19 @@ def _one_symbol_one_day(stores: Stores, through_sql: bool) -> Race:
 @case
 def read(stores: Stores) -> Race:
     """one symbol on one day, by Table.read"""
-    return _one_symbol_one_day(stores, through_sql=False)
+    return _one_symbol_one_day(stores, through_sql=False, numbers=repeat(0))
 
 
 @case
 def read_sql(stores: Stores) -> Race:
     """one symbol on one day, by SQL"""
-    return _one_symbol_one_day(stores, through_sql=True)
+    return _one_symbol_one_day(stores, through_sql=True, numbers=repeat(0))
+
+
+@case
+def read_sql_new_text(stores: Stores) -> Race:
+    """the same by a query that has not been parsed or planned before"""
+    return _one_symbol_one_day(stores, through_sql=True, numbers=count())
 
 
 @case
@@ -76,6 +88,6 @@ def start_up(stores: Stores) -> Race:
         return subprocess.run(arguments, check=True, capture_output=True).stdout
 
     def check(printed: bytes, _: bytes) -> None:
-        pl.testing.assert_frame_equal(pl.read_csv(printed), db.sql(query))
+        assert_frame_equal(pl.read_csv(printed), db.sql(query))
 
     return Race(lambda: run(command), {"imports": lambda: run(imports)}, check)

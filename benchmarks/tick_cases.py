@@ -1,5 +1,7 @@
 """Trades in groups. Each peer has the fastest form found that gives the right answer."""
 
+import itertools
+
 import polars as pl
 
 from .harness import Race, case
@@ -7,6 +9,7 @@ from .stores import Stores
 from .tick_race import tick_race
 
 _PRICE, _SIZE = pl.col("price"), pl.col("size")
+_LATEST = "FROM trade {} QUALIFY row_number() OVER (PARTITION BY sym ORDER BY time DESC) = 1"
 
 
 def _trades(stores: Stores) -> pl.LazyFrame:
@@ -111,7 +114,7 @@ def latest(stores: Stores) -> Race:
     """the latest trade of each symbol"""
     return tick_race(
         stores,
-        "FROM trade QUALIFY row_number() OVER (PARTITION BY sym ORDER BY time DESC) = 1",
+        _LATEST.format("t"),
         duckdb="""
             FROM trade SEMI JOIN (SELECT sym, max(time) AS time FROM trade GROUP BY sym)
             USING (sym, time)""",
@@ -121,3 +124,10 @@ def latest(stores: Stores) -> Race:
                    argMax(size, t.time) AS size
             FROM trade t GROUP BY sym""",
     )
+
+
+@case
+def latest_new_text(stores: Stores) -> Race:
+    """the same by a query that has not been parsed or planned before"""
+    db, numbers = stores.splaydb("trade"), itertools.count()
+    return latest(stores)._replace(ours=lambda: db.sql(_LATEST.format(f"t{next(numbers)}")))

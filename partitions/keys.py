@@ -48,7 +48,7 @@ class Keys:
         if len(codes) == 1:
             return keys.new_from_index(int(codes[0]), int(offsets[-1]))
         if dtype != pl.String or None in self.codes or offsets[-1] < _ROWS_WORTH_A_KERNEL:
-            return keys.gather(np.repeat(codes.astype(np.uint32), np.diff(offsets)))
+            return keys[pl.Series(np.repeat(codes.astype(np.uint32), np.diff(offsets)))]
         views = keys.to_arrow(compat_level=pl.CompatLevel.newest())
         return from_arrow(repeated_texts(views, np.ascontiguousarray(codes), offsets, None))
 

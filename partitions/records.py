@@ -41,6 +41,10 @@ class Records:
         earlier.uncommitted = self.uncommitted
         return earlier
 
+    def resume(self, later: "Records") -> None:
+        """Go on in the transaction of `later`, which must show the same version."""
+        self._connection = later._connection
+
     @property
     def in_transaction(self) -> bool:
         """SQLite ends one by itself on some failures, such as a full disk."""

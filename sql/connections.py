@@ -45,8 +45,7 @@ class Connection:
     _settings: dict[str, Any] = field(default_factory=dict)
 
     def has_run(self, tokens: Tokens) -> None:
-        if tokens.word(0) not in _MAY_CHANGE_IT:
-            return
+        """Catch up with a statement that `changes_connection`."""
         cursor = self.cursor
         self.holds_objects |= tokens.word(0) in ("create", "use") or tokens.word(1) == "variable"
         self.own_names = {name.lower() for (name,) in cursor.execute("SHOW TABLES").fetchall()}
@@ -92,6 +91,10 @@ class Connection:
         with closing(self.database.cursor()) as cursor:
             self._apply_settings(cursor)
             yield cursor
+
+
+def changes_connection(tokens: Tokens) -> bool:
+    return tokens.word(0) in _MAY_CHANGE_IT
 
 
 def _created_view(tokens: Tokens) -> tuple[str, str, bool] | None:

@@ -17,6 +17,7 @@ from ..engine.errors import Error, QueryError
 from ..engine.parallel import THREADS
 from ..engine.ticks.words import Unfit
 from ..partitions.dtypes import stored_type
+from ..partitions.snapshot import Snapshot
 from .connections import Connection
 from .conversion import to_frame, used_parameters
 from .execution import Sink, bound, execute
@@ -53,6 +54,8 @@ _KEEPS_A_QUERY = {"view", "macro", "function"}
 _BEFORE_RUNNING = duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException
 _CHANGED_MEANING = "DuckDB: all: a setting or a macro has changed what ordinary SQL means"
 _MOST_ANSWERS = 4096
+# A plan holds the keys that pass its filters.
+_MOST_KEYS_KEPT = 20_000
 
 
 class Query:
@@ -70,6 +73,19 @@ class Query:
         self._has_given_rows = False
         self._numbers = itertools.count()
         self._shown: set[str] = set()
+        # Whether planning has seen only the stored tables, the settings and the query's text.
+        self._is_lasting = True
+        self._lasting_plan: Plan | None = None
+
+    def suspend(self) -> bool:
+        """After a run: whether its plan can serve another."""
+        self._parameters = None
+        return self._lasting_plan is not None
+
+    def resume(self, snapshot: Snapshot, parameters: Any) -> None:
+        """Before another run, with a snapshot of the same version."""
+        self._tables.snapshot.records.resume(snapshot.records)
+        self._parameters = parameters
 
     def run(self, tokens: Tokens, sink: Sink | None = None) -> pl.DataFrame:
         """With a `sink`, the rows go there in parts. `Unfit` after the first is for it to retry."""
@@ -79,10 +95,15 @@ class Query:
         while True:
             plan = None
             try:
-                plan = plan_statement(tokens, self._syntax, self, self._strategy)
+                plan = self._lasting_plan or plan_statement(
+                    tokens, self._syntax, self, self._strategy
+                )
+                if self._is_lasting and not plan.loads:
+                    self._lasting_plan = plan
                 with self._shown_to_duckdb(plan.text):
                     return self._result(tokens, plan, sink and partial(self._give, sink))
             except (duckdb.Error, UnsortableKey, Unfit) as error:
+                self._is_lasting, self._lasting_plan = False, None
                 failure = error if isinstance(error, Error) else _as_ours(error, plan)
                 plainer = None if self._has_given_rows else self._plainer(error, plan)
                 if plainer is None:
@@ -140,6 +161,7 @@ class Query:
         return self._syntax.parse(tokens.text(0))
 
     def _used(self, query: str) -> Any:
+        self._is_lasting &= "$" not in query
         return used_parameters(query, self._parameters)
 
     @contextmanager
@@ -215,6 +237,7 @@ class Query:
         return next(self._numbers)
 
     def table_at(self, name: str, version: Any) -> Table:
+        self._is_lasting = False
         return self._tables.snapshot.at(version).table(name)
 
     def view(self, name: str) -> Node | None:
@@ -228,7 +251,7 @@ class Query:
         self._tables.own[name.lower()] = table
 
     def describe(self, query: str) -> list[tuple[str, Any]]:
-        cursor = self._connection.cursor
+        cursor, self._is_lasting = self._connection.cursor, False  # it may read a file
         with (
             self._shown_to_duckdb(query),
             bound(cursor, query, self._used(query), self._tables) as relation,
@@ -249,10 +272,12 @@ class Query:
             yield relation
 
     def value(self, query: str) -> Any:
+        self._is_lasting = False  # unless it is `remembered`
         with bound(self._connection.cursor, query, self._used(query), self._tables) as relation:
             return relation.to_arrow_table().column(0)[0].as_py()
 
     def evaluate(self, query: str, table: ComputedTable) -> pa.Table:
+        self._is_lasting &= table.rows <= _MOST_KEYS_KEPT
         with self._apart(query, table) as relation:
             return relation.to_arrow_table()
 
@@ -281,7 +306,8 @@ class Query:
         if key not in answers:
             if len(answers) > _MOST_ANSWERS:
                 answers.clear()
-            answers[key] = compute()
+            is_lasting = self._is_lasting
+            answers[key], self._is_lasting = compute(), is_lasting
         return answers[key]
 
 

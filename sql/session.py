@@ -2,7 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -16,11 +17,12 @@ from ..partitions.snapshot import Snapshot
 from ..partitions.sources import as_frame, is_frame
 from ..partitions.store import Store
 from . import row_statements, table_statements
-from .connections import Connection, Connections
+from .connections import Connection, Connections, changes_connection
 from .conversion import Parameters, parameters_for
 from .execution import Sink
 from .native.extension import open_database
 from .native.tables import Table, Tables
+from .plan_cache import LONGEST_QUERY, MOST_QUERIES, PlanCache
 from .planner.statements import (
     Alter,
     Change,
@@ -84,8 +86,10 @@ class Session:
         self._connections = Connections(self._database, store.timezone)
         self._streams: WeakSet[Stream] = WeakSet()
         self._syntax = Syntax(lambda: self._connections.own.cursor)
+        self._plans, self._parsed_before = PlanCache(), lru_cache(MOST_QUERIES)(self._parsed)
 
     def close(self) -> None:
+        self._plans = PlanCache()
         for stream in list(self._streams):
             stream.close()
         self._database.close()
@@ -131,15 +135,19 @@ class Session:
     def _statements(self, sql: str, request: Request) -> list[tuple[Tokens, Any]]:
         if not isinstance(sql, str):
             raise QueryError(f"a query must be text, not {type(sql).__name__}")
+        # Parsing a PRAGMA runs it in part.
+        is_remembered = len(sql) <= LONGEST_QUERY and "pragma" not in sql.lower()
+        parsed = self._parsed_before(sql) if is_remembered else self._parsed(sql)
+        return [(tokens, parameters_for(names, request.parameters)) for tokens, names in parsed]
+
+    def _parsed(self, sql: str) -> list[tuple[Tokens, set[str]]]:
+        """Each statement, and the names of its parameters."""
         try:
             statements = self._connections.own.cursor.extract_statements(sql)
         except duckdb.Error as error:
             raise QueryError(str(error)) from None
         return [
-            (
-                Tokens(each.query).with_numbered_parameters(),
-                parameters_for(each.named_parameters, request.parameters),
-            )
+            (Tokens(each.query).with_numbered_parameters(), each.named_parameters)
             for each in statements
         ]
 
@@ -162,11 +170,23 @@ class Session:
             if change:
                 return self._change(change, query_at)
             with self._store.snapshot(request.version) as snapshot:
-                result = query_at(snapshot).run(tokens)
-            connection.has_run(tokens)
+                result = self._read(tokens, parameters, request, snapshot)
+            if changes_connection(tokens):
+                self._plans.forget()
+                connection.has_run(tokens)
         except duckdb.Error as error:
             raise QueryError(str(error)) from None
         return result
+
+    def _read(
+        self, tokens: Tokens, parameters: Any, request: Request, snapshot: Snapshot
+    ) -> pl.DataFrame:
+        frames = _frames_named(tokens, request, snapshot)
+        query = partial(self._query_of, Tables(snapshot, frames), parameters, request)
+        if frames or self._store.in_transaction or tokens.word(0) not in _STARTS_A_QUERY:
+            return query().run(tokens)
+        options = request.kernels, request.version
+        return self._plans.run(tokens, options, parameters, snapshot, query)
 
     def _change(self, change: Change, query_at: QueryAt) -> pl.DataFrame:
         store = self._store
@@ -190,19 +210,24 @@ class Session:
     def _query(
         self, tokens: Tokens, parameters: Any, request: Request, snapshot: Snapshot
     ) -> Query:
-        given = {str(name).lower(): frame for name, frame in request.frames.items()}
-        frames: dict[str, Table] = {}
-        for name in {
-            t.value for i, t in enumerate(tokens) if tokens.word(i - 1) in _BEFORE_A_TABLE
-        }:
-            if name.lower() in given:
-                frames[name.lower()] = _frame_table(name, given[name.lower()])
-            elif is_frame(variable := request.variables.get(name)) and not (
-                snapshot.find(name) or snapshot.find_view(name)
-            ):
-                frames[name.lower()] = _frame_table(name, variable)
-        tables = Tables(snapshot, frames)
+        tables = Tables(snapshot, _frames_named(tokens, request, snapshot))
+        return self._query_of(tables, parameters, request)
+
+    def _query_of(self, tables: Tables, parameters: Any, request: Request) -> Query:
         return Query(self._connections.own, self._syntax, tables, parameters, request.kernels)
+
+
+def _frames_named(tokens: Tokens, request: Request, snapshot: Snapshot) -> dict[str, Table]:
+    given = {str(name).lower(): frame for name, frame in request.frames.items()}
+    frames: dict[str, Table] = {}
+    for name in {t.value for before, t in pairwise(tokens) if before.word in _BEFORE_A_TABLE}:
+        if name.lower() in given:
+            frames[name.lower()] = _frame_table(name, given[name.lower()])
+        elif is_frame(variable := request.variables.get(name)) and not (
+            snapshot.find(name) or snapshot.find_view(name)
+        ):
+            frames[name.lower()] = _frame_table(name, variable)
+    return frames
 
 
 def _frame_table(name: str, data: Any) -> MemoryTable:

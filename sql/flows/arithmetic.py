@@ -77,6 +77,8 @@ class _Evaluator:
         self._batch, self._types = batch, types
 
     def array(self, node: Node) -> pa.Array:
+        if node["type"] == "STRUCT_EXTRACT":
+            return self._field(*node["children"])
         shape = (self._batch.rows,)
         branches = [
             *(check["then_expr"] for check in node.get("case_checks", ())),
@@ -95,6 +97,15 @@ class _Evaluator:
         return array_of(
             values.view(np.int64), pa.float64() if kind == _DOUBLE else pa.int64(), valid
         )
+
+    def _field(self, struct: Node, field: Node) -> pa.Array:
+        name, wanted = struct.get("column_names", [""])[0], field.get("literal", {}).get("text")
+        dtype = self._types.get(name)
+        names = [each.name for each in dtype.fields] if isinstance(dtype, pl.Struct) else []
+        if wanted not in names:
+            raise Declined
+        array: Any = self._batch[name]
+        return array.flatten()[names.index(wanted)]
 
     def _number(self, node: Node) -> _Numbers:
         if node["class"] == "COLUMN_REF":

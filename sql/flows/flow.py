@@ -26,6 +26,8 @@ class Step:
     merges_lanes = False
     # Whether it does enough for each row that its turns would hold the threads up.
     is_costly = True
+    # Whether all the rows that it gives of a key are in one batch. The keys then come in order.
+    gives_keys_whole = False
 
     @property
     def is_row_wise(self) -> bool:

@@ -119,6 +119,10 @@ class _GroupStep(Step):
 
     is_row_wise = False  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
 
+    @property
+    def gives_keys_whole(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.keeps_state and self.grouping.buckets is None
+
     def needs(self, wanted: Set[str]) -> Set[str]:
         buckets = self.grouping.buckets
         return inputs_of(used(self.grouping.calls, wanted)) | ({buckets.time} if buckets else set())

@@ -29,7 +29,7 @@ class _Latest(Step):
     flow: Flow
     present: tuple[str, ...]
 
-    keeps_state = True
+    keeps_state = gives_keys_whole = True
 
     def for_keys(self, keys: frozenset[str | None] | None) -> Step:
         return replace(self, flow=self.flow.narrowed(Selection(keys)))
@@ -40,7 +40,7 @@ class _Latest(Step):
     def worker(self, wanted: Set[str]) -> Worker:
         run = Run(self.flow, {*wanted, *self.present})
         return lambda *_: merged(
-            [run.rows_of([], None).only(wanted), *self._found(run, wanted)[::-1]]
+            self._found(run, wanted)[::-1] or [run.rows_of([], None).only(wanted)]
         )
 
     def _found(self, run: Run, wanted: Set[str]) -> list[Batch]:
@@ -63,5 +63,6 @@ class _Latest(Step):
                     )
                     kept.append(rows[(rows >= 0) & lacks[batch.codes]])
                     lacks[batch.codes[rows >= 0]] = False
-                found.append(batch.only(wanted).at(np.unique(np.concatenate(kept))))
+                rows = np.unique(np.concatenate(kept)) if self.present else kept[0]
+                found.append(batch.only(wanted).at(rows))
         return found

@@ -5,7 +5,7 @@ from collections.abc import Set
 from ...flows.latest import latest_rows
 from ..context import Miss
 from ..function_kinds import Kind
-from ..syntax import Node, arguments, built_in_name, conjuncts
+from ..syntax import Node, arguments, built_in_name, conjunction, conjuncts
 from .calls import descends
 from .clauses import Clauses
 from .relation import Relation
@@ -58,6 +58,12 @@ def plan_latest(relation: Relation, clauses: Clauses, ones: Set[str]) -> tuple[R
     if windows and not clauses.is_grouped:
         one = relation.context.syntax.expression("1::BIGINT")
         clauses = clauses.rebuilt(lambda node: one if node["class"] == "WINDOW" else None)
+        open_tests = [
+            test
+            for test in clauses.take("qualify")
+            if not (_keeps_first(test) and test["left"] == one)
+        ]
+        clauses.rest["qualify"] = conjunction(open_tests)
     return attempt, clauses
 
 

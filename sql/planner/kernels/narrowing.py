@@ -15,6 +15,7 @@ from ...flows.expressions import FROM_BATCH, BatchTable
 from ..context import Miss
 from ..spelling import ORDERING
 from ..syntax import Node, conjunction
+from .literal_filters import spelled_out
 from .trees import column_name, columns_in
 
 if TYPE_CHECKING:
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 
 def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
     """Gives the filters that still have to be worked out for each row."""
-    flow = relation.flow
+    flow, timezone = relation.flow, relation.context.engine.timezone
+    for each in [] if relation.loads else list(filters):
+        if selection := spelled_out(flow, each, timezone):
+            flow, filters = flow.narrowed(selection), [f for f in filters if f is not each]
     # The keys of a subquery that has yet to run are not known.
     on_key = [each for each in filters if columns_in(each) == [flow.key] and not relation.loads]
     if condition := conjunction(on_key):
@@ -34,8 +38,7 @@ def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
         sql, types, *_ = relation.portable(condition)
         # Some zones have set their clocks back across midnight.
         has_plain_days = (
-            not getattr(flow.types[flow.time or ""], "time_zone", None)
-            or relation.context.engine.timezone == "UTC"
+            not getattr(flow.types[flow.time or ""], "time_zone", None) or timezone == "UTC"
         )
         is_range = all(_is_range(each, has_plain_days) for each in on_time)
         selection, is_exact = relation.context.engine.remembered(
@@ -49,14 +52,7 @@ def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
 
 
 def _passing_keys(relation: "Relation", condition: Node) -> frozenset[str | None]:
-    key = relation.flow.key or ""
-    dtype = relation.flow.types[key]
-    if condition["type"] in ("COMPARE_EQUAL", "COMPARE_IN") and dtype == pl.String:
-        subject, *values = condition.get("children") or (condition["left"], condition["right"])
-        literals = [value.get("literal", {}) for value in values]
-        if column_name(subject) and all(each.get("kind") == "STRING" for each in literals):
-            return frozenset(each["text"] for each in literals)
-    keys = relation.flow.table.keys
+    keys, dtype = relation.flow.table.keys, relation.flow.types[relation.flow.key or ""]
     passes = _passes(relation, condition, to_arrow(keys.series(dtype)))
     return frozenset(text for text, does in zip(keys.texts, passes, strict=True) if does)
 

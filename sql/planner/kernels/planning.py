@@ -1,6 +1,7 @@
 """Replacing each outermost SELECT that kernels can help by a SELECT of its flow."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import polars as pl
 
@@ -10,8 +11,10 @@ from .. import gaps, window_join
 from ..arrival import Scope, with_ctes
 from ..context import Context, Miss
 from ..syntax import Node, children, copied, expressions, is_query, walk, without_ctes
+from .clauses import Clauses
+from .literal_filters import spelled_out
 from .loading import Load, travels_unchanged
-from .relation import Relation
+from .relation import Relation, is_key
 from .selects import Reported, Select, joins_by_time, plan_select
 from .trees import column_name
 from .windows import name_of
@@ -41,8 +44,7 @@ class Planner:
             self._report(node, miss)
             return None
         if not select.rows.notes:
-            is_a_read = not select.rows.filters and all(map(column_name, select.clauses.items))
-            return select if is_whole and is_a_read else None
+            return select if is_whole and _is_a_read(select) else None
         self.has_planned = True
         self._context.notes += [f"kernel: {note}" for note in select.rows.notes]
         if not isinstance(select.rows, Relation):
@@ -91,10 +93,25 @@ class Planner:
                 self._within(child, scope)
 
 
+def _is_a_read(select: Select) -> bool:
+    """Whether it takes stored columns, of the keys and times that it spells out."""
+    rows, timezone = select.rows, select.rows.context.engine.timezone
+    return (
+        isinstance(rows, Relation)
+        and all(map(column_name, select.clauses.items))
+        and all(spelled_out(rows.flow, each, timezone) for each in rows.filters)
+    )
+
+
 def _result_of(select: Select) -> Result | None:
-    if not (isinstance(select.rows, Relation) and select.is_plain):
+    if not isinstance(rows := select.rows, Relation):
         return None
-    relation, columns = select.rows.copy(), []
+    if _is_sorted_already(rows, select.clauses):
+        unsorted = replace(select.clauses, rest=select.clauses.rest | {"modifiers": []})
+        select = select._replace(clauses=unsorted)
+    if not select.is_plain:
+        return None
+    relation, columns = rows.copy(), []
     try:
         relation.apply_filters()
         for item in select.clauses.items:
@@ -115,3 +132,18 @@ def _result_of(select: Select) -> Result | None:
         return None
     names = dict(zip(unique_names(select.clauses.names, ignore_case=False), columns, strict=True))
     return Result(relation.flow, names, relation.context.engine.timezone)
+
+
+def _is_sorted_already(relation: Relation, clauses: Clauses) -> bool:
+    """Whether all that it asks for is the order of keys, in which the flow gives its rows."""
+    keys, flow = clauses.modifier("ORDER_MODIFIER").get("orders", ()), relation.flow
+    if len(keys) != 1 or len(clauses.rest["modifiers"]) != 1 or not flow.key:
+        return False
+    (key,) = keys
+    return (
+        column_name(clauses.numbered(key["expression"]) or key["expression"]) == flow.key
+        and key["type"] != "DESCENDING"
+        and key["null_order"] == "ORDER_DEFAULT"
+        and is_key(flow.types[flow.key])
+        and any(step.gives_keys_whole for step in flow.steps)
+    )
