@@ -5,7 +5,15 @@ import dataclasses
 from pathlib import Path
 
 # They declare the cases.
-from . import function_cases, join_cases, store_cases, tick_cases, window_cases, write_cases  # noqa: F401
+from . import (  # noqa: F401
+    function_cases,
+    join_cases,
+    series_cases,  # noqa: F401
+    store_cases,
+    tick_cases,
+    window_cases,
+    write_cases,
+)
 from .harness import CASES, measure
 from .stores import Stores
 from .ticks import Ticks
