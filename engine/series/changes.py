@@ -9,7 +9,7 @@ from ..jit import kernel
 from ..memory import doubles, words
 from ..options import Between
 from ..rows import Rows, row_function
-from ..ticks.words import NULL, empty
+from ..ticks.words import empty
 
 Steps = Annotated[int, Between(1, 10**9)]
 
@@ -28,7 +28,7 @@ def diff(x: Rows, *, n: Annotated[int, Between(1, 100)] = 1) -> np.ndarray:
     for order in range(n):
         out = empty(len(values), np.float64)
         if order == 0 and x.integers is not None:
-            _subtract_integers(x.integers, out)
+            _subtract_integers(x.integers, x.values, out)
         else:
             with np.errstate(all="ignore"):
                 np.subtract(values[1:], values[:-1], out[1:])
@@ -71,12 +71,14 @@ def _relative_changes(values: np.ndarray, n: int, out: np.ndarray) -> None:
 
 
 @kernel
-def _subtract_integers(values: np.ndarray, out: np.ndarray) -> None:
-    x, result = words(values.ctypes.data), doubles(out.ctypes.data)
+def _subtract_integers(integers: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Only `values` tell NULL apart, since an integer can have any bits."""
+    x, rough = words(integers.ctypes.data), doubles(values.ctypes.data)
+    result = doubles(out.ctypes.data)
     for row in range(1, len(out)):
         now, before = x[row], x[row - 1]
         change = float(now - before) if now ^ before >= 0 else float(now) - float(before)
-        result[row] = math.nan if now == NULL or before == NULL else change
+        result[row] = math.nan if math.isnan(rough[row] + rough[row - 1]) else change
 
 
 @kernel

@@ -19,7 +19,7 @@ from ..ticks.aggregates import Columns, Statistic
 from ..ticks.frames import Frame, Frames, frames_of, listed
 from ..ticks.quantiles import sliding_quantiles
 from ..ticks.search import Ranges
-from ..ticks.words import empty, without_nan
+from ..ticks.words import empty, with_nan, without_nan
 
 Window = int | dt.timedelta | np.timedelta64 | None
 _ROWS_AT_ONCE = 2**17
@@ -52,7 +52,7 @@ def over_frames(
         return frames_of(frame, whole, Ranges.between(np.array([first, stop])), ticks, tick or 1)
 
     def fill(bounds: tuple[int, int]) -> None:
-        out[slice(*bounds)] = compute(columns, frames(*bounds))
+        out[slice(*bounds)] = with_nan(compute(columns, frames(*bounds))).view(np.int64)
 
     # Each part first reads a frame's worth of earlier rows.
     width = int(listed(frames(rows - 1, rows)).lengths[0]) if rows else 0
@@ -138,7 +138,7 @@ def so_far(name: str, function: str, x: Any) -> np.ndarray:
     statistic, column = Statistic.named(function), without_nan(as_numbers(x, f"{name}: the series"))
     assert statistic is not None
     offsets, stops = np.array([0, len(column)]), np.arange(1, len(column) + 1)
-    return statistic.running([column], offsets, stops, statistic.new_states(1)).view(np.float64)
+    return with_nan(statistic.running([column], offsets, stops, statistic.new_states(1)))
 
 
 def cum_sum(x: Any) -> np.ndarray:

@@ -50,6 +50,21 @@ def words_of(array: pa.Array, as_doubles: bool = False) -> np.ndarray:
     return read_only(np.where(present(array), words, NULL) if array.null_count else words)
 
 
+def values_of(array: pa.Array, as_doubles: bool = False) -> np.ndarray:
+    """Like `words_of`, for a kernel that tells NULL by its word, which an integer can equal."""
+    words = words_of(array, as_doubles)
+    may_equal = not (as_doubles or pa.types.is_floating(array.type)) and array.type.bit_width > 32
+    if may_equal and words.max(initial=0) >= NULL:
+        check_count(array, np.count_nonzero(words != NULL))
+    return words
+
+
+def check_count(array: pa.Array, found: int) -> None:
+    """A kernel has `found` so many values, and must have taken none for NULL."""
+    if found != len(array) - array.null_count:
+        raise Unfit("a value has the bits that stand for NULL")
+
+
 def marks(flags: np.ndarray) -> np.ndarray:
     """Words that are NULL except where a flag is set."""
     return read_only(np.multiply(~flags, NULL, out=empty(len(flags))))

@@ -31,6 +31,12 @@ def without_nan(values: np.ndarray) -> np.ndarray:
     return read_only(np.where(missing, NULL, bits) if missing.any() else bits)
 
 
+def with_nan(words: np.ndarray) -> np.ndarray:
+    """The reverse, in place. A NaN that kept NULL's bits would be NULL once it came back."""
+    np.putmask(values := words.view(np.float64), words == NULL, np.nan)
+    return values
+
+
 @inlined_part
 def address_of(array: np.ndarray) -> Any:
     return np.int64(array.ctypes.data)

@@ -68,7 +68,7 @@ class Aggregate(Call):
         if self.counts:
             counted = arrow.truths if self.counts == "truths" else arrow.present
             return [arrow.marks(counted(rows[name])) for name in self.inputs]
-        return [arrow.words_of(rows[name], self.statistic.goal[1]) for name in self.inputs]
+        return [arrow.values_of(rows[name], self.statistic.goal[1]) for name in self.inputs]
 
     def _arrays(self, words: np.ndarray) -> Arrays:
         return {self.output: arrow.array_of(words, self.result)}
@@ -98,6 +98,10 @@ class Aggregate(Call):
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         if self.takes_states:
             states = self.statistic.merged(arrow.states_of(rows[self.output]), offsets)
+        elif len(self.inputs) == 1 and not self.counts:  # whose counts spare `values_of` its pass
+            array = rows[self.inputs[0]]
+            states = self.statistic.states([arrow.words_of(array, self.statistic.goal[1])], offsets)
+            arrow.check_count(array, states[:, 0].sum())
         else:
             states = self.statistic.states(
                 [] if self._counts_all(rows) else self._words(rows), offsets
@@ -159,7 +163,7 @@ class Pick(Call):
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         if self.by is None:
             return self.over_frames(rows, Ranges.between(offsets))
-        words, is_float = arrow.words_of(rows[self.by]), pa.types.is_floating(rows[self.by].type)
+        words, is_float = arrow.values_of(rows[self.by]), pa.types.is_floating(rows[self.by].type)
         if (counts := self._counting(rows)) is not None:
             words = read_only(np.where(counts, words, NULL))
         return self._copied(

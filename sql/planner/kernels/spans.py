@@ -63,7 +63,7 @@ def buckets_of(expression: Node, relation: Relation) -> Buckets | None:
     )
 
     def labels_of(times: np.ndarray) -> np.ndarray:
-        rows = BatchTable.of({time: array_of(times, arrow_type(dtype))}, sql.types).batch
+        rows = BatchTable.of({time: array_of(times, arrow_type(dtype), np.True_)}, sql.types).batch
         return words_of(evaluated(engine.evaluate, {"": sql}, rows)[""])
 
     cell = math.gcd(width, DAY) if dtype.is_temporal() else width

@@ -9,6 +9,7 @@ import pytest
 from tick_tables import NEW_YORK
 
 import splaydb
+from splaydb.engine.ticks.words import NULL
 
 AS_OF, WINDOW_JOIN, GROUPS = "kernel: as-of join", "kernel: window join", "kernel: groups"
 INF, NAN = math.inf, math.nan
@@ -209,3 +210,34 @@ def test_nanoseconds_are_not_rounded(db, run, zone):
     ]:
         last = run(f"SELECT {bucket}, count(*) FROM t GROUP BY sym, 1 ORDER BY 1", GROUPS).row(-1)
         assert (f"{last[0]:%m-%d %H:%M}", last[1]) == (start, count)
+
+
+@pytest.mark.parametrize("gap", [1, None])
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT max(x) FROM t GROUP BY sym", NULL),
+        ("SELECT sum(x) FILTER (time > 1) FROM t GROUP BY sym", NULL + 5),
+        ("SELECT arg_max(time, x) FROM t GROUP BY sym", 2),
+        ("SELECT max(x) OVER (ORDER BY time ROWS 1 PRECEDING) FROM t QUALIFY time = 3", NULL),
+        ("SELECT max(x) OVER (PARTITION BY sym ORDER BY time) FROM t QUALIFY time = 3", NULL),
+        ("SELECT max(b) FROM (SELECT time AS b FROM u GROUP BY sym, time)", NULL),
+        (
+            "SELECT diff(x) OVER (ORDER BY time) FROM t QUALIFY time = 3",
+            -float(NULL),
+        ),
+    ],
+)
+def test_an_integer_with_the_bits_of_the_kernels_null(db, run, query, expected, gap):
+    rows = {"time": [1, 2, 3], "sym": ["A"] * 3, "x": [gap, NULL, 5]}
+    db.write("t", rows, time="time", by="sym")
+    db.write("u", {"time": [1, NULL], "sym": ["A"] * 2}, time="time", by="sym")
+    assert run(query).item() == expected
+
+
+def test_a_nan_from_python_stays_a_nan(db, run):
+    x = splaydb.series.rolling_std([1.0, 2.0], 2)
+    db.write("t", {"time": [1, 2], "x": x}, time="time")
+    expected = run("SELECT sum(x) FROM t").item()
+    running = run("SELECT sum(x) OVER (ORDER BY time) FROM t QUALIFY time = 2").item()
+    assert repr(running) == repr(expected) == "nan"
