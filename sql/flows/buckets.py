@@ -7,8 +7,11 @@ import numpy as np
 
 from ...engine.ticks.cells import cut_into_cells
 from ...engine.ticks.columns import words_of
-from ...engine.ticks.words import Unfit
+from ...engine.ticks.ranking import counting_order
+from ...engine.ticks.words import Unfit, empty
 from ...partitions.batches import Batch
+
+_FEW_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,36 @@ class Buckets:
         """The offsets of the buckets, and their labels."""
         times = words_of(batch[self.time])
         offsets, begins = cut_into_cells(times, batch.offsets, self.width, self.origin)
-        times_longer, times_shorter = self.scale
-        if times_longer > times_shorter:
-            return offsets, begins * (times_longer // times_shorter)
-        return offsets, begins // (
-            times_shorter // times_longer
-        ) if times_shorter > times_longer else begins
+        return offsets, self._labels(begins)
+
+    def _labels(self, begins: np.ndarray) -> np.ndarray:
+        longer, shorter = self.scale
+        if longer > shorter:
+            return begins * (longer // shorter)
+        return begins // (shorter // longer) if shorter > longer else begins
+
+    def across_keys(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """The rows in order of bucket, and the offsets and labels of the buckets among them.
+
+        None unless each key has so few rows in a bucket that summing them apart would not pay.
+        """
+        if len(batch.codes) < 2:
+            return None
+        times, runs = words_of(batch[self.time]), batch.runs
+        low, high = int(times[runs.starts].min()), int(times[runs.stops - 1].max())
+        low -= (low - self.origin) % self.width
+        count = (high - low) // self.width + 1
+        is_worth_it = count <= batch.rows < _FEW_ROWS * count * len(batch.codes)
+        if not is_worth_it or max(-low, high) >= 2**62:
+            return None
+        cells, order = empty(batch.rows, np.int32), empty(batch.rows, np.uint32)
+        np.floor_divide(
+            np.subtract(times, low, empty(batch.rows)), self.width, cells, casting="unsafe"
+        )
+        bounds = counting_order(cells, np.arange(count), order)
+        filled = np.flatnonzero(np.diff(bounds))
+        offsets = np.append(bounds[filled], batch.rows)
+        return order.astype(np.int64), offsets, self._labels(low + filled * self.width)
 
 
 @dataclass(frozen=True)
@@ -47,6 +74,9 @@ class LabelledBuckets(Buckets):
     @property
     def step(self) -> int:
         return 1
+
+    def across_keys(self, batch: Batch) -> None:
+        return None
 
     def split(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         offsets, begins = super().split(batch)

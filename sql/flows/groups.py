@@ -33,10 +33,27 @@ class Grouping:
         return self.label and Buckets(self.label.name)
 
     def summaries(self, batch: Batch, buckets: Buckets | None, calls: list[Call]) -> Batch:
-        offsets, labels, of_keys = split(buckets, batch)
+        return self._summaries(batch, calls, *split(buckets, batch))
+
+    def across_keys(self, batch: Batch, calls: list[Call]) -> Batch:
+        """One summary for each bucket."""
+        if not (found := self.buckets and self.buckets.across_keys(batch)):
+            return self.joined(self.summaries(batch, self.buckets, calls), calls)
+        chosen, offsets, labels = Chosen(found[0]), *found[1:]
+        rows = Batch.of_one_run({n: chosen.of([batch[n]]) for n in inputs_of(calls)}, batch.rows)
+        return self._summaries(rows, calls, offsets, labels, np.array([0, len(labels)]))
+
+    def _summaries(
+        self,
+        batch: Batch,
+        calls: list[Call],
+        offsets: np.ndarray,
+        labels: np.ndarray,
+        of_keys: np.ndarray,
+    ) -> Batch:
         columns = {n: a for call in calls for n, a in call.summarise(batch, offsets).items()}
         if self.label:
-            columns[self.label.name] = array_of(labels, self.label.arrow_type)
+            columns[self.label.name] = array_of(labels, self.label.arrow_type, np.True_)
         return Batch(columns, batch.codes, of_keys, batch.key)
 
     def joined(self, summaries: Batch, calls: list[Call]) -> Batch:
@@ -89,6 +106,7 @@ def _within_partitions(flow: Flow, buckets: Buckets | None) -> bool:
     times = array_of(
         np.column_stack([lasts[:-1], firsts[1:]]).ravel(),
         flow.schema.column(buckets.time).arrow_type,
+        np.True_,
     )
     offsets, _ = buckets.split(Batch.of_one_run({buckets.time: times}, len(times)))
     return bool(np.isin(np.arange(1, len(times), 2), offsets).all())
@@ -135,8 +153,9 @@ class _Summarise(_GroupStep):
         grouping, calls = self.grouping, used(self.grouping.calls, wanted)
 
         def summarise(batch: Batch, _: bool) -> Batch:
-            summaries = grouping.summaries(batch, grouping.buckets, calls)
-            return summaries if grouping.by_key else grouping.joined(summaries, calls)
+            if grouping.by_key:
+                return grouping.summaries(batch, grouping.buckets, calls)
+            return grouping.across_keys(batch, calls)
 
         return summarise
 

@@ -17,6 +17,7 @@ from ...partitions.reader import partitions_of
 from ...partitions.segments import time_bounds
 from ...partitions.sorting import sorting_order
 from .calls import Arrays
+from .combinations import without_repeats
 from .flow import Flow
 from .running import Run
 
@@ -92,10 +93,11 @@ class Lookup:
             return Probe(None, words_of(time), batch.runs, names, self._codes(names), None)
         keys = _frame(batch, [key.left for key in self._keys])
         strict = [str(i) for i, key in enumerate(self._keys) if not key.nulls_match]
+        keys, places = without_repeats(keys)
         distinct = keys.unique().drop_nulls(strict) if self._keys else pl.DataFrame({"": [0]})
         has_time, dead = present(time), distinct.height
         times = np.where(has_time, words_of(time), 0)
-        groups = np.where(has_time, _groups_of(keys, distinct) if self._keys else 0, dead)
+        groups = np.where(has_time, _groups_of(keys, distinct)[places] if self._keys else 0, dead)
         order, offsets = sorting_order(groups, times, batch.rows, dead + 1)
         own = (
             distinct.to_series(self._own or 0).cast(pl.String)
@@ -161,10 +163,11 @@ class Lookup:
 
     def _regrouped(self, batch: Batch, probe: Probe, active: np.ndarray) -> Part:
         assert probe.distinct is not None
-        keys, distinct = _frame(batch, [key.right for key in self._keys], self._own), probe.distinct
+        keys, places = without_repeats(_frame(batch, [key.right for key in self._keys], self._own))
+        distinct = probe.distinct
         if self._own is not None:  # codes are quicker to match than text
             distinct = distinct.with_columns(pl.Series(str(self._own), probe.codes[:-1]))
-        groups = _groups_of(keys, distinct, active[:-1])
+        groups = _groups_of(keys, distinct, active[:-1])[places]
         rows = np.flatnonzero(groups < distinct.height)
         order, offsets = sorting_order(
             groups[rows], words_of(batch[self.time])[rows], len(rows), len(active)

@@ -2,6 +2,8 @@
 
 import naive
 import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
 from tick_tables import answer, listed, vwap_in_stock
 
 from splaydb.series import sparkline
@@ -126,3 +128,24 @@ def test_series_by_key(market, cases):
         result = answer(market.db, query, *[FAST] * market.keyed)
         lines = {key: sparkline(rows["gappy"]) for (key,), rows in in_order.group_by("sym")}
         assert dict(result["sym", "line"].iter_rows()) == lines
+
+
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_buckets_in_which_each_key_has_hardly_a_row(db, unit):
+    n = pl.int_range(3000, eager=True)
+    time = ((n * 7919 % 400 - 150) * 500).cast(pl.Datetime("ms")).dt.cast_time_unit(unit)
+    rows = pl.DataFrame({"time": time, "sym": (n % 53).cast(pl.String), "x": n * 31 % 17, "n": n})
+    rows = rows.with_columns(x=pl.when(pl.col("x") > 2).then("x")).filter(
+        pl.col("time").dt.second() != 7
+    )
+    db.write("t", rows, time="time", by="sym", partition="day")
+    query = """SELECT time_bucket(INTERVAL 1 SECOND, time) AS time, count(*) AS rows,
+        sum(x) AS total, stddev(x) AS spread, first(n ORDER BY t.time) AS open,
+        last(sym ORDER BY t.time) AS close
+        FROM t GROUP BY 1 ORDER BY 1"""
+    x, ordered = pl.col("x"), rows.sort("time", "sym", "n")
+    expected = ordered.group_by(pl.col("time").dt.truncate("1s"), maintain_order=True).agg(
+        rows=pl.len(), total=x.sum(), spread=x.std(), open=pl.first("n"), close=pl.last("sym")
+    )
+    assert "kernel: groups by bucket" in db.explain(query)
+    assert_frame_equal(db.sql(query), expected, check_dtypes=False)
