@@ -8,7 +8,7 @@ from pathlib import Path
 from . import (  # noqa: F401
     function_cases,
     join_cases,
-    series_cases,  # noqa: F401
+    series_cases,
     store_cases,
     tick_cases,
     window_cases,

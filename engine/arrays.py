@@ -54,6 +54,14 @@ def offsets_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     return offsets
 
 
+def is_sparse(data: Any) -> bool:
+    return hasattr(type(data), "nnz")
+
+
+class _NotANumber(DataError, TypeError):
+    """A cell holds an object. NumPy and scikit-learn raise a `TypeError` for that."""
+
+
 def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
     """`data` as a contiguous float64 array with NaN for nulls. `what` names it in errors."""
     if isinstance(data, pl.Series):
@@ -62,18 +70,24 @@ def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
         data = data.cast(pl.Float64).to_numpy()
     elif isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
+    elif is_sparse(data):
+        raise DataError(f"{what} cannot be a sparse matrix: pass its .toarray()")
     try:
         array = np.asarray(data)
+        if array.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
         if array.dtype == object and hasattr(data, "isna"):
             array = data.to_numpy(na_value=np.nan)
         if array.dtype.kind not in "fiubO":
             raise TypeError(f"found {'text' if array.dtype.kind in 'SU' else array.dtype}")
         array = np.asarray(array, np.float64, order="C")
     except (TypeError, ValueError) as error:
-        raise DataError(f"{what} must hold numbers: {error}") from None
+        kind = _NotANumber if isinstance(error, TypeError) else DataError
+        raise kind(f"{what} must hold numbers: {error}") from None
     if array.ndim != dimensions:
         shape = "one series" if dimensions == 1 else "rows of features"
-        raise DataError(f"{what} must be {shape}, not an array of shape {array.shape}")
+        advice = ". Reshape your data: X.reshape(-1, 1) is one feature" * (array.ndim == 1)
+        raise DataError(f"{what} must be {shape}, not an array of shape {array.shape}{advice}")
     return array
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from .arrays import as_numbers, as_series
+from .arrays import as_numbers, as_series, is_sparse
 from .errors import DataError
 from .labels import Labels
 
@@ -46,7 +46,7 @@ def named_columns(table: Any) -> dict[str, Any] | None:
     """The columns of a data frame or a dict, or None if `table` does not name them."""
     if isinstance(table, pl.Series) and table.dtype == pl.Struct:
         table = table.struct.unnest()
-    if isinstance(table, Mapping):
+    if isinstance(table, Mapping) and not is_sparse(table):
         return {str(name): column for name, column in table.items()}
     names = list(getattr(table, "column_names", getattr(table, "columns", [])))
     if not names or not all(isinstance(name, str) for name in names):
@@ -55,7 +55,11 @@ def named_columns(table: Any) -> dict[str, Any] | None:
 
 
 def matrix_like(
-    table: Any, names: Sequence[str] | None, width: int, categories: Mapping[int, pl.Series]
+    table: Any,
+    names: Sequence[str] | None,
+    width: int,
+    categories: Mapping[int, pl.Series],
+    owner: str = "it",
 ) -> np.ndarray:
     """`table` as the features of a fit were. If both have names, they match by name.
 
@@ -65,7 +69,9 @@ def matrix_like(
     if columns is None:
         if categories:
             raise DataError("the model has features of text: give a data frame or a dict")
-        check_width(width, (rows := _matrix(table)).shape[1])
+        if (given := (rows := _matrix(table)).shape[1]) != width:
+            expected = f"{owner} is expecting {width} features as input"
+            raise DataError(f"X has {given} features, but {expected}")
         return rows
     present = list(columns)
     chosen = present if names is None else [present[i] for i in positions(names, present)]

@@ -3,7 +3,7 @@
 import datetime as dt
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Integral, Real
@@ -88,12 +88,15 @@ class Options:
         }
         self._required = [o for o in self.by_name.values() if o.default is _REQUIRED]
 
-    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The given options as plain Python values, or an error that names the bad one."""
-        for name in given:
+    def check_names(self, names: Iterable[str]) -> None:
+        for name in names:
             if name not in self.by_name:
                 hint = suggest(name, self.by_name)
                 raise OptionError(f"{self._owner} has no option {name!r}. {hint}")
+
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The given options as plain Python values, or an error that names the bad one."""
+        self.check_names(given)
         for option in self._required:
             if option.name not in given:
                 raise OptionError(f"{self._owner} needs the option {option.name}: {option.allowed}")

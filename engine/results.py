@@ -48,7 +48,8 @@ def array_of(kind: Any, values: Sequence[Any] | pl.Series) -> pa.Array:
     if pa.types.is_large_list(kind):
         present = [value for value in values if value is not None]
         lengths = [0 if value is None else len(value) for value in values]
-        whole: Any = pl.concat(present, how="vertical_relaxed") if present else []
+        how = "vertical_relaxed" if pa.types.is_struct(kind.value_type) else "vertical"
+        whole: Any = pl.concat(present, how=how) if present else []
         elements = array_of(kind.value_type, whole)
         return nested(kind, _present(values), offsets_of(lengths), children=[elements])
     if isinstance(values, pl.DataFrame):

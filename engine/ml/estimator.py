@@ -4,18 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
-from ..errors import Error
 from ..registry import Function
 from .methods import model_method
+from .scikit import not_fitted
 
 # NumPy arrays and scalars, or Polars series for labels.
 Arrays = dict[str, Any]
 # A NumPy type or `pl.Series`, and then each dimension. Those given by one name must be equal.
 Shape = tuple[Any, *tuple[int | str, ...]]
-
-
-class NotFittedError(Error, ValueError, AttributeError):
-    """A model was used before `fit`."""
 
 
 class Fitted(NamedTuple):
@@ -97,13 +93,14 @@ class Estimator:
     @property
     def fitted(self) -> Fitted:
         if not hasattr(self, "fitted_"):
-            raise NotFittedError(f"{self!r} is not fitted yet: call fit first")
+            raise not_fitted(f"{self!r} is not fitted yet: call fit first")
         return vars(self)["fitted_"]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.declaration.options.by_name}
 
     def set_params(self, **options: Any) -> Self:
-        self.declaration.options.checked(options)
+        """As in scikit-learn, their values are checked by `fit`."""
+        self.declaration.options.check_names(options)
         vars(self).update(options)
         return self

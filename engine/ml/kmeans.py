@@ -9,9 +9,10 @@ import numpy as np
 from ..arrays import offsets_of
 from ..chance import uniform
 from ..jit import Callback, kernel, part
-from ..memory import doubles, words
+from ..memory import address_of, atomic_add, doubles, words
 from ..options import Between, NonNegative, Seed
 from ..parallel import over_groups, stop_flag
+from ..progress import progress
 from .estimator import Arrays, Shape
 from .model import Clusterer
 from .predictors import Predictor, run
@@ -19,6 +20,8 @@ from .training import Training
 
 # Rows are compared with the centres this many at a time, one feature after another.
 _BLOCK = 128
+# A run's share of the progress bar: a step for each of its first rounds, and the rest at its end.
+_STEPS = 50
 
 
 @Callback
@@ -72,15 +75,16 @@ class KMeans(Clusterer, kind="kmeans"):
         runs = np.repeat(groups, self.restarts)
         centres, scores = np.empty((len(runs), self.k, width)), np.empty((len(runs), 2))
         stop = stop_flag()
-        settings = self.restarts, self.iterations, self.tolerance, self.seed, stop
-        over_groups(
-            lambda first, last: _run(
-                rows.features, rows.offsets, runs, first, last, *settings, centres, scores
-            ),
-            offsets_of(counts[runs]),
-            10 * self.k * width,
-            stop,
-        )
+        with progress("k-means", len(runs) * _STEPS) as done:
+            settings = self.restarts, self.iterations, self.tolerance, self.seed, stop, done
+            over_groups(
+                lambda first, last: _run(
+                    rows.features, rows.offsets, runs, first, last, *settings, centres, scores
+                ),
+                offsets_of(counts[runs]),
+                10 * self.k * width,
+                stop,
+            )
         fits: list[Arrays | None] = [None] * rows.size
         best = scores[:, 0].reshape(-1, self.restarts).argmin(axis=1)
         for i, group in enumerate(groups):
@@ -138,6 +142,7 @@ def _run(
     tolerance: float,
     seed: int,
     stop: np.ndarray,
+    done: np.ndarray,
     centres: np.ndarray,
     scores: np.ndarray,
 ) -> None:
@@ -156,8 +161,9 @@ def _run(
         _choose_starts(blocks, n, seed, attempt % restarts, centres[attempt], nearest, stop)
         enough = tolerance * _mean_variance(rows, start, n)
         scores[attempt, 0], scores[attempt, 1] = _lloyd(
-            blocks, n, iterations, enough, centres[attempt], nearest, stop
+            blocks, n, iterations, enough, centres[attempt], nearest, stop, done
         )
+        atomic_add(address_of(done), max(0, _STEPS - int(scores[attempt, 1])))
 
 
 @part
@@ -254,6 +260,7 @@ def _lloyd(
     centres: np.ndarray,
     nearest: np.ndarray,
     stop: np.ndarray,
+    done: np.ndarray,
 ) -> tuple[float, float]:
     k, width = centres.shape
     distances, lowest, labels = np.empty(_BLOCK), np.empty(_BLOCK), np.zeros(_BLOCK, np.int64)
@@ -281,6 +288,7 @@ def _lloyd(
         if rounds == iterations or moved <= enough or stop[0]:
             return inertia, float(rounds)
         rounds, moved = rounds + 1, 0.0
+        atomic_add(address_of(done), int(rounds <= _STEPS))
         for centre in range(k):
             if sizes[centre]:
                 for j in range(width):

@@ -1,7 +1,7 @@
 """Models of rows of features, with scikit-learn's protocol."""
 
-import importlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..errors import DataError
 from ..features import Features, matrix_like
 from ..labels import Labels
 from ..results import Like
+from . import scikit
 from .estimator import Arrays, Estimator, Fitted
 from .methods import model_method, row_method
 from .predictors import Predictor, likeliest
@@ -50,6 +51,11 @@ class Model(Estimator):
     takes_categories: ClassVar[bool] = False
     _estimator_type: ClassVar[str | None] = None
 
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        super().__init_subclass__(kind)
+        if kind is not None:
+            cls.fit = scikit.showing_weights(cls.fit, "weight" in cls.declaration.arguments)
+
     @classmethod
     def declare(cls) -> Fit:
         return Fit(cls)
@@ -82,7 +88,8 @@ class Model(Estimator):
     def fit_groups(self, examples: Examples) -> list[Fitted | None]:
         names, width = examples.features.names, examples.features.values.shape[1]
         if width < 1:
-            raise DataError(f"{self.declaration.name} needs at least one feature")
+            found = f"found 0 feature(s) (shape={examples.features.values.shape})"
+            raise DataError(f"{self.declaration.name} {found} while a minimum of 1 is required.")
         given, options = np.diff(examples.offsets).tolist(), self.get_params()
         fits: list[Fitted | None] = [None] * len(given)
         for groups, batch in examples.usable(self.takes_nulls).by_labels():
@@ -103,33 +110,42 @@ class Model(Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a data frame, a dict of columns or a matrix."""
-        model, features = self.checked(), Features.of(X)
+        model, examples = self.checked(), self.examples_of(X, y, sample_weight)
+        (fitted,) = model.fit_groups(examples)
+        if fitted is None:
+            usable = "NULLs" if sample_weight is None else "NULLs and have a weight above zero"
+            problem = f"too few of the rows (n_samples={examples.offsets[-1]}) are free of {usable}"
+            raise DataError(f"{self!r} cannot be fitted: {problem}")
+        self.fitted_ = fitted
+        return self
+
+    def examples_of(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        features = Features.of(X)
+        rows = len(features.values)
         columns: list[Any] = [features]
         if self.target:
             if getattr(y, "name", None) in (features.names or ()):
                 raise DataError(f"the target {y.name!r} is also among the features")
-            columns.append(self._target(y, len(features.values)))
+            columns.append(self._target(y, rows))
         if sample_weight is not None:
             if "weight" not in self.declaration.arguments:
-                raise DataError(f"{type(self).__name__} takes no weights")
-            columns.append(weights := as_numbers(sample_weight, "the weights"))
-            _check_length(len(features.values), len(weights), "weights")
-        (fitted,) = model.fit_groups(Examples.of(np.array([0, len(features.values)]), *columns))
-        if fitted is None:
-            raise DataError(f"{self!r} cannot be fitted: too few of the rows are free of NULLs")
-        self.fitted_ = fitted
-        return self
+                raise DataError(f"{type(self).__name__} takes no weights: omit sample_weight")
+            columns.append(_weights(sample_weight, rows))
+        return Examples.of(np.array([0, rows]), *columns)
 
     def _target(self, y: Any, rows: int) -> Any:
         if y is None:
-            raise DataError("this model needs a target: pass y")
-        target = (Labels.of if self.target is Labels else as_numbers)(y, "the target")
+            problem = "it requires y to be passed, but the target y is None"
+            raise DataError(f"{type(self).__name__} needs a target: {problem}")
+        read = Labels.of if self.target is Labels else as_numbers
+        target = read(scikit.as_one_column(y), "the target")
         _check_length(rows, len(target.codes if isinstance(target, Labels) else target), "targets")
         return target
 
     def rows_of(self, X: Any) -> np.ndarray:
         """`X` as the matrix of the features of the fit."""
-        return matrix_like(X, self.fitted.features, self.fitted.width, self.categories)
+        fitted = self.fitted
+        return matrix_like(X, fitted.features, fitted.width, self.categories, type(self).__name__)
 
     def for_users_rows(self, predictor: Predictor) -> Predictor:
         spreads = self.categories and not self.takes_categories
@@ -178,21 +194,25 @@ class Model(Estimator):
         return np.array(self.fitted.features, object)
 
     def __sklearn_tags__(self) -> Any:
-        # Only scikit-learn calls this, so it is installed.
-        utils, kind = importlib.import_module("sklearn.utils"), self._estimator_type
-        return utils.Tags(
-            estimator_type=kind,
-            target_tags=utils.TargetTags(required=self.target is not None),
-            regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
-            classifier_tags=utils.ClassifierTags() if kind == "classifier" else None,
-            transformer_tags=utils.TransformerTags() if hasattr(self, "transform") else None,
-            input_tags=utils.InputTags(allow_nan=True),
-        )
+        return scikit.tags_of(self)
 
 
 def _check_length(rows: int, count: int, what: str) -> None:
     if count != rows:
         raise DataError(f"there are {rows:,} rows of features but {count:,} {what}")
+
+
+def _weights(given: Any, rows: int) -> np.ndarray:
+    _check_length(rows, len(weights := as_numbers(given, "the weights")), "weights")
+    return weights
+
+
+def _mean(values: np.ndarray, known: np.ndarray, sample_weight: Any) -> float:
+    weights = np.ones(len(known)) if sample_weight is None else _weights(sample_weight, len(known))
+    known = known & (weights > 0)
+    if not known.any():
+        raise DataError("there is nothing to score: no row has a prediction and a target")
+    return float(np.average(values[known], weights=weights[known]))
 
 
 class Regressor(Model):
@@ -203,13 +223,13 @@ class Regressor(Model):
         """A prediction for each row, or NaN."""
         return self.outputs("predictor", X)[:, 0]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² over the rows that have a prediction and a target."""
         predicted = self.predict(X)
         target = self._target(y, len(predicted))
-        known = ~np.isnan(target - predicted)
-        unexplained = np.square(target - predicted)[known].mean()
-        spread = target[known].var()
+        mean = partial(_mean, known=~np.isnan(target - predicted), sample_weight=sample_weight)
+        unexplained = mean(np.square(target - predicted))
+        spread = mean(np.square(target - mean(target)))
         return float(1 - unexplained / spread if spread else unexplained == 0)
 
 
@@ -233,7 +253,7 @@ class Classifier(Model):
         return self.probabilities().then(likeliest, outputs=1)
 
     def as_classes(self, labels: pl.Series) -> pl.Series:
-        if labels.dtype.is_float() and (labels != labels.round()).any():
+        if labels.dtype.is_float() and ((labels != labels.round()) | labels.is_infinite()).any():
             problem = "Unknown label type: the target is continuous"
             raise DataError(f"{problem}. Use a regressor, or turn it into classes")
         return labels
@@ -258,19 +278,18 @@ class Classifier(Model):
             return self.classes_[places.astype(np.intp)]
         return self.classes().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)).to_numpy()
 
+    @scikit.offered_with(probabilities, "gives no probabilities")
     def predict_proba(self, X: Any) -> np.ndarray:
         """A row for each of `X`, with a column for each of `classes_`."""
         return self.outputs("probabilities", X)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy over the rows that have a prediction and a target."""
         places = self.outputs("predictor", X)[:, 0]
-        target, place_of = (
-            self._target(y, len(places)),
-            {x: i for i, x in enumerate(self.classes())},
-        )
+        target = self._target(y, len(places))
+        place_of = {x: i for i, x in enumerate(self.classes())}
         expected = np.array([*(place_of.get(x, -1) for x in target.values), np.nan])[target.codes]
-        return float(np.mean((places == expected)[~np.isnan(places + expected)]))
+        return _mean(places == expected, ~np.isnan(places + expected), sample_weight)
 
 
 class Clusterer(Model):

@@ -240,9 +240,8 @@ class Arguments(NamedTuple):
                 try:
                     options[name.lower()] = self.value(index)
                 except QueryError:
-                    if name.lower() in function.options.by_name:
-                        raise OptionError(f"{function.name}: {name} must be a constant") from None
-                    options[name.lower()] = None
+                    function.options.check_names([name.lower()])
+                    raise OptionError(f"{function.name}: {name} must be a constant") from None
         return function.options.checked(options)
 
     def _text(self, index: int) -> str:

@@ -88,7 +88,7 @@ def test_features_match_by_name(regression):
         (lambda f: Ridge().fit({"s": [[1], [2]]}, [1, 2]), "feature 's' must hold numbers"),
         (lambda f: Ridge().predict(f), "not fitted"),
         (lambda f: KMeans(k=4).fit(f), "too few"),
-        (lambda f: KMeans(k=1).fit(f).predict([[1]]), "needs 2 features, not 1"),
+        (lambda f: KMeans(k=1).fit(f).predict([[1]]), "X has 1 features, but KMeans is exp"),
     ],
 )
 def test_bad_input_is_named(call, message):

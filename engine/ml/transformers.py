@@ -1,0 +1,207 @@
+"""Models that turn features into other features: scaling and one-hot encoding."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+
+from ..jit import Callback, kernel
+from ..limits import afford
+from ..memory import doubles, words
+from ..parallel import over_groups
+from .estimator import Arrays, Shape
+from .methods import model_method, row_method
+from .model import Model
+from .predictors import Predictor
+from .training import Training
+
+_OUTPUTS_AT_ONCE = 2**16
+
+
+class Transformer(Model):
+    """A subclass supplies `transformer` in place of `predictor`, and `output_names`."""
+
+    @row_method("transform", [float])
+    def transformer(self) -> Predictor:
+        """One row's features as a model such as a scaler changes them, in a list.
+
+        The list can be the features of another model. `transformed_names` names its elements.
+
+        Example:
+            SELECT sym, date, transform(model, d)
+            FROM daily d, (SELECT fit_scaler(struct_pack(close, volume)) AS model FROM daily)
+        """
+        raise NotImplementedError
+
+    @model_method("transformed_names", [str])
+    def output_names(self) -> pl.Series:
+        """The name of each number that `transform` gives.
+
+        Example:
+            SELECT transformed_names(fit_one_hot(struct_pack(sym, close))) FROM daily
+        """
+        return pl.Series(values=self.column_names)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """A row for each of `X`, with a column for each of `get_feature_names_out()`."""
+        model, rows = self.as_fitted(), self.rows_of(X)
+        predictor = model.for_users_rows(model.transformer())
+        job = f"{len(rows):,} rows of {predictor.outputs:,} columns"
+        afford(8 * len(rows) * predictor.outputs, job, "transform fewer rows at a time")
+        return predictor(rows)
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        return self.fit(X, y).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return self.as_fitted().output_names().to_numpy()
+
+
+@Callback
+def _scale(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    for j in range(width):
+        centre, scale = doubles(words(parameters)[0])[j], doubles(words(parameters)[1])[j]
+        for row in range(count):
+            doubles(out)[row * width + j] = (doubles(columns)[j * count + row] - centre) / scale
+
+
+class Scaler(Transformer, kind="scaler"):
+    """Scaling of each feature as (x - centre) / scale, for `transform`.
+
+    'zscore' takes the mean and the population's standard deviation, 'minmax' the lowest value and
+    the range, and 'centre' the mean and 1. A constant feature gets the scale 1. NULLs are skipped
+    in the fit, and stay NULL.
+
+    Example:
+        SELECT describe_model(fit_scaler(struct_pack(close, volume), method := 'minmax')) FROM daily
+    """
+
+    method: Literal["zscore", "minmax", "centre"] = "zscore"
+
+    takes_nulls: ClassVar = True
+
+    def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        out = np.empty((4, rows.size, rows.width))
+        over_groups(
+            lambda first, last: _summarise(rows.features, rows.offsets, first, last, out),
+            rows.offsets,
+            4 * rows.width,
+        )
+        mean, deviation, low, high = out
+        centres, scales = (low, high - low) if self.method == "minmax" else (mean, deviation)
+        scales = np.where((scales > 0) & (self.method != "centre"), scales, 1.0)
+        return [{"centres": c, "scales": s} for c, s in zip(centres, scales, strict=True)]
+
+    def shapes(self) -> dict[str, Shape]:
+        return {"centres": (float, self.width), "scales": (float, self.width)}
+
+    def transformer(self) -> Predictor:
+        parameters = self.centres_, self.scales_
+        return Predictor(_scale, parameters, self.width, steps=self.width, handles_nulls=True)
+
+    def details(self) -> list[str]:
+        shape = "{}: centre {:.6g}, scale {:.6g}"
+        return list(map(shape.format, self.column_names, self.centres_, self.scales_))
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Scaled rows in their original units."""
+        return np.asarray(X, np.float64) * self.scales_ + self.centres_
+
+    @property
+    def centres_(self) -> np.ndarray:
+        return self.fitted.arrays["centres"]
+
+    @property
+    def scales_(self) -> np.ndarray:
+        return self.fitted.arrays["scales"]
+
+
+@kernel
+def _summarise(
+    rows: np.ndarray, offsets: np.ndarray, first: int, last: int, out: np.ndarray
+) -> None:
+    """Each feature's mean, deviation, lowest and highest value, which are NaN if it has none."""
+    width = rows.shape[1]
+    for group in range(first, last):
+        counts, sums, squares = np.zeros(width), np.zeros(width), np.zeros(width)
+        low, high = np.full(width, math.inf), np.full(width, -math.inf)
+        for row in range(offsets[group], offsets[group + 1]):
+            for j in range(width):
+                x = rows[row, j]
+                counts[j] += 1.0 if x == x else 0.0
+                sums[j] += x if x == x else 0.0
+                low[j], high[j] = x if x < low[j] else low[j], x if x > high[j] else high[j]
+        # Rounding in the first sum is mended by summing what is left around its mean.
+        rest = np.zeros(width)
+        for j in range(width):
+            sums[j] = low[j] if low[j] == high[j] else sums[j] / counts[j]
+        for row in range(offsets[group], offsets[group + 1]):
+            for j in range(width):
+                gap = rows[row, j] - sums[j]
+                rest[j] += gap if gap == gap else 0.0
+                squares[j] += gap * gap if gap == gap else 0.0
+        for j in range(width):
+            shift = rest[j] / counts[j]
+            out[0, group, j] = sums[j] + shift
+            out[1, group, j] = math.sqrt(max(squares[j] / counts[j] - shift * shift, 0.0))
+            out[2, group, j] = low[j] if counts[j] else math.nan
+            out[3, group, j] = high[j] if counts[j] else math.nan
+
+
+@Callback
+def _encode(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    outputs, sources = words(parameters)[0], words(words(parameters)[1])
+    for row in range(count):
+        for k in range(outputs):
+            x, category = doubles(columns)[sources[2 * k] * count + row], sources[2 * k + 1]
+            flag = 1.0 if x == category else 0.0
+            doubles(out)[row * outputs + k] = flag if category >= 0 and x == x else x
+
+
+class OneHot(Transformer, kind="one_hot"):
+    """For `transform`: each feature of text becomes a 0 or a 1 for each of its categories.
+
+    Numbers pass as they are, so cast a number to text to encode it. A NULL, or a text that the fit
+    never saw, gives NULL for each category. `drop_first` leaves out each feature's first category.
+    Other models take text as it is, and need no encoding.
+
+    Example:
+        SELECT transform(model, d)
+        FROM daily d, (SELECT fit_one_hot(struct_pack(sym, close)) AS model FROM daily)
+    """
+
+    drop_first: bool = False
+
+    takes_nulls: ClassVar = True
+    takes_categories: ClassVar = True
+
+    def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        return [{} for _ in range(rows.size)]
+
+    def shapes(self) -> dict[str, Shape]:
+        return {}
+
+    def _sources(self) -> list[tuple[int, int]]:
+        """For each output, its feature, and its category or -1."""
+        return [
+            (j, category)
+            for j, count in enumerate(self.category_counts.tolist())
+            for category in (range(self.drop_first, count) if count else [-1])
+        ]
+
+    def transformer(self) -> Predictor:
+        outputs = len(sources := np.array(self._sources(), np.int64).reshape(-1, 2))
+        block = max(1, min(256, _OUTPUTS_AT_ONCE // max(outputs, 1)))
+        return Predictor(
+            _encode, [outputs, sources], outputs, steps=outputs, block=block, handles_nulls=True
+        )
+
+    def output_names(self) -> pl.Series:
+        names, texts = self.column_names, self.categories
+        named = [names[j] if k < 0 else f"{names[j]}={texts[j][k]}" for j, k in self._sources()]
+        return pl.Series("", named, pl.String)
+
+    def details(self) -> list[str]:
+        return self.output_names().to_list()
