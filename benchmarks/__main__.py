@@ -8,6 +8,7 @@ from pathlib import Path
 from . import (  # noqa: F401
     function_cases,
     join_cases,
+    linear_cases,
     series_cases,
     store_cases,
     tick_cases,

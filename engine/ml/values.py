@@ -5,7 +5,6 @@ the bytes of a JSON header; the header; and the arrays that it lists, each padde
 Labels are in Arrow's stream format.
 """
 
-import hashlib
 import json
 import math
 import struct
@@ -18,7 +17,9 @@ import polars as pl
 import pyarrow as pa
 
 from ..arrays import from_arrow, to_arrow
+from ..chance import mixed
 from ..errors import DataError
+from ..jit import kernel
 from ..registry import FUNCTIONS
 from ..results import Like
 from .estimator import Arrays, Estimator, Fitted, Shape
@@ -78,7 +79,7 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
             fields[name] = kind(number) if kind is float or number == number else None
         if CLASSES in fitted.arrays:
             fields[FIRST_CLASS] = labels[id(fitted.arrays[CLASSES])][1]
-        fields["data"] = _hash(body) + body
+        fields["data"] = sealed(body)
         return fields
 
     return [None if fitted is None else value(fitted) for fitted in fits]
@@ -104,7 +105,7 @@ def _decoded(stream: bytes) -> pl.Series:
 def from_value(value: Mapping[str, Any] | bytes) -> Any:
     """The fitted model in a value that `fit_<name>` or `to_value` made."""
     blob = value.get("data") if isinstance(value, Mapping) else value
-    if not isinstance(blob, bytes) or _hash(memoryview(blob)[HASH_BYTES:]) != blob[:HASH_BYTES]:
+    if not isinstance(blob, bytes) or not _is_intact(blob):
         raise DataError("this value is not a model, or it is damaged")
     try:
         return _decode(blob)
@@ -169,5 +170,25 @@ def _check_shapes(arrays: Arrays, shapes: Mapping[str, Shape]) -> None:
             raise ValueError(f"its array {name!r} has the wrong type or shape")
 
 
-def _hash(body: bytes | memoryview) -> bytes:
-    return hashlib.sha256(body).digest()[:HASH_BYTES]
+def sealed(body: bytes) -> bytes:
+    """The blob of a body, which is a whole number of words."""
+    return struct.pack("<2Q", *_hash(np.frombuffer(body, np.uint64))) + body
+
+
+def _is_intact(blob: bytes) -> bool:
+    if len(blob) <= HASH_BYTES or len(blob) % 8:
+        return False
+    return _hash(np.frombuffer(blob, np.uint64, offset=HASH_BYTES)) == struct.unpack_from(
+        "<2Q", blob
+    )
+
+
+@kernel
+def _hash(body: np.ndarray) -> tuple[np.uint64, np.uint64]:
+    """It tells models apart and shows damage. It is compiled, as a window has a model per row."""
+    low = high = np.uint64(0)
+    for i in range(len(body)):
+        word = mixed(body[i] + np.uint64(i) * np.uint64(0xD1B54A32D192ED03))
+        low += word
+        high += mixed(word)
+    return low, high

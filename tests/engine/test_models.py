@@ -1,4 +1,3 @@
-import hashlib
 import pickle
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import splaydb
+from splaydb.engine.ml.values import sealed
 from splaydb.ml import KMeans, Ridge, from_value, to_value
 
 
@@ -161,8 +161,7 @@ def test_damaged_values_are_refused(regression):
     blob = to_value(KMeans(k=3).fit(regression[0]))["data"]
 
     def resealed(old, new):
-        body = blob[16:].replace(old, new)
-        return hashlib.sha256(body).digest()[:16] + body
+        return sealed(blob[16:].replace(old, new))
 
     for bad, message in [
         (blob[:-1], "damaged"),
