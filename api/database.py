@@ -22,7 +22,7 @@ from ..partitions import definitions, history, upkeep
 from ..partitions.commit import Commit
 from ..partitions.frames import Layout
 from ..partitions.ingest import Paths, ReadOptions, find_files
-from ..partitions.loading import Loaded, load_files, warn_of_skipped
+from ..partitions.loading import Known, Loaded, load_files, warn_of_skipped
 from ..partitions.modes import Mode, Writing
 from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
@@ -161,9 +161,10 @@ class Database:
             raise OptionError(f"load has no option {name!r}. {hint}")
         layout, reading = Layout(time, by, partition, timezone), ReadOptions(**options)
         how, files = Writing(mode or "append", start, end, match, batch_id), find_files(paths)
+        known_files = Known.ADD_CHANGED if mode else Known.REFUSE_CHANGED
         with progress_bar() as progress, self._commit("load") as commit:
             report = load_files(
-                commit, table, files, layout, how, reading, has_mode=bool(mode), progress=progress
+                commit, table, files, layout, how, reading, known=known_files, progress=progress
             )
         warn_of_skipped(report)
         return report

@@ -3,8 +3,8 @@
 import gzip
 import hashlib
 import logging
-import zlib
 from collections.abc import Callable
+from enum import Enum, auto
 from itertools import accumulate
 from pathlib import Path
 
@@ -13,12 +13,22 @@ from ..engine.parallel import parallel_map
 from .commit import Commit
 from .frames import Layout
 from .ingest import ReadOptions, read_file
-from .ingest.file_names import folder_values
-from .ingest.options import COMMA_FOUND, POINT_ASSUMED
+from .ingest.damage import reading
+from .ingest.file_names import folder_values, is_gzipped, unpacked
+from .ingest.options import DecimalMark
 from .modes import Writing
 
 _log = logging.getLogger("splaydb")
 _MOST_NOTES = 12
+
+
+class Known(Enum):
+    """What an append does with the files that the table has had before."""
+
+    # Both skip content that is loaded. They differ for a path whose content has changed.
+    REFUSE_CHANGED = auto()
+    ADD_CHANGED = auto()
+    ADD_ALL = auto()
 
 
 class Loaded(int):
@@ -65,21 +75,20 @@ def load_files(
     how: Writing,
     options: ReadOptions,
     *,
-    has_mode: bool,
-    skips: bool = True,
+    known: Known,
     progress: Callable[[float], object] = lambda share: None,
 ) -> Loaded:
-    """Unless it `has_mode`, a file that has changed since it was loaded is refused."""
     if how.is_done(commit, name):
         return Loaded.of(0, [], paths, [])
     digests = dict(
         zip(paths, parallel_map(lambda path: _digest(path, options), paths), strict=True)
     )
-    skips = skips and how.mode == "append"
-    new = _not_yet_loaded(commit, name, digests, has_mode) if skips else paths
+    skips = known is not Known.ADD_ALL and how.mode == "append"
+    new = _not_yet_loaded(commit, name, digests, known) if skips else paths
     before = _rows(commit, name) if how.mode not in ("append", "upsert") else 0
     sizes = [path.stat().st_size + 1 for path in new]
     notes: dict[str, list[Path]] = {}
+    marks: dict[DecimalMark, Path] = {}
     with how.writer(commit, name, layout) as writer:
         layout, stored = writer.layout, dict(writer.schema.dtypes if writer.schema else {})
         for done, size, path in zip(accumulate(sizes, initial=0), sizes, new, strict=False):
@@ -95,11 +104,9 @@ def load_files(
                 progress((done + share * size) / sum(sizes))
             for note in inferred:
                 notes.setdefault(note, []).append(path)
-            if COMMA_FOUND in notes and POINT_ASSUMED in notes:
-                raise DataError(
-                    f"{notes[COMMA_FOUND][0]} has decimal commas, so 1.234 in "
-                    f"{notes[POINT_ASSUMED][0]} may be a thousand. Pass decimal (--decimal)."
-                )
+                if isinstance(note, DecimalMark):
+                    marks.setdefault(note, path)
+            _refuse_clash(marks)
         if writer.schema is None:
             raise DataError(f"there are no rows to make table {name!r} from")
     for path in new:
@@ -110,7 +117,7 @@ def load_files(
         )
         commit.changes(writer.schema.name)
     sentences = [
-        note if len(where) == len(new) else f"{_files(where)}: {note}"
+        str(note) if len(where) == len(new) else f"{_files(where)}: {note}"
         for note, where in notes.items()
     ]
     if before and (removed := before + writer.rows - _rows(commit, name)):
@@ -119,6 +126,14 @@ def load_files(
     for sentence in sentences:
         _log.info("%s", sentence)
     return Loaded.of(writer.rows, new, skipped, sentences)
+
+
+def _refuse_clash(marks: dict[DecimalMark, Path]) -> None:
+    if len(marks) > 1:
+        raise DataError(
+            f"{marks[DecimalMark.COMMA_FOUND]} has decimal commas, so 1.234 in "
+            f"{marks[DecimalMark.POINT_ASSUMED]} may be a thousand. Pass decimal (--decimal)."
+        )
 
 
 def warn_of_skipped(report: Loaded) -> None:
@@ -136,28 +151,23 @@ def _place(path: Path) -> str:
 
 
 def _digest(path: Path, options: ReadOptions) -> str:
-    is_gzipped = path.suffix.lower() == ".gz"
-    try:
-        with gzip.open(path) if is_gzipped else path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise DataError(f"{path} cannot be read: {cause}") from None
+    with reading(path), gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
     # The same bytes are other rows if the name gives their key or their date.
     if options.key_from_name or options.date:
         is_folder = "folder" in (options.key_from_name, options.date)
-        stem = path.stem if is_gzipped else path.name
-        digest.update(ascii((path.resolve().parent.name * is_folder, stem)).encode())
+        digest.update(ascii((path.resolve().parent.name * is_folder, unpacked(path).name)).encode())
     if folders := folder_values(path):
         digest.update(ascii(folders).encode())
     return digest.hexdigest()
 
 
 def _not_yet_loaded(
-    commit: Commit, name: str, digests: dict[Path, str], has_mode: bool
+    commit: Commit, name: str, digests: dict[Path, str], known: Known
 ) -> list[Path]:
     table, records, new = commit.find(name), commit.records, {}
-    known_paths = records.loaded_paths(table.schema.id) if table and not has_mode else set()
+    refuses = known is Known.REFUSE_CHANGED
+    known_paths = records.loaded_paths(table.schema.id) if table and refuses else set()
     for path, digest in digests.items():
         if table and records.has_mark(table.schema.id, "file", digest):
             continue

@@ -13,7 +13,7 @@ from ..partitions.changes import PLACE, PlacedTable, delete_places, delete_selec
 from ..partitions.dtypes import exact_cast
 from ..partitions.frames import Layout
 from ..partitions.ingest import ReadOptions, find_files
-from ..partitions.loading import load_files
+from ..partitions.loading import Known, load_files
 from ..partitions.modes import Writing
 from ..partitions.pieces import Selection
 from ..partitions.schema import Column, Schema
@@ -140,7 +140,7 @@ def copy_from(store: Store, statement: CopyFrom) -> pl.DataFrame:
     with store.commit("load") as commit:
         name, paths = commit.table(statement.name).schema.name, find_files(statement.path)
         report = load_files(
-            commit, name, paths, Layout(), Writing(), ReadOptions(), has_mode=True, skips=False
+            commit, name, paths, Layout(), Writing(), ReadOptions(), known=Known.ADD_ALL
         )
     return counted(int(report))
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from .cells import tidy
 from .numbers import decimal_mark
-from .options import COMMA_FOUND, ReadOptions, match
+from .options import DecimalMark, ReadOptions, match
 from .source import Part, Source
 
 SAMPLE = 1000
@@ -54,7 +54,7 @@ class Context:
             self._searched = True
             self.mark = next(filter(None, (mark_of(f, self.free) for f in self.ahead())), None)
             if self.mark == ",":
-                self.notes.append(COMMA_FOUND)
+                self.notes.append(DecimalMark.COMMA_FOUND)
         return self.mark
 
     def doubts_points(self, frame: pl.DataFrame | None = None) -> bool:

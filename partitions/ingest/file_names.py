@@ -12,11 +12,20 @@ from .options import setting
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
 
 
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def unpacked(path: Path) -> Path:
+    """The name that the file would have if it were not compressed."""
+    return path.with_suffix("") if is_gzipped(path) else path
+
+
 def key_from(path: Path, how: str) -> str:
     if how == "folder":
         return path.absolute().parent.name
     if how == "stem":  # BRK.B.csv.gz gives BRK.B
-        return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+        return unpacked(path).stem
     found = re.search(how, path.name)
     if not found or not (key := found[1 if found.re.groups else 0]):
         raise DataError(f"{path}: its name does not match {setting('key_from_name', how)}.")

@@ -1,19 +1,16 @@
-"""Which format a file is in, and its failures as errors that name it."""
+"""Which format a file is in, and its rows in parts."""
 
-import csv
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
-from polars.exceptions import PanicException, PolarsError
 
 from ...engine.errors import DataError
 from .columnar import Arrow, Parquet
 from .context import Context
+from .damage import reading
 from .delimited import Delimited
-from .file_names import folder_values
+from .file_names import folder_values, unpacked
 from .hive import WithFolders
 from .jsonlines import JsonLines
 from .options import ReadOptions, match, setting
@@ -23,7 +20,6 @@ from .source import Source
 from .text import Text
 
 PART_BYTES = 64 << 20
-_DAMAGE = (OSError, EOFError, zlib.error, csv.Error, PolarsError, PanicException, pa.ArrowException)
 
 
 def read_file(
@@ -36,27 +32,25 @@ def read_file(
 ) -> Iterator[tuple[pl.DataFrame, float]]:
     found: list[str] = []  # each part repeats what it relies on
     try:
-        wanted = [name for name in (time, not options.key_from_name and by) if name]
-        folders = folder_values(path)
-        source = _source(path, [n for n in wanted if not match(n, folders)], options, found)
-        if lacking := {n: value for n, value in folders.items() if not match(n, source.names)}:
-            source = WithFolders(source, lacking)
-            found += (f"The column {name!r} comes from the folders' names." for name in lacking)
-        reader = Reader(path, time, by, Context(source, stored, options, found))
-        parts = reader.parts()
-        if reader.time and options.order != "file":
-            parts = oldest_first(parts, reader.time, reader.by, found)
-        for part in _gathered(parts):
-            notes.extend(note for note in dict.fromkeys(found) if note not in notes)
-            yield part
+        with reading(path):
+            wanted = [name for name in (time, not options.key_from_name and by) if name]
+            folders = folder_values(path)
+            source = _source(path, [n for n in wanted if not match(n, folders)], options, found)
+            if lacking := {n: value for n, value in folders.items() if not match(n, source.names)}:
+                source = WithFolders(source, lacking)
+                found += (f"The column {name!r} comes from the folders' names." for name in lacking)
+            reader = Reader(path, time, by, Context(source, stored, options, found))
+            parts = reader.parts()
+            if reader.time and options.order != "file":
+                parts = oldest_first(parts, reader.time, reader.by, found)
+            for part in _gathered(parts):
+                notes.extend(note for note in dict.fromkeys(found) if note not in notes)
+                yield part
     except UnicodeError:
         raise DataError(
             f"{path} is not Parquet, Arrow or {options.encoding or 'UTF-8'} text. If it is text, "
             f"name its encoding, as in {setting('encoding', 'cp1252')} or 'utf-16'."
         ) from None
-    except _DAMAGE as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
-        raise DataError(f"{path} cannot be read: {cause}") from None
 
 
 def _gathered(parts: Parts) -> Parts:
@@ -83,7 +77,7 @@ def _source(path: Path, wanted: list[str], options: ReadOptions, notes: list[str
     if stream or start == b"ARROW1" or suffix in (".arrow", ".arrows", ".feather", ".ipc"):
         return Arrow(path, stream)
     text = Text(path, options.encoding)
-    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    kind = unpacked(path).suffix.lower()
     if kind in (".json", ".jsonl", ".ndjson") or "".join(text.head).lstrip().startswith(
         ('{"', '[{"')
     ):

@@ -3,7 +3,7 @@
 import polars as pl
 
 from .cells import CELL, CellError, evaluate, mostly, tidy
-from .options import POINT_ASSUMED, setting
+from .options import DecimalMark, setting
 
 _CURRENCY = r"(?:(?:US|R|C|CA|A|AU|HK|NZ|S|MX|NT)?\$|[€£¥￥₹₽₩₺₪]|zł|(?-i:kr|CHF|EUR|USD|GBP|JPY))"
 _SPACE = "[ \u00a0\u202f'\u2019]"
@@ -110,7 +110,7 @@ class Numbers:
             fix = f"Pass decimal=',' or {setting('decimal', '.')}."
             raise CellError(unsure, f"may have a decimal mark or a thousands mark. {fix}")
         if not mark and cells.str.contains(r"\d\.\d").any():
-            self._notes.append(POINT_ASSUMED)
+            self._notes.append(DecimalMark.POINT_ASSUMED)
         mark, group = (",", ".") if mark == "," else (".", ",")
         if (wrong := ~evaluate(cells, CELL.str.contains(_BY_MARK[mark]))).any():
             value = cells.filter(wrong).head(1)

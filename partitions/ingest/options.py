@@ -5,14 +5,20 @@ import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from ...engine.errors import NotFoundError, OptionError, suggest
 
-# Notes that cannot both hold in one load.
-COMMA_FOUND = "The decimal mark is a comma."
-POINT_ASSUMED = "No number shows the decimal mark, so 1.234 is taken to have three decimals."
+
+class DecimalMark(StrEnum):
+    """Notes on a file that cannot both hold in one load."""
+
+    COMMA_FOUND = "The decimal mark is a comma."
+    POINT_ASSUMED = "No number shows the decimal mark, so 1.234 is taken to have three decimals."
+
+
 _CHOICES = {
     "decimal": ("[.,]", "'.' or ','"),
     "header": ("none|[1-9][0-9]?|1[0-9][0-9]", "a line number below 200, or 'none'"),

@@ -10,7 +10,7 @@ from .cells import CellError, mostly
 from .columns import Column
 from .context import Context, mark_of
 from .file_names import key_from
-from .options import POINT_ASSUMED, column, match, setting
+from .options import DecimalMark, column, match, setting
 from .source import Part
 from .stacked import unstack
 from .timestamps import Timestamps
@@ -128,6 +128,6 @@ class Reader:
             and cells.str.contains(".", literal=True).any()
         ]
         if floats and not mark:
-            context.notes.append(POINT_ASSUMED)
+            context.notes.append(DecimalMark.POINT_ASSUMED)
         context.mark = "." if floats else context.mark
         return floats

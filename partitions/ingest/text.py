@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ...engine.errors import DataError
+from .file_names import is_gzipped
 
 BLOCK_BYTES = 16 << 20  # larger ones get fresh pages from the system, and read a quarter slower
 _MOST_LINES_IN_A_FIELD = 10_000
@@ -35,7 +36,7 @@ class Text:
     @contextmanager
     def _open(self) -> Iterator[tuple[Any, IO[bytes]]]:
         with self.path.open("rb") as raw:
-            yield gzip.GzipFile(fileobj=raw) if self.path.suffix.lower() == ".gz" else raw, raw
+            yield gzip.GzipFile(fileobj=raw) if is_gzipped(self.path) else raw, raw
 
     def _decoded(self, file: IO[bytes], newline: str | None) -> io.TextIOWrapper:
         return io.TextIOWrapper(file, self._encoding or "utf-8-sig", newline=newline)
