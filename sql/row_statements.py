@@ -10,21 +10,21 @@ import polars as pl
 
 from ..engine.errors import QueryError
 from ..partitions.changes import PLACE, PlacedTable, delete_places, delete_selected, update_places
-from ..partitions.dtypes import exact_cast
 from ..partitions.frames import Layout
 from ..partitions.ingest import ReadOptions, find_files
 from ..partitions.loading import Known, load_files
 from ..partitions.modes import Writing
 from ..partitions.pieces import Selection
-from ..partitions.schema import Column, Schema
+from ..partitions.schema import Schema
 from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
 from ..partitions.writer import TableWriter
-from .native.logical import HIDDEN, quoted, type_text
+from .native.logical import HIDDEN, quoted
 from .planner.statements import CopyFrom, Edit, Insert
-from .planner.syntax import Node, literal, walk
+from .planner.syntax import Node, walk
 from .planner.tokens import Tokens
 from .queries import Query
+from .stored_values import as_stored, without_decimals
 
 QueryAt = Callable[[Snapshot], Query]
 _TARGET = f"{HIDDEN}target"
@@ -51,20 +51,7 @@ def store_result(
 class _Inserting(TableWriter):
     def as_frame(self, data: Any) -> pl.DataFrame:
         assert self.schema is not None
-        return _without_decimals(super().as_frame(data), self.schema)
-
-
-def _without_decimals(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """SQL's 2.5 is a decimal. A column of integers widens to floats for it, if they hold all."""
-    for values in frame.select(pl.col(pl.Decimal)):
-        if (dtype := schema.column(values.name).dtype).is_decimal():
-            continue
-        whole = values.filter(values == values.floor())
-        if dtype.is_integer() and (integers := exact_cast(values, pl.Int64())) is not None:
-            frame = frame.with_columns(integers)
-        elif (whole.abs() <= 2**53).all():
-            frame = frame.with_columns(values.cast(pl.String).cast(pl.Float64))
-    return frame
+        return without_decimals(super().as_frame(data), self.schema)
 
 
 def insert(store: Store, statement: Insert, query_at: QueryAt) -> pl.DataFrame:
@@ -110,7 +97,7 @@ def edit(store: Store, statement: Edit, query_at: QueryAt) -> pl.DataFrame:
         rows = query.run(select([place, *map(as_stored, values, kinds, columns)]))
         places = rows.to_series(0)
         if values:
-            changed = _without_decimals(pl.DataFrame(rows.get_columns()[1:]), table.schema)
+            changed = without_decimals(pl.DataFrame(rows.get_columns()[1:]), table.schema)
             update_places(commit, statement.name, places.to_numpy(), changed)
         else:
             delete_places(commit, statement.name, (places := places.unique()).to_numpy())
@@ -143,33 +130,3 @@ def copy_from(store: Store, statement: CopyFrom) -> pl.DataFrame:
             commit, name, paths, Layout(), Writing(), ReadOptions(), known=Known.ADD_ALL
         )
     return counted(int(report))
-
-
-def as_stored(value: str, kind: Any, column: Column) -> str:
-    """SQL's literals take the column's type. Other values widen it or are refused, as in write."""
-    dtype = column.dtype
-    is_naive = kind.id in ("date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns")
-    needs_zone = is_naive and getattr(dtype, "time_zone", None)
-    if dtype.is_temporal() and (kind.id == "varchar" or needs_zone):
-        value = _whole(value, column) if kind.id == "varchar" else value
-        value = f"{value}::{type_text(column.arrow_type)}"
-    elif kind.id == "decimal" and dtype.is_float():
-        value = f"{value}::{'FLOAT' if dtype == pl.Float32 else 'DOUBLE'}"
-    return f"{value} AS {quoted(column.name)}"
-
-
-def _whole(text: str, column: Column) -> str:
-    """Text for a time, or an error if the column's type would drop a part of it."""
-    dtype, lost = column.dtype, []
-    if dtype == pl.Date:
-        lost.append(r"[ T][0:.]*[1-9][0-9]*(:|$)|:[0:.]*[1-9]")
-    elif isinstance(dtype, pl.Datetime):
-        digits = {"ms": 3, "us": 6, "ns": 9}[dtype.time_unit]
-        lost.append(rf"\.\d{{{digits}}}0*[1-9]")
-        if not dtype.time_zone:
-            lost.append(r":[\d.]+\s*[-+A-Za-z]")
-    if not lost:
-        return text
-    problem = literal(f"column {column.name!r} holds {dtype}, which would lose a part of ")
-    found = f"regexp_matches({text}, {literal('|'.join(lost))})"
-    return f"(CASE WHEN {found} THEN error({problem} || {text}) ELSE {text} END)"
