@@ -1,4 +1,6 @@
 import datetime as dt
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -150,6 +152,17 @@ def test_the_last_hundred_versions_are_kept_and_the_one_before_a_delete(db, t, r
     assert len(kept(db)) < 200 and appended not in kept(db)
     assert len(db.at(db.version - 99)["u"]) == 151
     assert len(db.at(appended + 1)["t"]) == 7
+
+
+@pytest.mark.parametrize(("age", "is_kept"), [("-167 hours", True), ("-169 hours", False)])
+def test_the_version_before_a_delete_is_kept_for_seven_days(db, t, age, is_kept):
+    before = db.version
+    t.delete(keys=["a"])
+    with closing(sqlite3.connect(db.path / "catalog.sqlite")) as catalog, catalog:
+        catalog.execute("UPDATE commits SET time = strftime('%Y-%m-%dT%H:%M:%fZ', time, ?)", [age])
+    for x in range(120):
+        db.write("u", {"x": [x]})
+    assert (before in kept(db)) == is_kept
 
 
 def test_disk_use_stays_bounded_under_steady_appends(db, files):
