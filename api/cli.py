@@ -16,13 +16,12 @@ from ..engine.errors import Error, NotFoundError, suggest
 from ..engine.registry import FUNCTIONS
 from ..partitions.catalog import FILE_NAME
 from ..partitions.ingest import ReadOptions
-from ..partitions.modes import MODES
+from ..partitions.mode_names import MODES
 from ..partitions.store import is_data_set
 from ..partitions.times import PERIODS, time_zone
 from ..sql.planner.syntax import literal
 from . import datasets, display, reports
 from .database import Database, connect
-from .demo import run_demo
 
 _MOST_ROWS_ON_A_TERMINAL = 100
 _LOAD_OPTIONS = {
@@ -141,6 +140,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _demo(given: argparse.Namespace) -> None:
+    from .demo import run_demo
+
     if given.uci is None:
         prices = datasets.dow_jones_daily()
     else:

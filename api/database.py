@@ -13,17 +13,15 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import polars as pl
 
 from ..engine.errors import Error, OptionError, StoreError, suggest
-from ..partitions import definitions, history, upkeep
+from ..partitions import history
 from ..partitions.commit import Commit
-from ..partitions.frames import Layout
 from ..partitions.ingest import Paths, ReadOptions, find_files
-from ..partitions.loading import Known, Loaded, load_files, warn_of_skipped
-from ..partitions.modes import Mode, Writing
+from ..partitions.mode_names import Mode
 from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
 from ..partitions.times import Period
@@ -31,6 +29,10 @@ from ..sql.conversion import Parameters
 from ..sql.session import Request, Session
 from .display import progress_bar
 from .table import Table
+
+# What only changes the store is imported where it is used, so that a query starts sooner.
+if TYPE_CHECKING:
+    from ..partitions.loading import Loaded
 
 Frames = Mapping[str, Any] | None
 _first_process: int | None = None
@@ -123,6 +125,9 @@ class Database:
         Besides "append", `mode` can be "replace_partitions" (those that the rows lie in), "replace"
         (from `start` up to `end`), "overwrite" (the table) or "upsert" (by the `match` columns).
         """
+        from ..partitions.frames import Layout
+        from ..partitions.modes import Writing
+
         layout, how = (
             Layout(time, by, partition, timezone),
             Writing(mode, start, end, match, batch_id),
@@ -149,12 +154,16 @@ class Database:
         match: Sequence[str] | str | None = None,
         batch_id: str | int | None = None,
         **options: str | None,
-    ) -> Loaded:
+    ) -> "Loaded":
         """Like `write`, for files named by paths, globs or folders. It gives a report.
 
         A file whose content the table already has is skipped, and one that has changed needs a
         `mode`. `options`, such as `date_format`, settle what a file leaves open.
         """
+        from ..partitions.frames import Layout
+        from ..partitions.loading import Known, load_files, warn_of_skipped
+        from ..partitions.modes import Writing
+
         known = [field.name for field in dataclasses.fields(ReadOptions)]
         for name in options.keys() - known:
             hint = suggest(name, [*known, "time", "by", "partition", "timezone", "mode"])
@@ -178,6 +187,8 @@ class Database:
             commit.drop(commit.table(table))
 
     def rename(self, table: str, name: str) -> None:
+        from ..partitions import definitions
+
         with self._commit("alter") as commit:
             definitions.rename_table(commit, table, name)
 
@@ -245,6 +256,8 @@ class Database:
 
     def restore(self, version: int | dt.datetime, table: str | None = None) -> None:
         """Make a new version in which one table, or everything, is as it was then."""
+        from ..partitions import definitions
+
         with self._commit("restore") as commit:
             definitions.restore(commit, version, table)
 
@@ -256,6 +269,8 @@ class Database:
 
     def check(self) -> list[str]:
         """Verify every checksum. It gives a sentence for each thing that is damaged."""
+        from ..partitions import upkeep
+
         with self._store().snapshot(committed=True) as snapshot:
             return upkeep.problems(snapshot)
 

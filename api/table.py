@@ -12,7 +12,6 @@ import polars as pl
 from ..engine.arrays import from_arrow, read_only
 from ..engine.errors import OptionError
 from ..engine.parallel import THREADS
-from ..partitions import changes, definitions, upkeep
 from ..partitions.commit import Commit
 from ..partitions.pieces import LATEST, Pieces, Selection
 from ..partitions.reader import StoredTable, partitions_of
@@ -22,6 +21,8 @@ from ..partitions.selections import many, of_keys, of_times, partition_number
 from ..partitions.snapshot import Snapshot
 from ..partitions.times import Period, date_of, first_tick_from
 from .lazy import lazy_frame
+
+# What only changes the store is imported where it is used, so that a query starts sooner.
 
 R = TypeVar("R")
 KeysGiven = Iterable[Any] | str | int | None
@@ -129,6 +130,8 @@ class Table:
 
     def delete(self, *, start: Any = None, end: Any = None, keys: KeysGiven = None) -> int:
         """Delete the rows that `read` would give, and return how many."""
+        from ..partitions import changes
+
         if start is None and end is None and keys is None:
             raise OptionError(
                 "delete needs start, end or keys. For every row, write DELETE FROM in SQL"
@@ -152,24 +155,34 @@ class Table:
 
     def add_column(self, name: str, dtype: Any) -> None:
         """Add a column of a Polars type, which is NULL in the rows so far."""
+        from ..partitions import definitions
+
         with self._commit("alter") as commit:
             definitions.add_column(commit, self.name, name, dtype)
 
     def drop_column(self, name: str) -> None:
+        from ..partitions import definitions
+
         with self._commit("alter") as commit:
             definitions.drop_column(commit, self.name, name)
 
     def rename_column(self, old: str, new: str) -> None:
+        from ..partitions import definitions
+
         with self._commit("alter") as commit:
             definitions.rename_column(commit, self.name, old, new)
 
     def compact(self) -> None:
         """Merge each partition's appends into one file a column, without dropped columns."""
+        from ..partitions import upkeep
+
         with self._commit("compact") as commit:
             upkeep.compact(commit, self.name)
 
     def compress(self, before: dt.date | str | None = None) -> None:
         """Compress the partitions that start before a date, or all. They are slower to read."""
+        from ..partitions import upkeep
+
         with self._commit("compress") as commit:
             if before is not None and not commit.table(self.name).schema.period:
                 raise OptionError(f"table {self.name!r} has no partitions: leave out before")
@@ -181,6 +194,8 @@ class Table:
 
     def sizes(self) -> pl.DataFrame:
         """For each partition: its rows, segments and bytes, and whether it is compressed."""
+        from ..partitions import upkeep
+
         with self._stored() as table:
             return upkeep.sizes(table)
 

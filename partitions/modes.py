@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from ..engine.errors import DataError, OptionError
 from .changes import PLACE, PlacedTable, delete_selected, update_places
 from .commit import Commit
 from .frames import Layout
+from .mode_names import MODES, Mode
 from .pieces import Selection
 from .reader import partitions_of
 from .schema import Column, Schema
@@ -19,9 +20,6 @@ from .selections import of_times
 from .sorting import by_partition
 from .times import ticks_of
 from .writer import TableWriter, in_schema
-
-Mode = Literal["append", "replace_partitions", "replace", "overwrite", "upsert"]
-MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 @dataclass(frozen=True)

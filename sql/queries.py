@@ -311,6 +311,9 @@ class Query:
         return answers[key]
 
 
+QueryAt = Callable[[Snapshot], Query]
+
+
 def _as_ours(error: Exception, plan: Plan | None) -> QueryError:
     """Without a position in text that the user did not write."""
     is_as_written = plan and not plan.is_rewritten

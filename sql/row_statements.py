@@ -16,17 +16,15 @@ from ..partitions.loading import Known, load_files
 from ..partitions.modes import Writing
 from ..partitions.pieces import Selection
 from ..partitions.schema import Schema
-from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
 from ..partitions.writer import TableWriter
 from .native.logical import HIDDEN, quoted
 from .planner.statements import CopyFrom, Edit, Insert
 from .planner.syntax import Node, walk
 from .planner.tokens import Tokens
-from .queries import Query
+from .queries import QueryAt
 from .stored_values import as_stored, without_decimals
 
-QueryAt = Callable[[Snapshot], Query]
 _TARGET = f"{HIDDEN}target"
 
 

@@ -12,11 +12,9 @@ import polars as pl
 
 from ..engine.errors import QueryError
 from ..engine.ticks.words import Unfit
-from ..partitions.memory_tables import MemoryTable, schema_of
 from ..partitions.snapshot import Snapshot
 from ..partitions.sources import as_frame, is_frame
 from ..partitions.store import Store
-from . import row_statements, table_statements
 from .connections import Connection, Connections, changes_connection
 from .conversion import Parameters, parameters_for
 from .execution import Sink
@@ -37,8 +35,7 @@ from .planner.statements import (
 )
 from .planner.syntax import Syntax, literal
 from .planner.tokens import Tokens
-from .queries import Query
-from .row_statements import QueryAt
+from .queries import Query, QueryAt
 from .streaming import Stream
 
 # Where a statement can name a table. A string can be a table function's argument.
@@ -189,6 +186,8 @@ class Session:
         return self._plans.run(tokens, options, parameters, snapshot, query)
 
     def _change(self, change: Change, query_at: QueryAt) -> pl.DataFrame:
+        from . import row_statements, table_statements  # so that a query starts sooner
+
         store = self._store
         if isinstance(change, Create):
             return table_statements.create(store, change, query_at, self._on_its_own)
@@ -230,7 +229,9 @@ def _frames_named(tokens: Tokens, request: Request, snapshot: Snapshot) -> dict[
     return frames
 
 
-def _frame_table(name: str, data: Any) -> MemoryTable:
+def _frame_table(name: str, data: Any) -> Table:
     """It is converted only if the name turns out to mean a table."""
+    from ..partitions.memory_tables import MemoryTable, schema_of
+
     frame = cache(lambda: as_frame(data, None))
     return MemoryTable(lambda: schema_of(name, frame().schema), frame)

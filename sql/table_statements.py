@@ -12,8 +12,8 @@ from ..partitions.writer import TableWriter
 from .native.logical import quoted
 from .planner.statements import Alter, Create, Drop
 from .planner.tokens import Cursor, Tokens
-from .queries import Query
-from .row_statements import QueryAt, counted, store_result
+from .queries import Query, QueryAt
+from .row_statements import counted, store_result
 
 _CONSTRAINTS = ("not", "null", "default", "primary", "unique", "check", "references", "foreign")
 _CONSTRAINTS += ("constraint", "generated", "as", "collate", "using")

@@ -1,6 +1,8 @@
 import io
 import json
 import re
+import subprocess
+import sys
 import zipfile
 
 import polars as pl
@@ -133,3 +135,12 @@ def test_a_mistake_gives_a_short_message_and_leaves_nothing(run, tmp_path, argum
     assert message in printed
     assert len(printed) < 300
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_query_imports_nothing_that_writes(db):
+    db.write("t", {"x": [1]})
+    script = "import sys; from splaydb.api.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "sql", db.path, "SELECT sum(x) FROM t"]
+    modules = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    assert "splaydb.sql.session" in modules
+    assert not {f"splaydb.partitions.{name}" for name in ("writer", "loading")} & set(modules)
