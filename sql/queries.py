@@ -190,6 +190,8 @@ class Query:
         lists = _LISTS_TABLES.search(query.lower()) and any(
             _LISTS_TABLES.fullmatch(t.word) for t in Tokens(query)
         )
+        if lists:  # what is `findable` stays so for as long as this query is kept
+            self._lasting_plan = None
         try:
             for name in self._views_named(query):
                 show_view(name, ())

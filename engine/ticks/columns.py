@@ -55,7 +55,7 @@ def values_of(array: pa.Array, as_doubles: bool = False) -> np.ndarray:
     words = words_of(array, as_doubles)
     may_equal = not (as_doubles or pa.types.is_floating(array.type)) and array.type.bit_width > 32
     if may_equal and words.max(initial=0) >= NULL:
-        check_count(array, np.count_nonzero(words != NULL))
+        check_count(array, int(np.count_nonzero(words != NULL)))
     return words
 
 
