@@ -10,9 +10,10 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine import ml
-from ..engine.arrays import from_arrow
+from ..engine.arrays import from_arrow, to_arrow
 from ..engine.errors import QueryError
 from ..partitions.dtypes import exact_cast
+from .native.logical import type_text
 from .planner.tokens import Tokens
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
@@ -33,11 +34,24 @@ def parameter(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "get_params") and isinstance(value, ml.Estimator):
-        return ml.to_value(value)
+        return _with_class_type(ml.to_value(value), value)
+    if isinstance(value, dict) and {"first_class", "data"} <= value.keys():
+        return _with_class_type(value, ml.from_value(value))
     many: Any = value
     if isinstance(value, list | tuple | set) or getattr(value, "shape", ()):
         return [parameter(each) for each in many]
     return value
+
+
+def _with_class_type(value: dict[str, Any], model: Any) -> dict[str, Any]:
+    """`predict` gives the type of `first_class`, which DuckDB would guess from that one value."""
+    if "first_class" not in value:
+        return value
+    first = model.fitted.arrays["classes"].head(1)
+    if first.dtype == pl.Duration:
+        return value
+    kind = "HUGEINT" if first.dtype == pl.Int128 else type_text(to_arrow(first).type)
+    return value | {"first_class": duckdb.Value(first.cast(pl.String)[0], duckdb.sqltype(kind))}
 
 
 def parameters_for(names: set[str], given: Parameters) -> Any:
