@@ -14,6 +14,7 @@ INDEX = {
     'ema': ('series.exponential', 'ordered', 'The exponential moving average, which starts at the first value.'),
     'ewm_std': ('series.exponential', 'ordered', 'The standard deviation under the weights of `ema`, corrected for bias as pandas does.'),
     'fit_kmeans': ('ml.kmeans', 'unordered', '`k` centres that minimise `inertia`, the summed squared distance to the nearest centre.'),
+    'fit_naive_bayes': ('ml.bayes', 'unordered', 'A classifier that takes the features to be independent within each class.'),
     'fit_one_hot': ('ml.transformers', 'unordered', 'For `transform`: each feature of text becomes a 0 or a 1 for each of its categories.'),
     'fit_ridge': ('ml.ridge', 'unordered', 'Least squares with the penalty `alpha` · Σ coefficient², as in scikit-learn.'),
     'fit_scaler': ('ml.transformers', 'unordered', 'Scaling of each feature as (x - centre) / scale, for `transform`.'),

@@ -1,3 +1,4 @@
+from .bayes import NaiveBayes as NaiveBayes
 from .estimator import Estimator as Estimator
 from .kmeans import KMeans as KMeans
 from .model import Clusterer as Clusterer

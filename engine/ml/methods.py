@@ -24,7 +24,7 @@ class ModelMethod(Function):
 
     def of(self, model: Any) -> Callable[..., Any]:
         if not hasattr(model, self.source.__name__):
-            raise DataError(f"{self.name} does not apply to a {model.kind} model")
+            raise DataError(f"{self.name} does not apply to a {type(model).kind} model")
         return getattr(model, self.source.__name__)
 
 

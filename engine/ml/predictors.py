@@ -138,3 +138,20 @@ def likeliest(parameters: int, width: int, columns: int, count: int, out: int) -
             if scores[row * classes + k] > highest:
                 best, highest = float(k), scores[row * classes + k]
         doubles(out)[row] = best
+
+
+@Callback
+def softmax(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    """Probabilities whose logarithms are the first parameter's outputs, less a constant."""
+    inner = words(parameters)[0]
+    classes = words(inner)[OUTPUTS]
+    run(inner, width, columns, count, out)
+    for row in range(count):
+        scores, highest, total = doubles(out + 8 * row * classes), -math.inf, 0.0
+        for k in range(classes):
+            highest = max(highest, scores[k])
+        for k in range(classes):
+            scores[k] = 1.0 if scores[k] - highest == 0 else math.exp(scores[k] - highest)
+            total += scores[k]
+        for k in range(classes):
+            scores[k] /= total

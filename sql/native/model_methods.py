@@ -149,7 +149,7 @@ class RowMethodCall(ScalarCall):
         """The address of a table of sources, as `copy_slices` takes it."""
         classes: pl.Series | None = model.fitted.arrays.get(CLASSES)
         mixed = DataError(
-            f"{self._function.name}: a {model.kind} model is among others of another type"
+            f"{self._function.name}: a {type(model).kind} model is among others of another type"
         )
         if (classes is None) != (self._classes is None) or (
             self._kind is np.int32 and "clusters" not in model.summary
