@@ -23,7 +23,8 @@ OVERFLOW = NULL + 1
 Sums = tuple[int, int, float, float, float, float, float]
 # Squares are summed about these values of x and y. They lie among the rows, so little cancels.
 Centres = tuple[float, float]
-# The statistic that is wanted, and whether the words are doubles.
+# The statistic that is wanted, and whether the words are doubles. Of WEIGHTED, that concerns only
+# the weights, which are then never NULL.
 Goal = tuple[int, bool]
 
 
@@ -43,6 +44,8 @@ def is_present(kind: int, x: int, y: int) -> bool:
 @inlined_part
 def of_row(kind: int, x: int, y: int, centres: Centres, goal: Goal, dense: bool) -> Sums:
     """`dense` rows are known to be present."""
+    if kind == WEIGHTED and not goal[1]:
+        y = as_word(float(y))
     if not (dense or is_present(kind, x, y)):
         return nothing(kind)
     if kind == PLAIN_EXTREME:

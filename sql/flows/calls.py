@@ -102,6 +102,9 @@ class Aggregate(Call):
             array = rows[self.inputs[0]]
             states = self.statistic.states([arrow.words_of(array, self.statistic.goal[1])], offsets)
             arrow.check_count(array, states[:, 0].sum())
+        elif (whole := self.statistic.with_whole_weights) and _is_whole(rows[self.inputs[1]]):
+            values, weights = (rows[name] for name in self.inputs)
+            states = whole.states([arrow.words_of(values, True), arrow.words_of(weights)], offsets)
         else:
             states = self.statistic.states(
                 [] if self._counts_all(rows) else self._words(rows), offsets
@@ -114,6 +117,10 @@ class Aggregate(Call):
 
     def finish(self, summaries: Columns) -> Arrays:
         return self._arrays(self.statistic.results(arrow.states_of(summaries[self.output])))
+
+
+def _is_whole(array: pa.Array) -> bool:
+    return pa.types.is_int64(array.type) and not array.null_count
 
 
 @dataclass(frozen=True)

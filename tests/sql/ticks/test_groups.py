@@ -149,3 +149,10 @@ def test_buckets_in_which_each_key_has_hardly_a_row(db, unit):
     )
     assert "kernel: groups by bucket" in db.explain(query)
     assert_frame_equal(db.sql(query), expected, check_dtypes=False)
+
+
+def test_whole_weights_of_either_sign(db):
+    rows = {"sym": list("AAABBC"), "x": [2.0, None, 5.0, 1.0, 3.0, 4.0], "w": [3, 9, -1, -2, 2, -7]}
+    db.write("t", rows | {"time": list(range(6))}, time="time", by="sym")
+    result = answer(db, "SELECT sym, vwap(x, w) FROM t GROUP BY sym ORDER BY sym", "kernel: groups")
+    assert result.rows() == [("A", 0.5), ("B", None), ("C", 4.0)]
