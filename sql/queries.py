@@ -21,35 +21,15 @@ from ..partitions.snapshot import Snapshot
 from .connections import Connection
 from .conversion import to_frame, used_parameters
 from .execution import Sink, bound, execute
-from .native import scan
 from .native.aggregates import UnsortableKey
-from .native.logical import quoted
 from .native.tables import ComputedTable, Table, Tables
 from .planner.rewriting import Plan, plan_statement
 from .planner.statements import is_analysis
 from .planner.strategy import Strategy
-from .planner.syntax import Node, Syntax, literal, subquery
+from .planner.syntax import Node, Syntax, subquery
 from .planner.tokens import Tokens
+from .stored_views import StoredViews, lists_tables
 
-_LISTS_TABLES = re.compile(
-    r"show|information_schema|duckdb_(tables|views|columns)|sqlite_(master|schema)"
-    r"|(pragma_)?(table_info|show_tables)"
-)
-_BEFORE_A_VIEW = (
-    "from",
-    "join",
-    ",",
-    "(",
-    ".",
-    "pivot",
-    "unpivot",
-    "describe",
-    "summarize",
-    "copy",
-    "show",
-    "table",
-)
-_KEPT = Strategy(kernels=False, is_kept=True)
 _KEEPS_A_QUERY = {"view", "macro", "function"}
 _BEFORE_RUNNING = duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException
 _CHANGED_MEANING = "DuckDB: all: a setting or a macro has changed what ordinary SQL means"
@@ -72,7 +52,7 @@ class Query:
         self._notes = [] if connection.suits_kernels else [_CHANGED_MEANING]
         self._has_given_rows = False
         self._numbers = itertools.count()
-        self._shown: set[str] = set()
+        self._views = StoredViews(connection, syntax, tables)
         # Whether planning has seen only the stored tables, the settings and the query's text.
         self._is_lasting = True
         self._lasting_plan: Plan | None = None
@@ -98,9 +78,10 @@ class Query:
                 plan = self._lasting_plan or plan_statement(
                     tokens, self._syntax, self, self._strategy
                 )
-                if self._is_lasting and not plan.loads:
+                # Each run that lists tables leaves scans `findable` while the query is kept.
+                if self._is_lasting and not plan.loads and not lists_tables(plan.text):
                     self._lasting_plan = plan
-                with self._shown_to_duckdb(plan.text):
+                with self._views.shown(plan.text, self):
                     return self._result(tokens, plan, sink and partial(self._give, sink))
             except (duckdb.Error, UnsortableKey, Unfit) as error:
                 self._is_lasting, self._lasting_plan = False, None
@@ -164,74 +145,6 @@ class Query:
         self._is_lasting &= "$" not in query
         return used_parameters(query, self._parameters)
 
-    @contextmanager
-    def _shown_to_duckdb(self, query: str) -> Iterator[None]:
-        """For one statement: the stored views that it names, or everything if it lists tables.
-
-        Lasting views would cost time at every connect, and keep filters from reaching the scan.
-        """
-        cursor, tables, made = self._connection.cursor, self._tables, []
-
-        def show(name: str, body: str) -> None:
-            execute(cursor, f"CREATE TEMP VIEW {quoted(name)} AS {body}", None, tables)
-            made.append(name)
-            self._shown.add(name.lower())
-
-        def show_view(name: str, above: tuple[str, ...]) -> None:
-            if name in above:
-                raise QueryError(f"view {name!r} is defined by itself")
-            if self._is_hidden(name):
-                return
-            body = self._syntax.text(self._stored_view(name))
-            for inner in self._views_named(body):
-                show_view(inner, (*above, name))
-            show(name, plan_statement(Tokens(body), self._syntax, self, _KEPT).text)
-
-        lists = _LISTS_TABLES.search(query.lower()) and any(
-            _LISTS_TABLES.fullmatch(t.word) for t in Tokens(query)
-        )
-        if lists:  # what is `findable` stays so for as long as this query is kept
-            self._lasting_plan = None
-        try:
-            for name in self._views_named(query):
-                show_view(name, ())
-            for name in tables.snapshot.views if lists else ():
-                try:
-                    show_view(name, ())
-                except (duckdb.Error, Error):  # it has lost a table or a column
-                    show(name, "SELECT NULL AS broken")
-            for name in (
-                each for each in tables.snapshot.names if lists and not self._is_hidden(each)
-            ):
-                show(name, f"FROM {scan.FUNCTION}({literal(name)}, '{scan.findable(tables)}')")
-            yield
-        finally:
-            for name in made:
-                cursor.execute(f"DROP VIEW IF EXISTS temp.{quoted(name)}").fetchall()
-                self._shown.discard(name.lower())
-
-    def _is_hidden(self, name: str) -> bool:
-        lower = name.lower()
-        return (
-            lower in self._connection.own_names or lower in self._shown or lower in self._tables.own
-        )
-
-    def _views_named(self, query: str) -> list[str]:
-        snapshot = self._tables.snapshot
-        tokens = Tokens(query if snapshot.views else "")
-        names = (
-            token.value for i, token in enumerate(tokens) if tokens.word(i - 1) in _BEFORE_A_VIEW
-        )
-        return list(filter(None, map(snapshot.find_view, names)))
-
-    def _stored_view(self, name: str) -> Node:
-        """By way of its tree, so that nothing but one query comes out of the catalog."""
-        if tree := self._syntax.parse(self._tables.snapshot.views[name]):
-            return tree
-        raise QueryError(
-            f"view {name!r} must be one query, and a PIVOT in it must list its columns"
-        )
-
     def table(self, name: str) -> Table | None:
         return None if name.lower() in self._connection.own_names else self._tables.find(name)
 
@@ -247,7 +160,11 @@ class Query:
             tree = self._syntax.parse(text)
             return tree and tree["from_table"]
         stored = self._tables.snapshot.find_view(name)
-        return subquery(self._stored_view(stored)) if stored and not self._is_hidden(name) else None
+        return (
+            subquery(self._views.tree(stored))
+            if stored and not self._views.is_hidden(name)
+            else None
+        )
 
     def add_table(self, name: str, table: Table) -> None:
         self._tables.own[name.lower()] = table
@@ -255,13 +172,13 @@ class Query:
     def describe(self, query: str) -> list[tuple[str, Any]]:
         cursor, self._is_lasting = self._connection.cursor, False  # it may read a file
         with (
-            self._shown_to_duckdb(query),
+            self._views.shown(query, self),
             bound(cursor, query, self._used(query), self._tables) as relation,
         ):
             return list(zip(relation.columns, relation.types, strict=True))
 
     def frame(self, query: str) -> pl.DataFrame:
-        with self._shown_to_duckdb(query):
+        with self._views.shown(query, self):
             return execute(self._connection.cursor, query, self._used(query), self._tables)
 
     @contextmanager

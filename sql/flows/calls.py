@@ -102,7 +102,7 @@ class Aggregate(Call):
             array = rows[self.inputs[0]]
             states = self.statistic.states([arrow.words_of(array, self.statistic.goal[1])], offsets)
             arrow.check_count(array, states[:, 0].sum())
-        elif (whole := self.statistic.with_whole_weights) and _is_whole(rows[self.inputs[1]]):
+        elif (whole := self.statistic.with_whole_weights) and _is_whole(rows[self.inputs[-1]]):
             values, weights = (rows[name] for name in self.inputs)
             states = whole.states([arrow.words_of(values, True), arrow.words_of(weights)], offsets)
         else:
