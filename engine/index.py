@@ -26,9 +26,11 @@ INDEX = {
     'predict_proba': ('ml.model', 'scalar', 'The probability of each class for one row, in the order of `model_classes`.'),
     'returns': ('series.changes', 'ordered', 'The simple return over `n` rows: x / lag(x, n) - 1.'),
     'sparkline': ('series.sparklines', 'ordered', 'The series as text, one of `▁▂▃▄▅▆▇█` per value, from its lowest value to its highest.'),
+    'split_rows': ('ml.splits', 'ordered', "The name of each row's part, when the rows are split in proportion to named weights."),
     'transform': ('ml.transformers', 'scalar', "One row's features as a model such as a scaler changes them, in a list."),
     'transformed_names': ('ml.transformers', 'scalar', 'The name of each number that `transform` gives.'),
     'twap': ('series.bars', 'ordered', 'The time-weighted average: each price counts for as long as it stood, until the next.'),
     'vwap': ('series.averages', 'unordered', 'The volume-weighted average price.'),
+    'walk_forward': ('ml.walking', 'ordered', "Each row's prediction by a model that is fitted on earlier rows, anew `every` so many rows."),
     'zscore': ('series.relative', 'formula', 'How many sample standard deviations a value lies above the mean of its frame.'),
 }

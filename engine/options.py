@@ -88,6 +88,13 @@ class Options:
         }
         self._required = [o for o in self.by_name.values() if o.default is _REQUIRED]
 
+    @staticmethod
+    def can_read(hint: Any) -> bool:
+        try:
+            return bool(_form(hint))
+        except (LookupError, TypeError):
+            return False
+
     def check_names(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self.by_name:
@@ -103,8 +110,20 @@ class Options:
         return {name: self.by_name[name].checked(self._owner, given[name]) for name in given}
 
 
+class OpenOptions(Options):
+    """Those of a function with `**others`, which it checks itself."""
+
+    def check_names(self, names: Iterable[str]) -> None:
+        pass
+
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {**given, **super().checked({x: given[x] for x in given if x in self.by_name})}
+
+
 def _form(hint: Any) -> _Form:
     origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated and parts[0] is Any:  # the function checks it, and the text describes it
+        return _Form(parts[1], lambda x: x)
     if origin in (Union, UnionType):
         return _any_of([_form(part) for part in parts])
     if origin is Annotated or hint in (int, float):

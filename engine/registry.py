@@ -19,6 +19,8 @@ class Function:
     form: ClassVar[Form]
     # What it gives, as `results.arrow_type` takes it.
     returns: Any = None
+    # If so, DuckDB does not know its name.
+    is_users: ClassVar[bool] = False
     _clauses = _after = ""
 
     def __init__(
@@ -75,6 +77,8 @@ class _Functions(Mapping[str, Function]):
 
     def __init__(self) -> None:
         self.declared: dict[str, Function] = {}
+        # It rises when a user defines or forgets something, which makes plans stale.
+        self.edition = 0
 
     def get(self, name: str, default: Any = None) -> Any:
         if name not in self.declared and name in INDEX:

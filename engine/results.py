@@ -1,5 +1,6 @@
 """What functions give, as Arrow arrays for SQL and as plain values for Python."""
 
+import datetime as dt
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args, get_origin
@@ -18,6 +19,8 @@ _TYPES = {
     bool: pa.bool_(),
     str: pa.large_string(),
     bytes: pa.large_binary(),
+    dt.date: pa.date32(),
+    dt.datetime: pa.timestamp("us"),
 }
 
 

@@ -4,8 +4,10 @@
 # pyright: reportMissingImports=false
 
 import gc
+import importlib
 import os
 import sys
+from typing import TYPE_CHECKING
 
 # Arrow's allocator would give freed pages back after a second, and a query that follows a pause
 # would take half as long again to fault them in. This is read when pyarrow is first imported.
@@ -27,6 +29,30 @@ finally:
             gc.unfreeze()
         gc.enable()
 
+if TYPE_CHECKING:
+    from .api.own_functions import (
+        aggregate_function,
+        forget_function,
+        scalar_function,
+        window_function,
+    )
+    from .engine.ml.registered import register_model
+
+_ON_FIRST_USE = {
+    **dict.fromkeys(
+        ["aggregate_function", "forget_function", "scalar_function", "window_function"],
+        ".api.own_functions",
+    ),
+    "register_model": ".engine.ml.registered",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_ON_FIRST_USE[name], __name__), name)
+
+
 # So that `from splaydb.ml import Ridge` works too.
 sys.modules.update({"splaydb.datasets": datasets, "splaydb.ml": ml, "splaydb.series": series})
 
@@ -39,8 +65,13 @@ __all__ = [
     "QueryError",
     "StoreError",
     "Table",
+    "aggregate_function",
     "connect",
     "datasets",
+    "forget_function",
     "ml",
+    "register_model",
+    "scalar_function",
     "series",
+    "window_function",
 ]

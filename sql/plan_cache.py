@@ -35,7 +35,7 @@ class PlanCache:
 
     def _basis(self, snapshot: Snapshot) -> object:
         """All that a lasting plan rests on, besides its key. Any change to it drops every plan."""
-        return self._era, snapshot.records.latest_version(), dict(FUNCTIONS.declared)
+        return self._era, snapshot.records.latest_version(), FUNCTIONS.edition
 
     def run(
         self,

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from ..engine.errors import Error, QueryError
 from ..engine.parallel import THREADS
+from ..engine.registry import FUNCTIONS
 from ..engine.ticks.words import Unfit
 from ..partitions.dtypes import stored_type
 from ..partitions.snapshot import Snapshot
@@ -222,7 +223,7 @@ class Query:
         answers: dict[Any, Any] = self._connection.answers
         if "$" in query:
             return compute()
-        if key not in answers:
+        if (key := (key, FUNCTIONS.edition)) not in answers:
             if len(answers) > _MOST_ANSWERS:
                 answers.clear()
             is_lasting = self._is_lasting

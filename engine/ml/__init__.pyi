@@ -4,7 +4,9 @@ from .kmeans import KMeans as KMeans
 from .model import Clusterer as Clusterer
 from .model import Model as Model
 from .ridge import Ridge as Ridge
+from .splits import split_rows as split_rows
 from .transformers import OneHot as OneHot
 from .transformers import Scaler as Scaler
 from .values import from_value as from_value
 from .values import to_value as to_value
+from .walking import walk_forward as walk_forward

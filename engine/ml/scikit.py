@@ -71,9 +71,9 @@ class Offered:
     def __init__(self, method: Callable[..., Any], basis: Callable[..., Any], lack: str) -> None:
         self._method, self._basis, self._lack = method, basis, lack
 
-    def __get__(self, model: Any, owner: type) -> Callable[..., Any]:
+    def __get__(self, model: Any, owner: Any) -> Callable[..., Any]:
         if model is not None and getattr(owner, self._basis.__name__) is self._basis:
-            raise NotOfferedError(f"a {model.kind} model {self._lack}")
+            raise NotOfferedError(f"a {owner.kind} model {self._lack}")
         return self._method.__get__(model, owner)
 
 

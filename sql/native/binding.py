@@ -4,19 +4,25 @@ from functools import cache
 from typing import Any
 
 from ...engine.column_functions import Gathering
+from ...engine.errors import NotFoundError, QueryError
+from ...engine.in_order import InOrder, PerRow
 from ...engine.ml.methods import ModelMethod, RowMethod
 from ...engine.reductions import Reduction
 from ...engine.registry import FUNCTIONS, Function
 from ...engine.rows import RowFunction
 from ...engine.series_functions import SeriesFunction
-from . import aggregates
+from . import aggregates, planned
 from .callbacks import python_callback
 from .capi import call
-from .logical import Arguments, sql_type, type_text
+from .logical import HIDDEN, Arguments, Id, sql_type, type_text
 
 
 def _server(function: Function) -> Any:
     # Most queries need none of these modules, and start sooner without them.
+    if isinstance(function, InOrder):
+        from .in_order import InOrderCall, PerRowCall
+
+        return PerRowCall if isinstance(function, PerRow) else InOrderCall
     if isinstance(function, Gathering):
         from .gathering import GatheringCall
 
@@ -33,12 +39,44 @@ def _server(function: Function) -> Any:
     return next(server for kind, server in servers.items() if isinstance(function, kind))
 
 
+def _called(name: str, arguments: Arguments) -> str:
+    if name not in (planned.SCALAR, planned.AGGREGATE):
+        return name
+    if planned.CALLED not in arguments.named:
+        raise QueryError(f"{name} is for the planner's use")
+    called = arguments.value(arguments.named[planned.CALLED])
+    if called not in FUNCTIONS and not called.startswith(HIDDEN):
+        raise NotFoundError(f"the function {called} is no longer defined")
+    return called
+
+
+def _scalar_server(name: str, arguments: Arguments) -> tuple[Any, Any]:
+    """And the declaration that it serves."""
+    if (name := _called(name, arguments)) == planned.ROW_VALUE:
+        from .in_order import RowValueCall
+
+        return RowValueCall, None
+    function: Any = FUNCTIONS[name]
+    if function.is_users:
+        from .compiled_scalars import CompiledCall, suits
+        from .python_scalars import OwnCall
+
+        return CompiledCall if suits(function, arguments) else OwnCall, function
+    is_named = arguments.positional and arguments.type(0).id == Id.VARCHAR
+    if is_named and isinstance(function, RowMethod):
+        from .python_scalars import RegisteredCall
+
+        return RegisteredCall, function
+    return _server(function), function
+
+
 # Callbacks are never freed, so every database shares them.
 @cache
 def aggregate_callbacks(name: str) -> dict[str, int]:
     @python_callback
     def bind(info: int, result: int, context: int) -> None:
-        bound = _server(FUNCTIONS[name])(FUNCTIONS[name], Arguments.of(info), context)
+        function = FUNCTIONS[_called(name, arguments := Arguments.of(info))]
+        bound = _server(function)(function, arguments, context)
         text = type_text(bound.result_type)
         call("aggregate_function_bind_set_return_type", result, sql_type(context, text))
         bound.hand_over("function_bind_set_bind_data", info)
@@ -50,12 +88,14 @@ def aggregate_callbacks(name: str) -> dict[str, int]:
 def scalar_callbacks(name: str) -> dict[str, int]:
     @python_callback
     def resolve_types(info: int, result: int, context: int) -> None:
-        text = type_text(_server(FUNCTIONS[name]).result_type(FUNCTIONS[name], Arguments.of(info)))
+        server, function = _scalar_server(name, arguments := Arguments.of(info))
+        text = type_text(server.result_type(function, arguments))
         call("scalar_function_resolve_types_set_return_type", result, sql_type(context, text))
 
     @python_callback
     def bind(info: int, result: int, context: int) -> None:
-        bound = _server(FUNCTIONS[name])(FUNCTIONS[name], Arguments.of(info))
+        server, function = _scalar_server(name, arguments := Arguments.of(info))
+        bound = server(function, arguments)
         bound.hand_over("scalar_function_bind_set_bind_data", result)
 
     return {"resolve_types": resolve_types, "bind": bind}

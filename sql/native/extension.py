@@ -11,7 +11,17 @@ import duckdb
 
 from ...engine.errors import QueryError
 from ...engine.index import INDEX
-from . import aggregate_loops, aggregates, binding, casts, row_results, scalars, scan, scan_loop
+from . import (
+    aggregate_loops,
+    aggregates,
+    binding,
+    casts,
+    planned,
+    row_results,
+    scalars,
+    scan,
+    scan_loop,
+)
 from .callbacks import lazy_addresses
 from .capi import call, get, owned, set_error, symbol
 from .logical import sql_type
@@ -98,7 +108,8 @@ class _Registrar:
         self._scan()
         for cast in casts.CASTS:
             self._cast(cast)
-        for name, (_, form, summary) in INDEX.items():
+        hidden = {planned.SCALAR: ("", "scalar", ""), planned.AGGREGATE: ("", "ordered", "")}
+        for name, (_, form, summary) in (INDEX | hidden).items():
             if form == "scalar":
                 callbacks = {**binding.scalar_callbacks(name), "exec": scalars.run}
                 self._function("scalar_function", name, summary, callbacks)

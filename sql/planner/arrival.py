@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from ...engine.in_order import InOrder
 from ...engine.rows import RowFunction
 from ...engine.series_functions import SeriesFunction
 from ...partitions.schema import Schema
@@ -64,7 +65,7 @@ class Arrivals:
         self._syntax, self._stored = syntax, stored
         # Numbering the rows of a file or a table function costs its scan the threads.
         self._numbers_any_source = any(
-            isinstance(our_function(n), SeriesFunction | RowFunction) for n in nodes
+            isinstance(our_function(n), SeriesFunction | RowFunction | InOrder) for n in nodes
         )
         named = {name.lower() for node in nodes for name in node.get("column_names", ())}
         self._names_virtual_column = bool(named & _VIRTUAL_COLUMNS)

@@ -8,7 +8,7 @@ from ...engine.errors import DataError, OptionError, QueryError
 from ...engine.registry import Function
 from ...engine.rows import RowFunction
 from ...engine.series_functions import SeriesFunction
-from ..native import row_results
+from ..native import planned, row_results
 from ..native.aggregates import PRESORTED, SAME_KEY, SORT_KEY, TARGET_NAME, TIME, needs_order
 from ..native.logical import NAME_OF_NEXT, quoted
 from ..native.reading import DESCENDING, NULLS_FIRST
@@ -82,6 +82,14 @@ def spell_out_names(call: Node) -> None:
     for argument in named:
         add_argument(call, "", string(NAME_OF_NEXT + argument["name"]))
         add_argument(call, "", argument["expression"])
+
+
+def call_by_name(call: Node, name: str, generic: str) -> None:
+    """See `planned`."""
+    call["function_name"] = generic
+    if "qualified_name" in call:
+        call["qualified_name"] = {"path": [generic]}
+    add_argument(call, planned.CALLED, string(name))
 
 
 def guard_options(call: Node, function: Function) -> None:

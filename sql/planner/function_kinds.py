@@ -7,6 +7,7 @@ from enum import Flag, auto
 import duckdb
 
 from ...engine.registry import FUNCTIONS
+from ..native import planned
 
 
 class Kind(Flag):
@@ -33,6 +34,7 @@ _COMMON = {
     **dict.fromkeys(["to_minutes", "to_hours", "to_days"], Kind.PURE),
     **dict.fromkeys(["unnest", "unlist"], Kind.MULTIPLYING),
     **dict.fromkeys(["age", "getvariable", "current_setting"], Kind.UNSTABLE),
+    **{planned.SCALAR: Kind.PURE, planned.AGGREGATE: Kind.AGGREGATE},
 }
 _listed: dict[str, Kind] = {}
 

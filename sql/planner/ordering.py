@@ -3,9 +3,10 @@
 import polars as pl
 
 from ...engine.column_functions import Gathering
+from ...engine.in_order import InOrder
 from ...engine.rows import RowFunction
 from ...engine.series_functions import SeriesFunction
-from . import buckets, calls, spelling, ties
+from . import buckets, calls, in_order, spelling, ties
 from .arrival import Arrival, Arrivals, Scope, with_ctes
 from .context import Context
 from .strategy import Strategy
@@ -65,6 +66,10 @@ class Ordering:
         unpacks = any(each["type"] == "OPERATOR_UNPACK" for each in own)
         for node in reversed(own):  # arguments first, since some calls copy theirs
             function, is_window = our_function(node), node["class"] == "WINDOW"
+            if isinstance(function, InOrder):
+                ask = after_grouping if is_window else of_rows
+                in_order.rewrite(node, function, ask, unpacks, syntax)
+                continue
             if isinstance(function, SeriesFunction):
                 known = after_grouping() if is_window else of_rows()
                 calls.pass_order(node, function, known, self._strategy.presort)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ...engine.column_functions import Gathering
 from ...engine.errors import QueryError
-from ...engine.registry import FUNCTIONS
+from ...engine.registry import FUNCTIONS, Function
 from ...engine.rows import FrameFunction, RowFunction
 from ...engine.series_functions import SeriesFunction
 from . import buckets, gaps, pivots, spelling, ties, views, window_join
@@ -79,9 +79,7 @@ class _Statement:
             i
             for i, word in enumerate(self._words)
             if tokens.word(i + 1) == "(" and tokens.word(i - 1) not in _BEFORE_A_TABLE
-            if isinstance(
-                FUNCTIONS.get(word), SeriesFunction | Gathering | RowFunction | FrameFunction
-            )
+            if _is_rewritten(FUNCTIONS.get(word))
         }
         in_views = {i for i, word in enumerate(self._words) if context.engine.view(word)}
         others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
@@ -232,6 +230,11 @@ class _Statement:
                 self._spell_out(child, scope)
         if "class" in node:
             spelling.spell_out(node, context)
+
+
+def _is_rewritten(function: Function | None) -> bool:
+    kinds = SeriesFunction | Gathering | RowFunction | FrameFunction
+    return function is not None and (function.is_users or isinstance(function, kinds))
 
 
 def _named_by_text(node: Node) -> list[Node]:

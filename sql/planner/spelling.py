@@ -3,9 +3,12 @@
 from itertools import product
 
 from ...engine.errors import QueryError
+from ...engine.in_order import PerRow
 from ...engine.rows import FrameFunction, RowFunction
 from ...engine.series_functions import SeriesFunction
+from ..native import planned
 from ..native.aggregates import needs_window
+from . import calls
 from .context import Context, Interval, Miss
 from .syntax import (
     Node,
@@ -33,10 +36,21 @@ ORDERING = {
 
 def spell_out(call: Node, context: Context) -> None:
     function = our_function(call)
+    if function and function.is_users and function.form == "scalar":
+        if (
+            call["class"] == "WINDOW"
+            or call["distinct"]
+            or call["filter"]
+            or call["order_bys"]["orders"]
+        ):
+            raise QueryError(f"{function.name} takes one row: it has no OVER, FILTER or ORDER BY")
+        calls.call_by_name(call, function.name, planned.SCALAR)
+        if any(node.get("type") == "OPERATOR_UNPACK" for node in walk(call, False)):
+            calls.spell_out_names(call)
     if isinstance(function, SeriesFunction) and function.needs_times and len(arguments(call)) == 2:
         keys = call["arg_orders"] if call["class"] == "WINDOW" else call["order_bys"]["orders"]
         keys.insert(0, sort_key(call["arguments"].pop(1)["expression"]))
-    if not isinstance(function, RowFunction | FrameFunction):
+    if not isinstance(function, RowFunction | PerRow | FrameFunction):
         return
     if call["class"] != "WINDOW" or not call["orders"]:
         raise needs_window(function)
@@ -45,7 +59,7 @@ def spell_out(call: Node, context: Context) -> None:
         raise QueryError(f"{name} takes no DISTINCT, FILTER, IGNORE NULLS or ORDER BY of its own")
     has_frame = call["start"] != "UNBOUNDED_PRECEDING" or call["exclude_clause"] != "NO_OTHER"
     has_frame |= call["end"] not in ("CURRENT_ROW_RANGE", "CURRENT_ROW_ROWS")
-    if isinstance(function, RowFunction):
+    if not isinstance(function, FrameFunction):
         if has_frame:
             raise QueryError(f"{name} takes no frame: leave out the ROWS or RANGE clause")
         return

@@ -133,7 +133,7 @@ def test_a_setting_of_this_thread_or_of_all(db, planned):
 
 def test_a_change_of_the_functions(db, planned, monkeypatch):
     twice(db, TOTALS)
-    monkeypatch.setitem(FUNCTIONS.declared, "another", FUNCTIONS["acf"])
+    monkeypatch.setattr(FUNCTIONS, "edition", FUNCTIONS.edition + 1)
     twice(db, TOTALS)
     assert planned == [TOTALS, TOTALS]
 

@@ -1,0 +1,95 @@
+"""Copying one of DuckDB's vectors into a Polars series, for functions that run in Python."""
+
+import ctypes as C
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ...engine.arrays import from_arrow, to_arrow
+from ...engine.errors import DataError
+from ...engine.results import nested
+from ...engine.ticks.columns import flags_of
+from .capi import call, get
+from .logical import HIDDEN, Id, SqlType, arrow_type_of, decimal_bytes
+from .writing import INLINE_BYTES
+
+_STRUCTS, _LISTS = (Id.STRUCT, Id.TUPLE), (Id.LIST, Id.ARRAY)
+
+
+def check_readable(kind: SqlType, what: str) -> None:
+    if kind.id in _STRUCTS + _LISTS:
+        for _, part in kind.parameters[: 1 if kind.id in _LISTS else None]:
+            check_readable(part, what)
+    elif arrow_type_of(kind) is None:
+        raise DataError(f"{what} cannot be {kind.text}: cast it")
+
+
+def series_of(vector: int, kind: SqlType, count: int) -> pl.Series:
+    """Decimals, as which SQL reads a constant such as 1.5, become doubles."""
+    view = (C.c_int64 * 4)()
+    call("vector_flatten", vector)
+    call("vector_get_view", vector, view)
+    valid = np.ones(count, np.bool_)
+    if view[1]:
+        bits = _copied(view[1], np.uint8, (count + 7) // 8)
+        valid = np.unpackbits(bits, count=count, bitorder="little").view(np.bool_)
+    if kind.id in _STRUCTS:
+        fields = {
+            name or str(i): to_arrow(series_of(get("vector_get_child", vector, i), field, count))
+            for i, (name, field) in enumerate(kind.parameters)
+            if not name.startswith(HIDDEN)
+        }
+        shape = pa.struct({name: field.type for name, field in fields.items()})
+        return from_arrow(nested(shape, valid, children=list(fields.values())))
+    if kind.id in _LISTS:
+        return _lists(vector, kind, view[0], valid)
+    if kind.id in (Id.VARCHAR, Id.BLOB):
+        return _texts(view[0], valid).cast(pl.String if kind.id == Id.VARCHAR else pl.Binary)
+    return _plain(kind, view[0], valid)
+
+
+def _copied(address: int, dtype: type | str, count: int) -> np.ndarray:
+    return np.frombuffer(C.string_at(address, count * np.dtype(dtype).itemsize), dtype)
+
+
+def _plain(kind: SqlType, data: int, valid: np.ndarray) -> pl.Series:
+    count, arrow = len(valid), arrow_type_of(kind)
+    assert arrow is not None
+    if kind.id == Id.NULL:
+        return pl.Series(values=[None] * count)
+    if kind.id == Id.BOOLEAN:
+        return from_arrow(
+            nested(arrow, valid, flags_of(_copied(data, np.bool_, count)).buffers()[1])
+        )
+    if kind.id == Id.DECIMAL and (size := decimal_bytes(kind.parameter(0))) < 16:
+        numbers = _copied(data, f"i{size}", count) / 10.0 ** kind.parameter(1)
+        return from_arrow(nested(pa.float64(), valid, numbers))
+    series = from_arrow(nested(arrow, valid, _copied(data, np.uint8, count * arrow.byte_width)))
+    if kind.id in (Id.DECIMAL, Id.HUGEINT):
+        return series.cast(pl.Float64 if kind.id == Id.DECIMAL else pl.Int128)
+    return series
+
+
+def _texts(data: int, valid: np.ndarray) -> pl.Series:
+    cells = _copied(data, np.int64, 2 * len(valid))
+    lengths, addresses = cells.view(np.uint32)[::4], cells[1::2].copy()
+    inline = np.flatnonzero(lengths <= INLINE_BYTES)
+    addresses[inline] = data + 16 * inline + 4
+    rows = zip(valid.tolist(), addresses.tolist(), lengths.tolist(), strict=True)
+    return pl.Series(
+        "", [C.string_at(at, size) if ok else None for ok, at, size in rows], pl.Binary
+    )
+
+
+def _lists(vector: int, kind: SqlType, data: int, valid: np.ndarray) -> pl.Series:
+    child, count = get("vector_get_child", vector, 0), len(valid)
+    if kind.id == Id.ARRAY:
+        starts, lengths = np.arange(count) * kind.parameter(1), kind.parameter(1) * valid
+    else:
+        starts, lengths = _copied(data, np.int64, 2 * count).reshape(-1, 2).T * valid
+    offsets = np.append(0, lengths.cumsum())
+    places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    elements = series_of(child, kind.parameter(0), int(places.max(initial=-1)) + 1)
+    elements = to_arrow(elements.gather(places))
+    return from_arrow(nested(pa.large_list(elements.type), valid, offsets, children=[elements]))
