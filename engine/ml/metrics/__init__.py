@@ -1,0 +1,1 @@
+"""How good predictions are. Each metric is an aggregate of the actual and the predicted values."""

@@ -1,0 +1,96 @@
+"""Counting how two columns of classes agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ...arrays import read_only
+from ...errors import DataError
+from ...jit import kernel
+from ...labels import Labels, ranked
+
+
+class Classes(NamedTuple):
+    """Those of both columns, compared by value, and where each column's own codes lead."""
+
+    values: pl.Series
+    of_actual: np.ndarray
+    of_predicted: np.ndarray
+
+    @classmethod
+    def of(cls, actual: Labels, predicted: Labels, owner: str) -> "Classes":
+        sides = [side.values for side in (actual, predicted) if len(side.values)] or [actual.values]
+        for side in sides:
+            if side.dtype.is_float() and (side != side.round()).any():
+                advice = "compare them with a threshold, or use a metric of numbers"
+                raise DataError(f"{owner} takes classes, and found fractions: {advice}")
+        if len({_family(side.dtype) for side in sides}) > 1:
+            found = f"{sides[0].dtype} with {sides[1].dtype}"
+            raise DataError(f"{owner} cannot compare {found}: cast one of them")
+        if sides[0].dtype != sides[-1].dtype:
+            sides = [x.cast(pl.Int8) if x.dtype == pl.Boolean else x for x in sides]
+        both = pl.concat([side.to_frame("class") for side in sides], how="vertical_relaxed")
+        places, values = ranked(both.to_series())
+        return cls(values, *map(read_only, np.split(places, [len(actual.values)])))
+
+
+def _family(kind: pl.DataType) -> object:
+    if kind.is_numeric() or kind == pl.Boolean:
+        return "number"
+    return getattr(kind, "time_zone", None) if kind in (pl.Date, pl.Datetime) else kind.base_type()
+
+
+class Tallies(NamedTuple):
+    """An entry for each class that a group holds, in rows that have both labels."""
+
+    classes: pl.Series
+    size: int
+    groups: np.ndarray
+    places: np.ndarray
+    # How often the class was the actual one, the predicted one, and both.
+    actual: np.ndarray
+    predicted: np.ndarray
+    hits: np.ndarray
+
+    @classmethod
+    def of(cls, actual: Labels, predicted: Labels, offsets: np.ndarray, owner: str) -> "Tallies":
+        classes, *places = Classes.of(actual, predicted, owner)
+        entries = np.empty((np.minimum(2 * np.diff(offsets), len(classes)).sum(), 5), np.int64)
+        codes = read_only(actual.codes), read_only(predicted.codes)
+        used = _tally(*codes, *places, offsets, np.full(len(classes), -1), entries)
+        groups, found, *counts = entries[:used].T
+        return cls(classes, len(offsets) - 1, groups, found, *np.array(counts, np.float64))
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """Of each group's entries."""
+        return np.bincount(self.groups, values, self.size).astype(np.float64)
+
+
+@kernel
+def _tally(
+    actual: np.ndarray,
+    predicted: np.ndarray,
+    of_actual: np.ndarray,
+    of_predicted: np.ndarray,
+    offsets: np.ndarray,
+    latest: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """`latest` keeps the entry that each class had last."""
+    used = 0
+    for group in range(len(offsets) - 1):
+        first = used
+        for row in range(offsets[group], offsets[group + 1]):
+            if actual[row] < 0 or predicted[row] < 0:
+                continue
+            truth, guess = of_actual[actual[row]], of_predicted[predicted[row]]
+            for place in (truth, guess):
+                if latest[place] < first:
+                    latest[place], out[used, 0], out[used, 1] = used, group, place
+                    out[used, 2] = out[used, 3] = out[used, 4] = 0
+                    used += 1
+            out[latest[truth], 2] += 1
+            out[latest[guess], 3] += 1
+            out[latest[truth], 4] += truth == guess
+    return used
