@@ -10,6 +10,7 @@ from .arrays import as_numbers
 from .errors import DataError
 from .features import Features
 from .labels import Labels
+from .reductions import Mergeable
 from .registry import Function, positional, users_signature
 
 Column = np.ndarray | Labels | Features
@@ -26,6 +27,12 @@ class Gathering(Function):
     ) -> list[Any]:
         """A value for each group, or None."""
         raise NotImplementedError
+
+    def mergeable(
+        self, features: Features, is_weighted: bool, options: dict[str, Any]
+    ) -> Mergeable | None:
+        """A state that serves instead, when the features are these numbers. They have no rows."""
+        return None
 
 
 class ColumnFunction(Gathering):

@@ -2,14 +2,30 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from .arrays import as_numbers
 from .errors import DataError
 from .jit import Callback
 from .registry import Function
+
+
+class Mergeable(NamedTuple):
+    """A state whose size depends on the call, and which merges in a way of its own.
+
+    It starts as `words` zeros. `add(states, columns, count, detail)` takes the address of each
+    row's state, and `merge(targets, sources, count, detail)` those of pairs. `finish` turns a
+    matrix of states into an array of the given type.
+    """
+
+    words: int
+    add: Callback
+    merge: Callback
+    detail: int
+    finish: Callable[[np.ndarray, pa.DataType], pa.Array]
 
 
 class Reduction(Function):

@@ -71,7 +71,7 @@ def _present(values: Any) -> np.ndarray:
     return np.array([value is not None for value in values], np.bool_)
 
 
-def _column(kind: Any, numbers: np.ndarray) -> pa.Array:
+def column_of(kind: Any, numbers: np.ndarray) -> pa.Array:
     """Doubles that stand for values of that kind. Those of a `Literal` count its texts from 0."""
     if kind is float:
         return doubles_of(np.ascontiguousarray(numbers))
@@ -106,7 +106,7 @@ class Result:
 
 class _Scalar(Result):
     def array(self, output: np.ndarray) -> pa.Array:
-        return _column(self.kind, output)
+        return column_of(self.kind, output)
 
     def values(self, output: np.ndarray) -> list[Any]:
         read = _reader(self.kind)
@@ -120,7 +120,7 @@ class _Record(Result):
 
     def array(self, output: np.ndarray) -> pa.Array:
         valid = ~np.isnan(output[:, 0])
-        children = list(map(_column, self.kind.values(), np.where(valid, output.T, np.nan)))
+        children = list(map(column_of, self.kind.values(), np.where(valid, output.T, np.nan)))
         return nested(self.type, valid, children=children)
 
     def values(self, output: np.ndarray) -> list[Any]:
@@ -141,7 +141,7 @@ class _List(Result):
         return nested(self.type, valid, offsets, children=[self._elements(values)])
 
     def _elements(self, values: np.ndarray) -> pa.Array:
-        return _column(float, values)
+        return column_of(float, values)
 
     def values(self, output: Any) -> list[Any]:
         members = map(output.member, range(output.size))

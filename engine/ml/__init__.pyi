@@ -1,6 +1,10 @@
 from .bayes import NaiveBayes as NaiveBayes
 from .estimator import Estimator as Estimator
 from .kmeans import KMeans as KMeans
+from .linear.least_squares import ElasticNet as ElasticNet
+from .linear.least_squares import Lasso as Lasso
+from .linear.least_squares import Linear as Linear
+from .linear.least_squares import Ridge as Ridge
 from .metrics.classes import accuracy as accuracy
 from .metrics.classes import f1_score as f1_score
 from .metrics.classes import matthews as matthews

@@ -17,7 +17,7 @@ from ..limits import afford
 from ..parallel import over_groups
 
 # Sums of squares must not overflow.
-_LARGEST = 1e140
+LARGEST = 1e140
 _NONE = read_only(np.empty(0))
 
 
@@ -88,12 +88,11 @@ class Examples(NamedTuple):
             if name or not takes_nulls:
                 keep &= ~np.isnan(x).any(axis=1)
         for x, name in odd:
-            for column in np.flatnonzero((np.abs(x) >= _LARGEST)[keep].any(axis=0)).tolist():
-                what = name or self.features.label(column)
-                raise DataError(f"{what} holds an infinite value, or one beyond {_LARGEST:g}")
+            for column in np.flatnonzero((np.abs(x) >= LARGEST)[keep].any(axis=0)).tolist():
+                raise too_large(name or self.features.label(column))
         if len(self.weights):
             if (self.weights < 0).any():
-                raise DataError("a weight is negative")
+                raise negative_weight()
             keep &= self.weights > 0
         if keep.all():
             return self
@@ -169,6 +168,14 @@ class Examples(NamedTuple):
         return np.hstack(columns)
 
 
+def too_large(what: str) -> DataError:
+    return DataError(f"{what} holds an infinite value, or one beyond {LARGEST:g}")
+
+
+def negative_weight() -> DataError:
+    return DataError("a weight is negative")
+
+
 def category_counts(width: int, categories: Mapping[int, pl.Series]) -> np.ndarray:
     return np.array([len(categories.get(j, ())) for j in range(width)], np.int64)
 
@@ -177,7 +184,7 @@ def category_counts(width: int, categories: Mapping[int, pl.Series]) -> np.ndarr
 def _has_odd(values: np.ndarray) -> bool:
     odd = 0
     for i in range(np.uint64(len(values))):
-        odd += not abs(values[i]) < _LARGEST
+        odd += not abs(values[i]) < LARGEST
     return odd > 0
 
 

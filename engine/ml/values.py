@@ -21,7 +21,7 @@ from ..chance import mixed
 from ..errors import DataError
 from ..jit import kernel
 from ..registry import FUNCTIONS
-from ..results import Like
+from ..results import Like, column_of, nested
 from .estimator import Arrays, Estimator, Fitted, Shape
 
 FORMAT = 2
@@ -53,14 +53,7 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
     @cache
     def header(layout: tuple[Any, ...]) -> bytes:
         assert common
-        about = {"format": FORMAT, "kind": model.kind, "options": common.options}
-        arrays = [
-            (name, None if dtype is None else dtype.str, shape) for name, dtype, shape in layout
-        ]
-        text = json.dumps(
-            about | {"features": common.features, "width": common.width, "arrays": arrays}
-        )
-        return (text + " " * (-len(text) % 8)).encode()
+        return _header(model, common, layout)
 
     def value(fitted: Fitted) -> dict[str, Any]:
         layout, parts = [], []
@@ -83,6 +76,42 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
         return fields
 
     return [None if fitted is None else value(fitted) for fitted in fits]
+
+
+def _header(model: type[Estimator], fitted: Fitted, layout: Sequence[Any]) -> bytes:
+    about = {"format": FORMAT, "kind": model.kind, "options": fitted.options}
+    arrays = [(name, None if dtype is None else dtype.str, shape) for name, dtype, shape in layout]
+    text = json.dumps(
+        about | {"features": fitted.features, "width": fitted.width, "arrays": arrays}
+    )
+    return (text + " " * (-len(text) % 8)).encode()
+
+
+def stacked_values(
+    model: type[Estimator], fits: Any, present: np.ndarray, kind: pa.DataType
+) -> pa.Array:
+    """The values of many fits, with no Python for each.
+
+    `fits` is one `Fitted` whose counts and arrays, all of doubles, have a first axis of fits.
+    """
+    count, arrays = len(present), fits.arrays
+    head = _header(model, fits, [(name, x.dtype, x.shape[1:]) for name, x in arrays.items()])
+    shared = np.frombuffer(bytes(HASH_BYTES) + _COUNTS.pack(0, 0, len(head)) + head, np.int64)
+    numbers = [x.reshape(count, -1).view(np.int64) for x in arrays.values()]
+    blobs = np.concatenate([np.broadcast_to(shared, (count, len(shared))), *numbers], axis=1)
+    blobs[:, HASH_BYTES // 8], blobs[:, HASH_BYTES // 8 + 1] = fits.rows, fits.dropped
+    _seal_each(blobs.view(np.uint64))
+    steps, name = np.arange(count + 1), model.kind.encode()
+    summary = (np.where(present, arrays[field], np.nan) for field in model.summary)
+    children = [
+        nested(
+            pa.large_string(), present, steps * len(name), np.frombuffer(name * count, np.uint8)
+        ),
+        *(nested(pa.int64(), present, x.copy()) for x in (fits.rows, fits.dropped)),
+        *map(column_of, model.summary.values(), summary),
+        nested(pa.large_binary(), present, steps * blobs[0].nbytes, blobs),
+    ]
+    return nested(kind, present, children=children)
 
 
 def _encoded(labels: pl.Series) -> np.ndarray:
@@ -181,6 +210,12 @@ def _is_intact(blob: bytes) -> bool:
     return _hash(np.frombuffer(blob, np.uint64, offset=HASH_BYTES)) == struct.unpack_from(
         "<2Q", blob
     )
+
+
+@kernel
+def _seal_each(blobs: np.ndarray) -> None:
+    for i in range(len(blobs)):
+        blobs[i, 0], blobs[i, 1] = _hash(blobs[i, HASH_BYTES // 8 :])
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The compiled callbacks that every aggregate shares.
 
-A state is either a reduction's sums, or a growing buffer that gathers a record of words per
-row: one for each input, and then the elements of a list if there is one.
+A state is a reduction's sums, a `Mergeable`, or a growing buffer that gathers a record of words
+per row: one for each input, and then the elements of a list if there is one.
 """
 
 import numpy as np
@@ -23,8 +23,10 @@ from . import reading
 from .capi import getter
 from .labels import read_codes
 
-# The words of a bound call. ACCUMULATE is 0 if it gathers. Its inputs follow, and then the list.
-STATE_WORDS, ACCUMULATE, FAIL, BUDGET, INPUTS, HAS_LIST, HEADER_WORDS = range(7)
+# The words of a bound call. ACCUMULATE is 0 if it gathers, and MERGE unless it has a `Mergeable`.
+# Its inputs follow, and then the list.
+STATE_WORDS, ACCUMULATE, MERGE, MERGE_DETAIL = range(4)
+FAIL, BUDGET, INPUTS, HAS_LIST, HEADER_WORDS = range(4, 9)
 # The words of an input. FIELD is a struct's field or -1; for the list, its fixed length or -1.
 ARGUMENT, FIELD, STORAGE, DETAIL, READ_AS, INPUT_WORDS = range(6)
 # The DETAIL of each is a decimal's scale, flags, and the address of a dictionary.
@@ -69,7 +71,11 @@ def update(info: int, err: int) -> None:
     if not columns:
         invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
         return
-    if _read_inputs(info, bound, rows, columns, err):
+    is_read = _read_inputs(info, bound, rows, columns, err)
+    if is_read and words(bound)[MERGE]:
+        given = _update_states(info, err), columns, rows, words(bound)[MERGE_DETAIL]
+        invoke(words(bound)[ACCUMULATE], given)
+    elif is_read:
         states, start = words(_update_states(info, err)), 0
         differs = 0
         for row in range(rows):
@@ -177,6 +183,10 @@ def _extend(bound: int, address: int, count: int, width: int, err: int) -> int:
 def combine(info: int, err: int) -> None:
     """The sources stay intact, because a window uses them again."""
     bound = _combine_call(info, err)
+    if words(bound)[MERGE]:
+        pairs = _combine_targets(info, err), _combine_sources(info, err), _combine_count(info, err)
+        invoke(words(bound)[MERGE], (*pairs, words(bound)[MERGE_DETAIL]))
+        return
     sources, targets = words(_combine_sources(info, err)), words(_combine_targets(info, err))
     for i in range(_combine_count(info, err)):
         if words(bound)[ACCUMULATE]:

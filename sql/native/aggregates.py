@@ -67,8 +67,10 @@ class Call(Held):
         self.given, self.options = arguments.given_to(function), arguments.options_of(function)
         self.elements: Input | None = None
         self.accumulate, self.state_words = 0, loops.GATHER_WORDS
+        self.merge = 0, 0
         inputs = self.inputs(function, arguments)
-        header = self.state_words, self.accumulate, _fail, 0, len(inputs), self.elements is not None
+        state = self.state_words, self.accumulate, *self.merge
+        header = *state, _fail, 0, len(inputs), self.elements is not None
         words = np.array([*header, *np.ravel(inputs), *(self.elements or ())], np.int64)
         super().__init__(words, current())
         types = [arguments.type(i).text for i in self.given]

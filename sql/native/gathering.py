@@ -13,6 +13,7 @@ from ...engine.jit import kernel
 from ...engine.labels import Labels
 from ...engine.memory import address_of, doubles
 from ...engine.parallel import over_rows
+from ...engine.reductions import Mergeable
 from ...engine.results import array_of, arrow_type
 from . import aggregate_loops as loops
 from .aggregates import TARGET_NAME, Call, Input
@@ -28,6 +29,7 @@ class GatheringCall(Call):
     def inputs(self, function: Gathering, arguments: Arguments) -> list[Input]:
         self._function = function
         self._features: FeatureTypes | None = None
+        self._state: Mergeable | None = None
         # By their place in the record.
         self._readers: dict[int, LabelReader] = {}
         inputs: list[Input] = []
@@ -56,8 +58,16 @@ class GatheringCall(Call):
                 self.elements = 0, *features.elements, loops.NUMBER
             for i, (field, kind) in enumerate(features.fields):
                 add(0, field, kind, features.label(self.name, i), kind.id == Id.VARCHAR)
+            if not self._readers:
+                self._keep_sums(Features(np.empty((0, len(features.fields))), features.names, {}))
         self.result_type = arrow_type(function.returns, types.__getitem__)
         return inputs
+
+    def _keep_sums(self, features: Features) -> None:
+        is_weighted = "weight" in self._function.arguments[: len(self.given)]
+        if state := self._function.mergeable(features, is_weighted, self.options):
+            self._state, self.state_words, self.accumulate = state, state.words, state.add.address
+            self.merge = state.merge.address, state.detail
 
     def _refuse_target(self, features: FeatureTypes, arguments: Arguments) -> None:
         if TARGET_NAME in arguments.named:
@@ -66,6 +76,8 @@ class GatheringCall(Call):
                 raise DataError(f"{self.name}: the target {target!r} is also among the features")
 
     def finish(self, states: np.ndarray) -> pa.Array:
+        if self._state:
+            return self._state.finish(states, self.result_type)
         values: list[Any] = [None] * len(states)
         for width in set(states[:, loops.WIDTH].tolist()) - {0}:
             groups = np.flatnonzero(states[:, loops.WIDTH] == width)

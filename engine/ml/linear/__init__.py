@@ -1,0 +1,1 @@
+"""Linear models: least squares and its penalised forms, logistic regression, the perceptron."""

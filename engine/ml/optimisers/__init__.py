@@ -1,0 +1,1 @@
+"""The optimisers that linear models and networks share."""
