@@ -31,3 +31,8 @@ from .rolling import rolling_std as rolling_std
 from .rolling import rolling_sum as rolling_sum
 from .rolling import rolling_var as rolling_var
 from .sparklines import sparkline as sparkline
+from .bar_plots import plot_histogram as plot_histogram
+from .point_plots import plot_density as plot_density
+from .point_plots import plot_heatmap as plot_heatmap
+from .point_plots import plot_line as plot_line
+from .point_plots import plot_scatter as plot_scatter

@@ -1,6 +1,7 @@
 """Spelling out calls of ours in terms that both the kernels and DuckDB know."""
 
 from itertools import product
+from typing import Any
 
 from ...engine.errors import QueryError
 from ...engine.in_order import PerRow
@@ -12,12 +13,14 @@ from . import calls
 from .context import Context, Interval, Miss
 from .syntax import (
     Node,
+    add_argument,
     arguments,
     become,
     built_in_name,
     conjunction,
     conjuncts,
     copied,
+    options,
     our_function,
     sort_key,
     walk,
@@ -50,6 +53,8 @@ def spell_out(call: Node, context: Context) -> None:
     if isinstance(function, SeriesFunction) and function.needs_times and len(arguments(call)) == 2:
         keys = call["arg_orders"] if call["class"] == "WINDOW" else call["order_bys"]["orders"]
         keys.insert(0, sort_key(call["arguments"].pop(1)["expression"]))
+    if isinstance(function, SeriesFunction):
+        _by_position(call, function, context)
     if not isinstance(function, RowFunction | PerRow | FrameFunction):
         return
     if call["class"] != "WINDOW" or not call["orders"]:
@@ -74,6 +79,21 @@ def spell_out(call: Node, context: Context) -> None:
     for node in [node for node in walk(formula, False) if node.get("class") == "WINDOW"]:
         node.update(copied(window), **{WRITTEN_AS: name})
     become(call, formula)
+
+
+def _by_position(call: Node, function: SeriesFunction[Any], context: Context) -> None:
+    """Optional series that come by name take their places, with NULL for one that is skipped."""
+    given, named = arguments(call), options(call)
+    later = list(function.arguments[len(given) :]) if len(given) >= len(function.required) else []
+    while later and later[-1] not in named:
+        later.pop()
+    if later:
+        given += [named.get(name) or context.syntax.expression("NULL::DOUBLE") for name in later]
+        rest = [a for a in call["arguments"] if a["name"] and a["name"].lower() not in later]
+        call["arguments"] = []
+        for expression in given:
+            add_argument(call, "", expression)
+        call["arguments"] += rest
 
 
 def second_inequality(join: Node, context: Context) -> None:

@@ -1,0 +1,21 @@
+"""Users' text in a terminal."""
+
+import re
+import unicodedata
+
+# Control characters, and those that reorder the text around them.
+_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Accents, joiners and the like, which take no room of their own.
+_UNSPACED = ("Mn", "Me", "Cf")
+
+
+def printable(text: str) -> str:
+    """The text with nothing left in it that a terminal would obey."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def printed_width(line: str) -> int:
+    if line.isascii():
+        return len(line)
+    spaced = (c for c in line if unicodedata.category(c) not in _UNSPACED)
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in spaced)
