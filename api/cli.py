@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from ..engine.errors import Error, NotFoundError, suggest
 from ..engine.registry import FUNCTIONS
 from ..partitions.catalog import FILE_NAME
@@ -199,11 +201,16 @@ def _sql(given: argparse.Namespace) -> None:
         if given.timezone:
             db.sql(f"SET TimeZone = {literal(time_zone(given.timezone).key)}")
         result = db.sql(given.query)
-    if not result.width:
-        return
+    if result.width:
+        _print(result, given.format)
+
+
+def _print(result: pl.DataFrame, form: str) -> None:
     on_terminal = sys.stdout.isatty()
-    if given.format == "table":
+    if form == "table":
         text = display.as_table(result, _MOST_ROWS_ON_A_TERMINAL if on_terminal else None)
+        if on_terminal and result.height > _MOST_ROWS_ON_A_TERMINAL:
+            text += f"({result.height:,} rows; --format csv prints them all)\n"
     else:
-        text = display.as_csv(result) if given.format == "csv" else display.as_json(result)
+        text = display.as_csv(result) if form == "csv" else display.as_json(result)
     sys.stdout.write(display.printable(text) if on_terminal else text)

@@ -28,6 +28,7 @@ from ..partitions.times import Period
 from ..sql.conversion import Parameters
 from ..sql.session import Request, Session
 from .display import progress_bar
+from .pictures import shown_whole
 from .table import Table
 
 # What only changes the store is imported where it is used, so that a query starts sooner.
@@ -205,7 +206,9 @@ class Database:
         `tables` names data frames for the query. One in a variable of the caller's needs no naming.
         `kernels=False` leaves everything to DuckDB, which gives the same answer more slowly.
         """
-        return self._sql().run(query, self._request(parameters, tables, kernels))
+        return shown_whole(
+            self._sql().run(query, self._request(parameters, tables, kernels)), query
+        )
 
     def stream(
         self,

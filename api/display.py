@@ -1,21 +1,14 @@
 """Results as text, for a terminal or a pipe."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 
+from ..engine.text import printable, printed_width
+
 FORMATS = ("table", "csv", "json")
-# Control characters, and those that reorder the text around them.
-_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """The text with nothing left in it that a terminal would obey."""
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 @contextmanager
@@ -37,40 +30,59 @@ def as_csv(frame: pl.DataFrame) -> str:
     return pl.DataFrame([_nested_as_json(series) for series in _plain(frame)]).write_csv()
 
 
-def as_table(frame: pl.DataFrame, most_rows: int | None = None, digits: int | None = None) -> str:
+def as_table(
+    frame: pl.DataFrame,
+    most_rows: int | None = None,
+    digits: int | None = None,
+    formats: Mapping[str, str] | None = None,
+) -> str:
     """Aligned columns in which no value is cut. Past `most_rows`, the middle rows are."""
-    height, cut = frame.height, most_rows is not None and frame.height > most_rows
-    half = (most_rows or 0) // 2
-    shown = pl.concat([frame.head(half), frame.tail(half)]) if cut else frame
-    columns = []
-    for series in shown:
-        cells = [printable(cell).split("\n") for cell in [series.name, *_cells(series, digits)]]
-        if cut:
-            cells.insert(1 + half, ["…"])
-        columns.append((cells, max(_width(line) for cell in cells for line in cell), series.dtype))
-    lines = []
-    for row in range(len(columns[0][0])):
-        for depth in range(max(len(cells[row]) for cells, _, _ in columns)):
+    rows = [[cell.split("\n") for cell in row] for row in texts(frame, most_rows, digits, formats)]
+    widths = [
+        max(printed_width(line) for row in rows for line in row[i]) for i in range(frame.width)
+    ]
+    are_numbers, lines = [dtype.is_numeric() for dtype in frame.dtypes], []
+    is_tall = any(len(cell) > 1 for row in rows[1:] for cell in row)
+    for number, row in enumerate(rows):
+        if is_tall and number > 1:
+            lines.append("")
+        for depth in range(max(map(len, row), default=0)):
             parts = []
-            for cells, width, dtype in columns:
-                text = cells[row][depth] if depth < len(cells[row]) else ""
-                padding = " " * (width - _width(text))
-                parts.append(padding + text if dtype.is_numeric() else text + padding)
+            for cell, width, is_number in zip(row, widths, are_numbers, strict=True):
+                text = cell[depth] if depth < len(cell) else ""
+                padding = " " * (width - printed_width(text))
+                parts.append(padding + text if is_number else text + padding)
             lines.append("  ".join(parts).rstrip(" "))
-        if row == 0:
-            lines.append("  ".join("─" * width for _, width, _ in columns))
-    footer = [f"({height:,} rows; --format csv prints them all)"] if cut else []
-    return "\n".join([*lines, *footer, ""])
+        if number == 0:
+            lines.append("  ".join("─" * width for width in widths))
+    return "\n".join([*lines, ""])
 
 
-def _cells(series: pl.Series, digits: int | None) -> list[str]:
+def texts(
+    frame: pl.DataFrame,
+    most_rows: int | None,
+    digits: int | None,
+    formats: Mapping[str, str] | None,
+) -> list[list[str]]:
+    """The names and then each row, safe to print. `formats` has those of some columns' floats."""
+    is_cut, half = most_rows is not None and frame.height > most_rows, (most_rows or 0) // 2
+    shown = pl.concat([frame.head(half), frame.tail(half)]) if is_cut else frame
+    default = f".{digits}g" if digits else ""
+    columns = [_cells(series, (formats or {}).get(series.name, default)) for series in shown]
+    rows = [list(map(printable, row)) for row in [frame.columns, *zip(*columns, strict=True)]]
+    if is_cut:
+        rows.insert(1 + half, ["…"] * frame.width)
+    return rows
+
+
+def _cells(series: pl.Series, float_format: str) -> list[str]:
     def text(value: Any) -> str:
         if value is None:
             return "NULL"
         if isinstance(value, bool):
             return str(value).lower()
-        if isinstance(value, float) and digits:
-            return f"{value:.{digits}g}"
+        if isinstance(value, float):
+            return format(value, float_format)
         if isinstance(value, bytes):
             return f"<{len(value):,} bytes>"
         if isinstance(value, list):
@@ -89,15 +101,6 @@ def _cells(series: pl.Series, digits: int | None) -> list[str]:
     elif series.dtype in (pl.Date, pl.Float32):
         series = series.cast(pl.String)
     return list(map(text, series.to_list()))
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
-        for c in text
-    )
 
 
 def _plain(frame: pl.DataFrame) -> pl.DataFrame:

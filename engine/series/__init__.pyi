@@ -1,5 +1,6 @@
 from .autocorrelation import acf as acf
 from .averages import vwap as vwap
+from .bar_plots import plot_histogram as plot_histogram
 from .bars import Ohlc as Ohlc
 from .bars import ohlc as ohlc
 from .bars import twap as twap
@@ -10,6 +11,10 @@ from .dickey_fuller import AdfResult as AdfResult
 from .dickey_fuller import adf as adf
 from .exponential import ema as ema
 from .exponential import ewm_std as ewm_std
+from .point_plots import plot_density as plot_density
+from .point_plots import plot_heatmap as plot_heatmap
+from .point_plots import plot_line as plot_line
+from .point_plots import plot_scatter as plot_scatter
 from .relative import drawdown as drawdown
 from .relative import forward_fill as forward_fill
 from .relative import zscore as zscore
@@ -31,8 +36,3 @@ from .rolling import rolling_std as rolling_std
 from .rolling import rolling_sum as rolling_sum
 from .rolling import rolling_var as rolling_var
 from .sparklines import sparkline as sparkline
-from .bar_plots import plot_histogram as plot_histogram
-from .point_plots import plot_density as plot_density
-from .point_plots import plot_heatmap as plot_heatmap
-from .point_plots import plot_line as plot_line
-from .point_plots import plot_scatter as plot_scatter

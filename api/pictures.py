@@ -1,0 +1,81 @@
+"""A result that shows its text pictures whole, where Polars would cut and fold them."""
+
+import functools
+import html
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import polars as pl
+
+from .display import as_table, texts
+
+_CALLS_A_PICTURE = re.compile(r"(?:sparkline|plot_\w+)\"?\s*\(", re.IGNORECASE)
+# A line with a block mark, or a line of a plot's cells.
+_IS_A_PICTURE = re.compile(r'[▁-▏]|\| "[ .:=+x#%@-]+"\n')
+_MOST_ROWS, _DIGITS = 60, 7
+# MathJax would read dollar signs anywhere but in `pre`.
+_CELL = (
+    '<{0} style="text-align:{1};vertical-align:top"><pre style="margin:0;padding:0;border:0;'
+    'background:none;white-space:pre;line-height:1.2">{2}</pre></{0}>'
+)
+
+
+def _still_pictures(method: Callable[..., pl.DataFrame]) -> Any:
+    @functools.wraps(method)
+    def kept(self: "Pictures", *arguments: Any, **named: Any) -> "Pictures":
+        return type(self)(method(self, *arguments, **named))
+
+    return kept
+
+
+class Pictures(pl.DataFrame):
+    """A Polars frame that differs only in how it is shown. `Pictures(frame)` makes one."""
+
+    caption = ""
+    _formats: ClassVar[Mapping[str, str]] = {}
+
+    # Polars keeps the class through `head` and the like, but not through these.
+    drop = _still_pictures(pl.DataFrame.drop)
+    filter = _still_pictures(pl.DataFrame.filter)
+    join = _still_pictures(pl.DataFrame.join)
+    rename = _still_pictures(pl.DataFrame.rename)
+    select = _still_pictures(pl.DataFrame.select)
+    sort = _still_pictures(pl.DataFrame.sort)
+    with_columns = _still_pictures(pl.DataFrame.with_columns)
+
+    def as_text(self, most_rows: int | None = None) -> str:
+        table = as_table(self, most_rows, _DIGITS, self._formats)
+        return (table + self._footer(most_rows)).rstrip("\n")
+
+    def __str__(self) -> str:
+        return self.as_text(_MOST_ROWS)
+
+    def _repr_html_(self, *, _from_series: bool = False) -> str:
+        sides = ["right" if dtype.is_numeric() else "left" for dtype in self.dtypes]
+
+        def line(tag: str, row: list[str]) -> str:
+            cells = zip(sides, map(html.escape, row), strict=True)
+            return f"<tr>{''.join(_CELL.format(tag, *cell) for cell in cells)}</tr>"
+
+        names, *rows = texts(self, _MOST_ROWS, _DIGITS, self._formats)
+        body = "".join(line("td", row) for row in rows)
+        footer = html.escape(self._footer(_MOST_ROWS))
+        table = f"<table><thead>{line('th', names)}</thead><tbody>{body}</tbody></table>"
+        return f"<div>{table}<pre>{footer}</pre></div>" if footer else table
+
+    def _footer(self, most_rows: int | None) -> str:
+        is_cut = most_rows is not None and self.height > most_rows
+        return f"({self.height:,} rows)\n" * is_cut + self.caption
+
+
+def shown_whole(result: pl.DataFrame, query: str) -> pl.DataFrame:
+    """As `Pictures` if the query draws any, or if the first row has one from a view or a table."""
+    if _CALLS_A_PICTURE.search(query):
+        return Pictures(result) if result.width else result
+    for position, dtype in enumerate(result.dtypes if result.height else ()):
+        if type(dtype) is pl.String:
+            first = result.to_series(position).item(0)
+            if first and _IS_A_PICTURE.search(first, 0, 2000):
+                return Pictures(result)
+    return result
