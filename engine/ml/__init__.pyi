@@ -20,7 +20,6 @@ from .metrics.probabilities import auc as auc
 from .metrics.probabilities import log_loss as log_loss
 from .model import Clusterer as Clusterer
 from .model import Model as Model
-from .ridge import Ridge as Ridge
 from .splits import split_rows as split_rows
 from .transformers import OneHot as OneHot
 from .transformers import Scaler as Scaler
