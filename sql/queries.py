@@ -61,6 +61,7 @@ class Query:
     def suspend(self) -> bool:
         """After a run: whether its plan can serve another."""
         self._parameters = None
+        self._tables.lent.clear()
         return self._lasting_plan is not None
 
     def resume(self, snapshot: Snapshot, parameters: Any) -> None:
@@ -185,6 +186,7 @@ class Query:
     @contextmanager
     def _apart(self, query: str, table: ComputedTable | None) -> Iterator[Any]:
         tables = Tables(self._tables.snapshot, {table.schema.name: table} if table else {})
+        tables.lent = self._tables.lent
         with (
             self._connection.helper() as cursor,
             bound(cursor, query, self._used(query), tables) as relation,

@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from ..arrays import offsets_of, read_only
 from ..jit import inlined_part, kernel
+from ..limits import afford
 from ..memory import copy_bytes, fence, int32s, stream_pair, uint8s, words
+from ..parallel import THREADS
 from .search import Ranges
 from .words import address_of, empty
 
@@ -87,6 +89,10 @@ class Chosen:
             ]
             arrays, rows = [pa.concat_arrays(parts)], np.empty_like(rows)
             rows[order] = np.arange(len(rows)) - cuts[1]
+        if pa.types.is_struct(arrays[0].type) and len(rows) > len(arrays[0]):
+            size = arrays[0].nbytes / max(len(arrays[0]), 1) * len(rows)
+            job, advice = "a copy of a model or struct in each row", "use it only in predict"
+            afford(2 * THREADS * size, job, advice)
         buffers = [self._validity, pa.py_buffer(rows)]
         return arrays[0].take(pa.Array.from_buffers(pa.int64(), len(rows), buffers))
 

@@ -52,6 +52,10 @@ def _called(name: str, arguments: Arguments) -> str:
 
 def _scalar_server(name: str, arguments: Arguments) -> tuple[Any, Any]:
     """And the declaration that it serves."""
+    if name in (planned.LEND, planned.REDEEM):
+        from .lending import LendingCall
+
+        return LendingCall, name
     if (name := _called(name, arguments)) == planned.ROW_VALUE:
         from .in_order import RowValueCall
 

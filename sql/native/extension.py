@@ -108,7 +108,8 @@ class _Registrar:
         self._scan()
         for cast in casts.CASTS:
             self._cast(cast)
-        hidden = {planned.SCALAR: ("", "scalar", ""), planned.AGGREGATE: ("", "ordered", "")}
+        hidden = dict.fromkeys([planned.SCALAR, planned.LEND, planned.REDEEM], ("", "scalar", ""))
+        hidden[planned.AGGREGATE] = "", "ordered", ""
         for name, (_, form, summary) in (INDEX | hidden).items():
             if form == "scalar":
                 callbacks = {**binding.scalar_callbacks(name), "exec": scalars.run}

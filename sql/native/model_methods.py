@@ -17,7 +17,7 @@ from ...engine.ml.values import CLASSES, FIRST_CLASS, HASH_BYTES, from_value
 from ...engine.results import Like, array_of, arrow_type
 from . import outputs, writing
 from . import scalar_loop as loop
-from .callbacks import held, python_callback, reporting
+from .callbacks import current, held, python_callback, reporting
 from .capi import call, get
 from .features import feature_types
 from .labels import TEXT, label_type
@@ -46,12 +46,18 @@ def _like(function: ModelMethod, fields: dict[str, SqlType]) -> Callable[[str], 
     return type_of
 
 
-def _content(cell: int, most: int = 2**32) -> bytes:
+def content(cell: int, most: int = 2**32) -> bytes:
     """The start of the blob that a string header leads to, unless it is too short for a model."""
     length = C.c_uint32.from_address(cell).value
     if length < HASH_BYTES:
         return b""
     return C.string_at(C.c_int64.from_address(cell + 8).value, min(length, most))
+
+
+def _blob(cell: int) -> bytes:
+    """The cell may hold only the hash of a model that was lent."""
+    blob = content(cell)
+    return current().tables.lent.get(blob, blob) if len(blob) == HASH_BYTES else blob
 
 
 class MethodCall(ScalarCall):
@@ -80,8 +86,8 @@ class MethodCall(ScalarCall):
 
     def _method(self, cell: int) -> Callable[..., Any]:
         digest, method = self._latest
-        if digest != (wanted := _content(cell, HASH_BYTES)):
-            _, method = self._latest = wanted, self._function.of(from_value(_content(cell)))
+        if digest != (wanted := content(cell, HASH_BYTES)):
+            _, method = self._latest = wanted, self._function.of(from_value(_blob(cell)))
         return method
 
 
@@ -130,8 +136,8 @@ class RowMethodCall(ScalarCall):
 
     def decode(self, cell: int) -> int:
         """The address of the words that the loop needs to run the model in that blob."""
-        if (digest := _content(cell, HASH_BYTES)) not in self._decoded:
-            self._decoded.setdefault(digest, self._words(_content(cell)))
+        if (digest := content(cell, HASH_BYTES)) not in self._decoded:
+            self._decoded.setdefault(digest, self._words(_blob(cell)))
         words = self._decoded[digest][0]
         table, home = self.words[loop.TABLE :], int(words[loop.HASH_LOW])
         slots = ((home + probe) % loop.SLOTS for probe in range(loop.PROBES))

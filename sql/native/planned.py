@@ -11,3 +11,5 @@ CALLED = f"{HIDDEN}function"
 ROW_VALUE = f"{HIDDEN}row value"
 # A constant argument, for a window function that is given no column.
 FILLER = f"{HIDDEN}filler"
+# Two more functions, which `lending` explains.
+LEND, REDEEM = "splaydb_lend", "splaydb_redeem"

@@ -1,7 +1,7 @@
 """The tables that a statement can name."""
 
 from collections.abc import Callable, Set
-from typing import Protocol
+from typing import Any, Protocol
 
 from ...partitions.batches import Batch
 from ...partitions.keys import Keys
@@ -35,6 +35,8 @@ class Tables:
 
     def __init__(self, snapshot: Snapshot, own: dict[str, Table] | None = None) -> None:
         self.snapshot, self.own = snapshot, own or {}
+        # The blobs of the models that travel through the statement as their hashes.
+        self.lent: dict[Any, bytes] = {}
 
     def find(self, name: str) -> Table | None:
         return self.own.get(name.lower()) or self.snapshot.find(name)

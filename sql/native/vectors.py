@@ -1,6 +1,7 @@
 """Copying one of DuckDB's vectors into a Polars series, for functions that run in Python."""
 
 import ctypes as C
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,12 +26,16 @@ def check_readable(kind: SqlType, what: str) -> None:
         raise DataError(f"{what} cannot be {kind.text}: cast it")
 
 
-def series_of(vector: int, kind: SqlType, count: int) -> pl.Series:
-    """Decimals, as which SQL reads a constant such as 1.5, become doubles."""
+def open_flat(vector: int) -> Any:
     view = (C.c_int64 * 4)()
     call("vector_flatten", vector)
     call("vector_get_view", vector, view)
-    valid = np.ones(count, np.bool_)
+    return view
+
+
+def series_of(vector: int, kind: SqlType, count: int) -> pl.Series:
+    """Decimals, as which SQL reads a constant such as 1.5, become doubles."""
+    view, valid = open_flat(vector), np.ones(count, np.bool_)
     if view[1]:
         bits = _copied(view[1], np.uint8, (count + 7) // 8)
         valid = np.unpackbits(bits, count=count, bitorder="little").view(np.bool_)

@@ -35,6 +35,8 @@ _COMMON = {
     **dict.fromkeys(["unnest", "unlist"], Kind.MULTIPLYING),
     **dict.fromkeys(["age", "getvariable", "current_setting"], Kind.UNSTABLE),
     **{planned.SCALAR: Kind.PURE, planned.AGGREGATE: Kind.AGGREGATE},
+    # So that no flow puts them off until after it has copied the model.
+    **dict.fromkeys([planned.LEND, planned.REDEEM], Kind.UNKNOWN),
 }
 _listed: dict[str, Kind] = {}
 

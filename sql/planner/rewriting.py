@@ -14,7 +14,7 @@ from ...engine.errors import QueryError
 from ...engine.registry import FUNCTIONS, Function
 from ...engine.rows import FrameFunction, RowFunction
 from ...engine.series_functions import SeriesFunction
-from . import buckets, gaps, pivots, spelling, ties, views, window_join
+from . import buckets, gaps, lending, pivots, spelling, ties, views, window_join
 from .arrival import Scope, with_ctes
 from .context import Context, Engine
 from .ordering import Ordering
@@ -83,6 +83,11 @@ class _Statement:
         }
         in_views = {i for i, word in enumerate(self._words) if context.engine.view(word)}
         others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
+        others |= {
+            i
+            for i, word in enumerate(self._words)
+            if tokens.word(i - 1) in ("from", "join", ",") and lending.model_columns(context, word)
+        }
         if self._may_be_a_read():
             others.add(0)
         elif not (in_views or _MAY_SUIT_KERNELS.intersection(self._words)):
@@ -160,6 +165,8 @@ class _Statement:
     def _changes(self, tree: Node, is_whole: bool) -> bool:
         before = json.dumps(tree)
         self._keeping_names(tree, lambda: self._spell_out(tree, {}))
+        if self._strategy.settles_ties and not self._strategy.is_kept:
+            self._keeping_names(tree, lambda: lending.lend_models(tree, self._context))
         if self._strategy.kernels:
             self._keeping_names(tree, lambda: self._to_kernels(tree, is_whole))
         if not self._plan.result:

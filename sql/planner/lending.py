@@ -1,0 +1,168 @@
+"""Making large models travel as their hashes, in a query that could copy one for each row.
+
+A model is lent where it enters, from a table or a fit, and redeemed if it is in the result. That is
+done only if nothing between can see its blob, other than the functions of a model.
+"""
+
+import duckdb
+import polars as pl
+
+from ...engine.errors import Error
+from ...engine.ml.methods import ModelMethod
+from ..native.logical import quoted
+from ..native.planned import LEND, REDEEM
+from .arrival import name_of
+from .context import Context
+from .syntax import Node, become, children, column, is_query, our_function, subquery, walk
+
+_FIELDS = {"kind", "rows", "dropped", "data"}
+# Smaller ones cost less to copy.
+_LENT = f"""CASE WHEN octet_length(struct_extract(m, 'data')) > 1024
+    THEN struct_update(m, data := {LEND}(struct_extract(m, 'data'))) ELSE m END"""
+_REDEEMED = _LENT.replace("> 1024", "= 16").replace(LEND, REDEEM)
+_TESTS_FOR_NULL = ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
+
+
+def model_columns(context: Context, table: str) -> list[str]:
+    schema = context.schema(table)
+    return [
+        each.name
+        for each in (schema.columns if schema else ())
+        if isinstance(each.dtype, pl.Struct) and each.dtype.to_schema().keys() >= _FIELDS
+        if each.dtype.to_schema()["data"] == pl.Binary
+    ]
+
+
+def lend_models(tree: Node, context: Context) -> None:
+    nodes, syntax = list(walk(tree, into_queries=True)), context.syntax
+    if not any(node.get("type") == "JOIN" for node in nodes):
+        return
+    ctes = {entry["key"].lower() for node in nodes for entry in _ctes(node)}
+    tables = [
+        (node, names)
+        for node in nodes
+        if node.get("type") == "BASE_TABLE" and not node["schema_name"]
+        if node["table_name"].lower() not in ctes
+        if (names := model_columns(context, node["table_name"]))
+    ]
+    items = [item for node in nodes[1:] for item in node.get("select_list", ()) if item["alias"]]
+    fits = [x for x in items if (function := our_function(x)) and function.name.startswith("fit_")]
+    names = {name.lower() for _, own in tables for name in own} | {x["alias"].lower() for x in fits}
+    if not names:
+        return
+    for item in [*reversed(items), *items]:
+        if item.get("column_names", [""])[-1].lower() in names:
+            names.add(item["alias"].lower())
+    uses = _Uses(
+        names, {name_of(node).lower() for node in nodes if "sample" in node and not is_query(node)}
+    )
+    if not uses.hide_blobs(tree, is_followed=True):
+        return
+    is_shown = any(map(uses.passes_models, tree.get("select_list", ())))
+    if (shown := _models_in_result(tree, context) if is_shown else []) is None:
+        return
+    for fit in fits:  # the lambda keeps it one call
+        once = f"list_transform([fit], lambda m: {_LENT})[1]"
+        become(fit, syntax.expression(once, fit=fit | {"alias": ""}))
+    for table, own in tables:
+        source = subquery(_replacing(_LENT, own, dict(table), context), name_of(table))
+        table.clear()
+        table.update(source)
+    if shown:
+        outer = _replacing(_REDEEMED, shown, subquery(dict(tree), "result"), context)
+        tree.clear()
+        tree.update(outer)
+
+
+def _ctes(node: Node) -> list[Node]:
+    return node["cte_map"]["map"] if is_query(node) else []
+
+
+def _replacing(template: str, names: list[str], source: Node, context: Context) -> Node:
+    replaced = (context.syntax.expression(template, m=column(name)) for name in names)
+    texts = map(context.syntax.expression_text, replaced)
+    listed = ", ".join(f"{text} AS {quoted(name)}" for text, name in zip(texts, names, strict=True))
+    return context.syntax.query(f"SELECT * REPLACE ({listed}) FROM t") | {"from_table": source}
+
+
+def _models_in_result(tree: Node, context: Context) -> list[str] | None:
+    try:
+        kinds = context.describe(tree, {})
+    except (duckdb.Error, Error):
+        return None
+    structs = {name: dict(kind.children) for name, kind in kinds.items() if kind.id == "struct"}
+    return [name for name, fields in structs.items() if fields.keys() >= _FIELDS]
+
+
+class _Uses:
+    """`models` names the columns that hold them, and `sources` what could stand for a whole row."""
+
+    def __init__(self, models: set[str], sources: set[str]) -> None:
+        self._models, self._sources = models, sources
+
+    def passes_models(self, item: Node) -> bool:
+        return item["class"] == "STAR" or item.get("column_names", [""])[-1].lower() in self._models
+
+    def hide_blobs(self, node: Node, is_followed: bool) -> bool:
+        """`is_followed` says that a model which the node gives as it is stays in sight."""
+        kind, function = node.get("class") or node.get("type"), our_function(node)
+        if kind == "COLUMN_REF":
+            *before, last = (name.lower() for name in node["column_names"])
+            is_blob = last == "data" and bool(self._models.intersection(before))
+            return (
+                not is_blob and (is_followed or last not in self._models) and not self._is_row(node)
+            )
+        using = {name.lower() for name in node.get("using_columns", ())}
+        if kind in ("POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF") or using & self._models:
+            return False
+        if node.get("ref_type") == "NATURAL" or (kind == "STAR" and not is_followed):
+            return False
+        if kind == "STAR" and (node.get("rename_list") or node["columns"]):
+            return False
+        if kind == "BASE_TABLE" and node["column_name_alias"]:
+            return False
+        if function and node["arguments"]:
+            first, *others = (argument["expression"] for argument in node["arguments"])
+            rest = [
+                each for each in children(node) if "expression" not in each or "name" not in each
+            ]
+            given = [x for x in [first, *others] if function.is_users or not self._is_features(x)]
+            if isinstance(function, ModelMethod) and first["class"] in ("COLUMN_REF", "SUBQUERY"):
+                if not self.hide_blobs(first.get("subquery", first), is_followed=True):
+                    return False
+                given = [x for x in given if x is not first]
+            return all(self.hide_blobs(x, is_followed=False) for x in given + rest)
+        return all(self.hide_blobs(x, self._follows(node, x, is_followed)) for x in children(node))
+
+    def _is_row(self, node: Node) -> bool:
+        names = node.get("column_names", ())
+        return len(names) == 1 and names[0].lower() in self._sources - self._models
+
+    def _is_features(self, node: Node) -> bool:
+        """A whole row or some columns by a pattern, of which our functions read no blob."""
+        parts = [argument["expression"] for argument in node.get("arguments", ())]
+        is_unpacked = bool(parts) and all(x["type"] == "OPERATOR_UNPACK" for x in parts)
+        is_packed = node.get("function_name") in ("struct_pack", "list_value", "row")
+        return self._is_row(node) or (is_packed and is_unpacked)
+
+    def _follows(self, node: Node, child: Node, is_followed: bool) -> bool:
+        if node.get("type") == "SELECT_NODE":
+            if any(child is item for item in node["select_list"]):
+                return is_followed
+            groups = node["group_expressions"]
+            return (
+                child is node["from_table"]
+                or child is node["cte_map"]
+                or any(child is x for x in groups)
+            )
+        if is_query(node):  # a UNION or the like, which names its columns after one side's
+            return child is node["cte_map"]
+        if node.get("column_name_alias") or node.get("aliases"):
+            return False
+        if node.get("type") == "JOIN":
+            return child is not node["condition"]
+        if "class" not in node:  # it holds a query, or else an expression that is used
+            return is_followed and "class" not in child
+        if node["class"] == "SUBQUERY":
+            return node["subquery_type"] == "EXISTS" and "class" not in child
+        return node["type"] in _TESTS_FOR_NULL
