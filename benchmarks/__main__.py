@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     series_cases,
     store_cases,
     tick_cases,
+    validation_cases,
     window_cases,
     write_cases,
 )

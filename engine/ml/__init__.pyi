@@ -20,9 +20,13 @@ from .metrics.probabilities import auc as auc
 from .metrics.probabilities import log_loss as log_loss
 from .model import Clusterer as Clusterer
 from .model import Model as Model
+from .ridge import Ridge as Ridge
+from .search import grid_search as grid_search
+from .search import random_search as random_search
 from .splits import split_rows as split_rows
 from .transformers import OneHot as OneHot
 from .transformers import Scaler as Scaler
+from .validation import cross_validate as cross_validate
 from .values import from_value as from_value
 from .values import to_value as to_value
 from .walking import walk_forward as walk_forward

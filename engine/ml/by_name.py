@@ -19,16 +19,20 @@ RowCount = Annotated[int, Between(1, 10**12)]
 Gap = Annotated[int, Between(0, 10**12)]
 
 
+def model_class(owner: str, model: Any) -> type[Model]:
+    if isinstance(model, Model):
+        return type(model)
+    if isinstance(fit := FUNCTIONS.get(f"fit_{str(model).lower()}"), Fit):
+        return fit.model
+    fits = (FUNCTIONS[name] for name in FUNCTIONS if name.startswith("fit_"))
+    hint = suggest(model, (each.model.kind for each in fits if isinstance(each, Fit)))
+    raise OptionError(f"{owner}: there is no model of features named {model!r}. {hint}")
+
+
 def model_named(owner: str, model: Any, options: Mapping[str, Any]) -> Model:
     """An unfitted model that predicts. In Python, one can stand for its name and its options."""
-    if isinstance(model, Model):
-        kind, options = type(model), {**model.get_params(), **options}
-    elif isinstance(fit := FUNCTIONS.get(f"fit_{str(model).lower()}"), Fit):
-        kind = fit.model
-    else:
-        fits = (FUNCTIONS[name] for name in FUNCTIONS if name.startswith("fit_"))
-        hint = suggest(model, (each.model.kind for each in fits if isinstance(each, Fit)))
-        raise OptionError(f"{owner}: there is no model of features named {model!r}. {hint}")
+    kind = model_class(owner, model)
+    options = {**model.get_params(), **options} if isinstance(model, Model) else options
     if not hasattr(kind, "predict"):
         raise OptionError(f"{owner}: a {kind.kind} model predicts nothing")
     known = [*FUNCTIONS[owner].options.by_name, *kind.declaration.options.by_name]

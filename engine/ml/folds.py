@@ -80,7 +80,10 @@ def dealt(examples: Examples, k: int, seed: int, stratified: bool) -> Examples:
     for first, count in zip(examples.offsets, np.diff(examples.offsets), strict=False):
         order = first + np.random.default_rng(seed).permutation(count)
         if stratified:
-            order = order[examples.target[order].argsort(kind="stable")]
+            strata = examples.target[order]
+            if examples.classes is None:  # each k numbers that are next in size are one stratum
+                strata = strata.argsort(kind="stable").argsort() // k
+            order = order[strata.argsort(kind="stable")]
             order = order[(np.arange(count) % k).argsort(kind="stable")]
         orders.append(order)
     return examples.take(np.concatenate(orders), examples.offsets)
