@@ -20,7 +20,6 @@ from .metrics.probabilities import auc as auc
 from .metrics.probabilities import log_loss as log_loss
 from .model import Clusterer as Clusterer
 from .model import Model as Model
-from .ridge import Ridge as Ridge
 from .search import grid_search as grid_search
 from .search import random_search as random_search
 from .splits import split_rows as split_rows
