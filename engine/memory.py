@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import extending, from_dtype, types
 from numba.core import cgutils
 
 _WORD = ir.IntType(64)
@@ -155,3 +155,17 @@ def invoke(_: Any, address: Any, arguments: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.intp, types.UniTuple(types.intp, len(arguments))), build
+
+
+def record_at(dtype: Any) -> Callable[[int], Any]:
+    """An intrinsic that gives the record of that NumPy type at an address, to use in place."""
+    record = from_dtype(dtype)
+
+    @intrinsic
+    def at(_: Any, address: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(record))
+
+        return record(types.intp), build
+
+    return at

@@ -1,10 +1,13 @@
 from .bayes import NaiveBayes as NaiveBayes
 from .estimator import Estimator as Estimator
 from .kmeans import KMeans as KMeans
+from .linear.classifiers import Logistic as Logistic
+from .linear.classifiers import Perceptron as Perceptron
 from .linear.least_squares import ElasticNet as ElasticNet
 from .linear.least_squares import Lasso as Lasso
 from .linear.least_squares import Linear as Linear
 from .linear.least_squares import Ridge as Ridge
+from .linear.one_vs_all import one_vs_all as one_vs_all
 from .metrics.classes import accuracy as accuracy
 from .metrics.classes import f1_score as f1_score
 from .metrics.classes import matthews as matthews
@@ -22,6 +25,8 @@ from .model import Clusterer as Clusterer
 from .model import Model as Model
 from .search import grid_search as grid_search
 from .search import random_search as random_search
+from .networks.models import NetworkClassifier as NetworkClassifier
+from .networks.models import NetworkRegressor as NetworkRegressor
 from .splits import split_rows as split_rows
 from .transformers import OneHot as OneHot
 from .transformers import Scaler as Scaler
