@@ -1,41 +1,186 @@
-"""Linear models and networks, from Python and in SQL."""
+"""Linear models and networks, from Python and in SQL. In SQL, the peer starts from arrays."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.linear_model import Ridge
 
 import splaydb
+from splaydb import ml
 
 from .harness import Race, case
-from .learning import FEATURES, regression, stored
+from .learning import FEATURES, Sample, classification, regression, stored
 from .stores import Stores
 
-_FIT = f"fit_ridge({FEATURES}, y, standardize := false)"
+_UNSCALED = "standardize := false"
+
+
+def _theirs(name: str, **options: Any) -> Any:
+    from sklearn import exceptions, linear_model, neural_network
+
+    warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
+    return getattr(neural_network if "MLP" in name else linear_model, name)(**options)
+
+
+def _as_good(sample: Sample, within: float = 1e-3) -> Callable[[Any, Any], None]:
+    """The check that our model scores as well on the held-out rows, or our many on average."""
+
+    def score(models: Any) -> float:
+        if isinstance(models, pl.DataFrame):
+            models = list(map(ml.from_value, models.to_series()))
+        many = models if isinstance(models, list) else [models]
+        held = slice(None if len(many) == 1 else 2000)
+        return float(np.mean([m.score(sample.held_X[held], sample.held_y[held]) for m in many]))
+
+    def check(ours: Any, theirs: Any) -> None:
+        assert score(ours) >= score(theirs) - within, (score(ours), score(theirs))
+
+    return check
+
+
+def _one(sample: Sample, ours: Any, theirs: Any, within: float = 1e-3) -> Race:
+    """`ours` is a model, or a fit in SQL."""
+    X, y = sample[:2]
+
+    def fit() -> Any:
+        if isinstance(ours, str):
+            return stored().sql(f"SELECT {ours} FROM train")
+        return ours.fit(X, y)
+
+    return Race(fit, {"scikit-learn": lambda: theirs.fit(X, y)}, _as_good(sample, within))
+
+
+def _by_group(sample: Sample, fit: str, theirs: str) -> Race:
+    groups, make = sample.groups(), type(_theirs(theirs))
+    return Race(
+        lambda: stored().sql(f"SELECT {fit} FROM train GROUP BY g ORDER BY g"),
+        {"scikit-learn": lambda: [make().fit(*group) for group in groups]},
+        _as_good(sample),
+    )
+
+
+def _small(sample: Sample, ours: Callable[[], Any], theirs: Callable[[], Any], fits: int) -> Race:
+    groups = sample.groups()[:fits]
+    return Race(
+        lambda: [ours().fit(*group) for group in groups],
+        {"scikit-learn": lambda: [theirs().fit(*group) for group in groups]},
+        _as_good(sample, 0.01),
+    )
+
+
+@case
+def linear_python(stores: Stores) -> Race:
+    """least squares on 200,000 rows of 20 features"""
+    return _one(regression(), ml.Linear(), _theirs("LinearRegression"))
+
+
+@case
+def linear_sql(stores: Stores) -> Race:
+    """the same on a stored table"""
+    return _one(regression(), f"fit_linear({FEATURES}, y)", _theirs("LinearRegression"))
+
+
+@case
+def linear_small(stores: Stores) -> Race:
+    """least squares on 400 rows, 50 times from Python"""
+    return _small(regression(), ml.Linear, lambda: _theirs("LinearRegression"), 50)
 
 
 @case
 def ridge_python(stores: Stores) -> Race:
     """ridge on 200,000 rows of 20 features"""
-    features, target, *_ = regression()
-    return Race(
-        lambda: splaydb.ml.Ridge(standardize=False).fit(features, target).coef_,
-        {"scikit-learn": lambda: Ridge().fit(features, target).coef_},
-    )
+    return _one(regression(), ml.Ridge(standardize=False), _theirs("Ridge"))
 
 
 @case
 def ridge_sql(stores: Stores) -> Race:
     """500 ridge models of 400 rows by GROUP BY, against a loop"""
-    db, groups = stored(), regression().groups()
+    return _by_group(regression(), f"fit_ridge({FEATURES}, y, {_UNSCALED})", "Ridge")
 
-    def check(models: pl.DataFrame, theirs: list[Ridge]) -> None:
-        ours = [splaydb.ml.from_value(model).coef_ for model in models.to_series()]
-        np.testing.assert_allclose(ours, [model.coef_ for model in theirs], atol=1e-9)
+
+@case
+def lasso_python(stores: Stores) -> Race:
+    """the lasso on 200,000 rows of 20 features"""
+    return _one(regression(), ml.Lasso(0.05), _theirs("Lasso", alpha=0.05, precompute=True))
+
+
+@case
+def logistic_python(stores: Stores) -> Race:
+    """logistic regression on 200,000 rows of 20 features"""
+    return _one(classification(), ml.Logistic(), _theirs("LogisticRegression"))
+
+
+@case
+def logistic_sql(stores: Stores) -> Race:
+    """the same on a stored table"""
+    return _one(classification(), f"fit_logistic({FEATURES}, label)", _theirs("LogisticRegression"))
+
+
+@case
+def logistic_small(stores: Stores) -> Race:
+    """logistic regression on 400 rows, 50 times from Python"""
+    return _small(classification(), ml.Logistic, lambda: _theirs("LogisticRegression"), 50)
+
+
+@case
+def logistic_groups(stores: Stores) -> Race:
+    """500 logistic models of 400 rows by GROUP BY, against a loop"""
+    fit = f"fit_logistic({FEATURES}, label, {_UNSCALED})"
+    return _by_group(classification(), fit, "LogisticRegression")
+
+
+@case
+def network_python(stores: Stores) -> Race:
+    """a network of 100 units, 5 epochs on 200,000 rows of 20 features"""
+    theirs = _theirs("MLPClassifier", max_iter=5, random_state=0)
+    return _one(classification(), ml.NetworkClassifier(iterations=5), theirs, 0.005)
+
+
+@case
+def network_sql(stores: Stores) -> Race:
+    """the same on a stored table"""
+    fit = f"fit_network_classifier({FEATURES}, label, iterations := 5)"
+    return _one(classification(), fit, _theirs("MLPClassifier", max_iter=5, random_state=0), 0.005)
+
+
+@case
+def network_small(stores: Stores) -> Race:
+    """that network for 200 epochs on 400 rows, 5 times from Python"""
+    return _small(
+        classification(), ml.NetworkClassifier, lambda: _theirs("MLPClassifier", random_state=0), 5
+    )
+
+
+@cache
+def _pairs() -> splaydb.Database:
+    """Returns of a market and of each of 1,000 symbols, for 2,000 days."""
+    rng, db = np.random.default_rng(0), splaydb.connect()
+    sym, day = np.divmod(np.arange(2_000_000), 2000)
+    x = rng.normal(0, 0.01, 2000)[day]
+    frame = {"sym": sym, "day": day, "x": x, "y": x * sym / 500 + rng.normal(0, 0.01, len(x))}
+    db.write("returns", frame, time="day", by="sym")
+    return db
+
+
+@case
+def rolling_beta(stores: Stores) -> Race:
+    """the slope over 250 rows, for each of 2 million"""
+    window = "OVER (PARTITION BY sym ORDER BY day ROWS 249 PRECEDING)"
+
+    def mean_of(slope: str) -> float:
+        query = f"SELECT avg(b) FROM (SELECT day, {slope} AS b FROM returns) WHERE day >= 249"
+        return _pairs().sql(query).item()
+
+    def by_polars() -> float:
+        slope = pl.rolling_cov("x", "y", window_size=250) / pl.col("x").rolling_var(250)
+        return _pairs()["returns"].read().select(slope.over("sym").mean()).item()
 
     return Race(
-        lambda: db.sql(f"SELECT {_FIT} FROM train GROUP BY g ORDER BY g"),
-        {"scikit-learn": lambda: [Ridge().fit(*group) for group in groups]},
-        check,
+        lambda: mean_of(f"(fit_linear(struct_pack(x), y) {window}).slope"),
+        {"DuckDB's regr_slope": lambda: mean_of(f"regr_slope(y, x) {window}"), "Polars": by_polars},
     )
 
 
@@ -45,8 +190,8 @@ def predict_sql(stores: Stores) -> Race:
     db, columns = stores.splaydb("trade"), ["price", "size"]
     sample = db["trade"].read(keys=stores.ticks.names[-5:], columns=columns)
     target = np.log(sample["price"].to_numpy())
-    ours = splaydb.ml.Ridge(standardize=False).fit(sample, target)
-    theirs = Ridge().fit(sample.to_numpy(), target)
+    ours = ml.Ridge(standardize=False).fit(sample, target)
+    theirs = _theirs("Ridge").fit(sample.to_numpy(), target)
     query = "SELECT avg(predict($model, struct_pack(price, size))) FROM trade"
     return Race(
         lambda: db.sql(query, {"model": ours}).item(),

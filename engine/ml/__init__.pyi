@@ -23,10 +23,10 @@ from .metrics.probabilities import auc as auc
 from .metrics.probabilities import log_loss as log_loss
 from .model import Clusterer as Clusterer
 from .model import Model as Model
-from .search import grid_search as grid_search
-from .search import random_search as random_search
 from .networks.models import NetworkClassifier as NetworkClassifier
 from .networks.models import NetworkRegressor as NetworkRegressor
+from .search import grid_search as grid_search
+from .search import random_search as random_search
 from .splits import split_rows as split_rows
 from .transformers import OneHot as OneHot
 from .transformers import Scaler as Scaler

@@ -15,6 +15,9 @@ from splaydb.ml import Ridge
 
 # For each kind of model, the checks that it fails, and why.
 EXPECTED_FAILURES = {
+    "perceptron": {
+        "check_sample_weight_equivalence_on_dense_data": "a weight lengthens a row's one step",
+    },
     "scaler": dict.fromkeys(
         ["check_estimator_sparse_array", "check_estimator_sparse_matrix"],
         "the check sets with_mean on any class that is named Scaler",

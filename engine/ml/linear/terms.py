@@ -65,9 +65,9 @@ class LinearModel(Model):
         statistic is t for the first and z for the second, and the p-value is two-sided.
 
         Example:
-            SELECT unnest(coefficients(fit_linear(struct_pack(open, volume), close)),
-                          recursive := true)
-            FROM daily
+            SELECT term.feature, term.coefficient, term.standard_error
+            FROM (SELECT unnest(coefficients(fit_linear(struct_pack(open, volume), close))) AS term
+                  FROM daily)
         """
         arrays, names = self.fitted.arrays, ["intercept", *self.column_names]
         terms = arrays["terms"]
