@@ -34,9 +34,16 @@ class SeriesFunction(Function, Generic[R]):
         self.needs_times = Timed in hints.values()
 
     def __call__(self, *series: Any, **options: Any) -> R:
-        if self.needs_times and options.get("time") is not None:
-            options["time"] = [options["time"]]
-        (result,) = self.each(*[[x] for x in series], **options)
+        if len(series) == len(self.arguments) == 1 and not self.needs_times:
+            # The usual call is spared the work of `each`, which costs as much as a short kernel.
+            checked = self.options.checked(options)
+            x = read_only(as_numbers(series[0], f"{self.name}: the series"))
+            output = self.compute(Groups(x, np.array((0, len(x)))), **checked)
+            (result,) = self.result.values(output)
+        else:
+            if self.needs_times and options.get("time") is not None:
+                options["time"] = [options["time"]]
+            (result,) = self.each(*[[x] for x in series], **options)
         if result is None:
             raise DataError(f"{self.name} is undefined: {self.undefined}")
         return result

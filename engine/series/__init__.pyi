@@ -1,4 +1,10 @@
+from .autocorrelation import LjungBoxResult as LjungBoxResult
 from .autocorrelation import acf as acf
+from .autocorrelation import acf_bands as acf_bands
+from .autocorrelation import ccf as ccf
+from .autocorrelation import ljung_box as ljung_box
+from .autocorrelation import pacf as pacf
+from .autocorrelation import pacf_bands as pacf_bands
 from .averages import vwap as vwap
 from .bar_plots import plot_histogram as plot_histogram
 from .bars import Ohlc as Ohlc
@@ -7,10 +13,12 @@ from .bars import twap as twap
 from .changes import diff as diff
 from .changes import log_returns as log_returns
 from .changes import returns as returns
-from .dickey_fuller import AdfResult as AdfResult
+from .dickey_fuller import UnitRootResult as UnitRootResult
 from .dickey_fuller import adf as adf
 from .exponential import ema as ema
 from .exponential import ewm_std as ewm_std
+from .long_run import kpss as kpss
+from .long_run import phillips_perron as phillips_perron
 from .point_plots import plot_density as plot_density
 from .point_plots import plot_heatmap as plot_heatmap
 from .point_plots import plot_line as plot_line
@@ -36,3 +44,6 @@ from .rolling import rolling_std as rolling_std
 from .rolling import rolling_sum as rolling_sum
 from .rolling import rolling_var as rolling_var
 from .sparklines import sparkline as sparkline
+from .verdicts import Stationarity as Stationarity
+from .verdicts import ndiffs as ndiffs
+from .verdicts import stationarity as stationarity

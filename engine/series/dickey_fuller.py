@@ -1,39 +1,39 @@
 """The augmented Dickey-Fuller test.
 
 The change at time t is regressed on the trend terms, the level before it and earlier changes.
-With the columns in that order, one Cholesky factor of their Gram matrix holds the residual of
-every lag length. Lagged changes are shifts of one another, so that matrix costs one dot product
-per lag, not one per pair.
+With the columns in that order, one Cholesky factor holds the residual of every lag length.
 """
 
 import math
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
 from ..arrays import Groups
-from ..errors import OptionError
+from ..errors import Error, OptionError
 from ..jit import kernel, part
-from ..numerics import cholesky, dot, mean_of_present, unit_scale, without_null_ends
+from ..numerics import without_null_ends
 from ..options import Between
-from ..parallel import over_groups
+from ..parallel import over_groups, parallel_map, stop_flag
 from ..series_functions import series_function
-from .mackinnon import critical_value, p_value
+from .detrending import ROUNDING, TRENDS
+from .lag_products import LONG, summed_in_pieces
+from .lag_regression import Design, change_products, design_of, factor_of, usable_rows
+from .mackinnon import write_result
 
 Lags = Annotated[int, Between(0, 2000)]
+Trend = Literal["n", "c", "ct", "ctt"]
+LagRule = Literal["aic", "bic", "t-stat"]
 
-_TRENDS = ("n", "c", "ct", "ctt")
+NO_NOISE = "the series is too short, infinite, or has no noise (such as a line)"
 _RULES = ("aic", "bic", "t-stat", "fixed")
 _AIC, _BIC, _T_STAT, _FIXED = range(4)
 _AUTOMATIC = -1
 _NORMAL_95 = 1.6448536269514722
-# The squared rounding error of a value near 1, with a margin: a smaller residual is no signal.
-_ROUNDING = 1e-27
-# A Gram matrix loses as many digits as this share of a column, left by the earlier ones, has zeros.
-_WELL_CONDITIONED = 1e-6
 
 
-class AdfResult(NamedTuple):
+class UnitRootResult(NamedTuple):
     statistic: float
     pvalue: float
     lags: int
@@ -43,13 +43,28 @@ class AdfResult(NamedTuple):
     critical_10: float
 
 
-@series_function(AdfResult, "the series is too short, infinite, or has no noise (such as a line)")
+class LagChoice(NamedTuple):
+    rule: int
+    longest: int
+
+    @classmethod
+    def of(cls, owner: str, lags: int | None, autolag: str, max_lags: int | None) -> "LagChoice":
+        if lags is None:
+            return cls(_RULES.index(autolag), _AUTOMATIC if max_lags is None else max_lags)
+        if max_lags is not None:
+            raise OptionError(
+                f"{owner}: give lags to fix the lag or max_lags to bound it, not both"
+            )
+        return cls(_FIXED, lags)
+
+
+@series_function(UnitRootResult, NO_NOISE)
 def adf(
     x: Groups,
     *,
     lags: Lags | None = None,
-    trend: Literal["n", "c", "ct", "ctt"] = "c",
-    autolag: Literal["aic", "bic", "t-stat"] = "aic",
+    trend: Trend = "c",
+    autolag: LagRule = "aic",
     max_lags: Lags | None = None,
 ) -> np.ndarray:
     """The augmented Dickey-Fuller test, as in statsmodels. A small `pvalue` means stationary.
@@ -61,17 +76,35 @@ def adf(
     Example:
         SELECT sym, adf(close ORDER BY date).pvalue FROM daily GROUP BY sym
     """
-    if lags is not None and max_lags is not None:
-        raise OptionError("adf: give lags to fix the lag or max_lags to bound it, not both")
-    longest = max_lags if lags is None else lags
-    settings = (
-        _TRENDS.index(trend),
-        _RULES.index(autolag) if lags is None else _FIXED,
-        _AUTOMATIC if longest is None else longest,
-    )
-    out = np.empty((x.size, len(AdfResult._fields)))
-    over_groups(lambda first, last: _test(*x, first, last, *settings, out), x.offsets, 40)
+    return dickey_fuller(x, TRENDS.index(trend), LagChoice.of("adf", lags, autolag, max_lags))
+
+
+def dickey_fuller(x: Groups, terms: int, choice: LagChoice) -> np.ndarray:
+    """A row of `UnitRootResult` for each series."""
+    out, stop = np.empty((x.size, len(UnitRootResult._fields))), stop_flag()
+    steps = 40 + max(choice.longest, 0)
+    over_groups(lambda a, b: _test(*x, a, b, terms, *choice, stop, out), x.offsets, steps, stop)
+
+    def test_long(group: int) -> None:
+        design, lags = _prepare(x.values, x.offsets[group], x.offsets[group + 1], terms, choice[1])
+        if lags >= 0:
+            sums = partial(change_products, design, lags, design.n)
+            products = summed_in_pieces(sums, 0, design.n)
+            parallel_map(
+                partial(_conclude, design, products, choice.rule, stop), [out[group]], stop
+            )
+
+    if len(x.values) >= LONG:
+        long = np.flatnonzero(np.diff(x.offsets) >= LONG).tolist()
+        parallel_map(test_long, long, stop if len(long) > 1 else None)
+        if stop[0]:
+            raise Error("interrupted")
     return out
+
+
+@part
+def schwert_lags(n: int) -> int:
+    return math.ceil(12.0 * math.pow(n / 100.0, 0.25))
 
 
 @kernel
@@ -83,151 +116,56 @@ def _test(
     terms: int,
     rule: int,
     longest: int,
+    stop: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for group in range(first, last):
         out[group, 0] = math.nan
-        start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
-        n = stop - start
-        lags = min(n // 2 - terms - 1, (n - 3) // 2)
-        if lags < max(longest, 0):
-            continue
-        columns = _columns(values, start, stop, terms)
-        if longest == _AUTOMATIC:
-            lags = min(lags, math.ceil(12.0 * math.pow(n / 100.0, 0.25)))
-            enough = _usable_rows(columns, n, 0) // 2
-            while lags and _usable_rows(columns, n, lags) < max(enough, terms + lags + 2):
-                lags -= 1
-        else:
-            lags = longest
-        if rule != _FIXED:
-            factor, rows = _factor(columns, n, terms, lags, terms)
-            lags = _best_lags(factor, rows, terms, lags, rule)
-        level, change = terms + lags, terms + lags + 1
-        factor, rows = _factor(columns, n, terms, lags, level)
-        residual = factor[change, change]
-        if rows < change + 1 or min(factor[level, level], residual) ** 2 <= _ROUNDING * rows:
-            continue
-        freedom = rows
-        for column in range(change):
-            freedom -= factor[column, column] > 0
-        # With the level last, its t statistic is one entry of the factor over the standard error.
-        statistic = factor[change, level] * math.sqrt(freedom) / residual
-        out[group, 0], out[group, 1] = statistic, p_value(statistic, terms)
-        out[group, 2], out[group, 3] = lags, rows
-        for i in range(3):
-            out[group, 4 + i] = critical_value(i, terms, rows)
+        if 0 < offsets[group + 1] - offsets[group] < LONG and not stop[0]:
+            design, lags = _prepare(values, offsets[group], offsets[group + 1], terms, longest)
+            if lags >= 0:
+                products = change_products(design, lags, design.n, np.int64(0), design.n)
+                _conclude(design, products, rule, stop, out[group])
 
 
-@part
-def _columns(values: np.ndarray, start: int, stop: int, terms: int) -> np.ndarray:
-    """End to end, `n` each: the changes, the levels, then the trend terms. NaN marks a gap.
-
-    What the trend terms would absorb is subtracted first, to keep the Gram matrix accurate.
-    """
-    n, scale = stop - start, unit_scale(values, start, stop)
-    columns = np.empty((2 + terms) * n)
-    origin = values[start] * scale if terms else 0.0
-    for t in range(n):
-        columns[np.uint64(n + t)] = values[np.uint64(start + t)] * scale - origin
-    for t in range(n - 1):
-        columns[t] = columns[np.uint64(n + t + 1)] - columns[np.uint64(n + t)]
-    columns[n - 1] = math.nan
-    if terms:
-        drift = mean_of_present(columns, 0, n)
-        slope = drift if terms > 1 else 0.0
-        centre = mean_of_present(columns, n, 2 * n)
-        for t in range(n):
-            columns[t] -= drift
-            columns[np.uint64(n + t)] -= centre + slope * (t - 0.5 * n)
-            columns[np.uint64(2 * n + t)] = 1.0
-    for t in range(3 * n, (2 + terms) * n):
-        columns[t] = columns[t - n] * (2.0 * (t % n) / n - 1.0)
-    return columns
+@kernel
+def _prepare(
+    values: np.ndarray, first: int, last: int, terms: int, longest: int
+) -> tuple[Design, int]:
+    """The design and the most lags to try, which are below 0 if the series is too short."""
+    start, stop = without_null_ends(values, first, last)
+    n = stop - start
+    design = design_of(values, start if n else first, max(n, 1), terms)
+    lags = min(n // 2 - terms - 1, (n - 3) // 2)
+    if longest != _AUTOMATIC:
+        return design, longest if longest <= lags else -1
+    lags, enough = min(lags, schwert_lags(n)), usable_rows(design, np.int64(0)) // 2
+    while lags > 0 and usable_rows(design, lags) < max(enough, terms + lags + 2):
+        lags -= 1
+    return design, lags
 
 
-@part
-def _usable_rows(changes: np.ndarray, n: int, lags: int) -> int:
-    rows = unbroken = 0
-    for t in range(n):
-        unbroken = 0 if math.isnan(changes[t]) else unbroken + 1
-        rows += unbroken > lags
-    return rows
-
-
-@part
-def _factor(
-    columns: np.ndarray, n: int, terms: int, lags: int, level: int
-) -> tuple[np.ndarray, int]:
-    """The regression's Cholesky factor and its number of rows.
-
-    The trend terms come first and the change last. The level is column `level`, and the lagged
-    changes fill the rest, the nearest first.
-    """
-    size = terms + lags + 2
-    gram = np.zeros((size, size))
-    # Row t of column j is columns[shift[j] + t].
-    shift, column_of_lag = np.empty(size, np.int64), np.empty(lags + 1, np.int64)
-    for term in range(terms):
-        shift[term] = (2 + term) * n
-    shift[level] = n
-    for lag in range(lags + 1):
-        column = terms + lag - 1
-        column_of_lag[lag] = size - 1 if lag == 0 else column + (column >= level)
-        shift[column_of_lag[lag]] = -lag
-    rows, start = 0, lags
-    for stop in range(n):
-        if not math.isnan(columns[stop]):
-            continue
-        count = stop - start
-        if count > 0:
-            rows += count
-            for j in range(size):
-                if shift[j] > 0:
-                    for i in range(size):
-                        if shift[i] <= 0 or i >= j:
-                            total = dot(columns, shift[i] + start, columns, shift[j] + start, count)
-                            gram[max(i, j), min(i, j)] += total
-            for gap in range(lags + 1):
-                total = dot(columns, start, columns, start - gap, count)
-                for lag in range(lags + 1 - gap):
-                    i, j = column_of_lag[lag], column_of_lag[lag + gap]
-                    gram[max(i, j), min(i, j)] += total
-                    if lag + gap < lags:
-                        entering, leaving = start - lag - 1, stop - lag - 1
-                        total += columns[entering] * columns[entering - gap]
-                        total -= columns[leaving] * columns[leaving - gap]
-        start = stop + 1 + lags
-    if cholesky(gram) < _WELL_CONDITIONED:
-        _factor_by_rotations(columns, n, lags, shift, gram)
-    return gram, rows
-
-
-@part
-def _factor_by_rotations(
-    columns: np.ndarray, n: int, lags: int, shift: np.ndarray, factor: np.ndarray
+@kernel
+def _conclude(
+    design: Design, products: np.ndarray, rule: int, stop: np.ndarray, out: np.ndarray
 ) -> None:
-    """The same factor by Givens rotations of each row: slower, but with twice the digits."""
-    size, unbroken = len(shift), 0
-    row = np.empty(size)
-    for i in range(size):
-        for j in range(size):
-            factor[i, j] = 0.0
-    for t in range(n):
-        unbroken = 0 if math.isnan(columns[t]) else unbroken + 1
-        if unbroken <= lags:
-            continue
-        for j in range(size):
-            row[j] = columns[shift[j] + t]
-        for j in range(size):
-            # What is left of a column that depends on earlier ones must not become a pivot.
-            if factor[j, j] == 0 and row[j] ** 2 <= _ROUNDING:
-                continue
-            length = math.sqrt(factor[j, j] ** 2 + row[j] ** 2)
-            cosine, sine = factor[j, j] / length, row[j] / length
-            for i in range(j, size):
-                kept = factor[i, j]
-                factor[i, j], row[i] = cosine * kept + sine * row[i], cosine * row[i] - sine * kept
+    terms, lags = design.terms, len(products) - 1
+    if rule != _FIXED:
+        longest, factor = lags, factor_of(design, products, lags, terms, stop)
+        lags = _best_lags(factor, usable_rows(design, longest), terms, longest, rule)
+        regained = change_products(design, lags, longest, np.int64(0), design.n)
+        for lag in range(lags + 1):
+            products[lag] += regained[lag]
+    level, change, rows = terms + lags, terms + lags + 1, usable_rows(design, lags)
+    factor = factor_of(design, products, lags, level, stop)
+    residual = factor[change, change]
+    if rows < change + 1 or min(factor[level, level], residual) ** 2 <= ROUNDING * rows:
+        return
+    freedom = rows
+    for column in range(change):
+        freedom -= factor[column, column] > 0
+    # With the level last, its t statistic is one entry of the factor over the standard error.
+    write_result(factor[change, level] * math.sqrt(freedom) / residual, terms, lags, rows, out)
 
 
 @part

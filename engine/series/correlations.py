@@ -1,0 +1,192 @@
+"""The correlation at each lag: by blocks of products, or by FFT for many lags of a long series."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Groups
+from ..jit import kernel, part
+from ..numerics import dot, unit_scale
+from ..parallel import over_groups, parallel_map
+from .detrending import mean_about, shared_span
+from .lag_products import BLOCK, LONG, add_products, summed_in_pieces
+
+# Whose rule gives the default and the most lags.
+ACF, PACF, LJUNG_BOX = range(3)
+# The columns of `Correlations.spans`.
+START, STOP, PRESENT, _IS_LARGE = range(4)
+_AUTOMATIC = -1
+# The FFT wins beyond this many lags, once there are enough products to pay for its calls.
+_FFT_LAGS, _FFT_PRODUCTS = 384, 2**22
+
+# The scale, the origin and the mean, which are applied in turn, and the number of values.
+_Centring = tuple[float, float, float, int]
+
+
+class Correlations(NamedTuple):
+    by_lag: Groups
+    spans: np.ndarray
+
+
+def correlations(x: Groups, y: Groups, lags: int | None, rule: int) -> Correlations:
+    """Of `x` with `y` some rows earlier, from lag 0. A series too short for its lags has none."""
+    offsets, spans = np.empty(len(x.offsets), np.int64), np.empty((len(x.offsets) - 1, 4), np.int64)
+    both = x.values, y.values, x is not y
+    size, large = _lay_out(*x, y.values, _AUTOMATIC if lags is None else lags, rule, spans, offsets)
+    result = Groups(np.empty(size), offsets)
+    steps = 5 + (lags or 30) // 4
+    over_groups(lambda a, b: _correlate(*both, spans, a, b, *result), x.offsets, steps)
+    if large:
+        groups = np.flatnonzero(spans[:, _IS_LARGE]).tolist()
+        parallel_map(lambda g: _correlate_large(*both, spans[g], result.member(g)), groups)
+    return Correlations(result, spans)
+
+
+@kernel
+def _lay_out(
+    x: np.ndarray,
+    offsets: np.ndarray,
+    y: np.ndarray,
+    lags: int,
+    rule: int,
+    spans: np.ndarray,
+    out: np.ndarray,
+) -> tuple[int, int]:
+    out[0] = large = 0
+    for group in range(len(spans)):
+        start, stop = shared_span(x, y, offsets[group], offsets[group + 1])
+        n = stop - start
+        usual, most = min(int(10 * math.log10(max(n, 1))), n - 1), n - 1
+        if rule == PACF:
+            usual, most = max(min(usual, n // 2 - 1), 1), n // 2
+        elif rule == LJUNG_BOX:
+            usual = max(min(10, n // 5), 1)
+        count = (usual if lags == _AUTOMATIC else lags) + 1
+        count = count if n and count <= most + 1 else 0
+        is_large = count > 0 and (n >= LONG or _suits_fft(n, count))
+        spans[group, START], spans[group, STOP] = start, stop
+        spans[group, PRESENT], spans[group, _IS_LARGE] = 0, is_large
+        out[group + 1], large = out[group] + count, large + is_large
+    return out[len(spans)], large
+
+
+@part
+def _suits_fft(n: int, count: int) -> bool:
+    return count > _FFT_LAGS and n * count > _FFT_PRODUCTS
+
+
+@kernel
+def _correlate(
+    x: np.ndarray,
+    y: np.ndarray,
+    is_cross: bool,
+    spans: np.ndarray,
+    first: int,
+    last: int,
+    out: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    for group in range(first, last):
+        start, stop = spans[group, START], spans[group, STOP]
+        count = offsets[group + 1] - offsets[group]
+        if count == 0 or spans[group, _IS_LARGE]:
+            continue
+        of_x = _centring(x, start, stop)
+        of_y = _centring(y, start, stop) if is_cross else of_x
+        spans[group, PRESENT] = of_x[3]
+        sums = _sums(x, y, is_cross, of_x, of_y, start, count, start, stop)
+        norm = math.sqrt(sums[count] * sums[count + 1])
+        for lag in range(count):
+            out[offsets[group] + lag] = sums[lag] / norm
+
+
+def _correlate_large(
+    x: np.ndarray, y: np.ndarray, is_cross: bool, span: np.ndarray, out: np.ndarray
+) -> None:
+    start, stop, count = int(span[START]), int(span[STOP]), len(out)
+    of_x = _centring(x, start, stop)
+    of_y = _centring(y, start, stop) if is_cross else of_x
+    span[PRESENT] = of_x[3]
+    if _suits_fft(stop - start, count):
+        now = np.empty(stop - start)
+        before = np.empty(stop - start) if is_cross else now
+        _centre(x, start, of_x, now)
+        if is_cross:
+            _centre(y, start, of_y, before)
+        sums = _sums_by_fft(now, before, count)
+    else:
+        given = x, y, is_cross, of_x, of_y, start, count
+        sums = summed_in_pieces(lambda low, high: _sums(*given, low, high), start, stop)
+    with np.errstate(invalid="ignore"):
+        np.divide(sums[:count], math.sqrt(sums[count] * sums[count + 1]), out)
+
+
+@kernel
+def _centring(values: np.ndarray, start: int, stop: int) -> _Centring:
+    scale = unit_scale(values, start, stop)
+    origin = values[start] * scale
+    mean, count = mean_about(values, start, stop, scale, origin)
+    return scale, origin, mean, count
+
+
+@kernel
+def _centre(values: np.ndarray, start: int, centring: _Centring, out: np.ndarray) -> None:
+    """A NULL becomes 0, which leaves out the pairs that touch it."""
+    scale, origin, mean, _ = centring
+    for t in range(len(out)):
+        value = values[np.uint64(start + t)] * scale - origin
+        out[t] = 0.0 if math.isnan(value) else value - mean
+
+
+@kernel
+def _sums(
+    x: np.ndarray,
+    y: np.ndarray,
+    is_cross: bool,
+    of_x: _Centring,
+    of_y: _Centring,
+    start: int,
+    count: int,
+    low: int,
+    high: int,
+) -> np.ndarray:
+    """Over rows `low` to `high`: the products at each lag, and then the squares of each series."""
+    sums, lags = np.zeros(count + 2), count - 1
+    before = np.empty(lags + min(BLOCK, high - low))
+    now = np.empty(len(before)) if is_cross else before
+    for block in range(low, high, BLOCK):
+        rows, known = min(BLOCK, high - block), min(lags, block - start)
+        for t in range(lags - known):
+            before[t] = 0.0
+        _centre(y, block - known, of_y, before[lags - known : lags + rows])
+        if is_cross:
+            _centre(x, block, of_x, now[lags : lags + rows])
+            sums[count] += dot(now, lags, now, lags, rows)
+            sums[count + 1] += dot(before, lags, before, lags, rows)
+        add_products(now, lags, before, lags, rows, lags, sums)
+    if not is_cross:
+        sums[count] = sums[count + 1] = sums[0]
+    return sums
+
+
+def _sums_by_fft(now: np.ndarray, before: np.ndarray, count: int) -> np.ndarray:
+    """The same by overlapping transforms, each a few times as long as the lags."""
+    from scipy.fft import irfft, next_fast_len, rfft
+
+    size = next_fast_len(min(max(8 * count, 2**15), len(now) + count), real=True)
+    step = size - count
+
+    def spectrum(start: int) -> np.ndarray:
+        overlap = min(start, count)
+        rows = slice(start - overlap, start + step)
+        earlier = later = np.asarray(rfft(before[rows], size))
+        if overlap or now is not before:
+            piece = now[rows].copy()
+            piece[:overlap] = 0
+            later = np.asarray(rfft(piece, size))
+        return later * earlier.conj()
+
+    sums = np.asarray(irfft(sum(parallel_map(spectrum, range(0, len(now), step))), size))[:count]
+    squares = [sums[0]] * 2 if now is before else [np.einsum("i,i", z, z) for z in (now, before)]
+    return np.append(sums, squares)
