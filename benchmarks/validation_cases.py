@@ -105,7 +105,7 @@ def own_scalar(_: Stores) -> Race:
         connection.create_function("impact", on_arrow, ["DOUBLE"] * 2, "DOUBLE", type="arrow")
         return connection
 
-    peers = {"DuckDB's Arrow UDF": lambda: stock().sql(query).fetchone()[0]}
+    peers = {"DuckDB's Arrow UDF": lambda: stock().sql(query).fetchall()[0][0]}
     return Race(lambda: db.sql(query).item(), peers)
 
 

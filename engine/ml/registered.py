@@ -77,7 +77,7 @@ class Registered:
         try:
             found = getattr(self._estimator, method)(self._as_it_was_fitted(rows.filter(keep)))
             found = np.asarray(found.toarray() if hasattr(found, "toarray") else found)
-            found = _series(found.reshape(keep.sum()) if method == "predict" else found).cast(dtype)
+            found = _series(found.reshape(len(found)) if method == "predict" else found).cast(dtype)
         except Exception as error:
             failure = QueryError(f"the model {self.name!r} raised {type(error).__name__}: {error}")
             raise failure.with_traceback(error.__traceback__) from error

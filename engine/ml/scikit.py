@@ -46,7 +46,7 @@ def as_one_column(y: Any) -> Any:
         return y
     problem = "A column-vector y was passed when a 1d array was expected: taking its one column"
     warnings.warn(problem, _theirs("DataConversionWarning") or UserWarning, stacklevel=4)
-    return y[next(iter(y.columns))] if hasattr(y, "dtypes") else np.asarray(y)[:, 0]
+    return y[next(iter(getattr(y, "columns", ())))] if hasattr(y, "dtypes") else np.asarray(y)[:, 0]
 
 
 def showing_weights(fit: Callable[..., Any], is_shown: bool) -> Callable[..., Any]:

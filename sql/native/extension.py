@@ -108,8 +108,8 @@ class _Registrar:
         self._scan()
         for cast in casts.CASTS:
             self._cast(cast)
-        hidden = dict.fromkeys([planned.SCALAR, planned.LEND, planned.REDEEM], ("", "scalar", ""))
-        hidden[planned.AGGREGATE] = "", "ordered", ""
+        forms = dict.fromkeys([planned.SCALAR, planned.LEND, planned.REDEEM], "scalar")
+        hidden = {name: ("", form, "") for name, form in (forms | {planned.AGGREGATE: "ordered"}).items()}
         for name, (_, form, summary) in (INDEX | hidden).items():
             if form == "scalar":
                 callbacks = {**binding.scalar_callbacks(name), "exec": scalars.run}
