@@ -47,7 +47,7 @@ STOP: ContextVar[np.ndarray] = ContextVar("stop")
 
 def stop_flag() -> np.ndarray:
     """For a long kernel to poll, and for `over_groups` to be told of."""
-    return STOP.get(new_stop_flag())
+    return new_stop_flag() if (flag := STOP.get(None)) is None else flag
 
 
 def parallel_map(
@@ -91,5 +91,7 @@ def over_rows(
     run: Callable[[int, int], None], rows: int, steps_per_row: int, stop: np.ndarray | None = None
 ) -> None:
     """Call `run(start, end)` on ranges that cover the rows."""
+    if rows * steps_per_row < _WORTH_A_THREAD and not (stop is not None and stop[0]):
+        return run(0, rows)
     cuts = _SHARES * rows // _SHARES[-1]
     over_groups(lambda a, b: run(int(cuts[a]), int(cuts[b])), cuts, steps_per_row, stop)

@@ -24,6 +24,7 @@ from .conversion import to_frame, used_parameters
 from .execution import Sink, bound, execute
 from .native.aggregates import UnsortableKey
 from .native.tables import ComputedTable, Table, Tables
+from .planner.lending import lend_parameters
 from .planner.rewriting import Plan, plan_statement
 from .planner.statements import is_analysis
 from .planner.strategy import Strategy
@@ -145,7 +146,7 @@ class Query:
 
     def _used(self, query: str) -> Any:
         self._is_lasting &= "$" not in query
-        return used_parameters(query, self._parameters)
+        return lend_parameters(query, used_parameters(query, self._parameters), self._tables.lent)
 
     def table(self, name: str) -> Table | None:
         return None if name.lower() in self._connection.own_names else self._tables.find(name)

@@ -7,6 +7,8 @@ from ..errors import DataError
 from ..registry import Function, positional
 
 F = TypeVar("F", bound=Callable[..., Any])
+# A model's blob starts with a hash of the rest, by which a query knows it.
+HASH_BYTES = 16
 
 
 class ModelMethod(Function):

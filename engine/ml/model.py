@@ -158,7 +158,7 @@ class Model(Estimator):
     @property
     def categories(self) -> dict[int, pl.Series]:
         """The texts of each feature that has them, by its position."""
-        named = (each for each in self.fitted.arrays.items() if each[0].startswith(CATEGORIES))
+        named = [each for each in self.fitted.arrays.items() if each[0].startswith(CATEGORIES)]
         return {int(name.removeprefix(CATEGORIES)): texts for name, texts in named}
 
     @property

@@ -37,7 +37,7 @@ class Predictor:
         self.outputs, self.steps, self.block = outputs, steps, block
         # If not, rows with a NULL feature get NULL, whatever the kernel gave for them.
         self.handles_nulls = handles_nulls
-        self._kept = [np.ascontiguousarray(x) if np.ndim(x) else x for x in parameters]
+        self._kept = list(map(_contiguous, parameters))
         self._words = np.array([kernel.address, outputs, block, *map(_word, self._kept)], np.int64)
         self.address: int = self._words.ctypes.data
 
@@ -63,13 +63,18 @@ class Predictor:
         return out
 
 
+def _contiguous(parameter: Any) -> Any:
+    if isinstance(parameter, int | float | Predictor):
+        return parameter
+    return np.ascontiguousarray(parameter) if np.ndim(parameter) else np.asarray(parameter).item()
+
+
 def _word(parameter: Any) -> int:
     if isinstance(parameter, Predictor):
         return parameter.address
-    if np.ndim(parameter):
+    if isinstance(parameter, np.ndarray):
         return parameter.ctypes.data
-    value = np.asarray(parameter)
-    return int(value.astype(np.float64).view(np.int64) if value.dtype.kind == "f" else value)
+    return int(np.float64(parameter).view(np.int64) if isinstance(parameter, float) else parameter)
 
 
 @part

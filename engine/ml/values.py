@@ -23,9 +23,9 @@ from ..jit import kernel
 from ..registry import FUNCTIONS
 from ..results import Like, column_of, nested
 from .estimator import Arrays, Estimator, Fitted, Shape
+from .methods import HASH_BYTES
 
 FORMAT = 2
-HASH_BYTES = 16
 # Names among a fit's arrays. That of a feature's categories goes on with its position.
 CLASSES, CATEGORIES = "classes", "categories "
 # The field whose type says what `predict` gives. A list of all would be copied by every join.

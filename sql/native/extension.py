@@ -109,7 +109,9 @@ class _Registrar:
         for cast in casts.CASTS:
             self._cast(cast)
         forms = dict.fromkeys([planned.SCALAR, planned.LEND, planned.REDEEM], "scalar")
-        hidden = {name: ("", form, "") for name, form in (forms | {planned.AGGREGATE: "ordered"}).items()}
+        hidden = {
+            name: ("", form, "") for name, form in (forms | {planned.AGGREGATE: "ordered"}).items()
+        }
         for name, (_, form, summary) in (INDEX | hidden).items():
             if form == "scalar":
                 callbacks = {**binding.scalar_callbacks(name), "exec": scalars.run}

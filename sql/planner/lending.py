@@ -4,22 +4,37 @@ A model is lent where it enters, from a table or a fit, and redeemed if it is in
 done only if nothing between can see its blob, other than the functions of a model.
 """
 
+from typing import Any
+
 import duckdb
 import polars as pl
 
 from ...engine.errors import Error
-from ...engine.ml.methods import ModelMethod
+from ...engine.ml.methods import HASH_BYTES, ModelMethod
+from ...engine.registry import FUNCTIONS
 from ..native.logical import quoted
 from ..native.planned import LEND, REDEEM
 from .arrival import name_of
 from .context import Context
-from .syntax import Node, become, children, column, is_query, our_function, subquery, walk
+from .syntax import (
+    Node,
+    arguments,
+    become,
+    children,
+    column,
+    is_query,
+    our_function,
+    subquery,
+    walk,
+)
+from .tokens import Tokens
 
 _FIELDS = {"kind", "rows", "dropped", "data"}
-# Smaller ones cost less to copy.
-_LENT = f"""CASE WHEN octet_length(struct_extract(m, 'data')) > 1024
+# The bytes up to which a blob costs less to copy.
+_SMALL = 1024
+_LENT = f"""CASE WHEN octet_length(struct_extract(m, 'data')) > {_SMALL}
     THEN struct_update(m, data := {LEND}(struct_extract(m, 'data'))) ELSE m END"""
-_REDEEMED = _LENT.replace("> 1024", "= 16").replace(LEND, REDEEM)
+_REDEEMED = _LENT.replace(f"> {_SMALL}", "= 16").replace(LEND, REDEEM)
 _TESTS_FOR_NULL = ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
 
 
@@ -33,10 +48,46 @@ def model_columns(context: Context, table: str) -> list[str]:
     ]
 
 
+def takes_a_model(name: str) -> bool:
+    return isinstance(FUNCTIONS.get(name), ModelMethod)
+
+
+def lend_parameters(query: str, given: Any, lent: dict[Any, bytes]) -> Any:
+    """Those that are models, and only ever the first argument of a function of models."""
+    blobs = {
+        name: value["data"]
+        for name, value in (given.items() if isinstance(given, dict) else ())
+        if isinstance(value, dict) and isinstance(value.get("data"), bytes)
+    }
+    tokens = Tokens(query if blobs else "")
+    used_otherwise = {
+        token.value.lower()
+        for i, token in enumerate(tokens)
+        if tokens.word(i - 1) == "$"
+        if (tokens.word(i - 2), tokens.word(i + 1)) not in (("(", ","), ("(", ")"))
+        or not takes_a_model(tokens.word(i - 3))
+    }
+    for name, blob in blobs.items():
+        if len(blob) > _SMALL and str(name).lower() not in used_otherwise:
+            lent[blob[:HASH_BYTES]] = blob
+            given = given | {name: given[name] | {"data": blob[:HASH_BYTES]}}
+    return given
+
+
 def lend_models(tree: Node, context: Context) -> None:
     nodes, syntax = list(walk(tree, into_queries=True)), context.syntax
-    if not any(node.get("type") == "JOIN" for node in nodes):
-        return
+    calls = (node for node in nodes if isinstance(our_function(node), ModelMethod))
+    firsts = [first for call in calls for first in arguments(call)[:1]]
+    if any(node.get("type") == "JOIN" for node in nodes):
+        _lend_before_joins(tree, nodes, context)
+    # DuckDB would copy a subquery's value for each vector of rows.
+    for first in (x["subquery"] for x in firsts if x.get("subquery_type") == "SCALAR"):
+        lending = syntax.query(f"SELECT {_LENT} FROM (SELECT 1) t(m)")
+        lending["from_table"]["subquery"]["node"], first["node"] = first["node"], lending
+
+
+def _lend_before_joins(tree: Node, nodes: list[Node], context: Context) -> None:
+    syntax = context.syntax
     ctes = {entry["key"].lower() for node in nodes for entry in _ctes(node)}
     tables = [
         (node, names)

@@ -83,11 +83,7 @@ class _Statement:
         }
         in_views = {i for i, word in enumerate(self._words) if context.engine.view(word)}
         others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
-        others |= {
-            i
-            for i, word in enumerate(self._words)
-            if tokens.word(i - 1) in ("from", "join", ",") and lending.model_columns(context, word)
-        }
+        others |= set(filter(self._may_bring_a_model, range(len(tokens))))
         if self._may_be_a_read():
             others.add(0)
         elif not (in_views or _MAY_SUIT_KERNELS.intersection(self._words)):
@@ -119,6 +115,13 @@ class _Statement:
             self._plan.text = " ".join([*parts, tokens.text(copied)]).strip()
         self._plan.is_rewritten, self._plan.notes = bool(parts), list(context.notes)
         return self._plan
+
+    def _may_bring_a_model(self, i: int) -> bool:
+        tokens, word = self._tokens, self._words[i]
+        if tokens.word(i + 1) == "(":
+            return tokens.word(i + 2) == "(" and lending.takes_a_model(word)
+        is_table = tokens.word(i - 1) in ("from", "join", ",")
+        return is_table and bool(lending.model_columns(self._context, word))
 
     def _may_be_a_read(self) -> bool:
         """Some keys and times of a table, or all of it, need no trip through DuckDB."""

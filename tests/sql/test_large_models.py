@@ -11,6 +11,7 @@ import pytest
 
 import splaydb
 from splaydb.ml import Ridge, from_value, to_value
+from splaydb.sql.planner.lending import lend_parameters
 
 ROWS, MEGABYTES = 20_000, 0.1
 JOIN, AS_OF = "FROM f JOIN models USING (sym)", "FROM f ASOF JOIN dated USING (sym, time)"
@@ -106,6 +107,13 @@ def test_an_as_of_join_of_models_runs_as_a_kernel(db, market):
 )
 def test_a_model_comes_out_whole(db, market, query):
     assert to_value(from_value(db.sql(query)["model"][0])) == padded(MEGABYTES, 0)
+
+
+def test_duckdb_is_given_only_the_hash_of_a_parameter_or_a_subquery(db, market):
+    given = {"m": padded(MEGABYTES, 0)}
+    assert len(lend_parameters("SELECT predict($m, f)", given, {})["m"]["data"]) == 16
+    assert "splaydb_lend" in db.explain("SELECT predict((FROM one), f) FROM f").lower()
+    assert db.sql("SELECT predict($m, [2]), $m", given).row(0) == (2, given["m"])
 
 
 @pytest.mark.parametrize("query", [f"SELECT * {JOIN}", f"SELECT [model] {AS_OF}"])
