@@ -50,6 +50,7 @@ INDEX = {
     'pacf': ('series.autocorrelation', 'ordered', 'The partial autocorrelation at each lag from 0 to `lags`, which is at most n / 2.'),
     'pacf_bands': ('series.autocorrelation', 'ordered', '`pacf` as rows, each with its confidence interval, for a standard error of 1/√n.'),
     'phillips_perron': ('series.long_run', 'ordered', 'The Phillips-Perron test (Z-tau), as in arch. A small `pvalue` means stationary.'),
+    'plot_correlogram': ('series.correlograms', 'ordered', 'A line for each lag from 1: its `acf`, or its `pacf` if `partial`, as a number and a bar.'),
     'plot_density': ('series.point_plots', 'unordered', "Like `plot_scatter`, but a cell's shade is its number of points, or the sum of their `z`."),
     'plot_heatmap': ('series.point_plots', 'unordered', 'A matrix as text, whose mean `value` in each cell is shaded from a blank to `@`.'),
     'plot_histogram': ('series.bar_plots', 'unordered', 'A text histogram: for each of `bins` equal ranges, its ends, its count and a bar.'),

@@ -47,3 +47,4 @@ from .sparklines import sparkline as sparkline
 from .verdicts import Stationarity as Stationarity
 from .verdicts import ndiffs as ndiffs
 from .verdicts import stationarity as stationarity
+from .correlograms import plot_correlogram as plot_correlogram

@@ -28,8 +28,8 @@ class _Sparkline(SeriesFunction[str]):
     def __init__(self, compute: Any) -> None:
         super().__init__(compute, str, "")
 
-    def __call__(self, *series: Any, **options: Any) -> str:
-        return self.each(series[:1], *series[1:], **options)[0] or ""
+    def __call__(self, x: Any, *scale: Any, **options: Any) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return self.each([x], *scale, **options)[0] or ""
 
     def each(  # pyright: ignore[reportIncompatibleMethodOverride]
         self, many: Iterable[Any], low: Any = None, high: Any = None, **options: Any
@@ -113,8 +113,9 @@ def _draw(
             low = high = 0.0
         if marks < rows:
             _shrink(ends, low, high, places[group], text)
-        for i in range(0 if marks < rows else rows):
-            value = values[start + i]
+            continue
+        for i in range(rows):
+            value = float(values[start + i])
             level = _BLANK if math.isnan(value) else bin_of(value, low, high, _LEVELS)
             _put(text, places[group] + i, level)
     return True

@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial.distance import pdist
+from statsmodels.tsa import stattools
 
 import splaydb
 from splaydb.series import (
+    plot_correlogram,
     plot_density,
     plot_heatmap,
     plot_histogram,
@@ -48,7 +50,7 @@ def db():
 @pytest.mark.parametrize("width", [None, 1, 3, 80])
 def test_flat_sparklines(db, width):
     def drawn(values):
-        rows = f"(SELECT unnest(v) AS x, unnest(range(len(v))) AS i FROM (SELECT {values}::DOUBLE[] v))"
+        rows = f"unnest({values}::DOUBLE[]) WITH ORDINALITY r(x, i)"
         return db.sql(
             f"SELECT sparkline(x, width := $w ORDER BY i) FROM {rows}", {"w": width}
         ).item()
@@ -228,3 +230,26 @@ def test_sql_draws_what_python_does(db, kernels):
         plot_heatmap(y.to_numpy().reshape(20, 25)),
         sparkline(y, width=9),
     )
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_a_correlogram_shows_what_statsmodels_finds(db, partial):
+    x = np.convolve(db["t"].read(keys="a")["y"], [1, -0.8, 0.3], "valid")
+    if partial:
+        found = stattools.pacf(x, nlags=8, alpha=0.05, method="ywm")
+    else:
+        found = stattools.acf(x, nlags=8, alpha=0.05, result_object=False)
+    values, intervals = (each[1:] for each in found)
+    plot = plot_correlogram(x, lags=8, partial=partial, width=21)
+    for line, value, (lower, upper) in zip(plot.split("\n"), values, intervals, strict=True):
+        assert float(line[2:8]) == pytest.approx(value, abs=5e-4)
+        assert (line[8] == "*") == (lower * upper > 0)
+        negative, positive = line[10:].split("│")
+        bar, other = (positive, negative) if value > 0 else (negative, positive)
+        length = bar.count("█") + (bar.count("▌") + bar.count("▐")) / 2
+        assert length == pytest.approx(10 * abs(value) / abs(values).max(), abs=0.25)
+        assert (len(negative), other.strip()) == (10, "·")
+    rows = {"x": {"i": range(len(x)), "x": x}}
+    call = f"plot_correlogram({{}}, lags := 8, partial := {partial}, width := 21 ORDER BY i)"
+    query = f"SELECT {call.format('x')}, {call.format('1')} FROM x"
+    assert db.sql(query, tables=rows).row(0) == (plot, None)
