@@ -129,6 +129,16 @@ def _parser() -> argparse.ArgumentParser:
         "info", "show tables, columns, partitions and sizes", "trade", reports.info
     )
     info.add_argument("table", nargs="?", help="one table, with each of its partitions")
+    summary = "show each key's sparkline, return, volatility, stationarity and autocorrelation"
+    explore = on_a_data_set("explore", summary, "daily --start 2022", _explore)
+    explore.add_argument("table")
+    explore.add_argument("--column", help="by default the obvious one, such as close or price")
+    explore.add_argument("--keys", nargs="+", metavar="KEY", help="by default, all")
+    explore.add_argument("--start", help="the first time")
+    explore.add_argument("--end", help="the time after the last")
+    explore.add_argument("--every", help="measure on bars of this length, such as '5 minutes'")
+    explore.add_argument("--width", type=int, default=30, help="of the sparklines; by default 30")
+    explore.add_argument("--format", choices=display.FORMATS, default="table")
     on_a_data_set("check", "verify every checksum, and name what is damaged", "", reports.check)
     on_a_data_set("history", "list the versions", "", reports.history)
     summary = "make a new version that equals an earlier one"
@@ -203,6 +213,24 @@ def _sql(given: argparse.Namespace) -> None:
         result = db.sql(given.query)
     if result.width:
         _print(result, given.format)
+
+
+def _explore(db: Database, given: argparse.Namespace) -> None:
+    table = db[given.table]
+
+    def typed(text: str | None, column: str | None) -> Any:
+        is_number = column and table.schema[column].is_integer()
+        return int(text) if is_number and text and text.removeprefix("-").isdecimal() else text
+
+    overview = table.explore(
+        given.column,
+        keys=given.keys and [typed(key, table.by) for key in given.keys],
+        start=typed(given.start, table.time),
+        end=typed(given.end, table.time),
+        every=given.every,
+        width=given.width,
+    )
+    print(overview.as_text()) if given.format == "table" else _print(overview, given.format)
 
 
 def _print(result: pl.DataFrame, form: str) -> None:

@@ -93,7 +93,7 @@ class Database:
 
     def __getitem__(self, name: str) -> Table:
         with self._snapshot() as snapshot:
-            return Table(self._snapshot, self._commit, snapshot.table(name).schema.name)
+            return Table(self._snapshot, self._commit, self.sql, snapshot.table(name).schema.name)
 
     def __contains__(self, name: str) -> bool:
         with self._snapshot() as snapshot:

@@ -14,9 +14,9 @@ _TABLES = ("prices", "returns", "models")
 # {recent} and {split} are dates that suit the prices.
 _STEPS = [
     (
-        "Sparklines. Only the partitions that the filter needs are read.",
+        "Recent prices, and the ADF test: a p-value under 0.05 means stationary.",
         """
-        SELECT sym, sparkline(close ORDER BY date) AS trend, last(close ORDER BY date) AS close
+        SELECT sym, sparkline(close ORDER BY date) AS trend, adf(close ORDER BY date).pvalue AS p
         FROM prices WHERE date >= '{recent}' GROUP BY sym ORDER BY sym
         """,
     ),
@@ -31,19 +31,11 @@ _STEPS = [
         """,
     ),
     (
-        "The ADF test on prices and on returns. A p-value under 0.05 means stationary.",
+        "Autocorrelation of one stock's returns, and of their size. Large moves come in clusters.",
         """
-        SELECT sym, adf(close ORDER BY date).pvalue AS prices,
-               adf(r ORDER BY date).pvalue AS returns
-        FROM returns GROUP BY sym ORDER BY sym
-        """,
-    ),
-    (
-        "Autocorrelation at lags 1 to 3, of returns and of their size.",
-        """
-        SELECT sym, acf(r, lags := 3 ORDER BY date)[2:] AS returns,
-               acf(abs(r), lags := 3 ORDER BY date)[2:] AS sizes
-        FROM returns GROUP BY sym ORDER BY sym
+        SELECT plot_correlogram(r, lags := 8, width := 25 ORDER BY date) AS returns,
+               plot_correlogram(abs(r), lags := 8, width := 25 ORDER BY date) AS sizes
+        FROM returns WHERE sym = 'KO'
         """,
     ),
     (
@@ -90,6 +82,10 @@ def run_demo(db: Database, prices: pl.DataFrame) -> None:
         f"under {printable(str(db.path))}"
     )
     suited = {"recent": dates[max(0, len(dates) - 60)], "split": dates[len(dates) * 3 // 4]}
+    print(
+        '\n-- A first look: db["prices"].explore(), or splaydb explore DATASET prices\n', flush=True
+    )
+    print(db["prices"].explore())
     for explanation, template in _STEPS:
         query = textwrap.dedent(template).strip().format(**suited)
         print(f"\n-- {explanation}\n{query};\n", flush=True)

@@ -4,7 +4,8 @@ import datetime as dt
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,10 @@ from ..partitions.times import Period, date_of, first_tick_from
 from .lazy import lazy_frame
 
 # What only changes the store is imported where it is used, so that a query starts sooner.
+if TYPE_CHECKING:
+    from .charts import Charts
+    from .excerpts import Every, Excerpt, Sql
+    from .overviews import Overview
 
 R = TypeVar("R")
 KeysGiven = Iterable[Any] | str | int | None
@@ -35,9 +40,10 @@ class Table:
         self,
         snapshot: Callable[[bool], AbstractContextManager[Snapshot]],
         commit: Callable[[str], AbstractContextManager[Commit]],
+        sql: "Sql",
         name: str,
     ) -> None:
-        self._snapshot, self._commit, self.name = snapshot, commit, name
+        self._snapshot, self._commit, self._sql, self.name = snapshot, commit, sql, name
 
     @contextmanager
     def _stored(self, committed: bool = False) -> Iterator[StoredTable]:
@@ -127,6 +133,39 @@ class Table:
             with ThreadPoolExecutor(THREADS) as pool:
                 found = pool.map(results, partitions_of(table.candidates(selection)))
                 return [result for each in found for result in each]
+
+    def explore(
+        self,
+        column: str | None = None,
+        *,
+        start: Any = None,
+        end: Any = None,
+        keys: KeysGiven = None,
+        every: "Every" = None,
+        width: int = 30,
+    ) -> "Overview":
+        """A frame with each key's sparkline, return, volatility, stationarity and autocorrelation.
+
+        `column` is by default the obvious one, such as close or price. Ticks are measured on bars,
+        whose length is `every`, such as "5 minutes", or else suits the span.
+        """
+        from .overviews import explore
+
+        read = partial(self.read, start=start, end=end)
+        return explore(self._excerpt(keys, start, end), read, column, every, width)
+
+    @property
+    def plot(self) -> "Charts":
+        """Charts by matplotlib: `line`, `candlestick` and `correlogram`."""
+        from .charts import Charts
+
+        return Charts(self._excerpt, self.read)
+
+    def _excerpt(self, keys: KeysGiven, start: Any, end: Any) -> "Excerpt":
+        from .excerpts import Excerpt
+
+        with self._stored() as table:
+            return Excerpt(table, self._sql, keys, start, end)
 
     def delete(self, *, start: Any = None, end: Any = None, keys: KeysGiven = None) -> int:
         """Delete the rows that `read` would give, and return how many."""

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     function_cases,
     join_cases,
     linear_cases,
+    picture_cases,
     series_cases,
     store_cases,
     tick_cases,

@@ -13,6 +13,7 @@ from .bars import twap as twap
 from .changes import diff as diff
 from .changes import log_returns as log_returns
 from .changes import returns as returns
+from .correlograms import plot_correlogram as plot_correlogram
 from .dickey_fuller import UnitRootResult as UnitRootResult
 from .dickey_fuller import adf as adf
 from .exponential import ema as ema
@@ -47,4 +48,3 @@ from .sparklines import sparkline as sparkline
 from .verdicts import Stationarity as Stationarity
 from .verdicts import ndiffs as ndiffs
 from .verdicts import stationarity as stationarity
-from .correlograms import plot_correlogram as plot_correlogram
