@@ -21,6 +21,8 @@ class Gathering(Function):
 
     form = "unordered"
     kinds: Sequence[type]
+    # Whether `mergeable` ever gives a state.
+    can_merge = False
 
     def of_groups(
         self, columns: Sequence[Column], offsets: np.ndarray, options: dict[str, Any]

@@ -64,6 +64,7 @@ INDEX = {
     'recall_score': ('ml.metrics.classes', 'unordered', 'Of the rows of the class `positive`, the share that were predicted to be.'),
     'returns': ('series.changes', 'ordered', 'The simple return over `n` rows: x / lag(x, n) - 1.'),
     'rmse': ('ml.metrics.numbers', 'unordered', 'The square root of the mean squared error.'),
+    'slopes': ('ml.linear.terms', 'scalar', "A linear model's coefficients as a plain list. It is quick enough for a model per row."),
     'sparkline': ('series.sparklines', 'ordered', 'The series as text, one of `▁▂▃▄▅▆▇█` per value, from its lowest value to its highest.'),
     'split_rows': ('ml.splits', 'ordered', "The name of each row's part, when the rows are split in proportion to named weights."),
     'stationarity': ('series.verdicts', 'ordered', 'A verdict from `adf` and `kpss` at level `alpha`, and the number of differences to take.'),

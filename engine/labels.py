@@ -19,6 +19,8 @@ class Labels(NamedTuple):
     def of(cls, data: Any, what: str) -> "Labels":
         """From text, numbers, dates or times. `what` names them in errors."""
         series = as_series(data, what)
+        if labels := _of_small_integers(series):
+            return labels
         if series.dtype.is_nested() or series.dtype == pl.Binary:
             raise DataError(f"{what} must hold text, numbers, dates or times, not {series.dtype}")
         encoded = to_arrow(series.cast(pl.String) if series.dtype == pl.Null else series)
@@ -46,6 +48,21 @@ class Labels(NamedTuple):
             return Labels(codes, self.values)
         renumbered = np.append(np.cumsum(is_used[:size]) - 1, -1)
         return Labels(renumbered[codes], self.values[np.flatnonzero(is_used[:size])])
+
+
+def _of_small_integers(series: pl.Series) -> Labels | None:
+    """Classes are usually such, and then need neither hashing nor sorting."""
+    if not (series.dtype.is_integer() or series.dtype == pl.Boolean) or series.dtype == pl.Int128:
+        return None
+    if not len(series) or series.has_nulls():
+        return None
+    numbers = series.to_numpy()
+    if numbers.min() < 0 or numbers.max() > len(numbers):
+        return None
+    places = numbers.astype(np.int64)
+    is_used = np.bincount(places) > 0
+    values = pl.Series(np.flatnonzero(is_used).astype(numbers.dtype))
+    return Labels(places if is_used.all() else (np.cumsum(is_used) - 1)[places], values)
 
 
 def ranked(distinct: pl.Series) -> tuple[np.ndarray, pl.Series]:

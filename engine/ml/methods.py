@@ -30,6 +30,13 @@ class ModelMethod(Function):
         return getattr(model, self.source.__name__)
 
 
+class ArrayMethod(ModelMethod):
+    """The method gives a view of some doubles that lie together in one of the fit's arrays.
+
+    SQL reads them from many models at once, so it suits a window, which has a model for each row.
+    """
+
+
 class RowMethod(ModelMethod):
     """A function of a model and a row of features, which runs compiled.
 

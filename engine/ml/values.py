@@ -32,6 +32,7 @@ CLASSES, CATEGORIES = "classes", "categories "
 FIRST_CLASS = "first_class"
 
 _COUNTS = struct.Struct("<3q")
+_ROWS_WORD, _DROPPED_WORD, _LENGTH_WORD = range(2, 5)
 _LABELS = "labels"
 
 
@@ -87,31 +88,41 @@ def _header(model: type[Estimator], fitted: Fitted, layout: Sequence[Any]) -> by
     return (text + " " * (-len(text) % 8)).encode()
 
 
-def stacked_values(
-    model: type[Estimator], fits: Any, present: np.ndarray, kind: pa.DataType
-) -> pa.Array:
-    """The values of many fits, with no Python for each.
+def stacked_values(model: type[Estimator], fits: Any, present: np.ndarray, kind: Any) -> pa.Array:
+    """The values of many fits, with no Python for each. `kind` is a struct of the wanted fields.
 
     `fits` is one `Fitted` whose counts and arrays, all of doubles, have a first axis of fits.
     """
-    count, arrays = len(present), fits.arrays
+
+    def field(name: str, kind: pa.DataType) -> pa.Array:
+        if name in model.summary:
+            return column_of(model.summary[name], np.where(present, fits.arrays[name], np.nan))
+        if name in ("rows", "dropped"):
+            return nested(kind, present, getattr(fits, name).copy())
+        text = np.frombuffer(model.kind.encode(), np.uint8)
+        rows = _blobs(model, fits) if name == "data" else np.tile(text, (len(present), 1))
+        return nested(kind, present, np.arange(len(rows) + 1) * rows[0].nbytes, rows)
+
+    return nested(kind, present, children=[field(each.name, each.type) for each in kind])
+
+
+def _blobs(model: type[Estimator], fits: Any) -> np.ndarray:
+    count, arrays = len(fits.rows), fits.arrays
     head = _header(model, fits, [(name, x.dtype, x.shape[1:]) for name, x in arrays.items()])
     shared = np.frombuffer(bytes(HASH_BYTES) + _COUNTS.pack(0, 0, len(head)) + head, np.int64)
     numbers = [x.reshape(count, -1).view(np.int64) for x in arrays.values()]
     blobs = np.concatenate([np.broadcast_to(shared, (count, len(shared))), *numbers], axis=1)
-    blobs[:, HASH_BYTES // 8], blobs[:, HASH_BYTES // 8 + 1] = fits.rows, fits.dropped
+    blobs[:, _ROWS_WORD], blobs[:, _DROPPED_WORD] = fits.rows, fits.dropped
     _seal_each(blobs.view(np.uint64))
-    steps, name = np.arange(count + 1), model.kind.encode()
-    summary = (np.where(present, arrays[field], np.nan) for field in model.summary)
-    children = [
-        nested(
-            pa.large_string(), present, steps * len(name), np.frombuffer(name * count, np.uint8)
-        ),
-        *(nested(pa.int64(), present, x.copy()) for x in (fits.rows, fits.dropped)),
-        *map(column_of, model.summary.values(), summary),
-        nested(pa.large_binary(), present, steps * blobs[0].nbytes, blobs),
-    ]
-    return nested(kind, present, children=children)
+    return blobs
+
+
+def like_the_first(blobs: np.ndarray) -> np.ndarray:
+    """Which rows of words are intact, and have the header of the first, which must be a model."""
+    header = blobs[:, _LENGTH_WORD : _LENGTH_WORD + 1 + int(blobs[0, _LENGTH_WORD]) // 8]
+    claimed = blobs[:, :_ROWS_WORD].copy()
+    _seal_each(blobs)
+    return (header == header[0]).all(axis=1) & (claimed == blobs[:, :_ROWS_WORD]).all(axis=1)
 
 
 def _encoded(labels: pl.Series) -> np.ndarray:
@@ -215,7 +226,7 @@ def _is_intact(blob: bytes) -> bool:
 @kernel
 def _seal_each(blobs: np.ndarray) -> None:
     for i in range(len(blobs)):
-        blobs[i, 0], blobs[i, 1] = _hash(blobs[i, HASH_BYTES // 8 :])
+        blobs[i, 0], blobs[i, 1] = _hash(blobs[i, _ROWS_WORD:])
 
 
 @kernel

@@ -19,6 +19,7 @@ from ...engine.memory import (
     stack_words,
     words,
 )
+from ...engine.pages import prefer_huge_pages
 from . import reading
 from .capi import getter
 from .labels import read_codes
@@ -37,6 +38,8 @@ BUFFER, USED, CAPACITY, WIDTH, SKIPPED, GATHER_WORDS = range(6)
 OUT_OF_MEMORY, RAGGED_LISTS = range(2)
 # Whether the table's order settles the order of a series, or why not.
 ORDERED, MANY_KEYS, MANY_VALUES = range(3)
+
+_ROWS_IN_CACHE = 64
 
 _init_call = getter("aggregate_function_init_get_bind_data")
 _init_count = getter("aggregate_function_init_get_state_count")
@@ -128,10 +131,12 @@ def _gather(
 ) -> int:
     """Add records with the inputs' words filled in. Their address, or 0 on failure."""
     records = _extend(bound, state, (stop - start) * width, width, err)
-    for i in range(words(bound)[INPUTS] if records else 0):
-        column = words(columns)[i]
-        for row in range(stop - start):
-            words(records)[row * width + i] = words(column)[start + row]
+    inputs = words(bound)[INPUTS] if records else 0
+    for first in range(start, stop, _ROWS_IN_CACHE):
+        for i in range(inputs):
+            column, out = words(words(columns)[i]), words(records + 8 * i)
+            for row in range(first, min(first + _ROWS_IN_CACHE, stop)):
+                out[(row - start) * width] = column[row]
     return records
 
 
@@ -174,6 +179,7 @@ def _extend(bound: int, address: int, count: int, width: int, err: int) -> int:
             invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
             return 0
         state[BUFFER], state[CAPACITY] = buffer, capacity
+        prefer_huge_pages(buffer, 8 * capacity)
     state[WIDTH] = width
     state[USED] += count
     return state[BUFFER] + 8 * (state[USED] - count)

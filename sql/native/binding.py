@@ -6,7 +6,7 @@ from typing import Any
 from ...engine.column_functions import Gathering
 from ...engine.errors import NotFoundError, QueryError
 from ...engine.in_order import InOrder, PerRow
-from ...engine.ml.methods import ModelMethod, RowMethod
+from ...engine.ml.methods import ArrayMethod, ModelMethod, RowMethod
 from ...engine.reductions import Reduction
 from ...engine.registry import FUNCTIONS, Function
 from ...engine.rows import RowFunction
@@ -27,6 +27,10 @@ def _server(function: Function) -> Any:
         from .gathering import GatheringCall
 
         return GatheringCall
+    if isinstance(function, ArrayMethod):
+        from .model_arrays import ArrayMethodCall
+
+        return ArrayMethodCall
     if isinstance(function, ModelMethod):
         from .model_methods import MethodCall, RowMethodCall
 

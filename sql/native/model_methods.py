@@ -73,9 +73,16 @@ class MethodCall(ScalarCall):
     def result_type(cls, function: ModelMethod, arguments: Arguments) -> pa.DataType:
         return arrow_type(function.returns, _like(function, _fields(function, arguments)))
 
-    def values(self, argument: Callable[[int], int], count: int) -> list[Any]:
+    def blobs(self, argument: Callable[[int], int]) -> Any:
         view = (C.c_int64 * 4)()
         call("vector_get_view", get("vector_get_child", argument(0), self._blob_field), view)
+        return view
+
+    def array(self, argument: Callable[[int], int], count: int) -> pa.Array:
+        return array_of(self.type, self.values(argument, count))
+
+    def values(self, argument: Callable[[int], int], count: int) -> list[Any]:
+        view = self.blobs(argument)
         vectors, values = list(map(argument, self._given)), []
         for row in range(count):
             given = [constant(get("vector_get_value", vector, row)) for vector in vectors]
@@ -97,8 +104,8 @@ def _run_method(info: int, context: int, err: int) -> None:
         return get(f"scalar_function_exec_get_{what}", info, *arguments)
 
     bound = held(ask("bind_data"))
-    values = bound.values(lambda index: ask("arg", index), ask("row_count"))
-    writing.write(ask("result"), array_of(bound.type, values), 0, err)
+    array = bound.array(lambda index: ask("arg", index), ask("row_count"))
+    writing.write(ask("result"), array, 0, err)
 
 
 def _prediction_kind(function: ModelMethod, fields: dict[str, SqlType]) -> Any:

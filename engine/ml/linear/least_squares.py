@@ -28,6 +28,8 @@ _FEWEST_ROWS = 2
 
 
 class _MergingFit(Fit):
+    can_merge = True
+
     def mergeable(
         self, features: Features, is_weighted: bool, options: dict[str, Any]
     ) -> Mergeable | None:

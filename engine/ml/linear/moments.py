@@ -71,12 +71,13 @@ def add(states: int, columns: int, count: int, layout: int) -> None:
         for row in range(done, stop - start):
             for j in range(1, size):
                 doubles(values)[j] = doubles(scratch[j])[start + row]
-            _add_row(state, values, size, doubles(weights)[row])
+            add_row(state, values, size, doubles(weights)[row])
         start = stop
 
 
 @part
-def _add_row(state: int, values: int, size: int, weight: float) -> None:
+def add_row(state: int, values: int, size: int, weight: float) -> None:
+    """`values` has a double for each column, and then room up to a whole number of lanes."""
     doubles(values)[0] = weight
     fault, is_whole = 0, weight != 0
     for j in range(size):
@@ -197,14 +198,17 @@ def _settle(state: int, i: int, j: int, sums: tuple[float, float], bias: float) 
 
 @Callback
 def merge(targets: int, sources: int, count: int, layout: int) -> None:
-    end = 8 * place(layout >> 1, 0)
     for i in range(count):
-        target, source = words(targets)[i], words(sources)[i]
-        words(target)[ROWS] += words(source)[ROWS]
-        words(target)[DROPPED] += words(source)[DROPPED]
-        words(target)[FAULT] = max(words(target)[FAULT], words(source)[FAULT])
-        for at in range(8 * _HEADER_WORDS, end, 16 * LANES):
-            _add_lanes(target + at, load(source + at), load(source + at + 8 * LOW))
+        merge_one(words(targets)[i], words(sources)[i], place(layout >> 1, 0))
+
+
+@inlined_part
+def merge_one(target: int, source: int, state_words: int) -> None:
+    words(target)[ROWS] += words(source)[ROWS]
+    words(target)[DROPPED] += words(source)[DROPPED]
+    words(target)[FAULT] = max(words(target)[FAULT], words(source)[FAULT])
+    for at in range(8 * _HEADER_WORDS, 8 * state_words, 16 * LANES):
+        _add_lanes(target + at, load(source + at), load(source + at + 8 * LOW))
 
 
 def states_of(rows: Training, first: int, last: int) -> np.ndarray:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ...errors import DataError
 from ...jit import Callback, inlined_part
 from ...memory import doubles, words
-from ..methods import model_method
+from ..methods import ArrayMethod, model_method
 from ..model import Model
 from ..predictors import Predictor
 
@@ -55,6 +56,20 @@ class LinearModel(Model):
             block=512,
             handles_nulls=True,
         )
+
+    @model_method("slopes", [float], ArrayMethod)
+    def slopes(self) -> np.ndarray:
+        """A linear model's coefficients as a plain list. It is quick enough for a model per row.
+
+        Example:
+            SELECT slopes(fit_linear(struct_pack(open, volume), close)
+                          OVER (PARTITION BY sym ORDER BY date ROWS 249 PRECEDING))
+            FROM daily
+        """
+        first, *others = self.fitted.arrays["terms"]
+        if others:
+            raise DataError("slopes takes a model with one row of terms: use coefficients")
+        return first[1:]
 
     @model_method("coefficients", [_COLUMNS])
     def coefficients(self) -> pl.DataFrame:

@@ -22,6 +22,7 @@ BatchSize = Annotated[int, Between(1, 2**62)]
 Momentum = Annotated[float, Between(0, 0.9999)]
 
 _ALL_ROWS = 2**62
+_SAMPLE_STEP, _SAMPLE_ROWS_PER_PARAMETER, _SAMPLE_ITERATIONS = 19, 100, 8
 # A batch of enough steps is summed in shares. Their number must not depend on the threads.
 _STEPS_PER_SHARE, _MOST_SHARES = 4_000_000, 16
 
@@ -175,11 +176,32 @@ def optimise(objective: Objective, settings: Settings, rows: Training) -> Optima
         for task in np.flatnonzero(is_shared).tolist():
             lead, *helpers = (Worker(objective, settings, rows) for _ in range(shares[task] + 1))
             solve(lead, np.array([task]), only_begins=True)
+            if settings.optimizer == "newton":
+                weights = rows.weights[rows.offsets[task // members] :]
+                _start_from_a_sample(lead, weights, out.points[task])
             _run_in_shares(lead, helpers, stop)
             out.iterations[task], out.statuses[task] = lead.run[["iteration", "status"]].item()
     if (out.statuses == DIVERGED).any() or not np.isfinite(out.points).all():
         raise DataError(f"{objective.name} diverged: lower learning_rate, or standardize")
     return out
+
+
+def _start_from_a_sample(worker: Worker, weights: np.ndarray, point: np.ndarray) -> None:
+    """Newton's first steps are rough, so they need not see every row."""
+    run, before = worker.run[0], worker.run.copy()
+    sample = np.arange(0, run["count"], _SAMPLE_STEP)
+    if len(sample) < _SAMPLE_ROWS_PER_PARAMETER * run["size"]:
+        return
+    start = point.copy()
+    run["order"], run["count"], run["stop"] = sample.ctypes.data, len(sample), len(sample)
+    run["total_weight"], run["tolerance"] = weights[sample].sum(), 1e-2
+    while run["status"] == RUNNING and run["iteration"] < _SAMPLE_ITERATIONS:
+        batches.add_up(worker.address)
+        worker.advance(worker.address)
+    # A sample that takes long has nearly separable classes, and says little about the rest.
+    if run["status"] != CONVERGED:
+        point[:] = start
+    worker.run[:] = before
 
 
 def _run_in_shares(lead: Worker, helpers: list[Worker], stop: np.ndarray) -> None:

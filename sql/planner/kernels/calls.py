@@ -29,6 +29,8 @@ class Planned(NamedTuple):
     # The types of its outputs, and what stands for the call in the query.
     types: dict[str, pl.DataType]
     expression: Node
+    # If that is a struct, what stands for each field alone.
+    fields: dict[str, Node] | None = None
 
 
 def statistic(node: Node, relation: Relation) -> Planned:

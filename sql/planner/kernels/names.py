@@ -43,8 +43,9 @@ class Names:
             kind = node["class"]
             if kind == "COLUMN_REF" and node["column_names"][0].lower() not in local:
                 return self._column(list(node["column_names"]), aliases_first)
-            if kind in ("STAR", "POSITIONAL_REFERENCE", "DEFAULT") or isinstance(
-                our_function(node), Gathering
+            function = our_function(node)
+            if kind in ("STAR", "POSITIONAL_REFERENCE", "DEFAULT") or (
+                isinstance(function, Gathering) and not (kind == "WINDOW" and function.can_merge)
             ):
                 raise Miss("the query takes columns by a pattern, a position or to gather them")
             if node.get("function_name", "").lower() == "alias":

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from ....engine.column_functions import Gathering
 from ....engine.errors import Error
 from ....engine.rows import RowFunction
 from ....engine.ticks.frames import MOST_ROWS, Frame
@@ -28,16 +29,18 @@ def name_of(window: Node) -> str:
 def plan_windows(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
     """Each window that has no kernel stays in the clauses."""
     windows = {identity(node): node for node in clauses.nodes() if node["class"] == "WINDOW"}
-    results: dict[str, Node] = {}
+    results: dict[str, Planned] = {}
     steps: list[tuple[Window, Planned]] = []
     for name, window in windows.items():
         attempt = relation.copy()
         try:
             steps.append(_window(window, attempt))
         except Miss as miss:
+            if isinstance(our_function(window), Gathering):
+                raise  # it has to see its columns by their own names
             relation.context.missed(name_of(window), miss)
         else:
-            relation, results[name] = attempt, steps[-1][1].expression
+            relation, results[name] = attempt, steps[-1][1]
             relation.notes.append(name_of(window))
     for step, planned in steps:
         flow = relation.flow
@@ -47,9 +50,17 @@ def plan_windows(relation: Relation, clauses: Clauses) -> tuple[Relation, Clause
                 replace(step, calls=last.calls + step.calls),
             )
         relation.flow = flow.then(step, planned.types)
-    return relation, clauses.rebuilt(
-        lambda node: results.get(identity(node)) if node["class"] == "WINDOW" else None
-    )
+    return relation, clauses.rebuilt(lambda node: _result(node, results))
+
+
+def _result(node: Node, results: dict[str, Planned]) -> Node | None:
+    """One field of a model spares building the others."""
+    window, field = node["children"] if node["type"] == "STRUCT_EXTRACT" else (node, None)
+    if window["class"] != "WINDOW" or not (planned := results.get(identity(window))):
+        return None
+    if field is None:
+        return planned.expression
+    return (planned.fields or {}).get(field.get("literal", {}).get("text", "").lower())
 
 
 def _can_share(first: Window, second: Window) -> bool:
@@ -87,6 +98,10 @@ def _call(window: Node, relation: Relation) -> tuple[Frame, Planned]:
     context = relation.context
     if isinstance(function, RowFunction):
         return _row_function(window, function, relation)
+    if isinstance(function, Gathering):
+        from .fits import fit  # most windows need no model
+
+        return _frame(window, relation), fit(window, function, relation)
     if kind == "WINDOW_AGGREGATE" and window["function_name"] not in ("first", "last"):
         return _frame(window, relation), calls.statistic(window, relation)
     if window["arg_orders"] or window["distinct"] or window["filter_expr"] or options(window):

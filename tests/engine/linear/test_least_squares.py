@@ -139,22 +139,6 @@ def test_several_targets(db, rows):
         db.sql("SELECT predict($m, [1, 2, 3, 4, 5])", {"m": ours})
 
 
-def test_a_moving_frame_agrees_with_a_fit_of_each_frame(db):
-    rng = np.random.default_rng(0)
-    a, b, y, w = rng.normal([[1e9], [0], [0], [9]], 1, (4, 5000))
-    a[::37], y[::101], w[::53], b[1000] = np.nan, np.nan, 0, 1e30
-    db.write("t", {"n": np.arange(5000), "a": a, "b": b, "y": y, "w": w}, time="n")
-    query = "SELECT fit_linear(struct_pack(a, b), y, w) OVER (ORDER BY n ROWS 299 PRECEDING) FROM t"
-    values = db.sql(query + " ORDER BY n").to_series()
-    assert values[0] is None and values[1] is None
-    for last in range(5, 5000, 97):
-        frame = slice(max(last - 299, 0), last + 1)
-        expected = to_value(Linear().fit({"a": a[frame], "b": b[frame]}, y[frame], w[frame]))
-        for field in ("rows", "dropped", "r2", "intercept", "slope"):
-            assert values[last][field] == pytest.approx(expected[field], rel=1e-9)
-        assert from_value(values[last]).coef_[0] == values[last]["slope"]
-
-
 def test_sums_need_no_memory_for_each_row(db):
     db.sql("SET memory_limit = '40MB'")
     query = "SELECT fit_ridge({x: i % 7}, 2 * (i % 7), alpha := 0).slope FROM range(3000000) t(i)"

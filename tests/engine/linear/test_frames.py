@@ -1,0 +1,100 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import splaydb
+from splaydb.ml import Linear, Logistic, from_value, to_value
+
+ROWS = 24_000
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(0)
+    a, b, y, w = rng.normal([[1e9], [0], [0], [9]], 1, (4, ROWS))
+    a[::37], y[::101], w[::53], b[1000] = np.nan, np.nan, 0, 1e30
+    minutes = rng.integers(0, 9, ROWS).cumsum()
+    time = np.datetime64("2024-01-01", "us") + minutes.astype("m8[m]")
+    columns = {"sym": rng.choice(["A", "B"], ROWS), "time": time, "a": a, "b": b, "y": y, "w": w}
+    return pl.DataFrame(columns | {"n": np.arange(ROWS)}).fill_nan(None)
+
+
+@pytest.fixture(scope="module")
+def market(rows):
+    with splaydb.connect() as db:
+        db.write("t", rows, time="time", by="sym", partition="month")
+        yield db
+
+
+def over(call, frame, keys="sym"):
+    return f"{call} OVER (PARTITION BY {keys} ORDER BY time {frame})"
+
+
+def test_each_frame_agrees_with_a_fit_of_its_rows(market, rows):
+    fit = over("fit_linear(struct_pack(a, b), y, w)", "ROWS 299 PRECEDING")
+    query = f"SELECT m, slopes(m) FROM (SELECT n, {fit} AS m FROM t WHERE sym = 'A') ORDER BY n"
+    found, own = market.sql(query).rows(), rows.filter(sym="A")
+    assert found[0] == (None, None)
+    for last in range(9, own.height, 193):
+        frame, (value, slopes) = own[max(last - 299, 0) : last + 1], found[last]
+        expected = Linear().fit(frame["a", "b"], frame["y"], frame["w"])
+        for field in ("rows", "dropped", "r2", "intercept", "slope"):
+            assert value[field] == pytest.approx(to_value(expected)[field], rel=1e-9)
+        assert slopes == from_value(value).coef_.tolist() == pytest.approx(expected.coef_)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "ROWS 249 PRECEDING",
+        "ROWS BETWEEN 20 PRECEDING AND 3 PRECEDING",
+        "ROWS BETWEEN 5 FOLLOWING AND 30 FOLLOWING",
+        "RANGE INTERVAL 1 HOUR PRECEDING",
+        "ROWS UNBOUNDED PRECEDING",
+        "",
+    ],
+)
+def test_the_kernel_agrees_with_duckdbs_own_windows(market, frame):
+    def query(keys):
+        lasso = over("fit_lasso({b: b}, y, alpha := 0.01)", frame, keys)
+        ridge = over("fit_ridge(struct_pack(a, twice := 2 * b), y, w)", frame, keys)
+        fields = f"({lasso}).slope AS s, ({lasso}).converged, ({ridge}).rows, ({ridge}).r2"
+        return f"SELECT {fields}, slopes({ridge})[2] AS twice FROM t ORDER BY n"
+
+    ours, theirs = query("sym"), query("lower(sym)")
+    assert "kernel: window fit_ridge" in market.explain(ours)
+    assert "kernel: window" not in market.explain(theirs)
+    found, expected = (market.sql(q).cast(pl.Float64).to_numpy() for q in (ours, theirs))
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("fit_linear(struct_pack(a, y), y)", "target 'y' is also among the features"),
+        ("fit_linear(t, y)", "target 'y' is also among the features"),
+        ("fit_linear({x: 1 / (n - 7)}, y)", "feature 'x' holds an infinite value"),
+        ("fit_ridge([a], y, alpha := -1)", "alpha must be"),
+    ],
+)
+def test_a_window_refuses_what_a_fit_refuses(market, call, message):
+    with pytest.raises(splaydb.Error, match=message):
+        market.sql(f"SELECT {over(call, 'ROWS 9 PRECEDING')} FROM t")
+
+
+def test_slopes_of_unlike_models(db):
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    models = [
+        Linear().fit({name: X[:, 0]}, X[:, k]) for name, k in zip("aba", [0, 1, 2], strict=True)
+    ]
+    models.append(Linear().fit(X[:, :2], X[:, 2]))
+    db.write("m", {"n": range(5), "model": [*map(to_value, models), None]})
+    found = db.sql("SELECT slopes(model) FROM m ORDER BY n").to_series().to_list()
+    assert found == [*(model.coef_.tolist() for model in models), None]
+    assert db.sql("SELECT slopes($m)", {"m": models[3]}).item().to_list() == found[3]
+    with pytest.raises(splaydb.DataError, match="one row of terms"):
+        db.sql("SELECT slopes($m)", {"m": Logistic().fit(X, np.arange(50) % 3)})
+    damaged = to_value(models[0]) | {"data": to_value(models[0])["data"][:-1] + b"?"}
+    db.write("m", {"n": [5], "model": [damaged]})
+    with pytest.raises(splaydb.DataError, match="damaged"):
+        db.sql("SELECT slopes(model) FROM (FROM m ORDER BY n)")
