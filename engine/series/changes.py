@@ -32,7 +32,7 @@ def diff(x: Rows, *, n: Annotated[int, Between(1, 100)] = 1) -> np.ndarray:
         else:
             with np.errstate(all="ignore"):
                 np.subtract(values[1:], values[:-1], out[1:])
-        _blank_starts(x.offsets, 1, values := out)
+        blank_starts(x.offsets, 1, values := out)
     return values
 
 
@@ -45,7 +45,7 @@ def returns(x: Rows, *, n: Steps = 1) -> np.ndarray:
     """
     out = empty(len(x.values), np.float64)
     _relative_changes(x.values, n, out)
-    _blank_starts(x.offsets, n, out)
+    blank_starts(x.offsets, n, out)
     return out
 
 
@@ -59,7 +59,7 @@ def log_returns(x: Rows, *, n: Steps = 1) -> np.ndarray:
     out = empty(len(x.values), np.float64)
     with np.errstate(all="ignore"):
         np.log(np.divide(x.values[n:], x.values[:-n], out[n:]), out[n:])
-    _blank_starts(x.offsets, n, out)
+    blank_starts(x.offsets, n, out)
     return out
 
 
@@ -82,7 +82,7 @@ def _subtract_integers(integers: np.ndarray, values: np.ndarray, out: np.ndarray
 
 
 @kernel
-def _blank_starts(offsets: np.ndarray, count: int, out: np.ndarray) -> None:
+def blank_starts(offsets: np.ndarray, count: int, out: np.ndarray) -> None:
     for group in range(len(offsets) - 1):
         for row in range(offsets[group], min(offsets[group] + count, offsets[group + 1])):
             out[row] = math.nan

@@ -1,0 +1,154 @@
+"""Whether a series trends or returns to its mean, and how fast."""
+
+import math
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+
+from ..arrays import Groups
+from ..jit import kernel
+from ..numerics import without_null_ends
+from ..options import Between
+from ..parallel import over_groups
+from ..series_functions import series_function
+from .detrending import (
+    ROUNDING,
+    TRENDS,
+    accumulate,
+    detrend,
+    lagged_changes,
+    levels_and_changes,
+    load,
+    present_dot,
+)
+from .dickey_fuller import NO_NOISE
+from .lag_products import add_products
+
+Lags = Annotated[int, Between(2, 2000)]
+
+
+class VarianceRatioResult(NamedTuple):
+    statistic: float
+    pvalue: float
+    ratio: float
+    nobs: int
+
+
+@series_function(VarianceRatioResult, NO_NOISE)
+def variance_ratio(
+    x: Groups, *, lags: Lags = 2, trend: Literal["n", "c"] = "c", robust: bool = True
+) -> np.ndarray:
+    """Lo and MacKinlay's test of a random walk, as in arch. A small `pvalue` means that it is not.
+
+    Give it levels, such as log prices. `ratio` is the variance of the change over `lags` rows, over
+    `lags` times that of one row's: below 1 the series reverts, and above 1 it trends. The trend 'c'
+    allows a drift, and `robust` a variance that changes.
+
+    Example:
+        SELECT sym, variance_ratio(ln(close), lags := 5 ORDER BY date).ratio FROM daily GROUP BY sym
+    """
+    out = np.empty((x.size, len(VarianceRatioResult._fields)))
+    settings = TRENDS.index(trend), lags, robust
+    over_groups(lambda a, b: _variance_ratio(*x, a, b, *settings, out), x.offsets, 10 + lags // 4)
+    return out
+
+
+@series_function(float, NO_NOISE)
+def hurst(x: Groups, *, lags: Lags = 20) -> np.ndarray:
+    """The Hurst exponent of a series of levels: 0.5 for a random walk, less if it reverts.
+
+    It is the slope of the logarithm of the standard deviation of `x - lag(x, k)` on that of k,
+    for k from 1 to `lags`. The series must be twice as long as that.
+
+    Example:
+        SELECT sym, hurst(ln(close) ORDER BY date) FROM daily GROUP BY sym
+    """
+    out = np.empty(x.size)
+    over_groups(lambda first, last: _hurst(*x, first, last, lags, out), x.offsets, 10 + lags)
+    return out
+
+
+@series_function(float, "the series is too short, infinite, constant or a line")
+def half_life(x: Groups) -> np.ndarray:
+    """The rows that it takes a series to come half of the way back to its mean.
+
+    It is -ln 2 / ln |φ|, where φ is the slope of each value on the one before, and infinite if
+    |φ| is 1 or more. A random walk has a long but finite one, so ask `adf` first.
+
+    Example:
+        SELECT sym, half_life(close ORDER BY date) FROM daily GROUP BY sym
+    """
+    out = np.empty(x.size)
+    over_groups(lambda first, last: _half_life(*x, first, last, out), x.offsets, 10)
+    return out
+
+
+@kernel
+def _variance_ratio(
+    values: np.ndarray,
+    offsets: np.ndarray,
+    first: int,
+    last: int,
+    terms: int,
+    q: int,
+    robust: bool,
+    out: np.ndarray,
+) -> None:
+    for group in range(first, last):
+        out[group, 0] = math.nan
+        start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
+        _, changes, n = levels_and_changes(values, start, stop, terms)
+        total = present_dot(changes, changes)
+        if n <= q or total <= ROUNDING * n:
+            continue
+        variance = 2 * (2 * q - 1) * (q - 1) / (3 * q)
+        if robust:
+            squares, products = np.zeros(q + len(changes)), np.zeros(q)
+            for t in range(len(changes)):
+                squares[np.uint64(q + t)] = 0.0 if math.isnan(changes[t]) else changes[t] ** 2
+            add_products(squares, q, squares, q, len(changes), q - 1, products)
+            variance = 0.0
+            for lag in range(1, q):
+                variance += 4 * (1 - lag / q) ** 2 * n * products[lag] / total**2
+        accumulate(changes)
+        windows = (len(changes) - q + 1) * n / len(changes)
+        long = (lagged_changes(changes, q)[2] + changes[q - 1] ** 2) / (q * windows * (1 - q / n))
+        ratio = long * (n - 1) / total
+        if variance > ROUNDING:
+            statistic = (ratio - 1) * math.sqrt(n / variance)
+            out[group, 0], out[group, 1] = statistic, math.erfc(abs(statistic) / math.sqrt(2.0))
+            out[group, 2], out[group, 3] = ratio, n + 1
+
+
+@kernel
+def _hurst(
+    values: np.ndarray, offsets: np.ndarray, first: int, last: int, lags: int, out: np.ndarray
+) -> None:
+    centre, spread = math.lgamma(lags + 1.0) / lags, 0.0
+    for lag in range(1, lags + 1):
+        spread += (math.log(lag) - centre) ** 2
+    for group in range(first, last):
+        start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
+        series = np.empty(stop - start)
+        # A line changes no deviation, but would cost digits.
+        load(values, start, np.int64(2), series)
+        out[group] = 0.0 if detrend(series, np.int64(2))[1] >= 2 * lags else math.nan
+        for lag in range(1, lags + 1):
+            count, total, squares = lagged_changes(series, lag)
+            variance = squares / count - (total / count) ** 2
+            deviation = 0.5 * math.log(variance) if variance > ROUNDING else math.nan
+            out[group] += deviation * (math.log(lag) - centre) / spread
+
+
+@kernel
+def _half_life(
+    values: np.ndarray, offsets: np.ndarray, first: int, last: int, out: np.ndarray
+) -> None:
+    for group in range(first, last):
+        start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
+        levels, changes, n = levels_and_changes(values, start, stop, np.int64(1))
+        spread = present_dot(levels, levels)
+        kept = abs(1 + present_dot(changes, levels) / spread)
+        out[group] = math.inf if kept >= 1 else -1 / math.log2(kept)
+        if n < 3 or not min(spread, present_dot(changes, changes)) > ROUNDING * n:
+            out[group] = math.nan

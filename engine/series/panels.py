@@ -1,0 +1,155 @@
+"""Many keys' series side by side, aligned on time, and how they correlate."""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..arrays import read_only
+from ..column_functions import column_function
+from ..errors import DataError
+from ..jit import kernel, part, summing_part
+from ..labels import Labels
+from ..limits import afford
+from ..numerics import dot, unit_scale
+from ..options import Between
+from ..parallel import over_groups, stop_flag
+from ..results import Like
+from .detrending import detrend, load, scaled, shared_span
+
+# The keys whose series stay in the processor's cache while every other one passes them.
+_TILE = 8
+
+
+class Panel(NamedTuple):
+    """A row for each key and a column for each time."""
+
+    keys: pl.Series
+    # NaN is NULL, or a time at which the key has no row. `has_row` tells which.
+    values: np.ndarray
+    has_row: np.ndarray
+
+
+def panel_of(owner: str, key: Labels, time: Labels, x: np.ndarray) -> Panel:
+    """Rows whose key or time is NULL are left out."""
+    shape = keys, times = len(key.values), len(time.values)
+    job = f"{owner} of {keys:,} keys at {times:,} times"
+    afford(17 * keys * times + 100 * keys**2, job, "use fewer keys, or bars that share their times")
+    panel = Panel(key.values, np.full(shape, np.nan), np.zeros(shape, np.bool_))
+    row = _scatter(*map(read_only, (key.codes, time.codes, x)), panel.values, panel.has_row)
+    if row >= 0:
+        which, when = key.values[int(key.codes[row])], time.values[int(time.codes[row])]
+        raise DataError(
+            f"{owner}: the key {which!r} has more than one row at {when}: "
+            "group by key and time first, to leave one value for each"
+        )
+    return panel
+
+
+@kernel
+def _scatter(
+    keys: np.ndarray, times: np.ndarray, x: np.ndarray, values: np.ndarray, has_row: np.ndarray
+) -> int:
+    """Gives the first row that repeats a key and time, or -1."""
+    for row in range(len(x)):
+        key, time = keys[row], times[row]
+        if key >= 0 and time >= 0:
+            if has_row[key, time]:
+                return row
+            values[key, time], has_row[key, time] = x[row], True
+    return -1
+
+
+@column_function([{"a": Like("key"), "b": Like("key"), "correlation": float, "nobs": int}])
+def correlation_matrix(
+    key: Labels, time: Labels, x: np.ndarray, *, min_samples: Annotated[int, Between(2)] = 2
+) -> pl.DataFrame:
+    """Pearson's correlation between each key's series and each other's, aligned on time.
+
+    A pair uses the times at which both have a value, as in pandas, and is NULL with fewer than
+    `min_samples` of them. Each pair comes both ways, ready for `PIVOT`. A key must not have two
+    rows at one time.
+
+    Example:
+        SELECT unnest(correlation_matrix(sym, date, close / open - 1), recursive := true) FROM daily
+    """
+    keys, values, _ = panel_of("correlation_matrix", key, time, x)
+    size, stop = len(keys), stop_flag()
+    centred, about = np.empty_like(values), np.empty((size, 2))
+    _centre(values, centred, about)
+    out, counts = np.empty((size, size)), np.empty((size, size), np.int64)
+    # A key is paired with those before it, so the work grows with the square.
+    pairs = np.arange(0, size + _TILE, _TILE) ** 2 // 2
+    given = values, centred, about, stop, out, counts
+    over_groups(lambda a, b: _correlate(a, b, *given), pairs, values.shape[1] // 4, stop)
+    out[counts < min_samples] = np.nan
+    a, b = np.divmod(np.arange(size * size), size)
+    columns = {"correlation": out.ravel(), "nobs": counts.ravel()}
+    return pl.DataFrame({"a": keys.gather(a), "b": keys.gather(b), **columns}, nan_to_null=True)
+
+
+@kernel
+def _centre(values: np.ndarray, centred: np.ndarray, about: np.ndarray) -> None:
+    """`about` gets each key's scale, and its centred length, which is NaN if it has a gap."""
+    for key in range(len(values)):
+        series = centred[key]
+        about[key, 0] = unit_scale(values[key], np.int64(0), len(series))
+        load(values[key], np.int64(0), np.int64(1), series)
+        detrend(series, np.int64(1))
+        about[key, 1] = math.sqrt(dot(series, np.int64(0), series, np.int64(0), len(series)))
+
+
+@kernel
+def _correlate(
+    first: int,
+    last: int,
+    values: np.ndarray,
+    centred: np.ndarray,
+    about: np.ndarray,
+    stop: np.ndarray,
+    out: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    size, times = values.shape
+    flat = centred.reshape(size * times)
+    for tile in range(first * _TILE, last * _TILE, _TILE):
+        end = min(tile + _TILE, size)
+        for b in range(0 if stop[0] else end):
+            for a in range(max(tile, b), end):
+                lengths = about[a, 1] * about[b, 1]
+                if math.isnan(lengths):
+                    value, count = _where_both(values[a], about[a, 0], values[b], about[b, 0])
+                else:
+                    value, count = dot(flat, a * times, flat, b * times, times) / lengths, times
+                if a == b or abs(value) > 1:
+                    value /= abs(value)
+                out[a, b] = out[b, a] = value
+                counts[a, b] = counts[b, a] = count
+
+
+@part
+def _where_both(x: np.ndarray, x_scale: float, y: np.ndarray, y_scale: float) -> tuple[float, int]:
+    start, stop = shared_span(x, y, np.int64(0), len(x))
+    if start == stop:
+        return math.nan, 0
+    x, y, x_centre, y_centre = x[start:stop], y[start:stop], x[start] * x_scale, y[start] * y_scale
+    n, sx, sy, xx, yy, xy = _moments(x, x_scale, x_centre, y, y_scale, y_centre)
+    # Sums about a first value that lies far from the mean have lost digits.
+    if sx * sx > 0.99 * n * xx or sy * sy > 0.99 * n * yy:
+        x_centre, y_centre = x_centre + sx / n, y_centre + sy / n
+        n, sx, sy, xx, yy, xy = _moments(x, x_scale, x_centre, y, y_scale, y_centre)
+    return (xy - sx * sy / n) / math.sqrt((xx - sx * sx / n) * (yy - sy * sy / n)), n
+
+
+@summing_part
+def _moments(
+    x: np.ndarray, x_scale: float, x_centre: float, y: np.ndarray, y_scale: float, y_centre: float
+) -> tuple[int, float, float, float, float, float]:
+    n, sx, sy, xx, yy, xy = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for t in range(len(x)):
+        both = not (math.isnan(x[t]) | math.isnan(y[t]))
+        a, b = scaled(x[t], x_scale, x_centre), scaled(y[t], y_scale, y_centre)
+        a, b = a if both else 0.0, b if both else 0.0
+        n, sx, sy, xx, yy, xy = n + both, sx + a, sy + b, xx + a * a, yy + b * b, xy + a * b
+    return n, sx, sy, xx, yy, xy

@@ -1,0 +1,135 @@
+"""The strongest cycle of a series, from its periodogram."""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from ..arrays import Groups
+from ..errors import OptionError
+from ..jit import kernel, part
+from ..numerics import without_null_ends
+from ..options import Between
+from ..parallel import parallel_map
+from ..series_functions import series_function
+from .detrending import ROUNDING, detrend, load, present_dot
+
+Period = Annotated[float, Between(2)]
+
+# A peak with this share of the highest one's power, which is its harmonic, is the true cycle.
+_NEARLY_AS_HIGH = 0.7
+# So many values are transformed at once.
+_BATCH = 2**16
+
+
+class DominantPeriod(NamedTuple):
+    period: float
+    strength: float
+
+
+@series_function(
+    DominantPeriod, "the series is too short, infinite or a line, or has no cycle of those lengths"
+)
+def dominant_period(
+    x: Groups, *, min_period: Period = 2, max_period: Period | None = None
+) -> np.ndarray:
+    """The length in rows of the strongest cycle, and the share of the variance that it explains.
+
+    It is the highest peak of the periodogram, once a line is taken out, and need not be whole.
+    A cycle must occur twice. Noise has a peak too, with a `strength` near 0, and a random walk
+    one of the longest length allowed, so difference it first.
+
+    Example:
+        SELECT sym, dominant_period(abs(close / open - 1), max_period := 30 ORDER BY date).period
+        FROM daily GROUP BY sym
+    """
+    from scipy.fft import rfft
+
+    if max_period is not None and max_period < min_period:
+        raise OptionError(f"dominant_period: max_period is below min_period, which is {min_period}")
+    spans, out = _spans(*x), np.empty((x.size, len(DominantPeriod._fields)))
+    limits = float(min_period), math.inf if max_period is None else max_period
+
+    def find(groups: np.ndarray) -> None:
+        padded, about = np.zeros((len(groups), spans[groups[0], 2])), np.empty((len(groups), 2))
+        _prepare(x.values, spans, groups, padded, about)
+        _find_peaks(np.abs(np.asarray(rfft(padded))), spans, groups, about, *limits, out)
+
+    batches = []
+    for size in np.unique(spans[:, 2]).tolist():
+        groups, step = np.flatnonzero(spans[:, 2] == size), max(_BATCH // size, 1)
+        batches += [groups[first : first + step] for first in range(0, len(groups), step)]
+    parallel_map(find, batches)
+    return out
+
+
+@kernel
+def _spans(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Each series' start, its stop, and a size of transform that puts several bins on a peak."""
+    spans = np.empty((len(offsets) - 1, 3), np.int64)
+    for group in range(len(spans)):
+        start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
+        size = 8
+        while size < 2 * (stop - start):
+            size *= 2
+        spans[group, 0], spans[group, 1], spans[group, 2] = start, stop, size
+    return spans
+
+
+@kernel
+def _prepare(
+    values: np.ndarray, spans: np.ndarray, groups: np.ndarray, out: np.ndarray, about: np.ndarray
+) -> None:
+    """Each series without its line and with 0 for NULL, and then its count and its squares."""
+    for i in range(len(groups)):
+        start, stop = spans[groups[i], 0], spans[groups[i], 1]
+        series = out[i][: stop - start]
+        load(values, start, np.int64(2), series)
+        about[i, 0] = detrend(series, np.int64(2))[1]
+        about[i, 1] = present_dot(series, series)
+        for t in range(len(series)):
+            series[t] = 0.0 if math.isnan(series[t]) else series[t]
+
+
+@kernel
+def _find_peaks(
+    spectra: np.ndarray,
+    spans: np.ndarray,
+    groups: np.ndarray,
+    about: np.ndarray,
+    shortest: float,
+    longest: float,
+    out: np.ndarray,
+) -> None:
+    for i in range(len(groups)):
+        group, count, squares = groups[i], about[i, 0], about[i, 1]
+        size, heights = spans[group, 2], spectra[i]
+        most = min(longest, (spans[group, 1] - spans[group, 0]) / 2)
+        out[group, 0] = math.nan
+        if count < 4 or not squares > ROUNDING * count or most < shortest:
+            continue
+        low, high = round(size / most), round(size / shortest)
+        top = top_power = 0.0
+        for at in range(low, high + 1):
+            place, power = _peak(heights, at)
+            if power > top_power:
+                top, top_power = place, power
+        for at in range(low, high + 1):
+            place, power = _peak(heights, at)
+            multiple = round(top / place)
+            if power > _NEARLY_AS_HIGH * top_power and abs(top - multiple * place) <= 1:
+                out[group, 0] = min(max(multiple * size / top, shortest), most)
+                out[group, 1] = min(power / (count * squares), 1.0)
+                break
+
+
+@part
+def _peak(heights: np.ndarray, at: int) -> tuple[float, float]:
+    """The top of the parabola through three bins. Its power is 0 unless the middle is highest."""
+    is_last = at == len(heights) - 1
+    before, height, after = heights[at - 1], heights[at], heights[at - 1 if is_last else at + 1]
+    if height <= before or height < after:
+        return float(at), 0.0
+    shift = 0.5 * (before - after) / (before - 2 * height + after)
+    # Every frequency but the last has a mirror image, which holds half of its power.
+    return at + shift, (1 if is_last else 2) * (height - 0.25 * (before - after) * shift) ** 2
