@@ -9,6 +9,8 @@ from . import (  # noqa: F401
     function_cases,
     join_cases,
     linear_cases,
+    metric_cases,
+    neighbour_cases,
     picture_cases,
     series_cases,
     store_cases,

@@ -23,6 +23,12 @@ from .metrics.probabilities import auc as auc
 from .metrics.probabilities import log_loss as log_loss
 from .model import Clusterer as Clusterer
 from .model import Model as Model
+from .neighbours.measures import distance as distance
+from .neighbours.measures import distance_matrix as distance_matrix
+from .neighbours.measures import norm as norm
+from .neighbours.models import KNNClassifier as KNNClassifier
+from .neighbours.models import KNNRegressor as KNNRegressor
+from .neighbours.models import NearestRows as NearestRows
 from .networks.models import NetworkClassifier as NetworkClassifier
 from .networks.models import NetworkRegressor as NetworkRegressor
 from .search import grid_search as grid_search

@@ -42,6 +42,7 @@ class RowMethod(ModelMethod):
 
     The method gives a `Predictor`. Its outputs for a row are a number, a list of numbers, or a
     list of structs with one field after another. A label is its place among the classes.
+    In `returns`, None stands for whatever the model predicts.
     """
 
     def __init__(self, name: str, method: Callable[..., Any], returns: Any) -> None:

@@ -151,9 +151,10 @@ class Model(Estimator):
         spreads = self.categories and not self.takes_categories
         return predictor.for_users_rows(self.category_counts if spreads else None)
 
-    def outputs(self, method: str, X: Any) -> np.ndarray:
+    def outputs(self, method: str, X: Any, **options: Any) -> np.ndarray:
         """A row of outputs for each of `X`, by the predictor that the named method gives."""
-        return self.for_users_rows(getattr(self.as_fitted(), method)())(self.rows_of(X))
+        model = self.as_fitted()
+        return model.for_users_rows(getattr(model, method)(**options))(self.rows_of(X))
 
     @property
     def categories(self) -> dict[int, pl.Series]:
@@ -273,7 +274,9 @@ class Classifier(Model):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class for each row, or NaN or None."""
-        places = self.outputs("predictor", X)[:, 0]
+        return self.classes_at(self.outputs("predictor", X)[:, 0])
+
+    def classes_at(self, places: np.ndarray) -> np.ndarray:
         if not np.isnan(places).any():
             return self.classes_[places.astype(np.intp)]
         return self.classes().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)).to_numpy()

@@ -83,13 +83,7 @@ class Scaler(Transformer, kind="scaler"):
     takes_nulls: ClassVar = True
 
     def learn(self, rows: Training) -> Sequence[Arrays | None]:
-        out = np.empty((4, rows.size, rows.width))
-        over_groups(
-            lambda first, last: _summarise(rows.features, rows.offsets, first, last, out),
-            rows.offsets,
-            4 * rows.width,
-        )
-        mean, deviation, low, high = out
+        mean, deviation, low, high = summaries(rows)
         centres, scales = (low, high - low) if self.method == "minmax" else (mean, deviation)
         scales = np.where((scales > 0) & (self.method != "centre"), scales, 1.0)
         return [{"centres": c, "scales": s} for c, s in zip(centres, scales, strict=True)]
@@ -116,6 +110,17 @@ class Scaler(Transformer, kind="scaler"):
     @property
     def scales_(self) -> np.ndarray:
         return self.fitted.arrays["scales"]
+
+
+def summaries(rows: Training) -> np.ndarray:
+    """The means, deviations, lowest and highest values, each with a row for each group."""
+    out = np.empty((4, rows.size, rows.width))
+    over_groups(
+        lambda first, last: _summarise(rows.features, rows.offsets, first, last, out),
+        rows.offsets,
+        4 * rows.width,
+    )
+    return out
 
 
 @kernel

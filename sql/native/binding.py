@@ -7,6 +7,7 @@ from ...engine.column_functions import Gathering
 from ...engine.errors import NotFoundError, QueryError
 from ...engine.in_order import InOrder, PerRow
 from ...engine.ml.methods import ArrayMethod, ModelMethod, RowMethod
+from ...engine.ml.neighbours.declaring import Measure
 from ...engine.reductions import Reduction
 from ...engine.registry import FUNCTIONS, Function
 from ...engine.rows import RowFunction
@@ -35,6 +36,10 @@ def _server(function: Function) -> Any:
         from .model_methods import MethodCall, RowMethodCall
 
         return RowMethodCall if isinstance(function, RowMethod) else MethodCall
+    if isinstance(function, Measure):
+        from .measures import MeasureCall
+
+        return MeasureCall
     servers = {
         Reduction: aggregates.ReductionCall,
         SeriesFunction: aggregates.SeriesCall,

@@ -109,11 +109,9 @@ def _run_method(info: int, context: int, err: int) -> None:
 
 
 def _prediction_kind(function: ModelMethod, fields: dict[str, SqlType]) -> Any:
-    if function.returns is not None:
-        return function.returns
-    return (
-        Like(FIRST_CLASS) if FIRST_CLASS in fields else np.int32 if "clusters" in fields else float
-    )
+    own = np.int32 if "clusters" in fields else float
+    own = Like(FIRST_CLASS) if FIRST_CLASS in fields else own
+    return [own] if function.returns == [None] else function.returns or own
 
 
 class RowMethodCall(ScalarCall):

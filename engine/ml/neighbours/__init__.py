@@ -1,0 +1,1 @@
+"""Distances between rows, and the models that look for the nearest ones."""

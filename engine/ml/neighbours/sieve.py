@@ -1,0 +1,172 @@
+"""Ruling rows out in single precision, for totals of squares over many features.
+
+½|x - q|² is ½|x|² - x·q + ½|q|², so a matrix product finds the rows that may be near. Its error
+is below (width + 8) · 2⁻²⁴ · (|x|² + |q|²), and both squares are lessened by twice that, so no
+near row is missed. The few that pass are measured in double precision.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ...arrays import read_only
+from ...jit import Callback, inlined_part, kernel, part
+from ...memory import address_of, doubles, floats, int16s, intrinsic, stack_words, words
+from ...parallel import over_rows
+from ...ticks.words import empty
+from .search import COUNT, OWN, SCALES, compare, heap_of, reach
+
+# Its own parameters. A coarse row is its gaps from ORIGIN times UNIT, and then half its square.
+_COARSE, _ORIGIN, _UNIT = range(OWN, OWN + 3)
+# A tile's sums fill twelve of AVX2's sixteen registers.
+_QUERIES, _ROWS = 16, 6
+# Beyond these, singles overflow or lose digits.
+_LARGEST_SQUARE, _LEAST_SQUARE = 1e30, 1e-30
+
+
+def parameters_of(
+    rows: np.ndarray, scales: np.ndarray, origin: np.ndarray, spread: float
+) -> list[Any]:
+    """`spread` is about the rows' scaled distance from `origin`. It affects only the speed."""
+    (count, width), unit = rows.shape, 1 / max(spread, 1e-100)
+    coarse = empty((count + _ROWS) * (width + 1), np.float32).reshape(-1, width + 1)
+    coarse[count:] = 0
+    given = read_only(rows), read_only(origin), read_only(scales), unit, coarse
+    over_rows(lambda start, stop: _coarsen_rows(*given, start, stop), count, width)
+    return [coarse, origin, unit]
+
+
+@kernel
+def _coarsen_rows(
+    rows: np.ndarray,
+    origin: np.ndarray,
+    scales: np.ndarray,
+    unit: float,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    width = rows.shape[1]
+    for row in range(start, stop):
+        own, coarse = address_of(rows) + 8 * row * width, address_of(out) + 4 * row * (width + 1)
+        out[row, width] = _coarsen(
+            own, address_of(origin), address_of(scales), unit, width, coarse, 1
+        )
+
+
+@inlined_part
+def _coarsen(
+    row: int, origin: int, scales: int, unit: float, width: int, out: int, step: int
+) -> float:
+    """Write the singles, and give a little under half their square: -∞ lets everything pass."""
+    square = 0.0
+    for j in range(width):
+        gap = (doubles(row)[j] - doubles(origin)[j]) * doubles(scales)[j] * unit
+        floats(out)[j * step] = gap
+        square += gap * gap
+    for j in range(0 if square < _LARGEST_SQUARE else width):
+        floats(out)[j * step] = 0.0
+    return -math.inf if square >= _LARGEST_SQUARE else square / 2 * (1 - _slack(width))
+
+
+@inlined_part
+def _slack(width: int) -> float:
+    return (width + 8) * 2.0**-22
+
+
+@Callback
+def sift(parameters: int, width: int, queries: int, count: int, out: int) -> None:
+    """The way that measures only the rows that pass the sieve."""
+    given, unit, passed = words(parameters), doubles(parameters)[_UNIT], stack_words()
+    # For each tile of queries, a vector for each feature, and one of limits. Nothing is below NaN.
+    size, tiles = 4 * _QUERIES * (width + 1), (count + _QUERIES - 1) // _QUERIES
+    room, halves = np.full((tiles * size + 64) // 4, np.nan, np.float32), np.empty(count)
+    for i in range(count):
+        lane = _aligned(room) + i // _QUERIES * size + 4 * (i % _QUERIES)
+        query = queries + 8 * i * width
+        halves[i] = _coarsen(query, given[_ORIGIN], given[SCALES], unit, width, lane, _QUERIES)
+        floats(lane)[width * _QUERIES] = math.inf - halves[i]
+    for first in range(0, given[COUNT], _ROWS):
+        rows = given[_COARSE] + 4 * first * (width + 1)
+        for tile in range(tiles):
+            vectors = _aligned(room) + tile * size
+            if _sift_tile(rows, vectors, width, passed):
+                own = tile * _QUERIES
+                these = queries + 8 * own * width, address_of(halves) + 8 * own
+                limits, heap = vectors + size - 4 * _QUERIES, heap_of(parameters, out, own)
+                _measure(parameters, width, first, passed, these[0], these[1], limits, heap)
+
+
+@inlined_part
+def _aligned(room: np.ndarray) -> int:
+    return (address_of(room) + 63) & -64
+
+
+@part
+def _measure(
+    parameters: int,
+    width: int,
+    first: int,
+    passed: int,
+    queries: int,
+    halves: int,
+    limits: int,
+    out: int,
+) -> None:
+    unit = doubles(parameters)[_UNIT]
+    for row in range(first, min(first + _ROWS, words(parameters)[COUNT])):
+        lanes, i = int16s(passed)[row - first] & 0xFFFF, 0
+        while lanes >> i:
+            if lanes >> i & 1:
+                heap = heap_of(parameters, out, i)
+                compare(parameters, width, queries + 8 * i * width, heap, row, row + 1)
+                half = reach(parameters, width, heap) * unit * unit / 2 * (1 + _slack(width))
+                floats(limits)[i] = half + _LEAST_SQUARE - doubles(halves)[i]
+            i += 1
+
+
+@intrinsic
+def _sift_tile(_: Any, rows: Any, queries: Any, width: Any, passed: Any) -> Any:
+    """Whether any ½|x|² - x·q is within its query's limit. If so, write each row's bits."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        rows, queries, width, passed = args
+        word, single, bits = ir.IntType(64), ir.FloatType(), ir.IntType(_QUERIES)
+        vector, lanes = ir.VectorType(single, _QUERIES), ir.VectorType(ir.IntType(32), _QUERIES)
+        shape, name = ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{_QUERIES}f32"
+        multiply_add = cgutils.get_or_insert_function(builder.module, shape, name)
+
+        def at(address: Any, kind: Any, index: Any) -> Any:
+            return builder.gep(builder.inttoptr(address, ir.PointerType(kind)), [index])
+
+        def of_row(row: int, j: Any) -> Any:
+            start = builder.mul(builder.add(width, word(1)), word(row))
+            value = builder.load(at(rows, single, builder.add(start, j)))
+            first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, lanes(None))
+
+        sums = [cgutils.alloca_once_value(builder, of_row(row, width)) for row in range(_ROWS)]
+        with cgutils.for_range(builder, width) as loop:
+            negated = builder.fneg(builder.load(at(queries, vector, loop.index), align=64))
+            for row, total in enumerate(sums):
+                terms = negated, of_row(row, loop.index), builder.load(total)
+                builder.store(builder.call(multiply_add, terms), total)
+        limits = builder.load(at(queries, vector, width), align=64)
+        lowest, *others = totals = [builder.load(total) for total in sums]
+        for total in others:
+            lowest = builder.select(builder.fcmp_ordered("<", total, lowest), total, lowest)
+
+        def within(total: Any) -> Any:
+            return builder.bitcast(builder.fcmp_ordered("<=", total, limits), bits)
+
+        any_passed = builder.icmp_unsigned("!=", within(lowest), bits(0))
+        with builder.if_then(any_passed, likely=False):
+            for row, total in enumerate(totals):
+                builder.store(within(total), at(passed, bits, word(row)))
+        return any_passed
+
+    return types.boolean(types.intp, types.intp, types.intp, types.intp), build
