@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     linear_cases,
     metric_cases,
     neighbour_cases,
+    pattern_cases,
     picture_cases,
     series_cases,
     store_cases,

@@ -114,8 +114,8 @@ def as_exact_integers(data: Any) -> np.ndarray | None:
     return read_only(np.ascontiguousarray(array)) if array.dtype == np.int64 else None
 
 
-def as_times(data: Any, owner: str, count: int) -> Times:
-    """`count` ascending dates, times or integers."""
+def time_column(data: Any, owner: str, count: int) -> pl.Series:
+    """`count` dates, times or integers, in any order."""
     if isinstance(data, np.ndarray) and str(data.dtype)[-3:] in ("[s]", "[m]", "[h]"):
         data = data.astype(f"{data.dtype.kind}8[ms]")
     try:
@@ -126,7 +126,14 @@ def as_times(data: Any, owner: str, count: int) -> Times:
         raise DataError(f"{owner}: time must hold dates, times or integers, not {series.dtype}")
     if len(series) != count:
         raise DataError(f"{owner}: there are {len(series):,} times for {count:,} values")
-    if series.has_nulls() or not series.is_sorted():
+    if series.has_nulls():
+        raise DataError(f"{owner}: the times must ascend, with none missing: drop such rows first")
+    return series
+
+
+def as_times(data: Any, owner: str, count: int) -> Times:
+    """`count` ascending dates, times or integers."""
+    if not (series := time_column(data, owner, count)).is_sorted():
         raise DataError(f"{owner}: the times must ascend, with none missing: sort the rows first")
     ticks = read_only(series.to_physical().cast(pl.Int64).to_numpy())
     return Times(ticks, None if series.dtype.is_integer() else tick_length(series.dtype))

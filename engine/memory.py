@@ -145,6 +145,17 @@ def atomic_add(_: Any, address: Any, amount: Any) -> Any:
 
 
 @intrinsic
+def atomic_max(_: Any, address: Any, value: Any) -> Any:
+    """Raise the word at `address` to `value`, unless it is greater."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        word = builder.inttoptr(args[0], ir.PointerType(_WORD))
+        return builder.atomic_rmw("max", word, args[1], "monotonic")
+
+    return types.intp(types.intp, types.intp), build
+
+
+@intrinsic
 def invoke(_: Any, address: Any, arguments: Any) -> Any:
     """Call the `Callback` at `address` with a tuple of words."""
 

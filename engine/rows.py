@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 
 import numpy as np
+import polars as pl
 
 from .arrays import Times, as_exact_integers, as_numbers, as_times, read_only
 from .errors import OptionError
@@ -105,3 +106,31 @@ def frame_function(formula: str) -> Callable[[Callable[P, Any]], Callable[P, Any
         return compute
 
     return declare
+
+
+class LagFunction(Function):
+    """A window function that gives a struct of earlier values, each by SQL's own `lag`.
+
+    `lags` takes the options, and says how many rows back each field lies.
+    """
+
+    form = "formula"
+    _after = " OVER (PARTITION BY key ORDER BY time)"
+
+    def __init__(self, lags: Callable[..., dict[str, int]]) -> None:
+        super().__init__(lags.__name__, ["x"], lags)
+        series = inspect.Parameter("x", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        parameters = [series, *inspect.signature(lags).parameters.values()]
+        self.__signature__ = inspect.Signature(parameters, return_annotation=pl.DataFrame)
+
+    def formula(self, options: dict[str, Any]) -> str:
+        lags = self.source(**self.options.checked(options))
+        fields = [f"{name} := lag(x, {rows}) OVER ()" for name, rows in lags.items()]
+        return f"struct_pack({', '.join(fields)})"
+
+    def __call__(self, x: Any, *_: Any, **options: Any) -> pl.DataFrame:
+        if _:
+            raise OptionError(f"{self.name} takes one series, and then options by name")
+        lags = self.source(**self.options.checked(options))
+        values = pl.Series(as_numbers(x, f"{self.name}: the series"), nan_to_null=True)
+        return pl.DataFrame({name: values.shift(rows) for name, rows in lags.items()})

@@ -22,6 +22,7 @@ from .dickey_fuller import adf as adf
 from .exponential import ema as ema
 from .exponential import ewm_std as ewm_std
 from .fractional import frac_diff as frac_diff
+from .lagging import lagged as lagged
 from .long_run import kpss as kpss
 from .long_run import phillips_perron as phillips_perron
 from .mean_reversion import VarianceRatioResult as VarianceRatioResult
@@ -29,6 +30,11 @@ from .mean_reversion import half_life as half_life
 from .mean_reversion import hurst as hurst
 from .mean_reversion import variance_ratio as variance_ratio
 from .panels import correlation_matrix as correlation_matrix
+from .patterns.forecast import pattern_forecast as pattern_forecast
+from .patterns.profile import anomalies as anomalies
+from .patterns.profile import matrix_profile as matrix_profile
+from .patterns.profile import motifs as motifs
+from .patterns.search import similar_windows as similar_windows
 from .periods import DominantPeriod as DominantPeriod
 from .periods import dominant_period as dominant_period
 from .point_plots import plot_density as plot_density

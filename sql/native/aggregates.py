@@ -102,7 +102,7 @@ class ReductionCall(Call):
         return doubles_of(self._function.finish(states.view(np.float64)))
 
 
-class _OrderedCall(Call):
+class OrderedCall(Call):
     """It gathers records of the sort keys, then the `extras`, then the values."""
 
     def ordered_inputs(
@@ -125,8 +125,8 @@ class _OrderedCall(Call):
         if index := arguments.named.get(SAME_KEY):
             inputs.append((index, -1, sort_storage(arguments.type(index)) or 0, 0, loops.SORT_KEY))
         # Rows that tie on every key fall in order of their values, never of their threads.
-        self._sort_words = len(inputs) + len(extras) + len(values) if keys else 0
-        self._extras, self._values = len(extras), len(values)
+        self.sort_words = len(inputs) + len(extras) + len(values) if keys else 0
+        self.extras, self._values = len(extras), len(values)
         return [*inputs, *extras, *values]
 
     def time(self, arguments: Arguments) -> tuple[Input, int | None]:
@@ -148,20 +148,20 @@ class _OrderedCall(Call):
     def in_order(self, states: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
         """The doubles of each argument, the groups' offsets, and the words of each extra."""
         offsets = offsets_of(states[:, loops.USED] // self.words[loops.INPUTS])
-        words = np.empty((self._extras + self._values, offsets[-1]), np.int64)
+        words = np.empty((self.extras + self._values, offsets[-1]), np.int64)
 
         def collect(first: int, last: int) -> None:
-            order = self._sort_words, self._same_word
+            order = self.sort_words, self._same_word
             found = loops.collect_series(states, offsets, first, last, *order, words)
             if found != loops.ORDERED:
                 raise needs_order(self.name, _WHY_UNORDERED[found])
 
         over_groups(collect, offsets, 10)
         words = read_only(words)
-        return list(words[self._extras :].view(np.float64)), offsets, list(words[: self._extras])
+        return list(words[self.extras :].view(np.float64)), offsets, list(words[: self.extras])
 
 
-class SeriesCall(_OrderedCall):
+class SeriesCall(OrderedCall):
     def inputs(self, function: SeriesFunction[Any], arguments: Arguments) -> list[Input]:
         self._function, self.result_type = function, function.result.type
         extras = [self.time(arguments)[0]] if function.needs_times else []
@@ -175,7 +175,7 @@ class SeriesCall(_OrderedCall):
         return self._function.result.array(output)
 
 
-class RowCall(_OrderedCall):
+class RowCall(OrderedCall):
     """See `row_results`."""
 
     def inputs(self, function: RowFunction[...], arguments: Arguments) -> list[Input]:

@@ -8,6 +8,7 @@ from ...engine.errors import NotFoundError, QueryError
 from ...engine.in_order import InOrder, PerRow
 from ...engine.ml.methods import ArrayMethod, ModelMethod, RowMethod
 from ...engine.ml.neighbours.declaring import Measure
+from ...engine.places import PlaceFunction
 from ...engine.reductions import Reduction
 from ...engine.registry import FUNCTIONS, Function
 from ...engine.rows import RowFunction
@@ -24,6 +25,10 @@ def _server(function: Function) -> Any:
         from .in_order import InOrderCall, PerRowCall
 
         return PerRowCall if isinstance(function, PerRow) else InOrderCall
+    if isinstance(function, PlaceFunction):
+        from .places import PlaceCall
+
+        return PlaceCall
     if isinstance(function, Gathering):
         from .gathering import GatheringCall
 

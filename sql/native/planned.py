@@ -13,3 +13,5 @@ ROW_VALUE = f"{HIDDEN}row value"
 FILLER = f"{HIDDEN}filler"
 # Two more functions, which `lending` explains.
 LEND, REDEEM = "splaydb_lend", "splaydb_redeem"
+# Goes before the name of an option that is not a constant, and comes as its text.
+VARYING = f"{HIDDEN}varying "

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ...engine.column_functions import Gathering
 from ...engine.errors import QueryError
 from ...engine.registry import FUNCTIONS, Function
-from ...engine.rows import FrameFunction, RowFunction
+from ...engine.rows import FrameFunction, LagFunction, RowFunction
 from ...engine.series_functions import SeriesFunction
 from . import buckets, gaps, lending, pivots, spelling, ties, views, window_join
 from .arrival import Scope, with_ctes
@@ -243,7 +243,7 @@ class _Statement:
 
 
 def _is_rewritten(function: Function | None) -> bool:
-    kinds = SeriesFunction | Gathering | RowFunction | FrameFunction
+    kinds = SeriesFunction | Gathering | RowFunction | FrameFunction | LagFunction
     return function is not None and (function.is_users or isinstance(function, kinds))
 
 

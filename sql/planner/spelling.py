@@ -3,9 +3,10 @@
 from itertools import product
 from typing import Any
 
-from ...engine.errors import QueryError
+from ...engine.errors import OptionError, QueryError
 from ...engine.in_order import PerRow
-from ...engine.rows import FrameFunction, RowFunction
+from ...engine.places import PlaceFunction
+from ...engine.rows import FrameFunction, LagFunction, RowFunction
 from ...engine.series_functions import SeriesFunction
 from ..native import planned
 from ..native.aggregates import needs_window
@@ -50,12 +51,16 @@ def spell_out(call: Node, context: Context) -> None:
         calls.call_by_name(call, function.name, planned.SCALAR)
         if any(node.get("type") == "OPERATOR_UNPACK" for node in walk(call, False)):
             calls.spell_out_names(call)
-    if isinstance(function, SeriesFunction) and function.needs_times and len(arguments(call)) == 2:
+    if isinstance(function, PlaceFunction):
+        _varying_as_text(call, function, context)
+    elif (
+        isinstance(function, SeriesFunction) and function.needs_times and len(arguments(call)) == 2
+    ):
         keys = call["arg_orders"] if call["class"] == "WINDOW" else call["order_bys"]["orders"]
         keys.insert(0, sort_key(call["arguments"].pop(1)["expression"]))
     if isinstance(function, SeriesFunction):
         _by_position(call, function, context)
-    if not isinstance(function, RowFunction | PerRow | FrameFunction):
+    if not isinstance(function, RowFunction | PerRow | FrameFunction | LagFunction):
         return
     if call["class"] != "WINDOW" or not call["orders"]:
         raise needs_window(function)
@@ -67,18 +72,43 @@ def spell_out(call: Node, context: Context) -> None:
     if not isinstance(function, FrameFunction):
         if has_frame:
             raise QueryError(f"{name} takes no frame: leave out the ROWS or RANGE clause")
+        if isinstance(function, LagFunction):
+            _by_formula(call, name, _formula_of_lags(call, function, context), {}, context)
         return
     if "FOLLOWING" in call["start"] + call["end"]:
         raise QueryError(f"{name} never looks ahead: its frame cannot hold FOLLOWING rows")
     if len(call["arguments"]) != 1 or call["arguments"][0]["name"]:
         raise QueryError(f"{name} takes one argument, and its window as a frame: {function.usage}")
-    window = {part: call[part] for part in _WINDOW} | (
-        {} if has_frame else {"end": "CURRENT_ROW_ROWS"}
-    )
-    formula = context.syntax.expression(function.formula, x=arguments(call)[0])
+    frame = {} if has_frame else {"end": "CURRENT_ROW_ROWS"}
+    _by_formula(call, name, function.formula, frame, context)
+
+
+def _by_formula(call: Node, name: str, template: str, frame: Node, context: Context) -> None:
+    window = {part: call[part] for part in _WINDOW} | frame
+    formula = context.syntax.expression(template, x=arguments(call)[0])
     for node in [node for node in walk(formula, False) if node.get("class") == "WINDOW"]:
         node.update(copied(window), **{WRITTEN_AS: name})
     become(call, formula)
+
+
+def _formula_of_lags(call: Node, function: LagFunction, context: Context) -> str:
+    if len(arguments(call)) != 1:
+        raise OptionError(f"wrong number of arguments: write {function.usage}")
+    try:
+        return function.formula({n: context.option(x, n) for n, x in options(call).items()})
+    except Miss as miss:
+        raise OptionError(f"{function.name}: {miss}") from None
+
+
+def _varying_as_text(call: Node, function: PlaceFunction, context: Context) -> None:
+    """As text, a list that is the same in every row is read once and gathered as one word."""
+    for argument in call["arguments"]:
+        name, expression = argument["name"].lower(), argument["expression"]
+        classes = {node.get("class") for node in walk(expression, False)}
+        if name in function.varying and classes & {"SUBQUERY", "COLUMN_REF"}:
+            cast = f"x::{function.varying[name]}::VARCHAR"
+            text = context.syntax.expression(cast, x=expression | {"alias": ""})
+            argument.update(name=planned.VARYING + name, expression=text)
 
 
 def _by_position(call: Node, function: SeriesFunction[Any], context: Context) -> None:

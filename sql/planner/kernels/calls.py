@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from ....engine.arrays import from_arrow
+from ....engine.arrays import from_arrow, to_arrow
 from ....engine.errors import Error
+from ....engine.places import PlaceFunction
 from ....engine.registry import Function
 from ....engine.series_functions import SeriesFunction
 from ....engine.ticks.aggregates import Statistic
 from ....partitions.schema import arrow_type
 from ...flows.calls import Aggregate, Call, Pick, Quantile, SeriesCall
+from ...native.planned import VARYING
 from ..context import Miss
 from ..syntax import Node, arguments, built_in_name, column, options, our_function
 from .loading import travels_unchanged
@@ -211,6 +213,10 @@ def _series(node: Node, function: SeriesFunction[Any], relation: Relation) -> Pl
         or (function.needs_times and not keys)
     ):
         raise Miss(f"{function.name} has a FILTER, or is not in order of the table's time")
+    if isinstance(function, PlaceFunction):
+        if arguments(node)[1:] or any(name.startswith(VARYING) for name in options(node)):
+            raise Miss(f"{function.name} has keys of its own, or an option that is not a constant")
+        function = function.settled(time=to_arrow(pl.Series(dtype=relation.flow.types[time])).type)
     given, output = checked_options(node, function, relation), relation.context.fresh(function.name)
     inputs = *map(relation.column, arguments(node)), *([time] if function.needs_times else [])
     dtype = from_arrow(pa.nulls(0, function.result.type)).dtype

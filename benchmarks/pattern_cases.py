@@ -1,0 +1,135 @@
+"""Pattern search and motifs against stumpy, whose exclusion zone ours is set to match."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import splaydb
+
+from .harness import Race, case
+from .series_cases import daily, walks
+from .stores import Stores
+
+_LENGTH, _EXCLUSION, _MATCHES = 50, 13, 10
+_PATTERN = np.random.default_rng(1).normal(size=_LENGTH).cumsum()
+_SEARCH = {"pattern": _PATTERN, "k": _MATCHES, "exclusion": _EXCLUSION}
+_MOTIF = {"length": _LENGTH, "k": 1, "exclusion": _EXCLUSION}
+_SEARCH_SQL = f"pattern := $pattern, k := {_MATCHES}, exclusion := {_EXCLUSION} ORDER BY date"
+_MOTIF_SQL = f"motifs(close, length := {_LENGTH}, k := 1, exclusion := {_EXCLUSION} ORDER BY date)"
+_MILLION = 1_000_000
+# All pairs of a million windows would take stumpy a quarter of an hour.
+_MOTIF_ROWS = 80_000
+
+
+@cache
+def _long_walk(rows: int) -> np.ndarray:
+    return np.random.default_rng(2).normal(size=rows).cumsum()
+
+
+@cache
+def _stored(rows: int) -> splaydb.Database:
+    times = np.datetime64("2024-01-02", "ms") + np.arange(rows)
+    db = splaydb.connect()
+    frame = {"sym": np.full(rows, "S"), "date": times, "close": _long_walk(rows)}
+    db.write("daily", frame, time="date", by="sym")
+    return db
+
+
+def _match(x: np.ndarray) -> np.ndarray:
+    import stumpy
+
+    return stumpy.match(_PATTERN, x, max_distance=np.inf, max_matches=_MATCHES)[:, 0].astype(float)
+
+
+def _closest_pair(x: np.ndarray) -> float:
+    import stumpy
+
+    return stumpy.stump(x, _LENGTH).P_.min()
+
+
+def _distances(db: splaydb.Database, call: str, rest: str = "GROUP BY sym ORDER BY sym") -> Any:
+    parameters = {"pattern": _PATTERN.tolist()} if "$" in call else None
+    found = db.sql(f"SELECT {call} FROM daily {rest}", parameters).to_series()
+    return found.explode().struct.field("distance")
+
+
+def _race(ours: Callable[[], Any], stumpy: Callable[[], Any]) -> Race:
+    def check(answer: Any, theirs: Any) -> None:
+        np.testing.assert_allclose(np.ravel(answer), np.ravel(theirs), rtol=1e-5)
+
+    return Race(ours, {"stumpy": stumpy}, check)
+
+
+@case
+def search_python(stores: Stores) -> Race:
+    """the 10 windows most like a pattern of 50, in each of 100 series of 2,520 points"""
+    return _race(
+        lambda: [splaydb.series.similar_windows(x, **_SEARCH)["distance"] for x in walks()],
+        lambda: list(map(_match, walks())),
+    )
+
+
+@case
+def search_sql(stores: Stores) -> Race:
+    """the same by GROUP BY, with times; the peer starts from arrays"""
+    return _race(
+        lambda: _distances(daily(), f"similar_windows(close, {_SEARCH_SQL})"),
+        lambda: list(map(_match, walks())),
+    )
+
+
+@case
+def search_keys_sql(stores: Stores) -> Race:
+    """the 10 best of all those series; the peer gets one array, with NaN between them"""
+    joined = np.pad(walks(), ((0, 0), (0, 1)), constant_values=np.nan).ravel()
+    return _race(
+        lambda: _distances(daily(), f"similar_windows(close, by := sym, {_SEARCH_SQL})", ""),
+        lambda: _match(joined),
+    )
+
+
+@case
+def search_long_python(stores: Stores) -> Race:
+    """the 10 best in one series of a million points"""
+    x = _long_walk(_MILLION)
+    return _race(
+        lambda: splaydb.series.similar_windows(x, **_SEARCH)["distance"], lambda: _match(x)
+    )
+
+
+@case
+def search_long_sql(stores: Stores) -> Race:
+    """the same on a stored table"""
+    db, call = _stored(_MILLION), f"similar_windows(close, {_SEARCH_SQL})"
+    return _race(lambda: _distances(db, call, ""), lambda: _match(_long_walk(_MILLION)))
+
+
+@case
+def motifs_python(stores: Stores) -> Race:
+    """the closest pair of windows of 50, in each of 100 series of 2,520 points"""
+    return _race(
+        lambda: [splaydb.series.motifs(x, **_MOTIF)["distance"] for x in walks()],
+        lambda: list(map(_closest_pair, walks())),
+    )
+
+
+@case
+def motifs_sql(stores: Stores) -> Race:
+    """the same by GROUP BY"""
+    return _race(lambda: _distances(daily(), _MOTIF_SQL), lambda: list(map(_closest_pair, walks())))
+
+
+@case
+def motifs_long_python(stores: Stores) -> Race:
+    """the closest pair in one series of 80,000 points"""
+    x = _long_walk(_MOTIF_ROWS)
+    return _race(lambda: splaydb.series.motifs(x, **_MOTIF)["distance"], lambda: _closest_pair(x))
+
+
+@case
+def motifs_long_sql(stores: Stores) -> Race:
+    """the same on a stored table"""
+    db, x = _stored(_MOTIF_ROWS), _long_walk(_MOTIF_ROWS)
+    return _race(lambda: _distances(db, _MOTIF_SQL, ""), lambda: _closest_pair(x))

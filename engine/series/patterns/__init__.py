@@ -1,0 +1,1 @@
+"""Comparing the windows of series by shape, whatever their level and scale."""
