@@ -251,5 +251,8 @@ class OwnWindow(_OfColumns, PerRow):
     def of_rows(
         self, columns: Sequence[Any], offsets: np.ndarray, options: dict[str, Any]
     ) -> pl.Series:
-        arrays = map(self.array, self.each(columns, offsets, options), np.diff(offsets).tolist())
-        return from_arrow(pa.chunked_array(list(arrays)))
+        parts, counts = self.each(columns, offsets, options), np.diff(offsets).tolist()
+        shapes = [part.shape if type(part) is np.ndarray else None for part in parts]
+        if shapes == [(count,) for count in counts] and len({x.dtype.kind for x in parts}) == 1:
+            parts, counts = [np.concatenate(parts)], [sum(counts)]
+        return from_arrow(pa.chunked_array(list(map(self.array, parts, counts))))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -39,8 +40,12 @@ class _Split(PerRow):
     def of_rows(
         self, columns: Sequence[Any], offsets: np.ndarray, options: dict[str, Any]
     ) -> pl.Series:
+        # Groups of one size and no strata are split alike.
+        split = lru_cache(256)(
+            lambda codes: self.compute(np.frombuffer(codes, np.int64), **options)
+        )
         strata = columns[0].codes
-        parts = [self.compute(strata[a:b], **options) for a, b in pairwise(offsets.tolist())]
+        parts = [split(strata[a:b].tobytes()) for a, b in pairwise(offsets.tolist())]
         return pl.Series(values=self._parts(options)).gather(np.concatenate(parts))
 
     def __call__(self, rows: Any, strata: Any = None, **options: Any) -> dict[str, Any]:

@@ -85,6 +85,15 @@ class Call(Held):
     def finish(self, states: np.ndarray) -> pa.Array:
         raise NotImplementedError
 
+    def sort_keys(self, arguments: Arguments) -> list[Input]:
+        named = [(x.split(), i) for x, i in arguments.named.items() if x.startswith(SORT_KEY)]
+        inputs = []
+        for (_, _, flags), index in sorted(named, key=lambda key: int(key[0][1])):
+            if (storage := sort_storage(kind := arguments.type(index))) is None:
+                raise UnsortableKey(f"{self.name} cannot be ordered by {kind.text}")
+            inputs.append((index, -1, storage, int(flags), loops.SORT_KEY))
+        return inputs
+
     def numbers(self, function: Function, arguments: Arguments) -> list[Input]:
         return [
             (i, -1, *number_format(arguments.type(i), f"{self.name}: {name}"), loops.NUMBER)
@@ -108,17 +117,8 @@ class OrderedCall(Call):
     def ordered_inputs(
         self, function: Function, arguments: Arguments, extras: list[Input]
     ) -> list[Input]:
-        values, inputs = self.numbers(function, arguments), []
-        keys = [
-            (name.split(), i) for name, i in arguments.named.items() if name.startswith(SORT_KEY)
-        ]
-        for (_, _, flags), index in sorted(keys, key=lambda key: int(key[0][1])):
-            storage = sort_storage(arguments.type(index))
-            if storage is None:
-                raise UnsortableKey(
-                    f"{self.name} cannot be ordered by {arguments.type(index).text}"
-                )
-            inputs.append((index, -1, storage, int(flags), loops.SORT_KEY))
+        values, keys = self.numbers(function, arguments), self.sort_keys(arguments)
+        inputs = list(keys)
         if not inputs and PRESORTED not in arguments.named:
             raise needs_order(self.name)
         self._same_word = len(inputs) if SAME_KEY in arguments.named else -1

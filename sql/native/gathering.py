@@ -32,7 +32,7 @@ class GatheringCall(Call):
         self._state: Mergeable | None = None
         # By their place in the record.
         self._readers: dict[int, LabelReader] = {}
-        inputs: list[Input] = []
+        inputs = self.leading(arguments)
         types: dict[str, pa.DataType] = {}
 
         def add(index: int, field: int, kind: SqlType, what: str, is_label: bool) -> None:
@@ -62,6 +62,10 @@ class GatheringCall(Call):
                 self._keep_sums(Features(np.empty((0, len(features.fields))), features.names, {}))
         self.result_type = arrow_type(function.returns, types.__getitem__)
         return inputs
+
+    def leading(self, arguments: Arguments) -> list[Input]:
+        """Inputs of a subclass's own, which come first in the record."""
+        return []
 
     def _keep_sums(self, features: Features) -> None:
         is_weighted = "weight" in self._function.arguments[: len(self.given)]

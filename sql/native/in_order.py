@@ -1,7 +1,7 @@
 """Binding the aggregates that take whole columns in order, and the window functions made of them.
 
-DuckDB sorts their rows. As in `row_results`, a window function is an aggregate of the partition
-that gives the place of its first result, and a scalar that fetches each result by its place.
+As in `row_results`, a window function is an aggregate of the partition that gives the place of its
+first result, and a scalar that fetches each result by its place.
 """
 
 import threading
@@ -14,9 +14,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.column_functions import Gathering
+from ...engine.column_functions import Column, Gathering
 from ...engine.errors import DataError, QueryError
+from ...engine.features import Features
 from ...engine.in_order import InOrder, PerRow
+from ...engine.labels import Labels
 from ...engine.results import array_of
 from . import aggregate_loops as loops
 from .aggregates import PRESORTED, Input, needs_order, needs_window
@@ -29,7 +31,8 @@ from .python_scalars import PythonCall
 
 class InOrderCall(GatheringCall):
     def inputs(self, function: InOrder, arguments: Arguments) -> list[Input]:  # pyright: ignore[reportIncompatibleMethodOverride]
-        if PRESORTED not in arguments.named and function.needs_order(self.options):
+        self._keys = self.sort_keys(arguments)
+        if not (self._keys or PRESORTED in arguments.named) and function.needs_order(self.options):
             if isinstance(function, PerRow):
                 raise needs_window(function)
             raise needs_order(self.name)
@@ -38,11 +41,53 @@ class InOrderCall(GatheringCall):
         self.given = self.given or [arguments.named[FILLER]]
         return super().inputs(self._settled, arguments)
 
+    def leading(self, arguments: Arguments) -> list[Input]:
+        return list(self._keys)
+
+    def _columns(self, states: np.ndarray, width: int) -> tuple[list[Column], np.ndarray]:
+        columns: list[Any]
+        columns, offsets = super()._columns(states, width)
+        first = int(self._features is not None)
+        keys = [columns.pop(first).view(np.int64) for _ in self._keys]
+        if keys and (order := _order(keys, columns, offsets)) is not None:
+            columns = [_taken(column, order) for column in columns]
+        return columns, offsets
+
     def finish(self, states: np.ndarray) -> pa.Array:
         if states[:, loops.SKIPPED].any():
             advice = "use a struct, or a list of NULLs"
             raise DataError(f"{self.name} keeps each row's place, so no list can be NULL: {advice}")
         return super().finish(states)
+
+
+def _order(keys: list[np.ndarray], columns: list[Any], offsets: np.ndarray) -> np.ndarray | None:
+    """None if the rows are in order. Those that tie on every key follow their values."""
+    keys = [np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)), *keys]
+    if _ascend(keys):
+        return None
+    order = np.lexsort(keys[::-1])
+    if _ascend([key[order] for key in keys]):
+        return order
+    for x in columns:
+        keys += (
+            list(x.values.T)
+            if isinstance(x, Features)
+            else [x.as_doubles() if isinstance(x, Labels) else x]
+        )
+    return np.lexsort(keys[::-1])
+
+
+def _ascend(keys: list[np.ndarray]) -> bool:
+    rises = np.zeros(max(len(keys[0]) - 1, 0), np.bool_)
+    for key in reversed(keys):
+        rises = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & rises)
+    return bool(rises.all())
+
+
+def _taken(column: Column, rows: np.ndarray) -> Column:
+    if isinstance(column, Features):
+        return column._replace(values=column.values.take(rows, axis=0))
+    return column._replace(codes=column.codes[rows]) if isinstance(column, Labels) else column[rows]
 
 
 class PerRowCall(InOrderCall):

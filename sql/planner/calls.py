@@ -47,6 +47,10 @@ def pass_order(call: Node, function: Function, arrivals: list[Arrival], presort:
         add_argument(call, PRESORTED, string(""))
         return
     own.clear()
+    pass_keys(call, keys)
+
+
+def pass_keys(call: Node, keys: list[Node]) -> None:
     for position, key in enumerate(keys):
         add_argument(call, f"{SORT_KEY} {position} {_flags(key)}", key["expression"])
 

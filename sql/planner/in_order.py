@@ -1,4 +1,4 @@
-"""Rewriting calls of the functions that take whole columns in order, which DuckDB sorts."""
+"""Rewriting calls of the functions that take whole columns in order."""
 
 from ...engine.errors import QueryError
 from ...engine.in_order import InOrder, PerRow
@@ -9,7 +9,9 @@ from .syntax import Node, Syntax, add_argument, arguments, become, copied, sort_
 from .ties import Ask, by_arrival, counts_rows
 
 
-def rewrite(call: Node, function: InOrder, ask: Ask, unpacks: bool, syntax: Syntax) -> None:
+def rewrite(
+    call: Node, function: InOrder, ask: Ask, unpacks: bool, presort: bool, syntax: Syntax
+) -> None:
     is_window = call["class"] == "WINDOW"
     own = call["arg_orders"] if is_window else call["order_bys"]["orders"]
     keys: list[Node] = copied(own or (call["orders"] if is_window else []))
@@ -21,8 +23,13 @@ def rewrite(call: Node, function: InOrder, ask: Ask, unpacks: bool, syntax: Synt
     if function.arguments[:2] == ("features", "target"):
         calls.guard_target(call, function.name)
     if keys:
-        own[:] = keys = keys + by_arrival(keys, ask()) + values
-        add_argument(call, PRESORTED, string(""))
+        keys += by_arrival(keys, ask())
+        if presort:
+            own[:] = keys + values
+            add_argument(call, PRESORTED, string(""))
+        else:
+            own.clear()
+            calls.pass_keys(call, copied(keys))
     if is_window and call["orders"] and counts_rows(call):
         call["orders"] += by_arrival(call["orders"], ask())
     if not arguments(call):
@@ -32,7 +39,7 @@ def rewrite(call: Node, function: InOrder, ask: Ask, unpacks: bool, syntax: Synt
     if unpacks:
         calls.spell_out_names(call)
     if isinstance(function, PerRow):
-        _fetch_by_row(call, keys, syntax)
+        _fetch_by_row(call, keys + values, syntax)
 
 
 def _fetch_by_row(call: Node, keys: list[Node], syntax: Syntax) -> None:

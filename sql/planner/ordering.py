@@ -68,7 +68,7 @@ class Ordering:
             function, is_window = our_function(node), node["class"] == "WINDOW"
             if isinstance(function, InOrder):
                 ask = after_grouping if is_window else of_rows
-                in_order.rewrite(node, function, ask, unpacks, syntax)
+                in_order.rewrite(node, function, ask, unpacks, self._strategy.presort, syntax)
                 continue
             if isinstance(function, SeriesFunction):
                 known = after_grouping() if is_window else of_rows()

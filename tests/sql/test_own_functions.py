@@ -141,6 +141,14 @@ def test_an_aggregate_and_a_window(db, t, compile):
         db.sql("SELECT change(x) FROM t")
 
 
+@pytest.mark.parametrize("key", ["k", "k DESC NULLS FIRST", "k::TEXT"])
+def test_each_row_gets_its_own_result_among_ties_that_nothing_settles(db, key):
+    window_function(lambda x, y: x + 1000 * y, name="both_of")
+    rows = "SELECT DISTINCT nullif(i % 4, 0) AS k, hash(i) % 7 AS x, i AS y FROM range(9000) r(i)"
+    call = f"both_of(x, y) OVER (PARTITION BY y % 3 ORDER BY {key})"
+    assert set(column(db, f"SELECT {call} = x + 1000 * y FROM ({rows})")) == {True}
+
+
 def test_columns_and_results_of_other_types(db, t):
     class Range(NamedTuple):
         last: str
