@@ -22,10 +22,12 @@ Gap = Annotated[int, Between(0, 10**12)]
 def model_class(owner: str, model: Any) -> type[Model]:
     if isinstance(model, Model):
         return type(model)
+    if isinstance(model, type) and issubclass(model, Model):
+        return model
     if isinstance(fit := FUNCTIONS.get(f"fit_{str(model).lower()}"), Fit):
         return fit.model
     fits = (FUNCTIONS[name] for name in FUNCTIONS if name.startswith("fit_"))
-    hint = suggest(model, (each.model.kind for each in fits if isinstance(each, Fit)))
+    hint = suggest(str(model), (each.model.kind for each in fits if isinstance(each, Fit)))
     raise OptionError(f"{owner}: there is no model of features named {model!r}. {hint}")
 
 

@@ -117,7 +117,7 @@ class Validation(OfAnyModel):
 
 def seeded(model: Model, given: Any, seed: int) -> Model:
     """One `seed` serves the folds and a model that is given by its name."""
-    takes_it = isinstance(given, str) and "seed" in model.declaration.options.by_name
+    takes_it = not isinstance(given, Model) and "seed" in model.declaration.options.by_name
     return model.set_params(seed=seed) if takes_it else model
 
 

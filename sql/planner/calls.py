@@ -92,7 +92,7 @@ def call_by_name(call: Node, name: str, generic: str) -> None:
     """See `planned`."""
     call["function_name"] = generic
     if "qualified_name" in call:
-        call["qualified_name"] = {"path": [generic]}
+        call["qualified_name"]["path"][-1] = generic
     add_argument(call, planned.CALLED, string(name))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from ...engine.errors import OptionError, QueryError
 from ...engine.in_order import PerRow
 from ...engine.places import PlaceFunction
+from ...engine.registry import FUNCTIONS
 from ...engine.rows import FrameFunction, LagFunction, RowFunction
 from ...engine.series_functions import SeriesFunction
 from ..native import planned
@@ -40,15 +41,17 @@ ORDERING = {
 
 def spell_out(call: Node, context: Context) -> None:
     function = our_function(call)
-    if function and function.is_users and function.form == "scalar":
+    # By its name alone, since `x.f()` is `f(x)`.
+    own = FUNCTIONS.declared.get(call.get("function_name", "").lower())
+    if own and own.is_users and own.form == "scalar":
         if (
             call["class"] == "WINDOW"
             or call["distinct"]
             or call["filter"]
             or call["order_bys"]["orders"]
         ):
-            raise QueryError(f"{function.name} takes one row: it has no OVER, FILTER or ORDER BY")
-        calls.call_by_name(call, function.name, planned.SCALAR)
+            raise QueryError(f"{own.name} takes one row: it has no OVER, FILTER or ORDER BY")
+        calls.call_by_name(call, own.name, planned.SCALAR)
         if any(node.get("type") == "OPERATOR_UNPACK" for node in walk(call, False)):
             calls.spell_out_names(call)
     if isinstance(function, PlaceFunction):

@@ -110,6 +110,7 @@ def test_a_scalar_works_wherever_an_expression_does(db, t):
         ours, plain = (db.sql(query.format(x))[:, -1].to_list() for x in ("twice(x)", "(2 * x)"))
         assert ours == pytest.approx(plain)
     assert column(db, "SELECT twice(*COLUMNS('^i$')) FROM t WHERE i = 4") == [8]
+    assert column(db, "SELECT i.twice().twice() FROM t WHERE i = 4") == [16]
 
 
 @pytest.mark.parametrize("compile", [lambda f: f, numba.njit], ids=["python", "numba"])

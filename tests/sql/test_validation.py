@@ -104,6 +104,18 @@ def test_a_grid_search_agrees_with_scikit_learn(db, rows):
     np.testing.assert_allclose(found.struct.unnest(), ours)
 
 
+def test_an_option_that_is_a_list_is_varied_by_a_list_of_lists(db, rows):
+    query = """SELECT unnest(grid_search([a, b], y, model := 'network_regressor', folds := 2,
+        alpha := [0, 1e6], layers := {} ORDER BY t), recursive := true) FROM rows WHERE sym = 'A'"""
+    assert db.sql(query.format([4, 2])).columns == ["alpha", "score", "deviation"]
+    assert sorted(db.sql(query.format([[4], [4, 2]]))["layers"].to_list()) == [
+        [4],
+        [4],
+        [4, 2],
+        [4, 2],
+    ]
+
+
 def test_a_random_search_draws_from_lists_and_distributions():
     grid = {"model": "ridge", "alpha": np.logspace(-2, 3, 30), "standardize": [True, False]}
     drawn, again, other = (random_search(X, Y, tries=7, seed=s, **grid) for s in (1, 1, 2))
