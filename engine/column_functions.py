@@ -1,6 +1,7 @@
 """Declaring aggregates that take whole columns, with their rows in any order."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, get_args
 
@@ -36,6 +37,36 @@ class Gathering(Function):
         """A state that serves instead, when the features are these numbers. They have no rows."""
         return None
 
+    def users_columns(self, given: Sequence[Any]) -> tuple[list[Column], int]:
+        """The arguments of a call in Python, and their length."""
+        columns = list(map(self._column, given, self.arguments, self.kinds))
+        lengths = [len(x if isinstance(x, np.ndarray) else x[0]) for x in columns]
+        if len(set(lengths)) > 1:
+            raise DataError(f"{self.name}: the columns differ in length: {lengths}")
+        return columns, lengths[0]
+
+    def _column(self, data: Any, argument: str, kind: type) -> Column:
+        what = f"{self.name}: {argument}"
+        if kind is Features:
+            return Features.of(data)
+        return Labels.of(data, what) if kind is Labels else as_numbers(data, what)
+
+    @staticmethod
+    def each_group(
+        compute: Callable[..., Any], columns: Sequence[Column], offsets: np.ndarray
+    ) -> list[Any]:
+        """`compute` of each group's columns, or None for a group without rows."""
+
+        def part(column: Column, rows: slice) -> Column:
+            if isinstance(column, Features):
+                return column._replace(values=column.values[rows])
+            return column.take(rows) if isinstance(column, Labels) else column[rows]
+
+        return [
+            compute(*(part(x, slice(start, stop)) for x in columns)) if start < stop else None
+            for start, stop in pairwise(offsets.tolist())
+        ]
+
 
 class ColumnFunction(Gathering):
     """`compute` takes one group's columns, and gives its value, or None if that is undefined.
@@ -56,35 +87,18 @@ class ColumnFunction(Gathering):
         options = {name: named.pop(name) for name in list(named) if name not in self.arguments}
         options = self.options.checked(options)
         given = self.__signature__.bind(*columns, **named, **options).args
-        converted = list(map(self._column, given, self.arguments, self.kinds))
-        lengths = [len(x if isinstance(x, np.ndarray) else x[0]) for x in converted]
-        if len(set(lengths)) > 1:
-            raise DataError(f"{self.name}: the columns differ in length: {lengths}")
-        (result,) = self.of_groups(converted, np.array([0, lengths[0]]), options)
+        converted, rows = self.users_columns(given)
+        (result,) = self.of_groups(converted, np.array([0, rows]), options)
         if result is None:
             raise DataError(f"{self.name} is undefined: {self._undefined or 'there are no rows'}")
         return result
 
-    def _column(self, data: Any, argument: str, kind: type) -> Column:
-        what = f"{self.name}: {argument}"
-        if kind is Features:
-            return Features.of(data)
-        return Labels.of(data, what) if kind is Labels else as_numbers(data, what)
-
     def of_groups(
         self, columns: Sequence[Column], offsets: np.ndarray, options: dict[str, Any]
     ) -> list[Any]:
-        def part(column: Column, rows: slice) -> Column:
-            if isinstance(column, Features):
-                return column._replace(values=column.numbers(self.name)[rows])
-            return column.take(rows) if isinstance(column, Labels) else column[rows]
-
-        return [
-            self.compute(*(part(column, slice(start, stop)) for column in columns), **options)
-            if start < stop
-            else None
-            for start, stop in pairwise(offsets.tolist())
-        ]
+        if isinstance(columns[0], Features):
+            columns[0].numbers(self.name)
+        return self.each_group(partial(self.compute, **options), columns, offsets)
 
 
 def column_function(

@@ -34,24 +34,29 @@ def parameter(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "get_params") and isinstance(value, ml.Estimator):
-        return _with_class_type(ml.to_value(value), value)
-    if isinstance(value, dict) and {"first_class", "data"} <= value.keys():
-        return _with_class_type(value, ml.from_value(value))
+        return _with_label_types(ml.to_value(value), value)
+    if isinstance(value, dict) and {"kind", "data"} <= value.keys() and any(map(_is_typed, value)):
+        return _with_label_types(value, ml.from_value(value))
     many: Any = value
     if isinstance(value, list | tuple | set) or getattr(value, "shape", ()):
         return [parameter(each) for each in many]
     return value
 
 
-def _with_class_type(value: dict[str, Any], model: Any) -> dict[str, Any]:
-    """`predict` gives the type of `first_class`, which DuckDB would guess from that one value."""
-    if "first_class" not in value:
-        return value
-    first = model.fitted.arrays["classes"].head(1)
-    if first.dtype == pl.Duration:
-        return value
-    kind = "HUGEINT" if first.dtype == pl.Int128 else type_text(to_arrow(first).type)
-    return value | {"first_class": duckdb.Value(first.cast(pl.String)[0], duckdb.sqltype(kind))}
+def _is_typed(field: Any) -> bool:
+    return str(field).startswith("first_")
+
+
+def _with_label_types(value: dict[str, Any], model: Any) -> dict[str, Any]:
+    """Labels come back in the type of a field, which DuckDB would guess from that one value."""
+    from ..engine.ml.values import typed_fields
+
+    for field, name in typed_fields(type(model), model.fitted).items():
+        first = model.fitted.arrays[name].head(1)
+        if first.dtype != pl.Duration:
+            kind = "HUGEINT" if first.dtype == pl.Int128 else type_text(to_arrow(first).type)
+            value = value | {field: duckdb.Value(first.cast(pl.String)[0], duckdb.sqltype(kind))}
+    return value
 
 
 def parameters_for(names: set[str], given: Parameters) -> Any:

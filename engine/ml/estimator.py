@@ -37,6 +37,8 @@ class Estimator:
     declaration: ClassVar[Function]
     # The scalars among the arrays that SQL shows as fields of the model's value.
     summary: ClassVar[Mapping[str, Any]] = {}
+    # Fields named `first_…` that hold the first of an array of labels, so that SQL has their type.
+    typed: ClassVar[Mapping[str, str]] = {}
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         dataclasses.dataclass(eq=False)(cls)

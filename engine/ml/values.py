@@ -41,6 +41,11 @@ def value_fields(model: type[Estimator], classes: Like | None) -> dict[str, Any]
     return {"kind": str, "rows": int, "dropped": int, **model.summary, **typed, "data": bytes}
 
 
+def typed_fields(model: type[Estimator], fitted: Fitted) -> Mapping[str, str]:
+    """The array of labels whose first each such field holds."""
+    return {FIRST_CLASS: CLASSES} if CLASSES in fitted.arrays else model.typed
+
+
 def to_value(model: Estimator) -> dict[str, Any]:
     """A fitted model as the struct that SQL and tables hold."""
     return values_of(type(model), [model.fitted])[0] or {}
@@ -71,8 +76,8 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
         for name, kind in model.summary.items():
             number = fitted.arrays[name]
             fields[name] = kind(number) if kind is float or number == number else None
-        if CLASSES in fitted.arrays:
-            fields[FIRST_CLASS] = labels[id(fitted.arrays[CLASSES])][1]
+        for field, name in typed_fields(model, fitted).items():
+            fields[field] = labels[id(fitted.arrays[name])][1]
         fields["data"] = sealed(body)
         return fields
 
