@@ -34,6 +34,7 @@ from .networks.models import NetworkRegressor as NetworkRegressor
 from .search import grid_search as grid_search
 from .search import random_search as random_search
 from .splits import split_rows as split_rows
+from .symbolic.model import SymbolicRegressor as SymbolicRegressor
 from .transformers import OneHot as OneHot
 from .transformers import Scaler as Scaler
 from .validation import cross_validate as cross_validate

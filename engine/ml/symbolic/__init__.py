@@ -1,0 +1,1 @@
+"""Symbolic regression: formulas, their evolution, and the model."""
