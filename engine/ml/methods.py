@@ -37,6 +37,18 @@ class ArrayMethod(ModelMethod):
     """
 
 
+class StackedMethod(ModelMethod):
+    """A function of a model and numbers to a list of structs, which takes many models at once.
+
+    Beside the method is `<method>_stacked`. It takes first the arrays of fits that have one
+    layout, each with a leading axis, and gives a matrix for each field with a row for each fit.
+    Of a stack, only the shapes are checked, so no stored number may serve as an index.
+    """
+
+    def of(self, model: Any) -> Callable[..., Any]:
+        return getattr(model, f"{super().of(model).__name__}_stacked")
+
+
 class RowMethod(ModelMethod):
     """A function of a model and a row of features, which runs compiled.
 

@@ -122,6 +122,19 @@ def _blobs(model: type[Estimator], fits: Any) -> np.ndarray:
     return blobs
 
 
+def stacked(first: bytes, blobs: np.ndarray) -> Arrays:
+    """The arrays of numbers in rows of words that are `like_the_first`, each with a leading axis."""
+    start = HASH_BYTES + _COUNTS.size
+    position, arrays = start + _COUNTS.unpack_from(first, HASH_BYTES)[2], {}
+    for name, dtype, shape in _read_header(first[start:position])[1]:
+        length = math.prod(shape) * (1 if dtype is None else dtype.itemsize)
+        if dtype is not None:
+            columns = blobs.view(np.uint8)[:, position : position + length]
+            arrays[name] = columns.view(dtype).reshape(len(blobs), *shape)
+        position += length + -length % 8
+    return arrays
+
+
 def like_the_first(blobs: np.ndarray) -> np.ndarray:
     """Which rows of words are intact, and have the header of the first, which must be a model."""
     header = blobs[:, _LENGTH_WORD : _LENGTH_WORD + 1 + int(blobs[0, _LENGTH_WORD]) // 8]

@@ -6,7 +6,7 @@ from typing import Any
 from ...engine.column_functions import Gathering
 from ...engine.errors import NotFoundError, QueryError
 from ...engine.in_order import InOrder, PerRow
-from ...engine.ml.methods import ArrayMethod, ModelMethod, RowMethod
+from ...engine.ml.methods import ArrayMethod, ModelMethod, RowMethod, StackedMethod
 from ...engine.ml.neighbours.declaring import Measure
 from ...engine.places import PlaceFunction
 from ...engine.reductions import Reduction
@@ -37,6 +37,10 @@ def _server(function: Function) -> Any:
         from .model_arrays import ArrayMethodCall
 
         return ArrayMethodCall
+    if isinstance(function, StackedMethod):
+        from .stacked_methods import StackedMethodCall
+
+        return StackedMethodCall
     if isinstance(function, ModelMethod):
         from .model_methods import MethodCall, RowMethodCall
 

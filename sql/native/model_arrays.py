@@ -1,48 +1,64 @@
 """Functions that give one of a model's arrays, for many models at once."""
 
 import ctypes as C
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from ...engine.arrays import offsets_of
 from ...engine.jit import kernel
 from ...engine.memory import address_of, copy_bytes, uint32s, words
 from ...engine.ml.values import HASH_BYTES, from_value, like_the_first
-from ...engine.results import array_of, nested
+from ...engine.results import nested
 from ...engine.ticks.columns import doubles_of
 from . import reading
-from .model_methods import MethodCall, content
+from .model_methods import MethodCall, blob_at, content
 
 
 class ArrayMethodCall(MethodCall):
     """One model of each layout is decoded, and shows where the others keep the array."""
 
     def array(self, argument: Callable[[int], int], count: int) -> pa.Array:
-        cells, lengths = np.zeros((2, count), np.int64)
-        view = self.blobs(argument)
-        _find_blobs(C.addressof(view), cells, lengths)
-        left, found, sizes = np.flatnonzero(cells), [], np.zeros(count, np.int64)
-        if (lengths[left] <= HASH_BYTES).any():  # it was lent, or is no model
-            each = self.values(argument, count)
-            return array_of(self.type, [x if x is None else pl.Series(x) for x in each])
-        while len(left):
-            blob = content(int(cells[left[0]]))
-            wanted = self._function.of(from_value(blob))()
-            start = (wanted.ctypes.data - np.frombuffer(blob, np.uint8).ctypes.data) // 8
-            rows = left[lengths[left] == len(blob)]
-            blobs = np.empty((len(rows), len(blob) // 8), np.uint64)
-            _copy_blobs(cells[rows], blobs)
-            rows = rows[is_alike := like_the_first(blobs)]
-            found.append((rows, blobs[is_alike, start : start + len(wanted)].view(np.float64)))
-            left, sizes[rows] = np.setdiff1d(left, rows, assume_unique=True), len(wanted)
+        cells, lengths = find_blobs(self.blobs(argument), count)
+        found, sizes = [], np.zeros(count, np.int64)
+        for rows, model, first, blobs in by_layout(cells, lengths, np.flatnonzero(cells)):
+            wanted = self._function.of(model)()
+            start = (wanted.ctypes.data - np.frombuffer(first, np.uint8).ctypes.data) // 8
+            found.append((rows, blobs[:, start : start + len(wanted)].view(np.float64)))
+            sizes[rows] = len(wanted)
         offsets = offsets_of(sizes)
         numbers = np.empty(offsets[-1])
         for rows, values in found:
             numbers[offsets[rows, None] + np.arange(values.shape[1])] = values
         return nested(self.type, cells != 0, offsets, children=[doubles_of(numbers)])
+
+
+def find_blobs(view: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's string header, or 0 for NULL, and its blob's length."""
+    cells, lengths = np.zeros((2, count), np.int64)
+    _find_blobs(C.addressof(view), cells, lengths)
+    return cells, lengths
+
+
+def by_layout(
+    cells: np.ndarray, lengths: np.ndarray, left: np.ndarray
+) -> Iterator[tuple[np.ndarray, Any, bytes, np.ndarray]]:
+    """Of the rows `left`: those of one layout, the first's model and blob, and all as words."""
+    while len(left):
+        first = blob_at(int(cells[left[0]]))
+        model = from_value(first)
+        if lengths[left[0]] == len(first):
+            rows = left[lengths[left] == len(first)]
+            blobs = np.empty((len(rows), len(first) // 8), np.uint64)
+            _copy_blobs(cells[rows], blobs)
+            rows, blobs = rows[is_alike := like_the_first(blobs)], blobs[is_alike]
+        else:  # it was lent
+            rows = left[[content(cell) == first[:HASH_BYTES] for cell in cells[left].tolist()]]
+            blobs = np.broadcast_to(np.frombuffer(first, np.uint64), (len(rows), len(first) // 8))
+        yield rows, model, first, blobs
+        left = np.setdiff1d(left, rows, assume_unique=True)
 
 
 @kernel

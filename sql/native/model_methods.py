@@ -54,7 +54,7 @@ def content(cell: int, most: int = 2**32) -> bytes:
     return C.string_at(C.c_int64.from_address(cell + 8).value, min(length, most))
 
 
-def _blob(cell: int) -> bytes:
+def blob_at(cell: int) -> bytes:
     """The cell may hold only the hash of a model that was lent."""
     blob = content(cell)
     return current().tables.lent.get(blob, blob) if len(blob) == HASH_BYTES else blob
@@ -94,7 +94,7 @@ class MethodCall(ScalarCall):
     def _method(self, cell: int) -> Callable[..., Any]:
         digest, method = self._latest
         if digest != (wanted := content(cell, HASH_BYTES)):
-            _, method = self._latest = wanted, self._function.of(from_value(_blob(cell)))
+            _, method = self._latest = wanted, self._function.of(from_value(blob_at(cell)))
         return method
 
 
@@ -142,7 +142,7 @@ class RowMethodCall(ScalarCall):
     def decode(self, cell: int) -> int:
         """The address of the words that the loop needs to run the model in that blob."""
         if (digest := content(cell, HASH_BYTES)) not in self._decoded:
-            self._decoded.setdefault(digest, self._words(_blob(cell)))
+            self._decoded.setdefault(digest, self._words(blob_at(cell)))
         words = self._decoded[digest][0]
         table, home = self.words[loop.TABLE :], int(words[loop.HASH_LOW])
         slots = ((home + probe) % loop.SLOTS for probe in range(loop.PROBES))
