@@ -6,6 +6,7 @@ from pathlib import Path
 
 # They declare the cases.
 from . import (  # noqa: F401
+    forecast_cases,
     function_cases,
     join_cases,
     linear_cases,

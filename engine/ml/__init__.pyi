@@ -41,3 +41,6 @@ from .validation import cross_validate as cross_validate
 from .values import from_value as from_value
 from .values import to_value as to_value
 from .walking import walk_forward as walk_forward
+from .forecasts.arima import ARIMA as ARIMA
+from .forecasts.garch import GARCH as GARCH
+from .forecasts.smoothing import ExponentialSmoothing as ExponentialSmoothing
