@@ -12,17 +12,21 @@ from ...jit import kernel
 from ...numerics import dot
 from ...options import Between
 from ..estimator import Arrays, Shape
-from .arima_likelihood import INTERCEPT, MEAN, Layout
-from .arima_orders import Choice, Orders, choose, differences, problems, seasonal_differences
+from .arima_likelihood import INTERCEPT, MEAN, MOST_ORDER, Layout, factors
+from .arima_orders import Choice, Orders, choose, differences, problems
 from .forecaster import MEASURES, Forecaster, Period, measures, normal_paths, store
 from .optimiser import VARIANCE, Optimum
 from .samples import Samples
+from .seasons import filled, seasonal_differences
 
-_Terms = Annotated[int, Between(0, 50)] | None
+_Terms = Annotated[int, Between(0, MOST_ORDER)] | None
 _SeasonalTerms = Annotated[int, Between(0, 4)] | None
 _ORDERS = "p", "d", "q", "seasonal_p", "seasonal_d", "seasonal_q", "period"
 _COEFFICIENTS = "ar", "ma", "seasonal_ar", "seasonal_ma"
 _MOST_SEASONAL_LAGS = 800
+# With gaps, a likelihood costs about length·period². Past these, the search for orders or among
+# starts runs on a series with its gaps filled, and only its result is fitted exactly.
+_COSTLY_FOR_ORDERS, _COSTLY_FOR_STARTS = 30_000, 1_000_000
 
 
 class ARIMA(Forecaster, kind="arima"):
@@ -66,14 +70,24 @@ class ARIMA(Forecaster, kind="arima"):
         d = differences(x, seasonal_d, period) if self.d is None else self.d
         samples = Samples(x, d, seasonal_d, period)
         seasonal = (self.seasonal_p, self.seasonal_q) if period else (0, 0)
-        alike: dict[tuple[Orders, int], dict[int, Choice]] = defaultdict(dict)
-        for i, choice in choose(samples, (self.p, self.q, *seasonal, self.constant)).items():
-            alike[choice.orders, int(samples.lost[i])][i] = choice
+        given = self.p, self.q, *seasonal, self.constant
+        limit = _COSTLY_FOR_ORDERS if None in given[:4] else _COSTLY_FOR_STARTS
+        rough = (samples.present < samples.length) & (samples.length * period**2 > limit)
+        rough &= samples.usable > 0
+        searched = (
+            Samples(filled(x, rough, period), d, seasonal_d, period) if rough.any() else samples
+        )
+        alike: dict[tuple[Orders, int, bool], dict[int, Choice]] = defaultdict(dict)
+        for i, choice in choose(searched, samples.usable, given).items():
+            alike[choice.orders, int(samples.lost[i]), bool(rough[i])][i] = choice
         fits: list[Arrays | None] = [None] * x.size
-        for (orders, lost), choices in alike.items():
+        for (orders, lost, is_rough), choices in alike.items():
             members = np.array(list(choices))
             rows = ([column[c.row] for column in c.optimum] for c in choices.values())
-            optimum = Optimum(*map(np.array, zip(*rows, strict=True)))
+            optimum = Optimum._make(map(np.array, zip(*rows, strict=True)))
+            if is_rough:
+                exact = problems(samples, members, orders, whole=False)
+                optimum = exact.solve(optimum.points[:, None])
             store(fits, members, _columns(samples, members, orders, lost, optimum))
         return fits
 
@@ -106,7 +120,8 @@ def _columns(
 ) -> Arrays:
     layout, scale = Layout(orders.states(samples.period, lost)), samples.scale[members]
     found = problems(samples, members, orders, whole=True).workspaces(optimum.points, layout.kept)
-    ar, ma, seasonal_ar, seasonal_ma, whole_ar, whole_ma, state, square = layout.arrays(found)
+    ar, ma, seasonal_ar, seasonal_ma = factors(found)
+    whole_ar, whole_ma, state, square = layout.arrays(found)
     centre = samples.centre[members]
     with np.errstate(over="ignore"):
         sigma2 = scale**2 * found[:, VARIANCE]

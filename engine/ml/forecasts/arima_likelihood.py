@@ -9,19 +9,24 @@ differencing in the state, so that no value is lost, and costs O(states²) after
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from ...jit import Callback, inlined_part, part
 from ...memory import doubles, uint8s
 from .lanes import LANE_BYTES, Lanes, any_above, folded, lanes, spread
 from .optimiser import LENGTH, REPORTED, SETTINGS, report
+from .polynomials import multiply, stationary, step_up
 
 # A job's settings: p, q, seasonal p and seasonal q, and then these. A point holds the angles of
 # the partial autocorrelations of those four factors, and then any mean of the differences.
 _PERIOD, _D, _SEASONAL_D, _STATES, _MEAN, _MEAN_STRIDE, _GENERAL = range(
     SETTINGS + 4, SETTINGS + 11
 )
-MEAN, INTERCEPT, _ARRAYS = range(REPORTED, REPORTED + 3)
+MOST_ORDER = 50
+MEAN, INTERCEPT, _FACTORS = range(REPORTED, REPORTED + 3)
+ARRAYS = _FACTORS + 4 * (MOST_ORDER + 1)
 # The workspace goes on with arrays of one width. The last one is a square.
-_FACTORS, _WHOLE, _MA, _STATE, _UNCERTAINTY = 0, 4, 5, 6, 7
+_WHOLE, _MA, _STATE, _UNCERTAINTY = range(4)
 _SCRATCH = 8
 
 _LARGEST_CORRELATION = 1 - 1e-7
@@ -40,23 +45,28 @@ class Layout(NamedTuple):
 
     @property
     def kept(self) -> int:
-        return _ARRAYS + (_UNCERTAINTY + self.width) * self.width
+        return ARRAYS + (_UNCERTAINTY + self.width) * self.width
 
     @property
     def room(self) -> int:
         return self.kept + _SCRATCH * self.width
 
-    def arrays(self, workspaces: Lanes) -> tuple[Lanes, ...]:
-        """The four factors, the two whole polynomials, the state and its upper covariances."""
-        rows, states = workspaces[:, _ARRAYS:].reshape(len(workspaces), -1, self.width), self.states
-        polynomials = rows[:, _FACTORS:_STATE, 1 : states + 1].swapaxes(0, 1)
+    def arrays(self, workspaces: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The two whole polynomials, the state and its upper covariances."""
+        rows, states = workspaces[:, ARRAYS:].reshape(len(workspaces), -1, self.width), self.states
+        whole, ma = rows[:, _WHOLE, 1 : states + 1], rows[:, _MA, 1 : states + 1]
         square = rows[:, _UNCERTAINTY : _UNCERTAINTY + states, :states]
-        return *polynomials, rows[:, _STATE, :states], square
+        return whole, ma, rows[:, _STATE, :states], square
+
+
+def factors(workspaces: np.ndarray) -> np.ndarray:
+    """By factor and job, the polynomial after its 1. What follows its order means nothing."""
+    return workspaces[:, _FACTORS:ARRAYS].reshape(len(workspaces), 4, -1)[..., 1:].swapaxes(0, 1)
 
 
 @inlined_part
 def _array(work: int, states: int, index: int) -> Lanes:
-    return lanes(work, _ARRAYS + index * (states + 2))
+    return lanes(work, ARRAYS + index * (states + 2))
 
 
 @Callback
@@ -64,9 +74,9 @@ def likelihood(job: int, series: int, point: int, work: int, stop: int) -> None:
     settings, u, out = doubles(job), lanes(point, 0), lanes(work, 0)
     states, period, general = int(settings[_STATES]), int(settings[_PERIOD]), settings[_GENERAL] > 0
     width = states + 2
-    scratch = work + LANE_BYTES * (_ARRAYS + (_UNCERTAINTY + width) * width)
+    scratch = work + LANE_BYTES * (ARRAYS + (_UNCERTAINTY + width) * width)
     for i in range((_UNCERTAINTY + (width if general else 0)) * width):
-        out[_ARRAYS + i] = spread(0.0)
+        out[ARRAYS + i] = spread(0.0)
     for i in range(_SCRATCH * width):
         lanes(scratch, 0)[i] = spread(0.0)
     ar, differencing, cross = lanes(scratch, 0), lanes(scratch, width), lanes(scratch, 2 * width)
@@ -74,11 +84,14 @@ def likelihood(job: int, series: int, point: int, work: int, stop: int) -> None:
     ar[0] = ma[0] = whole[0] = differencing[0] = spread(1.0)
     used = 0
     for index in range(4):
-        factor, order = _array(work, states, _FACTORS + index), int(settings[SETTINGS + index])
+        factor, order = (
+            lanes(work, _FACTORS + index * (MOST_ORDER + 1)),
+            int(settings[SETTINGS + index]),
+        )
         for j in range(1, order + 1):
             factor[j] = -_LARGEST_CORRELATION * math.sin(u[used + j - 1])
-            _step_up(factor, j)
-        _multiply(ma if index % 2 else ar, states, factor, order, period if index > 1 else 1)
+            step_up(factor, j)
+        multiply(ma if index % 2 else ar, states, factor, order, period if index > 1 else 1)
         used += order
     d, seasonal_d = int(settings[_D]), int(settings[_SEASONAL_D])
     for order in range(d + seasonal_d):
@@ -88,7 +101,7 @@ def likelihood(job: int, series: int, point: int, work: int, stop: int) -> None:
     lost = d + period * seasonal_d
     for i in range(states + 1):
         whole[i] = ar[i]
-    _multiply(whole, states, differencing, lost, 1)
+    multiply(whole, states, differencing, lost, 1)
 
     stride, state, tail = settings[_MEAN_STRIDE], _array(work, states, _STATE), spread(0.0)
     out[MEAN] = settings[_MEAN] + (stride * u[used] if stride else tail)
@@ -99,7 +112,7 @@ def likelihood(job: int, series: int, point: int, work: int, stop: int) -> None:
 
     p = int(settings[SETTINGS] + period * settings[SETTINGS + 2])
     q = int(settings[SETTINGS + 1] + period * settings[SETTINGS + 3])
-    variance = _stationary(ar, p, ma, q, states, lanes(scratch, 3 * width), cross)
+    variance = stationary(ar, p, ma, q, states, lanes(scratch, 3 * width), cross)
     spare, length = lanes(scratch, 3 * width), int(settings[LENGTH])
     if general:
         _propagate(_array(work, states, _UNCERTAINTY), states, ar, ma, variance, cross, -1)
@@ -108,59 +121,6 @@ def likelihood(job: int, series: int, point: int, work: int, stop: int) -> None:
         _filter(series + 8 * lost, length - lost, work, states, unknown, vague, cross, stop)
     else:
         _filter_complete(series, length, work, states, variance, cross, spare, stop)
-
-
-@part
-def _step_up(polynomial: Lanes, order: int) -> None:
-    """Levinson's step, by the reflection coefficient at `order`."""
-    for i in range(1, order // 2 + 1):
-        low, high = polynomial[i], polynomial[order - i]
-        polynomial[i] = low + polynomial[order] * high
-        polynomial[order - i] = high + polynomial[order] * low
-
-
-@part
-def _multiply(polynomial: Lanes, degree: int, factor: Lanes, order: int, lag: int) -> None:
-    for i in range(degree, 0, -1):
-        for j in range(1, min(order, i // lag) + 1):
-            polynomial[i] += factor[j] * polynomial[i - j * lag]
-
-
-@part
-def _stationary(
-    ar: Lanes, p: int, ma: Lanes, q: int, states: int, spare: Lanes, cross: Lanes
-) -> Lanes:
-    """The variance of the first error, and in `cross` its covariances with the later states."""
-    # Places in `spare`, after a polynomial: the autocovariances without the MA part, and with it.
-    pure, mixed = states + 2, 3 * (states + 2)
-    for i in range(p + 1):
-        spare[i] = ar[i]
-    spare[pure] = spread(1.0)
-    for order in range(p, 0, -1):
-        reflection = spare[order]
-        # Through a root, so that it is NaN if rounding has left the stationary region.
-        root = math.sqrt(1.0 - reflection * reflection)
-        growth = 1.0 / (root * root)
-        spare[pure] *= growth
-        for i in range(1, order // 2 + 1):
-            low, high = spare[i], spare[order - i]
-            spare[i] = (low - reflection * high) * growth
-            spare[order - i] = (high - reflection * low) * growth
-    for lag in range(1, states + q + 1):
-        if lag <= p:
-            _step_up(spare, lag)
-        for i in range(1, min(lag, p) + 1):
-            spare[pure + lag] -= spare[i] * spare[pure + lag - i]
-    for shift in range(-q, q + 1):
-        weight = spread(0.0)
-        for i in range(q + 1 - abs(shift)):
-            weight += ma[i] * ma[i + abs(shift)]
-        for lag in range(states + 1):
-            spare[mixed + lag] += weight * spare[pure + abs(lag + shift)]
-    for i in range(states):
-        for j in range(min(i + 1, p) + 1):
-            cross[i] += ar[j] * spare[mixed + i + 1 - j]
-    return spare[mixed]
 
 
 @part

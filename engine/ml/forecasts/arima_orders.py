@@ -10,16 +10,15 @@ import numpy as np
 
 from ...arrays import Groups, read_only
 from ...series.verdicts import ndiffs
-from .arima_likelihood import Layout, likelihood
+from .arima_likelihood import ARRAYS, Layout, factors, likelihood
 from .forecaster import measures
 from .optimiser import Optimum, Problems
 from .samples import Samples
 from .starts import arma_starts
 
-# Above this, a seasonal difference lowers the variance.
-_STRONG_SEASON = 0.5
-_FEWEST_CYCLES = 3
 _MOST_TERMS, _MOST_SEASONAL_TERMS, _LONG_PERIOD = 5, 2, 24
+# A search refuses an AR and an MA root this close to each other, if one is this close to 1 in size.
+_NEAR_EACH_OTHER, _NEAR_THE_CIRCLE = 0.1, 0.97
 
 
 class Orders(NamedTuple):
@@ -43,34 +42,6 @@ class Choice(NamedTuple):
     # The fit is this row of the optimum.
     optimum: Optimum
     row: int
-
-
-def seasonal_differences(x: Groups, period: int) -> np.ndarray:
-    levels = Samples(x, 0)
-    return np.array(
-        [
-            levels.usable[i] > 0 and _seasonal_strength(levels.member(i), period) > _STRONG_SEASON
-            for i in range(x.size)
-        ],
-        np.int64,
-    )
-
-
-def _seasonal_strength(x: np.ndarray, period: int) -> float:
-    """The share of the variance about a moving average that repeats a period later."""
-    if len(x) < _FEWEST_CYCLES * period:
-        return 0.0
-    present = np.flatnonzero(x == x)
-    sums = np.interp(np.arange(len(x)), present, x[present]).cumsum()
-    trend = (sums[period:] - sums[:-period]) / period
-    if period % 2 == 0:
-        trend = (trend[1:] + trend[:-1]) / 2
-    rest = x[period // 2 + 1 :][: len(trend)] - trend
-    pairs = np.stack([rest[period:], rest[:-period]])
-    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
-    if pairs.shape[1] < 2 or (total := pairs.var(axis=1).sum()) < 1e-18:
-        return 0.0
-    return 1 - (pairs[0] - pairs[1]).var() / total
 
 
 def differences(x: Groups, seasonal_d: np.ndarray | int, period: int) -> np.ndarray:
@@ -107,13 +78,14 @@ def problems(samples: Samples, members: np.ndarray, orders: Orders, whole: bool)
     return Problems(likelihood, samples.values, jobs, Layout(int(states.max())).room)
 
 
-def choose(samples: Samples, given: Sequence[int | None]) -> dict[int, Choice]:
+def choose(samples: Samples, counts: np.ndarray, given: Sequence[int | None]) -> dict[int, Choice]:
     """The best fit of each series that has one. `given` are `Orders`, with None for those to find.
 
-    All the series walk together, each to its best neighbour, until none has a better one.
+    `counts` are the values that each series has to fit. All the series walk together, each to
+    its best neighbour, until none has a better one.
     """
     searching, period = None in given[:4], samples.period
-    usable, order = samples.usable.tolist(), (samples.d + samples.seasonal_d).tolist()
+    usable, order = counts.tolist(), (samples.d + samples.seasonal_d).tolist()
     ranges = {
         i: _ranges(tuple(given), period, min(usable[i] // max(period, 1), 6), order[i])
         for i in range(samples.size)
@@ -131,7 +103,7 @@ def choose(samples: Samples, given: Sequence[int | None]) -> dict[int, Choice]:
                     batches[orders].append(i)
         moved = set()
         for orders, members in sorted(batches.items()):
-            for i, choice in _fit(samples, members, orders, thorough=not searching):
+            for i, choice in _fit(samples, members, orders, given):
                 if choice.aicc < (best[i].aicc if i in best else math.inf):
                     best[i] = choice
                     moved.add(i)
@@ -140,13 +112,33 @@ def choose(samples: Samples, given: Sequence[int | None]) -> dict[int, Choice]:
 
 
 def _fit(
-    samples: Samples, members: list[int], orders: Orders, thorough: bool
+    samples: Samples, members: list[int], orders: Orders, given: Sequence[int | None]
 ) -> Iterator[tuple[int, Choice]]:
-    points = arma_starts(map(samples.member, members), len(members), orders, thorough)
-    optimum = problems(samples, np.array(members), orders, whole=False).solve(points)
-    scores = measures(optimum, samples.scale[members], orders.parameters)["aicc"].tolist()
-    for row, member in enumerate(members):
-        yield member, Choice(scores[row], orders, optimum, row)
+    points = arma_starts(map(samples.member, members), len(members), orders, None not in given[:4])
+    posed = problems(samples, np.array(members), orders, whole=False)
+    optimum = posed.solve(points)
+    scores = measures(optimum, samples.scale[members], orders.parameters)["aicc"]
+    # Without a seasonal difference, seasonal roots that cancel are the way to fit a weak season.
+    for first, suspect in (0, True), (2, samples.seasonal_d[members] > 0):
+        p, q = orders[first : first + 2]
+        if p and q and None in given[first : first + 2]:
+            ar, ma = factors(posed.workspaces(optimum.points, ARRAYS))[first : first + 2]
+            scores[suspect & _cancel(ar[:, :p], ma[:, :q])] = math.inf
+    for row, (member, score) in enumerate(zip(members, scores.tolist(), strict=True)):
+        yield member, Choice(score, orders, optimum, row)
+
+
+def _cancel(ar: np.ndarray, ma: np.ndarray) -> np.ndarray:
+    """Such a pair fits one spike of noise in the spectrum, often well enough to fool the AICc."""
+    a, b = _inverse_roots(ar)[:, :, None], _inverse_roots(ma)[:, None, :]
+    sharp = np.maximum(abs(a), abs(b)) > _NEAR_THE_CIRCLE
+    return (sharp & (abs(a - b) < _NEAR_EACH_OTHER)).any(axis=(1, 2))
+
+
+def _inverse_roots(polynomials: np.ndarray) -> np.ndarray:
+    companions = np.tile(np.eye(polynomials.shape[1], k=-1), (len(polynomials), 1, 1))
+    companions[:, 0] = -np.nan_to_num(polynomials)
+    return np.linalg.eigvals(companions)
 
 
 _Ranges = tuple[range, ...]
@@ -177,7 +169,7 @@ def _first_orders(ranges: _Ranges) -> frozenset[Orders]:
 
 @cache
 def _neighbours(orders: Orders, ranges: _Ranges) -> frozenset[Orders]:
-    pairs = [(a, b) for a in (-1, 0, 1) for b in (-1, 0, 1)]
+    pairs = [(a, b) for a in (-1, 0, 1) for b in (-1, 0, 1)] + [(-2, 0), (0, -2), (-2, -2)]
     moves = [(*pair, 0, 0, 0) for pair in pairs] + [(0, 0, *pair, 0) for pair in pairs]
     moves += (0, 0, 0, 0, 1), (0, 0, 0, 0, -1)
     return _within(np.add(orders, moves).tolist(), ranges)

@@ -66,7 +66,8 @@ class Forecaster(SeriesModel):
             array = self.fitted.arrays.get(name[:-1])
             if array is not None:
                 return array if array.ndim else self.summary.get(name[:-1], float)(array)
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        # Raises the usual error, or that of a property such as `fitted`.
+        return object.__getattribute__(self, name)
 
     def scalar_shapes(self, *others: str) -> dict[str, Shape]:
         return dict.fromkeys([*self.summary, *others], (float,))

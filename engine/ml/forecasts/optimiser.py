@@ -86,7 +86,7 @@ class Problems(NamedTuple):
             over_groups(
                 lambda first, last: _run(*given, first, last, stop, done, points, results),
                 offsets_of(self.jobs[:, LENGTH].astype(np.int64)),
-                (1 + iterations // 10) * (2 + points.shape[1]),
+                (1 + iterations // 10) * (points.shape[1] + 1 + self.room // 100),
                 stop,
             )
         return results

@@ -16,7 +16,7 @@ from .forecaster import MEASURES, Forecaster, Period, measures, normal_paths, st
 from .optimiser import LENGTH, VARIANCE, Optimum, Problems
 from .samples import Samples
 
-_SEASONS = "none", "additive", "multiplicative"
+_KINDS = "additive", "multiplicative"
 _WEIGHTS = "alpha", "beta", "gamma", "phi"
 # Alpha; beta's, phi's and gamma's shares of their ranges; and whether the initial states are
 # guessed from the whole series, which suits states that hardly move.
@@ -26,7 +26,7 @@ _STARTS = (
     ((0.9, 0.005, 0.9, 0.05), False),
     ((0.3, 0.7, 0.3, 0.5), False),
 )
-_FIRST_VALUES, _FEWEST_CYCLES = 10, 2
+_FIRST_VALUES, _FEWEST_CYCLES, _LONG_PERIOD = 10, 2, 60
 
 
 class _Form(NamedTuple):
@@ -45,10 +45,10 @@ class _Form(NamedTuple):
 class ExponentialSmoothing(Forecaster, kind="ets"):
     """Exponential smoothing of a level, a trend and a season, by maximum likelihood.
 
-    `trend`, `damped` and `season` are chosen by AICc where they are NULL. A season needs a
-    `period` and two cycles of data. A multiplicative one needs positive values, and has errors
-    in proportion to the series. The weights are those of statsmodels' `ETSModel`, and the
-    initial states are estimated. A NULL inside moves the states on without an update.
+    `trend`, `damped`, `season` and `errors` are chosen by AICc where they are NULL. A season
+    needs a `period` and two cycles of data, and has errors of its own kind. Multiplicative ones
+    need positive values. The weights are those of statsmodels' `ETSModel`, and the initial states
+    are estimated. A NULL inside moves the states on without an update.
 
     Example:
         SELECT sym, forecast(fit_ets(close, trend := true ORDER BY date), 5) FROM daily GROUP BY sym
@@ -58,10 +58,11 @@ class ExponentialSmoothing(Forecaster, kind="ets"):
     damped: bool | None = None
     season: Literal["none", "additive", "multiplicative"] | None = None
     period: Period | None = None
+    errors: Literal["additive", "multiplicative"] | None = None
 
     undefined = (
         "the series is constant, infinite or too short, "
-        "or its season is multiplicative and not every value is positive"
+        "or the model is multiplicative and not every value is positive"
     )
     summary: ClassVar = {
         **{"trend": bool, "damped": bool, "period": int, "multiplicative": bool},
@@ -74,14 +75,15 @@ class ExponentialSmoothing(Forecaster, kind="ets"):
             raise OptionError("fit_ets: only a trend can be damped")
         if self.season not in (None, "none") and self.period is None:
             raise OptionError("fit_ets: a season needs a period, such as period := 12")
+        if self.season not in (None, "none") and self.errors not in (None, self.season):
+            raise OptionError(f"fit_ets: the errors must be {self.season}, like the season")
 
     def _forms(self) -> Iterator[_Form]:
-        for trend, damped, season in product((False, True), (False, True), _SEASONS):
-            asked = (self.trend, trend), (self.damped, damped), (self.season, season)
-            possible = trend >= damped and (self.period or season == "none")
-            if possible and all(option in (None, value) for option, value in asked):
-                period = 0 if season == "none" else self.period or 0
-                yield _Form(trend, damped, period, season == "multiplicative")
+        flags, options = (False, True), (self.trend, self.damped, self.season, self.errors)
+        for trend, damped, period, errors in product(flags, flags, {0, self.period or 0}, _KINDS):
+            asked = zip(options, (trend, damped, errors if period else "none", errors), strict=True)
+            if trend >= damped and all(option in (None, value) for option, value in asked):
+                yield _Form(trend, damped, period, errors == "multiplicative")
 
     def learn(self, x: Groups) -> Sequence[Arrays | None]:
         samples, lowest = Samples(x, 1), np.full(x.size, np.inf)
@@ -130,7 +132,7 @@ def _fit(samples: Samples, members: np.ndarray, form: _Form) -> Arrays:
     offset = centre / scale * form.multiplicative
     jobs = np.column_stack([samples.start[members], length, settings, offset, stride])
     room = recursions.SEASONS + 2 * form.period
-    problems = Problems(recursions.likelihood, samples.values, jobs, room)
+    problems = Problems(recursions.likelihood, samples.values, jobs, room + 1)
     optimum = problems.solve(_starts(samples.values, jobs, form, stride))
     found = problems.workspaces(optimum.points, room)
     return _columns(found, form, centre, scale, length, optimum)
@@ -146,7 +148,9 @@ def _starts(values: np.ndarray, jobs: np.ndarray, form: _Form, stride: np.ndarra
     guesses = guesses[..., states] / stride[:, None]
     present = [True, form.trend, form.damped, form.period > 0]
     starts = []
-    for shares, whole in _STARTS if form.trend or form.period else _STARTS[:2]:
+    # A level alone has few maxima, and a long season makes each start costly.
+    few = form.period > _LONG_PERIOD or not (form.trend or form.period)
+    for shares, whole in _STARTS[:2] if few else _STARTS:
         angles = np.arcsin(2 * np.compress(present, shares) - 1)
         starts.append(np.hstack([np.tile(angles, (len(jobs), 1)), guesses[int(whole)]]))
     return np.stack(starts, axis=1)
@@ -191,7 +195,7 @@ def _project(
     for model in range(len(numbers)):
         alpha, beta, gamma = numbers[model, 0], numbers[model, 1], numbers[model, 2]
         phi, level, slope = numbers[model, 3], numbers[model, 4], numbers[model, 5]
-        sigma, multiplies = numbers[model, 6], numbers[model, 7] > 0 and period > 0
+        sigma, multiplies = numbers[model, 6], numbers[model, 7] > 0
         # What an error does some steps later, and the sum of its squares.
         effect, damping, squares = alpha, 1.0, 1.0
         # The covariance of the level and the slope, over the first level's square.
@@ -204,7 +208,7 @@ def _project(
             effect += beta * damping
             slope *= phi
             level += slope
-            season = seasons[model, step % period] if period else 0.0
+            season = seasons[model, step % period] if period else 1.0 * multiplies
             if multiplies:
                 of_level += 2 * phi * between + phi * phi * of_slope
                 between, of_slope = phi * between + phi * phi * of_slope, phi * phi * of_slope

@@ -13,7 +13,7 @@ from ...memory import doubles
 from .lanes import Lanes, folded, lanes, spread
 from .optimiser import LENGTH, REPORTED, SETTINGS, report
 
-# A job's settings. The period is 0 without a season, and the centre is 0 unless it multiplies.
+# A job's settings. The period is 0 without a season, and the centre is 0 with additive errors.
 # A point holds the angles of the weights, and then the initial states over their strides.
 _TREND, _DAMPED, _PERIOD, _CENTRE, _STRIDE = range(SETTINGS, SETTINGS + 5)
 # The workspace ends with the initial seasons, and then the last ones in the same order.
@@ -46,6 +46,7 @@ def likelihood(job: int, series: int, point: int, work: int, stop: int) -> None:
     out[ALPHA], out[BETA], out[GAMMA], out[PHI] = alpha, beta, gamma, phi
     out[FIRST_LEVEL], out[FIRST_SLOPE] = level, slope
     seasons, total = lanes(work, SEASONS + period), zero
+    seasons[0] = zero
     for i in range(period):
         # They sum to zero, which fixes the last.
         effect = (stride / (centre or 1.0)) * u[used + 1 + trend + i] if i < period - 1 else total

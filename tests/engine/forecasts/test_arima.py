@@ -98,6 +98,21 @@ def test_a_season_is_differenced_only_if_it_is_strong():
     assert np.abs(strong.forecast(12)["value"].to_numpy() - x[-12:]).mean() < 2
 
 
+def test_noise_seldom_gets_roots_that_cancel():
+    models = ARIMA(d=0).fit_each([arma(300, seed=seed) for seed in range(20)])
+    assert sum(model.p_ + model.q_ <= 1 for model in models) >= 12
+
+
+def test_a_search_on_filled_gaps_ends_with_the_exact_fit():
+    x = with_gaps(seasonal(220, 12), 3, 50, 51, 52, 215)
+    found = ARIMA(period=12).fit(x)
+    theirs, estimates = oracle(found, x)
+    assert found.log_likelihood_ == pytest.approx(scored(theirs.filter(estimates)), abs=1e-3)
+    orders = found.p_, found.d_, found.q_, found.seasonal_p_, found.seasonal_d_, found.seasonal_q_
+    exact = ARIMA(*orders, 12, bool(found.mean_)).fit(x)
+    assert found.log_likelihood_ == pytest.approx(exact.log_likelihood_, abs=1e-3)
+
+
 def test_a_line_goes_on():
     for model in ARIMA(), ARIMA(0, 2, 0), ARIMA(1, 1, 0, constant=True):
         assert_allclose(model.fit(5 + 3 * np.arange(40)).forecast(2)["value"], [125, 128])

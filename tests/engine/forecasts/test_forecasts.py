@@ -96,7 +96,7 @@ def test_a_bad_horizon_or_model_is_named(db):
     with pytest.raises(OptionError, match="level must be"):
         model.forecast(3, level=95)
     with pytest.raises(splaydb.Error, match="does not apply to a ridge model"):
-        db.sql("SELECT forecast(fit_ridge(struct_pack(range), range), 3) FROM range(9)")
+        db.sql("SELECT forecast(fit_ridge(struct_pack(range), range % 4), 3) FROM range(9)")
     with pytest.raises(splaydb.Error, match="not fitted"):
         ARIMA().forecast(3)
 

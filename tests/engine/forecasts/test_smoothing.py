@@ -44,13 +44,14 @@ def check(model, x):
 )
 def test_additive_forms_agree_with_statsmodels(form):
     x = seasonal(122)
-    model = ExponentialSmoothing(*form, period=4).fit(x)
+    model = ExponentialSmoothing(*form, period=4, errors="additive").fit(x)
     expected = check(model, x).get_prediction(len(x), len(x) + 13).pred_int(alpha=0.2)
     assert_allclose(model.forecast(14, level=0.8)["lower", "upper"], expected, rtol=1e-7)
 
 
-def test_a_multiplicative_season_agrees_with_statsmodels():
-    model = ExponentialSmoothing(True, True, "multiplicative", 4).fit(GROWING)
+@pytest.mark.parametrize("season", ["none", "multiplicative"])
+def test_multiplicative_forms_agree_with_statsmodels(season):
+    model = ExponentialSmoothing(True, True, season, 4, "multiplicative").fit(GROWING)
     paths = check(model, GROWING).simulate(14, anchor="end", repetitions=4000, rng=0)
     ours = model.forecast(14)
     assert_allclose((ours["upper"] - ours["value"]) / 1.959964, paths.std(axis=1), rtol=0.05)
@@ -81,5 +82,7 @@ def test_what_cannot_be_fitted_is_refused():
         ExponentialSmoothing(season="multiplicative", period=4).fit(arma(50))
     with pytest.raises(OptionError, match="needs a period"):
         ExponentialSmoothing(season="additive").fit(GROWING)
+    with pytest.raises(OptionError, match="errors must be additive"):
+        ExponentialSmoothing(season="additive", period=4, errors="multiplicative").fit(GROWING)
     with pytest.raises(OptionError, match="only a trend"):
         ExponentialSmoothing(trend=False, damped=True).fit(GROWING)
