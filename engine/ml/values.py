@@ -123,7 +123,7 @@ def _blobs(model: type[Estimator], fits: Any) -> np.ndarray:
 
 
 def stacked(first: bytes, blobs: np.ndarray) -> Arrays:
-    """The arrays of numbers in rows of words that are `like_the_first`, each with a leading axis."""
+    """The arrays of numbers in rows of words that are `like_the_first`, with a leading axis."""
     start = HASH_BYTES + _COUNTS.size
     position, arrays = start + _COUNTS.unpack_from(first, HASH_BYTES)[2], {}
     for name, dtype, shape in _read_header(first[start:position])[1]:

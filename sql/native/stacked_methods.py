@@ -40,7 +40,7 @@ class StackedMethodCall(MethodCall):
         lengths, results = np.zeros(count, np.int64), []
         for numbers in np.unique(given.T[valid], axis=0):
             plain = [int(number) if number.is_integer() else number for number in numbers.tolist()]
-            asked = np.flatnonzero(valid & (given.T == numbers).all(axis=1))
+            asked = np.flatnonzero(valid & (numbers == given.T).all(axis=1))
             for rows, model, first, blobs in by_layout(cells, sizes, asked):
                 fields = self._function.of(model)(stacked(first, blobs), *plain, **self._options)
                 results.append((rows, fields))

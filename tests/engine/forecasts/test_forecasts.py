@@ -83,6 +83,12 @@ def test_many_models_are_forecast_together(db):
     assert_allclose(found[:, 0], found[:, 1], atol=1e-9)
 
 
+def test_a_large_model_as_a_parameter_takes_each_rows_horizon(db):
+    model = ARIMA(0, 0, 0, 0, 1, 0, period=200).fit(x := arma(500))
+    found = db.sql("SELECT forecast($m, range)[-1].value FROM range(1, 4)", {"m": model})
+    assert_allclose(found.to_series(), x[300:303])
+
+
 def test_a_bad_horizon_or_model_is_named(db):
     model = ARIMA(1, 0, 0).fit(arma(50))
     assert db.sql("SELECT forecast($m, NULL)", {"m": model}).item() is None
