@@ -1,5 +1,8 @@
 from .bayes import NaiveBayes as NaiveBayes
 from .estimator import Estimator as Estimator
+from .forecasts.arima import ARIMA as ARIMA
+from .forecasts.garch import GARCH as GARCH
+from .forecasts.smoothing import ExponentialSmoothing as ExponentialSmoothing
 from .kmeans import KMeans as KMeans
 from .linear.classifiers import Logistic as Logistic
 from .linear.classifiers import Perceptron as Perceptron
@@ -41,6 +44,3 @@ from .validation import cross_validate as cross_validate
 from .values import from_value as from_value
 from .values import to_value as to_value
 from .walking import walk_forward as walk_forward
-from .forecasts.arima import ARIMA as ARIMA
-from .forecasts.garch import GARCH as GARCH
-from .forecasts.smoothing import ExponentialSmoothing as ExponentialSmoothing

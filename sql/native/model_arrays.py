@@ -46,18 +46,20 @@ def by_layout(
     cells: np.ndarray, lengths: np.ndarray, left: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Any, bytes, np.ndarray]]:
     """Of the rows `left`: those of one layout, the first's model and blob, and all as words."""
+    lent = {row: blob_at(int(cells[row])) for row in left[lengths[left] == HASH_BYTES].tolist()}
+    lengths = lengths.copy()
+    lengths[list(lent)] = list(map(len, lent.values()))
     while len(left):
         first = blob_at(int(cells[left[0]]))
-        model = from_value(first)
-        if lengths[left[0]] == len(first):
-            rows = left[lengths[left] == len(first)]
-            blobs = np.empty((len(rows), len(first) // 8), np.uint64)
+        model, rows = from_value(first), left[lengths[left] == len(first)]
+        blobs = np.empty((len(rows), len(first) // 8), np.uint64)
+        if lent:
+            for row, out in zip(rows.tolist(), blobs, strict=True):
+                out[:] = np.frombuffer(lent.get(row) or content(int(cells[row])), np.uint64)
+        else:
             _copy_blobs(cells[rows], blobs)
-            rows, blobs = rows[is_alike := like_the_first(blobs)], blobs[is_alike]
-        else:  # it was lent
-            rows = left[[content(cell) == first[:HASH_BYTES] for cell in cells[left].tolist()]]
-            blobs = np.broadcast_to(np.frombuffer(first, np.uint64), (len(rows), len(first) // 8))
-        yield rows, model, first, blobs
+        rows = rows[is_alike := like_the_first(blobs)]
+        yield rows, model, first, blobs[is_alike]
         left = np.setdiff1d(left, rows, assume_unique=True)
 
 

@@ -110,7 +110,8 @@ class ARIMA(Forecaster, kind="arima"):
     def paths(cls, stack: Arrays, horizon: int, level: float) -> tuple[np.ndarray, ...]:
         names = "whole_ar", "whole_ma", "state", "uncertainty", "intercept"
         means, variances = np.empty((2, len(stack["state"]), horizon))
-        _project(*[np.array(stack[name], order="C") for name in names], means, variances)
+        ar, ma, state, uncertainty, intercept = (np.array(stack[n], order="C") for n in names)
+        _project(ar, ma, state, uncertainty, intercept, means, variances)
         centre, scale, variance = (stack[name][:, None] for name in ("centre", "scale", "variance"))
         return normal_paths(centre + scale * means, scale * np.sqrt(variance * variances), level)
 

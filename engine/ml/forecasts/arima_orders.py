@@ -132,7 +132,7 @@ def _cancel(ar: np.ndarray, ma: np.ndarray) -> np.ndarray:
     """Such a pair fits one spike of noise in the spectrum, often well enough to fool the AICc."""
     a, b = _inverse_roots(ar)[:, :, None], _inverse_roots(ma)[:, None, :]
     sharp = np.maximum(abs(a), abs(b)) > _NEAR_THE_CIRCLE
-    return (sharp & (abs(a - b) < _NEAR_EACH_OTHER)).any(axis=(1, 2))
+    return (sharp & (abs(a - b) < _NEAR_EACH_OTHER)).sum(axis=(1, 2)) > 0
 
 
 def _inverse_roots(polynomials: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ class Samples:
         self.usable = np.where(varies, self.present - self.lost, 0)
         self.differences = Groups(self.values[self.shift :], x.offsets)
 
-    def member(self, series: int) -> np.ndarray:
+    def member(self, series: int | np.integer) -> np.ndarray:
         """Its differences."""
         start = self.shift + self.start[series]
         return self.values[start + self.lost[series] : start + self.length[series]]
