@@ -69,6 +69,19 @@ def parallel_map(
         wait([future for future in futures if not future.cancel()])
 
 
+def shared_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """A `parallel_map` that one of the pool's threads can share with any that are idle."""
+    if not threading.current_thread().name.startswith(_NAME):
+        return parallel_map(function, items)
+    futures = [_pool().submit(copy_context().run, function, item) for item in items]
+    try:
+        # It takes back what has not started, so it never waits for a thread to come free.
+        own = {i: function(items[i]) for i in reversed(range(len(items))) if futures[i].cancel()}
+        return [own[i] if i in own else future.result() for i, future in enumerate(futures)]
+    finally:
+        wait([future for future in futures if not future.cancel()])
+
+
 def over_groups(
     run: Callable[[int, int], None],
     offsets: np.ndarray,

@@ -94,10 +94,16 @@ def _reader(kind: Any) -> Callable[[float], Any]:
 class Result:
     """How the output of a kernel for many groups becomes a value for each."""
 
+    # Those of a struct that `field` can give alone.
+    fields: Sequence[str] = ()
+
     def __init__(self, kind: Any) -> None:
         self.kind, self.type = kind, arrow_type(kind)
 
     def array(self, output: Any) -> pa.Array:
+        raise NotImplementedError
+
+    def field(self, output: Any, name: str) -> pa.Array:
         raise NotImplementedError
 
     def values(self, output: Any) -> list[Any]:
@@ -116,12 +122,17 @@ class _Scalar(Result):
 class _Record(Result):
     def __init__(self, record: type) -> None:
         super().__init__(inspect.get_annotations(record))
+        self.fields = list(self.kind)
         self._record, self._readers = record, list(map(_reader, self.kind.values()))
 
     def array(self, output: np.ndarray) -> pa.Array:
         valid = ~np.isnan(output[:, 0])
         children = list(map(column_of, self.kind.values(), np.where(valid, output.T, np.nan)))
         return nested(self.type, valid, children=children)
+
+    def field(self, output: np.ndarray, name: str) -> pa.Array:
+        numbers = output[:, self.fields.index(name)]
+        return column_of(self.kind[name], np.where(np.isnan(output[:, 0]), np.nan, numbers))
 
     def values(self, output: np.ndarray) -> list[Any]:
         return [

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Groups
 from ..jit import kernel, part
 from ..numerics import dot, unit_scale
-from ..parallel import over_groups, parallel_map
+from ..parallel import over_groups, parallel_map, shared_map
 from .detrending import mean_about, shared_span
 from .lag_products import BLOCK, LONG, add_products, summed_in_pieces
 
@@ -187,6 +187,6 @@ def _sums_by_fft(now: np.ndarray, before: np.ndarray, count: int) -> np.ndarray:
             later = np.asarray(rfft(piece, size))
         return later * earlier.conj()
 
-    sums = np.asarray(irfft(sum(parallel_map(spectrum, range(0, len(now), step))), size))[:count]
+    sums = np.asarray(irfft(sum(shared_map(spectrum, range(0, len(now), step))), size))[:count]
     squares = [sums[0]] * 2 if now is before else [np.einsum("i,i", z, z) for z in (now, before)]
     return np.append(sums, squares)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..jit import part, summing_part
 from ..memory import address_of, doubles
-from ..parallel import parallel_map
+from ..parallel import shared_map
 
 # Every lag passes over this many values while they are in the processor's cache.
 BLOCK = 2048
@@ -18,7 +18,7 @@ _PIECE = 2**17
 def summed_in_pieces(sums: Callable[[int, int], np.ndarray], start: int, stop: int) -> np.ndarray:
     """The total of `sums(low, high)` over ranges that cover the rows, on every core."""
     starts = range(start, stop, _PIECE)
-    return np.sum(parallel_map(lambda low: sums(low, min(low + _PIECE, stop)), starts), axis=0)
+    return np.sum(shared_map(lambda low: sums(low, min(low + _PIECE, stop)), starts), axis=0)
 
 
 @part

@@ -206,13 +206,26 @@ class SeriesCall(Call):
 
     function: SeriesFunction[Any]
     options: dict[str, Any]
+    # For each output, the field of the result that it holds, or None for all of it.
+    fields: Mapping[str, str | None]
+
+    @property
+    def outputs(self) -> Set[str]:
+        return self.fields.keys()
+
+    def narrowed(self, wanted: Set[str]) -> Self:
+        return replace(self, fields={n: f for n, f in self.fields.items() if n in wanted})
 
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         given = [rows[name] for name in self.inputs]
         times = arrow.words_of(given.pop()) if self.function.needs_times else None
         columns = [arrow.words_of(x, True).view(np.float64) for x in given]
         output = self.function.of_groups(columns, offsets, self.options, times)
-        return {self.output: self.function.result.array(output)}
+        result = self.function.result
+        return {
+            name: result.array(output) if field is None else result.field(output, field)
+            for name, field in self.fields.items()
+        }
 
 
 @dataclass(frozen=True)

@@ -196,6 +196,10 @@ class _WholeGroups(_GroupStep):
             rows = held.whole_groups(batch, is_last) if self.keeps_state else batch
             if rows and not grouping.by_key:
                 rows = Batch.of_one_run(rows.columns, rows.rows)
+                if grouping.buckets is None:  # without GROUP BY, even no rows are a group
+                    rows = Batch(
+                        rows.columns, np.zeros(1, np.int64), np.array([0, rows.rows]), None
+                    )
             return rows and grouping.results(
                 grouping.summaries(rows, grouping.buckets, calls), calls
             )

@@ -19,6 +19,9 @@ def is_as_from_duckdb(dtype: pl.DataType) -> bool:
         return dtype.time_zone is None or dtype.time_unit != "ms"
     if isinstance(dtype, pl.List):
         return dtype.inner == pl.Float64
+    if isinstance(dtype, pl.Struct):
+        members = [field.dtype for field in dtype.fields]
+        return bool(members) and all(each in (pl.Float64, pl.Int64, pl.String) for each in members)
     return dtype.is_numeric() or dtype in (pl.String, pl.Binary, pl.Boolean, pl.Date, pl.Time)
 
 

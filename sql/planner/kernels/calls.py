@@ -1,6 +1,6 @@
 """From a call of an aggregate or a window function to the kernel that works it out."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 import pyarrow as pa
@@ -33,6 +33,18 @@ class Planned(NamedTuple):
     expression: Node
     # If that is a struct, what stands for each field alone.
     fields: dict[str, Node] | None = None
+
+    def giving(self, field: str | None) -> Node | None:
+        """What stands for the call, or for one field, which spares building the others."""
+        return self.expression if field is None else (self.fields or {}).get(field)
+
+
+def call_and_field(node: Node) -> tuple[Node, str | None]:
+    """The parts of `call.field`. Anything else is all call."""
+    if node["type"] != "STRUCT_EXTRACT":
+        return node, None
+    call, field = node["children"]
+    return call, field.get("literal", {}).get("text", "").lower()
 
 
 def statistic(node: Node, relation: Relation) -> Planned:
@@ -220,4 +232,11 @@ def _series(node: Node, function: SeriesFunction[Any], relation: Relation) -> Pl
     given, output = checked_options(node, function, relation), relation.context.fresh(function.name)
     inputs = *map(relation.column, arguments(node)), *([time] if function.needs_times else [])
     dtype = from_arrow(pa.nulls(0, function.result.type)).dtype
-    return Planned(SeriesCall(output, inputs, function, given), {output: dtype}, column(output))
+    names = {relation.context.fresh(field): field for field in function.result.fields}
+    members = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
+    return Planned(
+        SeriesCall(output, inputs, function, given, {output: None, **names}),
+        {output: dtype, **{name: cast(pl.DataType, members[f]) for name, f in names.items()}},
+        column(output),
+        {field: column(name) for name, field in names.items()},
+    )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 from ....engine.errors import Error
+from ....engine.series_functions import SeriesFunction
 from ....partitions.reader import StoredTable
 from ...conversion import unique_names
 from ...native.scan import is_default_schema
@@ -14,7 +15,7 @@ from .. import gaps, window_join
 from ..arrival import Scope, name_of, with_ctes
 from ..context import Context, Miss
 from ..function_kinds import Kind
-from ..syntax import Node, column, conjunction, conjuncts, select_from, subquery
+from ..syntax import Node, column, conjunction, conjuncts, our_function, select_from, subquery
 from .clauses import Clauses
 from .groups import plan_groups
 from .joins import Unsorted, join_conditions, plan_as_of, plan_window_join
@@ -75,7 +76,8 @@ def plan_select(
         context.missed("groups and windows", f"the macro {macros[0]['function_name']} may hide one")
         return Select(rows, clauses)
     relation, clauses = plan_latest(rows, clauses, ones)
-    if clauses.is_grouped and clauses.groups:
+    has_series = any(isinstance(our_function(node), SeriesFunction) for node in clauses.nodes())
+    if clauses.is_grouped and (clauses.groups or has_series):
         attempt = relation.copy()
         try:
             relation, clauses = attempt, plan_groups(attempt, clauses)

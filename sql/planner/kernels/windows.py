@@ -15,7 +15,7 @@ from ..context import Miss
 from ..spelling import WRITTEN_AS
 from ..syntax import Node, arguments, column, options, our_function
 from . import calls
-from .calls import Planned
+from .calls import Planned, call_and_field
 from .clauses import Clauses
 from .relation import Relation
 from .spans import buckets_of, length_of
@@ -54,13 +54,9 @@ def plan_windows(relation: Relation, clauses: Clauses) -> tuple[Relation, Clause
 
 
 def _result(node: Node, results: dict[str, Planned]) -> Node | None:
-    """One field of a model spares building the others."""
-    window, field = node["children"] if node["type"] == "STRUCT_EXTRACT" else (node, None)
-    if window["class"] != "WINDOW" or not (planned := results.get(identity(window))):
-        return None
-    if field is None:
-        return planned.expression
-    return (planned.fields or {}).get(field.get("literal", {}).get("text", "").lower())
+    window, field = call_and_field(node)
+    planned = results.get(identity(window)) if window["class"] == "WINDOW" else None
+    return planned.giving(field) if planned else None
 
 
 def _can_share(first: Window, second: Window) -> bool:
