@@ -184,20 +184,34 @@ def rolling_beta(stores: Stores) -> Race:
     )
 
 
-@case
-def predict_sql(stores: Stores) -> Race:
-    """one ridge model over all trades, against reading them and calling the peer"""
+def _predicting(stores: Stores, ours: Any, theirs: Any, within: float) -> Race:
     db, columns = stores.splaydb("trade"), ["price", "size"]
     sample = db["trade"].read(keys=stores.ticks.names[-5:], columns=columns)
     target = np.log(sample["price"].to_numpy())
-    ours = ml.Ridge(standardize=False).fit(sample, target)
-    theirs = _theirs("Ridge").fit(sample.to_numpy(), target)
+    if hasattr(ours, "predict_proba"):
+        target = (target + np.random.default_rng(0).normal(size=len(target)) > target.mean()) * 1
+    ours.fit(sample, target)
+    theirs.fit(sample.to_numpy(), target)
     query = "SELECT avg(predict($model, struct_pack(price, size))) FROM trade"
+
+    def read_and_predict() -> float:
+        return theirs.predict(db["trade"].read(columns=columns).to_numpy()).mean()
+
     return Race(
         lambda: db.sql(query, {"model": ours}).item(),
-        {
-            "scikit-learn": lambda: theirs.predict(
-                db["trade"].read(columns=columns).to_numpy()
-            ).mean()
-        },
+        {"scikit-learn": read_and_predict},
+        lambda ours, theirs: np.testing.assert_allclose(ours, theirs, rtol=within),
     )
+
+
+@case
+def predict_sql(stores: Stores) -> Race:
+    """one ridge model over all trades, against reading them and calling the peer"""
+    return _predicting(stores, ml.Ridge(standardize=False), _theirs("Ridge"), 1e-8)
+
+
+@case
+def predict_class(stores: Stores) -> Race:
+    """the same with a logistic model"""
+    theirs = _theirs("LogisticRegression", solver="newton-cholesky", tol=1e-10)
+    return _predicting(stores, ml.Logistic(standardize=False), theirs, 1e-4)

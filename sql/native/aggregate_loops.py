@@ -9,31 +9,27 @@ import numpy as np
 from ...engine.dictionary import lock, unlock
 from ...engine.jit import Callback, kernel, part
 from ...engine.memory import (
-    atomic_add,
     copy_bytes,
     doubles,
     free,
     invoke,
     malloc,
-    realloc,
     stack_words,
     words,
 )
-from ...engine.pages import prefer_huge_pages
-from . import reading
+from . import buffers, reading
+from .buffers import BUFFER, SKIPPED, USED, WIDTH
 from .capi import getter
 from .labels import read_codes
 
 # The words of a bound call. ACCUMULATE is 0 if it gathers, and MERGE unless it has a `Mergeable`.
 # Its inputs follow, and then the list.
 STATE_WORDS, ACCUMULATE, MERGE, MERGE_DETAIL = range(4)
-FAIL, BUDGET, INPUTS, HAS_LIST, HEADER_WORDS = range(4, 9)
+FAIL, BUDGET, INPUTS, HAS_LIST, BLOCK_WORDS, HEADER_WORDS = range(4, 10)
 # The words of an input. FIELD is a struct's field or -1; for the list, its fixed length or -1.
 ARGUMENT, FIELD, STORAGE, DETAIL, READ_AS, INPUT_WORDS = range(6)
 # The DETAIL of each is a decimal's scale, flags, and the address of a dictionary.
 NUMBER, SORT_KEY, LABEL = range(3)
-# The words of a gathering state. WIDTH is a record's, and SKIPPED counts NULL lists.
-BUFFER, USED, CAPACITY, WIDTH, SKIPPED, GATHER_WORDS = range(6)
 # Why FAIL is called.
 OUT_OF_MEMORY, RAGGED_LISTS = range(2)
 # Whether the table's order settles the order of a series, or why not.
@@ -165,24 +161,14 @@ def _gather_lists(
 def _extend(bound: int, address: int, count: int, width: int, err: int) -> int:
     """Make room for `count` more words. Their address, or 0 on failure."""
     state = words(address)
-    if not width or (state[USED] and state[WIDTH] != width):
+    if not width or (state[WIDTH] and state[WIDTH] != width):
         invoke(words(bound)[FAIL], (bound, RAGGED_LISTS, err))
         return 0
-    if state[USED] + count > state[CAPACITY]:
-        # DuckDB's memory limit does not see these buffers, so they have a budget of their own.
-        capacity = max(state[USED] + count, 2 * state[CAPACITY])
-        growth = 8 * (capacity - state[CAPACITY])
-        affordable = atomic_add(bound + 8 * BUDGET, -growth) >= growth
-        buffer = realloc(state[BUFFER], 8 * capacity) if affordable else 0
-        if not buffer:
-            atomic_add(bound + 8 * BUDGET, growth)
-            invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
-            return 0
-        state[BUFFER], state[CAPACITY] = buffer, capacity
-        prefer_huge_pages(buffer, 8 * capacity)
     state[WIDTH] = width
-    state[USED] += count
-    return state[BUFFER] + 8 * (state[USED] - count)
+    records = buffers.extend(address, count, bound + 8 * BUDGET, words(bound)[BLOCK_WORDS])
+    if not records:
+        invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
+    return records
 
 
 @Callback
@@ -201,6 +187,9 @@ def combine(info: int, err: int) -> None:
             continue
         source = words(sources[i])
         words(targets[i])[SKIPPED] += source[SKIPPED]
+        if not buffers.share_blocks(targets[i], sources[i], bound + 8 * BUDGET):
+            invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
+            return
         if source[USED]:
             records = _extend(bound, targets[i], source[USED], source[WIDTH], err)
             if not records:
@@ -212,10 +201,7 @@ def combine(info: int, err: int) -> None:
 def destroy(info: int, err: int) -> None:
     bound, states = _destroy_call(info, err), words(_destroy_states(info, err))
     for i in range(0 if words(bound)[ACCUMULATE] else _destroy_count(info, err)):
-        state = words(states[i])
-        free(state[BUFFER])
-        atomic_add(bound + 8 * BUDGET, 8 * state[CAPACITY])
-        state[BUFFER] = state[USED] = state[CAPACITY] = 0
+        buffers.release(states[i], bound + 8 * BUDGET)
 
 
 @kernel

@@ -17,7 +17,7 @@ from ...engine.series_functions import SeriesFunction
 from ...engine.ticks.columns import array_of, doubles_of
 from ...engine.ticks.words import NULL
 from . import aggregate_loops as loops
-from . import writing
+from . import buffers, writing
 from .callbacks import Held, current, held, python_callback, reporting
 from .capi import call, get
 from .logical import HIDDEN, INTEGERS, Arguments, Id, constant
@@ -61,17 +61,21 @@ class Call(Held):
     """A function with its arguments' types and its options settled."""
 
     result_type: pa.DataType
+    # The size from which a buffer is shelved, or 0 if its records must stay together.
+    block_words = 0
 
     def __init__(self, function: Function, arguments: Arguments, context: int) -> None:
         self.name = function.name
         self.given, self.options = arguments.given_to(function), arguments.options_of(function)
         self.elements: Input | None = None
-        self.accumulate, self.state_words = 0, loops.GATHER_WORDS
+        self.accumulate, self.state_words = 0, buffers.GATHER_WORDS
         self.merge = 0, 0
         inputs = self.inputs(function, arguments)
         state = self.state_words, self.accumulate, *self.merge
         header = *state, _fail, 0, len(inputs), self.elements is not None
-        words = np.array([*header, *np.ravel(inputs), *(self.elements or ())], np.int64)
+        words = np.array(
+            [*header, self.block_words, *np.ravel(inputs), *(self.elements or ())], np.int64
+        )
         super().__init__(words, current())
         types = [arguments.type(i).text for i in self.given]
         formats = [each for each in inputs if each[loops.READ_AS] != loops.LABEL]
@@ -147,7 +151,7 @@ class OrderedCall(Call):
 
     def in_order(self, states: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
         """The doubles of each argument, the groups' offsets, and the words of each extra."""
-        offsets = offsets_of(states[:, loops.USED] // self.words[loops.INPUTS])
+        offsets = offsets_of(states[:, buffers.USED] // self.words[loops.INPUTS])
         words = np.empty((self.extras + self._values, offsets[-1]), np.int64)
 
         def collect(first: int, last: int) -> None:

@@ -11,12 +11,13 @@ from ...engine.errors import DataError
 from ...engine.features import Features
 from ...engine.jit import kernel
 from ...engine.labels import Labels
-from ...engine.memory import address_of, doubles
+from ...engine.memory import address_of, doubles, words
 from ...engine.parallel import over_rows
 from ...engine.reductions import Mergeable
 from ...engine.results import array_of, arrow_type
 from . import aggregate_loops as loops
 from .aggregates import TARGET_NAME, Call, Input
+from .buffers import BLOCKS, BUFFER, SHELF, SHELVED, SKIPPED, USED, WIDTH
 from .features import FeatureTypes, feature_types
 from .labels import LabelReader
 from .logical import Arguments, Id, SqlType
@@ -25,6 +26,8 @@ from .reading import number_format
 
 class GatheringCall(Call):
     """A record holds the arguments after the features, and then each feature."""
+
+    block_words = 2**17
 
     def inputs(self, function: Gathering, arguments: Arguments) -> list[Input]:
         self._function = function
@@ -83,8 +86,8 @@ class GatheringCall(Call):
         if self._state:
             return self._state.finish(states, self.result_type)
         values: list[Any] = [None] * len(states)
-        for width in set(states[:, loops.WIDTH].tolist()) - {0}:
-            groups = np.flatnonzero(states[:, loops.WIDTH] == width)
+        for width in set(states[:, WIDTH].tolist()) - {0}:
+            groups = np.flatnonzero(states[:, WIDTH] == width)
             found = self._function.of_groups(*self._columns(states[groups], width), self.options)
             for group, value in zip(groups.tolist(), found, strict=True):
                 values[group] = value
@@ -92,11 +95,14 @@ class GatheringCall(Call):
 
     def _columns(self, states: np.ndarray, width: int) -> tuple[list[Column], np.ndarray]:
         # A NULL in place of a list of features was only counted, and comes back as a row of NULLs.
-        offsets = offsets_of(states[:, loops.USED] // width + states[:, loops.SKIPPED])
+        offsets = offsets_of((states[:, SHELVED] + states[:, USED]) // width + states[:, SKIPPED])
+        addresses, lengths = np.empty((2, (states[:, BLOCKS] + 2).sum()), np.int64)
+        _list_pieces(states, width, addresses, lengths)
+        pieces = addresses, offsets_of(lengths)
         readers = self._readers
         rows = int(offsets[-1])
         plain, matrix = np.empty((self._plain, rows)), np.empty((rows, width - self._plain))
-        over_rows(lambda a, b: _split(states, offsets, a, b, plain, matrix), rows, width)
+        over_rows(lambda a, b: _split(*pieces, a, b, plain, matrix), rows, width)
         columns: list[Column] = [
             readers[i].labels(x) if i in readers else x for i, x in enumerate(plain)
         ]
@@ -110,22 +116,34 @@ class GatheringCall(Call):
 
 
 @kernel
+def _list_pieces(states: np.ndarray, width: int, addresses: np.ndarray, rows: np.ndarray) -> None:
+    """For each state: its blocks, its buffer, and then its skipped rows, at the address 0."""
+    piece = 0
+    for state in states:
+        for i in range(state[BLOCKS]):
+            block = words(words(state[SHELF])[i])
+            addresses[piece + i], rows[piece + i] = block[BUFFER], block[USED] // width
+        piece += state[BLOCKS] + 2
+        addresses[piece - 2], rows[piece - 2] = state[BUFFER], state[USED] // width
+        addresses[piece - 1], rows[piece - 1] = 0, state[SKIPPED]
+
+
+@kernel
 def _split(
-    states: np.ndarray,
+    addresses: np.ndarray,
     offsets: np.ndarray,
     start: int,
     stop: int,
     plain: np.ndarray,
     matrix: np.ndarray,
 ) -> None:
-    group, width = 0, len(plain) + matrix.shape[1]
+    piece, width = 0, len(plain) + matrix.shape[1]
     nulls = np.full(width, np.nan)
     for row in range(start, stop):
-        while offsets[group + 1] <= row:
-            group += 1
-        place = width * (row - offsets[group])
-        is_stored = place < states[group, loops.USED]
-        record = states[group, loops.BUFFER] + 8 * place if is_stored else address_of(nulls)
+        while offsets[piece + 1] <= row:
+            piece += 1
+        place = 8 * width * (row - offsets[piece])
+        record = addresses[piece] + place if addresses[piece] else address_of(nulls)
         for i in range(len(plain)):
             plain[i, row] = doubles(record)[i]
         target = doubles(address_of(matrix) + 8 * row * matrix.shape[1])

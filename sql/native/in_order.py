@@ -20,7 +20,7 @@ from ...engine.features import Features
 from ...engine.in_order import InOrder, PerRow
 from ...engine.labels import Labels
 from ...engine.results import array_of
-from . import aggregate_loops as loops
+from . import buffers
 from .aggregates import PRESORTED, Input, needs_order, needs_window
 from .callbacks import Execution, current
 from .gathering import GatheringCall
@@ -54,7 +54,7 @@ class InOrderCall(GatheringCall):
         return columns, offsets
 
     def finish(self, states: np.ndarray) -> pa.Array:
-        if states[:, loops.SKIPPED].any():
+        if states[:, buffers.SKIPPED].any():
             advice = "use a struct, or a list of NULLs"
             raise DataError(f"{self.name} keeps each row's place, so no list can be NULL: {advice}")
         return super().finish(states)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...engine.jit import part
-from ...engine.memory import copy_bytes, doubles, int32s, invoke, words
+from ...engine.memory import copy_bytes, doubles, int32s, invoke, uint8s, words
 from ...engine.results import Like
 from . import writing
 from .reading import get_child
@@ -96,6 +96,8 @@ def _write_column(
     if kind == _DOUBLE and step == 1:
         copy_bytes(data + 8 * row, values, 8 * count)
         return
+    if kind == _CLASS and step == 1 and _write_plain(about, classes, data, row, count, values):
+        return
     for k in range(count):
         value = doubles(values)[k * step]
         if kind == _DOUBLE:
@@ -110,3 +112,17 @@ def _write_column(
     if kind == _CLASS:
         shape = words(about)[_CLASS_SHAPE]
         invoke(words(about)[_COPY], (vector, shape, classes, scratch, count, row, err))
+
+
+@part
+def _write_plain(about: int, classes: int, data: int, row: int, count: int, places: int) -> bool:
+    """Classes that are numbers or booleans need no slice for each row."""
+    labels, size = writing.plain_values(words(about)[_CLASS_SHAPE], classes)
+    flags = writing.flags_in(words(about)[_CLASS_SHAPE], classes)
+    for k in range(count if size == 8 else 0):
+        words(data)[row + k] = words(labels)[int(doubles(places)[k])]
+    for k in range(count if size == 4 else 0):
+        int32s(data)[row + k] = int32s(labels)[int(doubles(places)[k])]
+    for k in range(count if flags >= 0 else 0):
+        uint8s(data)[row + k] = (flags >> int(doubles(places)[k])) & 1
+    return size in (4, 8) or flags >= 0

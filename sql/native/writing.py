@@ -141,6 +141,24 @@ def copy_slices(
 
 
 @part
+def plain_values(shape: int, sources: int) -> tuple[int, int]:
+    """The first source's values and their bytes each, or 0 and 0 unless they copy as they are."""
+    about, source = words(shape + 8), words(words(sources)[0])
+    if about[_KIND] != _FIXED or source[_VALIDITY]:
+        return 0, 0
+    return source[_DATA] + source[_OFFSET] * about[_SIZE], about[_SIZE]
+
+
+@part
+def flags_in(shape: int, sources: int) -> int:
+    """The first two values of the first source as bits, or -1 unless they are booleans."""
+    source = words(words(sources)[0])
+    if words(shape + 8)[_KIND] != _BITS or source[_VALIDITY] or source[_OFFSET]:
+        return -1
+    return uint8s(source[_DATA])[0] & 3
+
+
+@part
 def out_of_memory(vector: int, err: int) -> None:
     """Fail the query, by asking DuckDB for what it cannot have."""
     set_size(vector, 1 << 62, err)

@@ -43,7 +43,7 @@ class _MergingFit(Fit):
             if fault := states[:, moments.FAULT].max():
                 is_negative = fault == moments.NEGATIVE_WEIGHT
                 raise negative_weight() if is_negative else too_large(names[fault - 1])
-            counts = states[:, moments.ROWS], states[:, moments.DROPPED]
+            counts: Any = states[:, moments.ROWS], states[:, moments.DROPPED]
             arrays = model.solved(states, width)
             fits = Fitted(arrays, model.get_params(), features.names, width, *counts)
             return stacked_values(self.model, fits, counts[0] >= _FEWEST_ROWS, kind)
@@ -202,7 +202,7 @@ class _Sparse(_FromMoments):
     iterations: Annotated[int, Between(1, 10**9)] = 10_000
     tolerance: NonNegative = 1e-10
 
-    summary: ClassVar = _FromMoments.summary | {"converged": bool}
+    summary: ClassVar = {**_FromMoments.summary, "converged": bool}
 
     def solved(self, states: np.ndarray, width: int) -> Arrays:
         share = getattr(self, "l1_ratio", 1.0)

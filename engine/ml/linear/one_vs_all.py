@@ -24,8 +24,8 @@ class OneVsAll(NamedTuple):
     def predict(self, X: Any) -> np.ndarray:
         """The class whose model is surest, or NaN or None."""
         scores = self.decision_function(X)
-        places = pl.Series(scores.argmax(axis=1)).set(pl.Series(np.isnan(scores).any(axis=1)), None)
-        return self.classes.gather(places).to_numpy()
+        places = np.where(np.isnan(scores).any(axis=1), np.nan, scores.argmax(axis=1))
+        return self.classes.gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)).to_numpy()
 
 
 def one_vs_all(model: Any, X: Any, y: Any, **fit_options: Any) -> OneVsAll:

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ...jit import kernel, part
+from ...jit import inlined_part, kernel
 from ...lanes import LANES, load, splat, store
 from ...memory import address_of, doubles
 from ..optimisers.quadratics import minimise
@@ -24,7 +24,7 @@ _NOISE = 1e-27
 _SQUARES, _SPREAD, _PIVOT, _PENALTY, _GRADIENT, _FIGURES = range(6)
 
 
-@part
+@inlined_part
 def _unpack(state: int, matrix: np.ndarray, about: np.ndarray) -> None:
     """Fill in the high and low parts of the whole square, and each column's sums of squares."""
     sums = doubles(state)
@@ -41,7 +41,7 @@ def _unpack(state: int, matrix: np.ndarray, about: np.ndarray) -> None:
         about[_SPREAD, i] = spread if spread > _NOISE * matrix[0, i, i] else 0.0
 
 
-@part
+@inlined_part
 def _eliminate(matrix: np.ndarray, about: np.ndarray, j: int, is_used: bool) -> None:
     """Regress the later columns on column j, unless it depends on earlier ones.
 
@@ -67,13 +67,13 @@ def _eliminate(matrix: np.ndarray, about: np.ndarray, j: int, is_used: bool) -> 
         matrix[0, i, j], matrix[1, i, j] = share
 
 
-@part
+@inlined_part
 def _variance(about: np.ndarray, j: int, standardize: bool) -> float:
     """What the square of a coefficient is scaled by in the penalty."""
     return about[_SPREAD, j] / about[_SQUARES, 0] if standardize and about[_SPREAD, j] else 1.0
 
 
-@part
+@inlined_part
 def _r2(unexplained: float, spread: float) -> float:
     return min(1.0, 1 - unexplained / spread) if spread else math.nan
 

@@ -22,7 +22,7 @@ BatchSize = Annotated[int, Between(1, 2**62)]
 Momentum = Annotated[float, Between(0, 0.9999)]
 
 _ALL_ROWS = 2**62
-_SAMPLE_STEP, _SAMPLE_ROWS_PER_PARAMETER, _SAMPLE_ITERATIONS = 19, 100, 8
+_SAMPLE_STEP, _SAMPLE_ROWS_PER_PARAMETER, _SAMPLE_ITERATIONS = 19, 100, 12
 # A batch of enough steps is summed in shares. Their number must not depend on the threads.
 _STEPS_PER_SHARE, _MOST_SHARES = 4_000_000, 16
 
@@ -170,7 +170,7 @@ def optimise(objective: Objective, settings: Settings, rows: Training) -> Optima
             over_groups(
                 lambda first, last: solve(Worker(objective, settings, rows), tasks[first:last]),
                 offsets_of(counts[tasks]),
-                steps * min(settings.iterations, 1000) // 16,
+                steps * settings.iterations // 16,
                 stop,
             )
         for task in np.flatnonzero(is_shared).tolist():

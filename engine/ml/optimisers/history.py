@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from ..estimator import Estimator, Shape
+from ..estimator import Arrays, Estimator, Shape
 from ..methods import model_method
 
 
@@ -15,7 +15,7 @@ class Optimised(Estimator):
     summary: ClassVar = {"cost": float, "iterations": int, "converged": bool}
 
     @staticmethod
-    def history_arrays(costs: np.ndarray, converged: np.bool_) -> dict[str, np.ndarray]:
+    def history_arrays(costs: np.ndarray, converged: np.bool_) -> Arrays:
         return {
             "costs": costs,
             "cost": costs[-1],
@@ -24,7 +24,7 @@ class Optimised(Estimator):
         }
 
     def shapes(self) -> dict[str, Shape]:
-        return {"costs": (float, "iterations")} | {k: (kind,) for k, kind in self.summary.items()}
+        return {"costs": (float, "iterations"), **{k: (kind,) for k, kind in self.summary.items()}}
 
     @model_method("cost_history", [float])
     def cost_history(self) -> pl.Series:
