@@ -180,3 +180,17 @@ def record_at(dtype: Any) -> Callable[[int], Any]:
         return record(types.intp), build
 
     return at
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to bring the line at `address` into the cache. Any address is safe."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        flag = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [_BYTES, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], _BYTES), flag(0), flag(3), flag(1)])
+        return context.get_dummy_value()
+
+    return types.void(types.intp), build

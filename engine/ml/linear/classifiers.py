@@ -14,7 +14,7 @@ from ..chances import outputs_for, probabilities_of, winner_of
 from ..estimator import Arrays, Shape
 from ..losses import CROSS_ENTROPY, LOG, PERCEPTRON
 from ..model import Classifier
-from ..optimisers.batches import weights_of
+from ..optimisers.batches import add_linear_row, weights_of
 from ..optimisers.driver import (
     BatchSize,
     Iterations,
@@ -74,9 +74,8 @@ def linear_objective(name: str, loss: int, outputs: int, width: int) -> Objectiv
     """The parameters are each output's coefficients, and then its intercept."""
     penalised = np.tile(np.append(np.ones(width), 0.0), outputs)
     starts, scratch = np.zeros((1, len(penalised))), 2 * outputs + width + 1
-    return Objective(
-        name, _add_block, starts, loss, outputs, starts, penalised, _BLOCK_ROWS, scratch
-    )
+    parts = _add_block, np.empty(0), loss, outputs, starts, penalised, _BLOCK_ROWS, scratch
+    return Objective(name, *parts, add_row=None if loss == CROSS_ENTROPY else add_linear_row)
 
 
 class _LinearClassifier(Optimised, LinearModel, Classifier):

@@ -8,13 +8,14 @@ from typing import Any
 
 from ...chance import uniform
 from ...jit import Callback, inlined_part, part
-from ...memory import doubles, invoke, words
+from ...memory import doubles, invoke, prefetch, words
 from .. import losses
 from ..losses import loss_gradient, loss_hessian, loss_value, softmax
 from ..products import fill, inner, padded
 from .runs import RUNNING, run_at
 
 ONES, _TARGET, _WEIGHT, _LOSSES, SPARE_RUNS = range(5)
+_ROWS_AHEAD = 8
 
 
 @inlined_part
@@ -83,13 +84,48 @@ def add_up(address: int) -> None:
         invoke(run.add_block, (address,))
 
 
+@inlined_part
+def _shuffled(run: Any, place: int) -> int:
+    """The row at that place in the order. One that follows soon is fetched meanwhile."""
+    later = words(run.order)[min(place + _ROWS_AHEAD, run.count - 1)]
+    for j in range(0, min(run.width, 64) + 7, 8):
+        prefetch(run.features + 8 * (later * run.width + j))
+    prefetch(run.target + 8 * later)
+    prefetch(run.weights + 8 * later)
+    return words(run.order)[place]
+
+
+@Callback
+def add_linear_row(address: int) -> None:
+    """`add_up` for one row and a linear model whose outputs each have a loss of their own."""
+    run = run_at(address)
+    width, values, row = (
+        run.width,
+        doubles(run.block),
+        _shuffled(run, run.start) if run.order else 0,
+    )
+    features = doubles(run.features + 8 * row * width)
+    centres, scales = doubles(run.centres), doubles(run.scales)
+    for j in range(width):
+        values[j] = (features[j] - centres[j]) * scales[j]
+    values[width], run.loss_sum = run.one, 0.0
+    label, weight = doubles(run.target)[row], doubles(run.weights)[row]
+    for k in range(run.outputs):
+        score = inner(run.point + 8 * k * (width + 1), run.block, width + 1)
+        target = label if run.outputs == 1 else 1.0 if label == k else 0.0
+        run.loss_sum += weight * loss_value(run.loss, score, target)
+        slope, gradient = weight * loss_gradient(run.loss, score, target), doubles(run.gradient)
+        for j in range(width + 1):
+            gradient[k * (width + 1) + j] = slope * values[j]
+
+
 @part
 def _pack(run: Any) -> None:
     width, stride, rows, block = run.width, run.stride, run.rows, doubles(run.block)
     first, order, features = run.first, run.order, run.features
     centres, scales = doubles(run.centres), doubles(run.scales)
     for row in range(rows):
-        source = words(order)[first + row] if order else first + row
+        source = _shuffled(run, first + row) if order else first + row
         for j in range(width):
             block[j * stride + row] = doubles(features)[source * width + j]
         block[(width + _TARGET) * stride + row] = doubles(run.target)[source]

@@ -24,7 +24,7 @@ Momentum = Annotated[float, Between(0, 0.9999)]
 _ALL_ROWS = 2**62
 _SAMPLE_STEP, _SAMPLE_ROWS_PER_PARAMETER, _SAMPLE_ITERATIONS = 19, 100, 12
 # A batch of enough steps is summed in shares. Their number must not depend on the threads.
-_STEPS_PER_SHARE, _MOST_SHARES = 4_000_000, 16
+_STEPS_PER_SHARE, _ROWS_PER_SHARE, _MOST_SHARES = 4_000_000, 64, 16
 
 
 class Settings(NamedTuple):
@@ -71,6 +71,8 @@ class Objective(NamedTuple):
     scratch_runs: int
     # Whether the penalty is set against the loss of one batch, or that of all the rows.
     penalises_each_batch: bool = False
+    # It stands in for `batches.add_up` when a batch is one row.
+    add_row: Callback | None = None
 
 
 class Optima(NamedTuple):
@@ -94,6 +96,12 @@ class Optima(NamedTuple):
         return np.concatenate([weights, intercepts], axis=-1)
 
 
+def _aligned(length: int) -> np.ndarray:
+    """Zeros that start a line of the cache, so that no load of lanes straddles two."""
+    room = np.zeros(length + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:length]
+
+
 class Worker:
     """A run and its buffers, for one thread."""
 
@@ -114,7 +122,7 @@ class Worker:
             "order": longest * (settings.batch_rows < longest),
         }
         afford(8 * _MOST_SHARES * sum(lengths.values()), objective.name, "use a smaller model")
-        self.buffers = {name: np.zeros(length) for name, length in lengths.items() if length}
+        self.buffers = {name: _aligned(length) for name, length in lengths.items() if length}
         fields = {name: buffer.ctypes.data for name, buffer in self.buffers.items()} | {
             "width": rows.width,
             "add_block": objective.add_block.address,
@@ -151,18 +159,19 @@ def optimise(objective: Objective, settings: Settings, rows: Training) -> Optima
     )
     counts = np.repeat(rows.counts, members)
     steps = 3 * size + 100 + (size * size // 4 if settings.optimizer == "newton" else 0)
-    shares = np.minimum(
-        np.minimum(counts, settings.batch_rows) * steps // _STEPS_PER_SHARE, _MOST_SHARES
-    )
+    batch = np.minimum(counts, settings.batch_rows)
+    blocks = np.clip(-(-batch // objective.block_rows), 2, _MOST_SHARES)
+    shares = np.min([batch * steps // _STEPS_PER_SHARE, batch // _ROWS_PER_SHARE, blocks], axis=0)
     is_shared = shares > 1
     tasks = np.flatnonzero(~is_shared)
+    add_up = (settings.batch_rows == 1 and objective.add_row) or batches.add_up
 
     with progress(objective.name, fits * settings.iterations) as counter:
 
         def solve(worker: Worker, chosen: np.ndarray, only_begins: bool = False) -> None:
             worker.run["progress"] = counter.ctypes.data
             data = rows.features, rows.target, rows.weights, read_only(rows.offsets)
-            calls = batches.begin.address, batches.add_up.address, worker.advance.address
+            calls = batches.begin.address, add_up.address, worker.advance.address
             given = members, worker.vectors, only_begins, stop
             _run_tasks(worker.address, calls, *data, chosen, *given, *out)
 
@@ -228,7 +237,10 @@ def _run_in_shares(lead: Worker, helpers: list[Worker], stop: np.ndarray) -> Non
             raise Error("interrupted")
         run["loss_sum"] = sum(helper.run[0]["loss_sum"] for helper in helpers)
         for name in summed:
-            lead.buffers[name][:] = sum(helper.buffers[name] for helper in helpers)
+            first, second, *others = (helper.buffers[name] for helper in helpers)
+            total = np.add(first, second, out=lead.buffers[name])
+            for other in others:
+                total += other
         lead.advance(lead.address)
 
 

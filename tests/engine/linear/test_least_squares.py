@@ -43,7 +43,8 @@ def test_certified_regressions(db, data, name):
     has_intercept = "NoInt" not in name
     powers = range(1, len(terms) + (not has_intercept))
     X = np.column_stack(x if len(x) > 1 else [x[0] ** k for k in powers])
-    theirs = linear_model.LinearRegression(fit_intercept=has_intercept).fit(X, y)
+    # At its default tolerance, it drops some of the terms and gets no digit right.
+    theirs = linear_model.LinearRegression(fit_intercept=has_intercept, tol=0).fit(X, y)
     to_beat = digits(np.append(theirs.intercept_, theirs.coef_)[-len(terms) :], terms)
     for model in (
         Linear(fit_intercept=has_intercept).fit(X, y),
