@@ -12,7 +12,7 @@ from ...arrays import offsets_of
 from ...jit import Callback, inlined_part, kernel, part, summing_part
 from ...lanes import LANES, fused, load, splat, store, total
 from ...memory import address_of, doubles, invoke, words
-from ...parallel import over_groups
+from ...parallel import over_groups, stop_flag
 from ..training import LARGEST, Training
 from .wide import plus, times
 
@@ -217,9 +217,12 @@ def states_of(rows: Training, first: int, last: int) -> np.ndarray:
     length = max(_PIECE_ROWS, 16 * rows.width)
     cuts = np.union1d(offsets, np.arange(offsets[0], offsets[-1], length))
     pieces = np.zeros((len(cuts) - 1, state_words(rows.width)), np.int64)
-    given = rows.features, rows.target, rows.weights, add.address, shape, cuts
+    stop = stop_flag()
+    given = rows.features, rows.target, rows.weights, add.address, shape, cuts, stop
     steps = rows.width * (rows.width + 8) // 4
-    over_groups(lambda a, b: _sum_pieces(*given, a, b, pieces), offsets_of(np.diff(cuts)), steps)
+    over_groups(
+        lambda a, b: _sum_pieces(*given, a, b, pieces), offsets_of(np.diff(cuts)), steps, stop
+    )
     if len(pieces) == last - first:
         return pieces
     states = np.zeros((last - first, pieces.shape[1]), np.int64)
@@ -238,6 +241,7 @@ def _sum_pieces(
     add: int,
     layout: int,
     cuts: np.ndarray,
+    stop: np.ndarray,
     first: int,
     last: int,
     out: np.ndarray,
@@ -250,6 +254,8 @@ def _sum_pieces(
         for row in range(_BLOCK):
             states[row] = address_of(out) + 8 * piece * out.shape[1]
         for start in range(cuts[piece], cuts[piece + 1], _BLOCK):
+            if stop[0]:
+                return
             count = min(_BLOCK, cuts[piece + 1] - start)
             columns[0] = address_of(target) + 8 * start
             columns[1] = address_of(weights) + 8 * start
