@@ -123,7 +123,7 @@ def arima_sql(stores: Stores) -> Race:
 
 @case
 def arima_long(stores: Stores) -> Race:
-    """ARIMA(2,1,2) in SQL on one series of 100,000 points; the peers need minutes for a million"""
+    """ARIMA(2,1,2) in SQL on one series of 100,000 points, since the peers are slow"""
     return _race("arima", _prices(1, 100_000), in_sql=True)
 
 
