@@ -1,12 +1,13 @@
 """`Table.plot`: charts by matplotlib, of rows that the engine has first reduced."""
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from ..engine import series
+from ..engine import ml, series
 from ..engine.arrays import as_numbers
 from ..engine.errors import DataError, OptionError, suggest
 from ..partitions.schema import Column
@@ -128,6 +129,45 @@ class Charts:
         ax.locator_params(axis="x", integer=True)
         return ax
 
+    def forecast(
+        self,
+        column: str | None = None,
+        *,
+        keys: "KeysGiven" = None,
+        start: Any = None,
+        end: Any = None,
+        every: Every = None,
+        horizon: int = 20,
+        model: Any = None,
+        level: float = 0.95,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """One key's latest values, and their next `horizon` with the prediction interval.
+
+        A copy of `model`, by default `ml.ARIMA()`, is fitted to all the rows. Ticks become bars,
+        as in `explore`.
+        """
+        model = ml.ARIMA() if model is None else copy.copy(model)
+        # GARCH forecasts the volatility, which is not on the scale of the values.
+        if isinstance(model, type) or not hasattr(model, "forecast") or model.kind == "garch":
+            raise OptionError(f"model must forecast values, as ml.ARIMA() does, unlike {model!r}")
+        excerpt = self._of_one_key(keys, start, end)
+        values = excerpt.column(column)
+        times, y, _ = self._series(excerpt, values, start, end, every)
+        ahead = model.fit(y).forecast(horizon, level=level)
+        recent = max(100, 5 * horizon)
+        times, y = times[-recent:], y[-recent:]
+        x, later = canvases.positions(times), canvases.positions(_next_times(times, horizon))
+        ax = _over_time(ax, excerpt, values.name)
+        (past,) = ax.plot(x, y, linewidth=1)
+        (future,) = ax.plot(later, ahead["value"], "--", marker="." if horizon == 1 else "")
+        band = ax.fill_between(
+            later, ahead["lower"], ahead["upper"], color=future.get_color(), alpha=0.2
+        )
+        names = [values.name, f"{model.kind} forecast", f"{100 * level:g}% interval"]
+        canvases.legend(ax, [past, future, band], names)
+        return ax
+
     def _of_one_key(self, keys: Any, start: Any, end: Any) -> Excerpt:
         excerpt = self._excerpt(keys, start, end)
         if len(_some(excerpt.rows)) > 1:
@@ -179,3 +219,21 @@ def _through_extremes(bars: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     is_new[:, 1:] = (bars["rows"].to_numpy() > 1)[:, None]
     is_new[:, 1:3] &= (y[:, 1:3] != y[:, :1]) & (y[:, 1:3] != y[:, 3:])
     return x[is_new], y[is_new]
+
+
+def _next_times(times: pl.Series, count: int) -> pl.Series:
+    """They go on at the usual pace, and daily ones skip weekends if those so far have."""
+    ticks, steps = times.to_physical().cast(pl.Int64).to_numpy(), np.arange(1, count + 1)
+    gaps = np.diff(np.unique(ticks))
+    gap = int(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) else 1
+    if (
+        times.dtype == pl.Date
+        and gap == 1
+        and len(gaps) > 4
+        and np.is_busday(times.to_numpy()).all()
+    ):
+        return pl.Series(np.busday_offset(times[-1], steps))
+    later = pl.Series(ticks[-1] + gap * steps)
+    if times.dtype.is_integer():
+        return later
+    return later.cast(pl.Datetime("ns") if times.dtype == pl.Time else times.dtype)

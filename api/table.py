@@ -156,7 +156,7 @@ class Table:
 
     @property
     def plot(self) -> "Charts":
-        """Charts by matplotlib: `line`, `candlestick` and `correlogram`."""
+        """Charts by matplotlib: `line`, `candlestick`, `correlogram` and `forecast`."""
         from .charts import Charts
 
         return Charts(self._excerpt, self.read)

@@ -146,3 +146,16 @@ def test_a_correlogram_of_returns(daily):
     np.testing.assert_allclose(ax.containers[0].markerline.get_ydata(), expected)
     band = ax.collections[0].get_paths()[0].vertices[:, 1]
     np.testing.assert_allclose(abs(band), 1.959964 / np.sqrt(len(closes) - 1), rtol=1e-6)
+
+
+def test_a_forecast_goes_on_by_working_days(daily):
+    (table, closes), model = daily, splaydb.ml.ARIMA(p=1, d=1, q=0)
+    ax = table.plot.forecast(keys="KO", horizon=3, model=model, level=0.8)
+    assert not hasattr(model, "fitted_")
+    expected, (past, future) = model.fit(closes).forecast(3, level=0.8), ax.lines
+    np.testing.assert_array_equal(past.get_ydata(), closes[-100:])
+    np.testing.assert_allclose(future.get_ydata(), expected["value"])
+    days = np.array(["2022-12-29", "2022-12-30", "2023-01-02"], "M8[D]")
+    np.testing.assert_array_equal(future.get_xdata(), date2num(days))
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == (expected["lower"].min(), expected["upper"].max())
