@@ -31,7 +31,7 @@ from .windows import (
 MOST_ROWS = 4_000_000
 _BAND = 512
 # A word is the score, 22 bits that fall as the lag grows, and whether the neighbour is earlier.
-_SCORE_SHIFT, _MOST_LAG = 23, 2**22 - 1
+_SCORE_SHIFT, _MOST_LAG, _EARLIER = 23, 2**22 - 1, 1
 # The biases of two windows add up to 2**14 + 2, which leaves their correlation plus 2 in the last
 # 40 bits of the double. A flat window adds 0.5, and one with a NULL falls below every true score.
 _BIAS = 2.0**13 + 1
@@ -169,7 +169,7 @@ def _sweep(
                 word = _compare_row(windows, row, lag, count, covariances, of_columns, row - top)
                 _offer(best, row, word)
             for place in range(min(bottom - top + _BAND, end - top - lag)):
-                _offer(best, top + lag + place, of_columns[place] | 1)
+                _offer(best, top + lag + place, of_columns[place])
                 of_columns[place] = 0
             atomic_add(done.ctypes.data, pairs)
 
@@ -201,7 +201,8 @@ def _compare_row(
         score = multiply_add(covariance * inverse, inverses[column], bias + biases[column])
         word = (np.float64(score).view(np.int64) << _SCORE_SHIFT) | (code - 2 * np.int64(i))
         highest = max(highest, word)
-        of_columns[kept + i] = max(of_columns[kept + i], word)
+        # A bare maximum would compile to a masked store, which some processors are slow at.
+        of_columns[kept + i] = max(of_columns[kept + i], word) | _EARLIER
         covariance = multiply_add(rise, deviations[column], covariance)
         covariances[i] = multiply_add(deviation, halved_rises[column], covariance)
     return highest
@@ -230,7 +231,7 @@ def _unpack(
             best[row], distances[row] = -1, math.nan
             continue
         lag = _MOST_LAG - (word >> 1 & _MOST_LAG)
-        best[row] = row - lag if word & 1 else row + lag
+        best[row] = row - lag if word & _EARLIER else row + lag
         earlier = min(row, best[row])
         distances[row] = distance_between(
             windows.scaled, earlier, earlier + lag, length, windows.levels, windows.inverses

@@ -5,7 +5,7 @@ spike costs it precision, a flat window is exactly flat, and a NULL spoils only 
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ BLOCK = 512
 _INFINITY_BITS = 0x7FF0000000000000
 # Values are scaled up to this power of two, which leaves the most room for small squares.
 _TOP_EXPONENT = 450
-_AT_ONCE = 4
+_Sums = tuple[float, float, float]
 
 
 @part
@@ -56,11 +56,18 @@ def sum_windows(
     length = len(shape)
     for i in range(np.uint64(count)):
         levels[i] = squares[i] = products[i] = 0.0
-    whole = length - length % _AT_ONCE
-    for place in range(0, whole, _AT_ONCE):
-        _add(x, start, count, shape, place, _AT_ONCE, levels, squares, products)
-    for place in range(whole, length):
-        _add(x, start, count, shape, place, 1, levels, squares, products)
+    # Unsigned indices spare the check for negative ones, which would stop vectorising.
+    first = np.uint64(start)
+    for place in range(1, length, 4):
+        a, b = _term(shape, start, place), _term(shape, start, place + 1)
+        c, d = _term(shape, start, place + 2), _term(shape, start, place + 3)
+        for unsigned in range(np.uint64(count)):
+            i = np.uint64(unsigned)
+            origin, sums = x[first + i], (levels[i], squares[i], products[i])
+            sums = _add(sums, x[a[0] + i] - origin, a[1])
+            sums = _add(sums, x[b[0] + i] - origin, b[1])
+            sums = _add(sums, x[c[0] + i] - origin, c[1])
+            levels[i], squares[i], products[i] = _add(sums, x[d[0] + i] - origin, d[1])
     for i in range(np.uint64(count)):
         total = levels[i]
         levels[i] = total * (1 / length)
@@ -68,29 +75,15 @@ def sum_windows(
 
 
 @inlined_part
-def _add(
-    x: np.ndarray,
-    start: int,
-    count: int,
-    shape: np.ndarray,
-    place: int,
-    places: int,
-    sums: np.ndarray,
-    squares: np.ndarray,
-    products: np.ndarray,
-) -> None:
-    # Unsigned indices spare the check for negative ones, which would stop vectorising.
-    first, later, last = np.uint64(start), np.uint64(start + place), place + places - 1
-    weights = shape[place], shape[min(place + 1, last)], shape[min(place + 2, last)], shape[last]
-    for unsigned in range(np.uint64(count)):
-        i = np.uint64(unsigned)
-        origin, total, square, product = x[first + i], sums[i], squares[i], products[i]
-        for k in range(places):
-            rise = x[later + i + np.uint64(k)] - origin
-            total += rise
-            square = multiply_add(rise, rise, square)
-            product = multiply_add(rise, weights[k], product)
-        sums[i], squares[i], products[i] = total, square, product
+def _term(shape: np.ndarray, start: int, place: int) -> tuple[Any, float]:
+    """A row and its weight. Past the end, it is the window's first value, which adds nothing."""
+    place = place if place < len(shape) else 0
+    return np.uint64(start + place), shape[place]
+
+
+@inlined_part
+def _add(sums: _Sums, rise: float, weight: float) -> _Sums:
+    return sums[0] + rise, multiply_add(rise, rise, sums[1]), multiply_add(rise, weight, sums[2])
 
 
 @part
