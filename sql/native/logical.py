@@ -97,6 +97,9 @@ def constant(handle: int) -> Any:
             return None
         with owned("logical_type", get("value_get_logical_type", handle)) as kind:
             id = get("logical_type_get_id", kind)
+            are_doubles = id == Id.LIST and get_rendered("logical_type_to_text", kind) == "DOUBLE[]"
+        if are_doubles:  # which can be many, and take several calls each
+            return doubles_in(get_rendered("value_to_string", handle))
         if id == _TYPE:
             return described(get("value_get_type", handle))
         if id == Id.VARCHAR:
@@ -115,6 +118,11 @@ def constant(handle: int) -> Any:
     if id in INTEGERS:
         return int(text)
     return Decimal(text) if id == Id.DECIMAL else float(text) if id in _FLOATS else text
+
+
+def doubles_in(text: str) -> list[float | None]:
+    """A list of doubles, from the text that DuckDB makes of it, which is exact."""
+    return [None if x == "NULL" else float(x) for x in text[1:-1].split(", ") if x]
 
 
 class _Interval(C.Structure):

@@ -14,7 +14,7 @@ from ...engine.ticks.words import HIGHEST, LOWEST
 from . import aggregate_loops as loops
 from .aggregates import TIME, Input, OrderedCall
 from .labels import LabelReader
-from .logical import INTEGERS, Arguments, Id, arrow_type_of
+from .logical import INTEGERS, Arguments, Id, arrow_type_of, doubles_in
 from .planned import VARYING
 from .reading import DESCENDING, sort_storage, tick_of
 
@@ -125,6 +125,4 @@ class PlaceCall(OrderedCall):
         if code < 0:
             return None
         text: str = texts[int(code)]
-        if not self._function.varying[name].endswith("[]"):
-            return text
-        return [None if x == "NULL" else float(x) for x in text[1:-1].split(", ") if x]
+        return doubles_in(text) if self._function.varying[name] == "DOUBLE[]" else text
