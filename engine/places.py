@@ -123,6 +123,7 @@ class PlaceFunction(SeriesFunction[pl.DataFrame]):
 
     If it is `across_keys`, it has the optional argument `by`. In SQL, an option that is `varying`
     may be a subquery, or a column that is the same throughout a group. Each has its SQL type there.
+    One that `is_quadratic` stays out of flows, where a series would get only its lane's thread.
     """
 
     def __init__(
@@ -130,11 +131,13 @@ class PlaceFunction(SeriesFunction[pl.DataFrame]):
         compute: Callable[..., Found],
         fields: Mapping[str, Any],
         undefined: str,
-        across_keys: bool,
-        varying: Mapping[str, str],
+        across_keys: bool = False,
+        varying: Mapping[str, str] | None = None,
+        is_quadratic: bool = False,
     ) -> None:
         super().__init__(compute, _Places(fields, {}), undefined)
-        self.returns, self.needs_times, self.varying = [fields], True, varying
+        self.returns, self.needs_times = [fields], True
+        self.varying, self.is_quadratic = varying or {}, is_quadratic
         self.arguments += ("by",) * across_keys
         named = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
@@ -217,8 +220,7 @@ class PlaceFunction(SeriesFunction[pl.DataFrame]):
 def place_function(
     fields: Mapping[str, Any],
     undefined: str,
-    across_keys: bool = False,
-    varying: Mapping[str, str] | None = None,
+    **traits: Any,
 ) -> Callable[[Callable[..., Found]], PlaceFunction]:
     """Declare a `PlaceFunction`. `undefined` says which groups have no result."""
-    return lambda compute: PlaceFunction(compute, fields, undefined, across_keys, varying or {})
+    return lambda compute: PlaceFunction(compute, fields, undefined, **traits)

@@ -1,6 +1,7 @@
 """Binding and finishing the series functions whose results name keys and times."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from ...engine.arrays import Groups
 from ...engine.errors import DataError, OptionError
+from ...engine.labels import Labels
 from ...engine.places import Keyed, PlaceFunction
 from ...engine.ticks.words import HIGHEST, LOWEST
 from . import aggregate_loops as loops
@@ -83,14 +85,15 @@ class PlaceCall(OrderedCall):
                 continue
             rows = slice(offsets[first], offsets[last])
             x = Groups(values[rows], offsets[first : last + 1] - rows.start)
-            if by := self._readers.get("by"):
-                source = Keyed.split(
-                    x, times[rows], words[0][rows], lambda w: by.labels(w.view(np.float64))
-                )
+            if "by" in self._readers:
+                source = Keyed.split(x, times[rows], words[0][rows], partial(self._labels, "by"))
             else:
                 source = Keyed.whole(x, times[rows])
             parts.append(self._function.result.array(self._function.compute(source, **options)))
         return pa.concat_arrays(parts) if parts[1:] else parts[0]
+
+    def _labels(self, name: str, words: np.ndarray) -> Labels:
+        return self._readers[name].labels(words.view(np.float64))
 
     def _times(self, words: np.ndarray) -> np.ndarray:
         if self._time_id == Id.UBIGINT:
@@ -121,7 +124,7 @@ class PlaceCall(OrderedCall):
             yield first, last, None if None in given.values() else options
 
     def _option(self, name: str, word: np.int64) -> Any:
-        (code,), texts = self._readers[name].labels(np.array([word]).view(np.float64))
+        (code,), texts = self._labels(name, np.array([word]))
         if code < 0:
             return None
         text: str = texts[int(code)]

@@ -98,6 +98,28 @@ def test_options_can_vary_by_group(market):
         assert_frame_equal(rows.struct.unnest(), expected)
 
 
+@pytest.mark.parametrize("form", ["{}", "(SELECT {})"])
+@pytest.mark.parametrize(
+    ("key", "wanted"),
+    [
+        ("year(date)", "2021"),
+        ("year(date)::DOUBLE", "2021"),
+        ("year(date) = 2021", "true"),
+        ("date_trunc('year', date)::DATE", "DATE '2021-01-01'"),
+        ("date_trunc('year', date)::TIMESTAMP", "TIMESTAMP '2021-01-01'"),
+        ("date_trunc('year', date)::TIMESTAMPTZ", "TIMESTAMPTZ '2021-01-01'"),
+    ],
+)
+def test_keys_of_any_type(market, key, wanted, form):
+    call = "similar_windows(close, by := {}, pattern_of := {}, length := 9 ORDER BY date)"
+    found, expected = (
+        rows_of(market, call.format(*each), "daily WHERE sym = 'A'").drop("key")
+        for each in ((key, form.format(wanted)), ("year(date)::TEXT", "'2021'"))
+    )
+    assert found.height == 10
+    assert_frame_equal(found, expected)
+
+
 def test_a_sort_by_text_keeps_keys_and_times(market):
     call = "similar_windows(close, by := sym, pattern_of := 'A', length := 9 ORDER BY date{})"
     assert_frame_equal(rows_of(market, call.format(", sym")), rows_of(market, call.format("")))

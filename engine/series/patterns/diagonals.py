@@ -67,7 +67,7 @@ def nearest(name: str, x: Keyed, length: int, exclusion: int) -> tuple[np.ndarra
             f"{name} compares all pairs of windows, and takes series of up to {MOST_ROWS:,} rows, "
             f"not {sizes.max():,}: use bars or a shorter time"
         )
-    windows = _Windows(*np.empty((6, rows)), np.empty(rows + 1, np.int64))
+    windows = _Windows._make([*np.empty((6, rows)), np.empty(rows, np.int64)])
     over_groups(
         lambda a, b: _describe(x.values, x.offsets, a, b, length, windows, stop),
         x.offsets,
@@ -161,11 +161,11 @@ def _sweep(
                 if windows.biases[row] == _NULL_BIAS:
                     continue
                 is_fresh = row == top or windows.fresh[row] == row
-                other = column if is_fresh else windows.fresh[column]
+                other = column if is_fresh else int(windows.fresh[column])
                 while other < column + count:
                     covariances[other - column] = _covariance(windows, row, other, length)
                     other += 1
-                    other = other if is_fresh or other == end else windows.fresh[other]
+                    other = other if is_fresh or other == end else int(windows.fresh[other])
                 word = _compare_row(windows, row, lag, count, covariances, of_columns, row - top)
                 _offer(best, row, word)
             for place in range(min(bottom - top + _BAND, end - top - lag)):
@@ -205,7 +205,7 @@ def _compare_row(
         of_columns[kept + i] = max(of_columns[kept + i], word) | _EARLIER
         covariance = multiply_add(rise, deviations[column], covariance)
         covariances[i] = multiply_add(deviation, halved_rises[column], covariance)
-    return highest
+    return int(highest)
 
 
 @part

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...arrays import offsets_of
+from ...arrays import Groups, offsets_of
 from ...jit import kernel, part
 from ...parallel import over_groups, stop_flag
 from ...places import Keyed
@@ -23,7 +23,7 @@ def best_windows(
     exclusion: int,
     least: float = _PASSED_OVER / 2,
     partners: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Groups:
     """The starts of each group's `k` highest scores of `least` or more, and the groups' offsets.
 
     No two start within `exclusion` rows, and neither do their `partners`. The earliest of equal
@@ -40,8 +40,8 @@ def best_windows(
     return kept(starts >= 0, starts, room)
 
 
-def kept(keep: np.ndarray, values: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, ...]:
-    return (values, offsets) if keep.all() else (values[keep], offsets_of(keep)[offsets])
+def kept(keep: np.ndarray, values: np.ndarray, offsets: np.ndarray) -> Groups:
+    return Groups(values[keep], offsets_of(keep)[offsets])
 
 
 @kernel
@@ -66,7 +66,7 @@ def _pick(
         tree = np.empty(2 * ((end - start + _LEAF - 1) // _LEAF), np.int64)
         _replay(tree, scores, start, end, start, end)
         while place < room[group + 1] and scores[tree[1]] >= least and not stop[0]:
-            best = tree[1]
+            best = int(tree[1])
             partner = partners[best] if len(partners) else best
             if scores[partner] == EXCLUDED:
                 scores[best] = _PASSED_OVER

@@ -14,7 +14,7 @@ _FIELDS = {**window_fields(), "distance": float, **window_fields("nearest_")}
 _UNDEFINED = "the series does not hold two windows that are free of NULLs and far enough apart"
 
 
-@place_function(_FIELDS, _UNDEFINED)
+@place_function(_FIELDS, _UNDEFINED, is_quadratic=True)
 def matrix_profile(x: Keyed, *, length: Length, exclusion: Exclusion | None = None) -> Found:
     """For each window of `length` rows, the other window that is most like it, and their distance.
 
@@ -35,7 +35,7 @@ def matrix_profile(x: Keyed, *, length: Length, exclusion: Exclusion | None = No
     return _pairs(x, length, offsets, starts, neighbours[starts], distances[starts])
 
 
-@place_function(_FIELDS, _UNDEFINED)
+@place_function(_FIELDS, _UNDEFINED, is_quadratic=True)
 def motifs(x: Keyed, *, length: Length, k: Count = 3, exclusion: Exclusion | None = None) -> Found:
     """The `k` pairs of windows that are most alike, nearest first.
 
@@ -54,7 +54,7 @@ def motifs(x: Keyed, *, length: Length, k: Count = 3, exclusion: Exclusion | Non
     return _pairs(x, length, offsets, earlier, later, distances[starts])
 
 
-@place_function(_FIELDS, _UNDEFINED)
+@place_function(_FIELDS, _UNDEFINED, is_quadratic=True)
 def anomalies(
     x: Keyed, *, length: Length, k: Count = 3, exclusion: Exclusion | None = None
 ) -> Found:

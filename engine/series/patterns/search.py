@@ -1,6 +1,8 @@
 """The windows that are most like a pattern."""
 
+import datetime as dt
 import math
+from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -118,23 +120,31 @@ def _series_of_key(name: str, x: Keyed, key: Any) -> np.ndarray:
         return x.groups[:-1]
     if key is None:
         raise OptionError(f"{name}: with by, pattern_of must say whose latest window to look for")
+    if np.ndim(key):
+        raise OptionError(f"{name}: pattern_of must be one key, not {key!r}")
     if x.times is None:
         raise OptionError(f"{name} needs time= to tell which windows of other keys are past")
-    # SQL gives the value of a date, or of a column, as its text.
-    text = pl.Series([key], strict=False).cast(pl.String, strict=False)
-    texts = x.keys.values.cast(pl.String)
-    is_key = np.append((texts == text).fill_null(False).to_numpy(), False)
+    is_key = np.array([*_equals(x.keys.values, key), False])
     series, chosen = np.flatnonzero(is_key[x.keys.codes]), np.full(len(x.groups) - 1, -1)
     chosen[x.groups.searchsorted(series, "right") - 1] = series
     return chosen
+
+
+def _equals(keys: pl.Series, key: Any) -> list[bool]:
+    """SQL gives a time, and the value of a column, as its text."""
+    if isinstance(key, str) and (keys.dtype == pl.Datetime or keys.dtype.is_float()):
+        with suppress(ValueError):
+            key = float(key) if keys.dtype.is_float() else dt.datetime.fromisoformat(key)
+    texts = keys.cast(pl.String)
+    return [each == key or text == str(key) for each, text in zip(keys, texts, strict=True)]
 
 
 @kernel
 def _find_latest(
     values: np.ndarray, offsets: np.ndarray, chosen: np.ndarray, length: int, out: np.ndarray
 ) -> None:
-    for group, series in enumerate(chosen):
-        out[group] = -1
+    for group in range(len(chosen)):
+        series, out[group] = chosen[group], -1
         if series >= 0:
             start, stop = without_null_ends(values, offsets[series], offsets[series + 1])
             row = stop

@@ -226,6 +226,8 @@ def _series(node: Node, function: SeriesFunction[Any], relation: Relation) -> Pl
     ):
         raise Miss(f"{function.name} has a FILTER, or is not in order of the table's time")
     if isinstance(function, PlaceFunction):
+        if function.is_quadratic:
+            raise Miss(f"{function.name} spreads each series over the cores itself")
         if arguments(node)[1:] or any(name.startswith(VARYING) for name in options(node)):
             raise Miss(f"{function.name} has keys of its own, or an option that is not a constant")
         function = function.settled(time=to_arrow(pl.Series(dtype=relation.flow.types[time])).type)

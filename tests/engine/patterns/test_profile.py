@@ -110,6 +110,13 @@ def test_series_that_are_too_short_or_too_long(function):
         function(np.zeros(4_000_001), length=10)
 
 
+def test_the_longest_lag_fits_beside_its_score():
+    x = walk(4_000_000)
+    x[-50:] = 2 * x[7:57]
+    found = motifs(x, length=50, k=1, exclusion=3_999_000)
+    assert found.select("start_row", "nearest_start_row").rows() == [(7, 3_999_950)]
+
+
 def test_a_long_search_can_be_stopped():
     motifs(walk(99), length=5)
     stop = parallel.new_stop_flag()
