@@ -144,7 +144,7 @@ def _find_latest(
     values: np.ndarray, offsets: np.ndarray, chosen: np.ndarray, length: int, out: np.ndarray
 ) -> None:
     for group in range(len(chosen)):
-        series, out[group] = chosen[group], -1
+        series, out[group] = int(chosen[group]), -1
         if series >= 0:
             start, stop = without_null_ends(values, offsets[series], offsets[series + 1])
             row = stop

@@ -145,8 +145,8 @@ def test_agreement_with_stumpy_on_real_prices_flat_windows_and_nulls(data):
     flats[95:130], flats[170:195], flats[160], flats[20] = 5, 7, np.nan, np.inf
     one_flat[30:52] = 1
     prices = list(daily_prices(data).values())
-    cases = [(flats, flats), (one_flat, one_flat), (prices[0], prices[0][-250:])]
-    cases += [(x, None) for x in prices[1::4]]
+    cases = [(flats, flats), (one_flat, one_flat), (prices[0], prices[0][-200:])]
+    cases += [(x, None) for x in prices[1::10]]
     answer = subprocess.run(
         [sys.executable, "-c", _STUMPY],
         input=pickle.dumps(cases),

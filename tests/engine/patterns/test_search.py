@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from frames import daily_prices
 from hypothesis import given
 from hypothesis import strategies as st
 from naive_patterns import walk
@@ -34,6 +35,18 @@ def test_the_pattern_is_by_default_the_latest_window_which_no_match_overlaps():
     assert similar_windows([*x, None, None], length=25)["start_row"].to_list() == expected
     with pytest.raises(splaydb.DataError, match="latest window holds a NULL"):
         similar_windows([*x, None, 1], length=25)
+
+
+def test_real_prices_are_searched_across_keys(data):
+    prices = daily_prices(data)
+    pattern, keys = prices["KO"][-30:], np.repeat(list(prices), list(map(len, prices.values())))
+    found = similar_windows(np.concatenate(list(prices.values())), by=keys, pattern=pattern, k=40)
+    expected = sorted(
+        (each[row], key, row)
+        for key, each in ((key, naive.distances(x, pattern)) for key, x in prices.items())
+        for row in naive.lowest(each, 40, 29)
+    )
+    assert found.select("key", "start_row").rows() == [each[1:] for each in expected[:40]]
 
 
 def test_copies_are_at_distance_zero_also_where_threads_split_a_long_series():
