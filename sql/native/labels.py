@@ -1,17 +1,19 @@
 """Reading DuckDB's vectors of text or other labels as the codes of a dictionary."""
 
 import math
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.arrays import from_arrow
+from ...engine.arrays import from_arrow, read_only
 from ...engine.dictionary import MISSING, Dictionary, code_of
 from ...engine.errors import DataError
-from ...engine.jit import part
+from ...engine.jit import kernel, part
 from ...engine.labels import Labels, ranked
 from ...engine.memory import doubles, stack_words, uint32s, words
+from ...engine.parallel import over_rows
 from ...engine.ticks.columns import array_of, flags_of
 from . import reading
 from .logical import Id, SqlType, arrow_type_of
@@ -19,6 +21,7 @@ from .writing import INLINE_BYTES
 
 # Beside those of `reading`, the ways in which a vector holds its values.
 TEXT, WIDE = -1, -2
+_RECENT, _SCATTER = 64, 0x4F1BBCDCBFA53E0B
 
 
 def label_type(kind: SqlType, what: str) -> pa.DataType:
@@ -42,7 +45,9 @@ class LabelReader:
         if len(ranks) <= len(self.dictionary):
             ranks, values = ranked(self._distinct())
             ranks, values = self._ranked = np.append(ranks, -1), values
-        return Labels(ranks[Labels.of_doubles(codes, values).codes], values)
+        given, out = read_only(np.ascontiguousarray(codes)), np.empty(len(codes), np.int64)
+        over_rows(partial(_rank_codes, given, ranks, out), len(out), 2)
+        return Labels(out, values)
 
     def _distinct(self) -> pl.Series:
         offsets, content = self.dictionary.contents()
@@ -56,24 +61,40 @@ class LabelReader:
         return from_arrow(array_of(keys, self.type, np.True_))
 
 
+@kernel
+def _rank_codes(
+    codes: np.ndarray, ranks: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        out[i] = -1 if math.isnan(codes[i]) else ranks[np.uint64(codes[i])]
+
+
 @part
 def read_codes(
     view: int, storage: int, dictionary: int, adds: bool, start: int, count: int, out: int
 ) -> bool:
     """Write `count` doubles, with NaN for NULL and for a new label unless it `adds` those."""
     data, word = words(view)[reading.DATA], stack_words()
-    previous, code, is_whole = -1, MISSING, True
+    # Labels repeat, so most are found here by the two words that the vector holds for them.
+    slots, is_whole = _RECENT if count >= _RECENT else 1, True
+    recent = np.full((slots, 3), MISSING)
+    words(word)[1] = 0
     for k in range(count):
-        at = reading.position(view, start + k)
-        if at >= 0 and at != previous:
-            key, length, previous = data + 16 * at, 16, at
-            if storage == TEXT:
-                length = uint32s(key)[0] + 0
-                key = key + 4 if length <= INLINE_BYTES else words(key)[1]
-            elif storage != WIDE:
+        at, code = reading.position(view, start + k), MISSING
+        if at >= 0:
+            key, length = data + 16 * at, 16
+            if storage >= 0:
                 key, length = word, 8
                 reading.read_word(data, storage, at, word)
-            code = code_of(dictionary, key, length, adds)
-            is_whole &= code != MISSING
-        doubles(out)[k] = math.nan if at < 0 or code == MISSING else float(code)
+            low, high = words(key)[0], words(key)[1]
+            slot = np.uint64((low + high) * _SCATTER >> 56 & (slots - 1))
+            code = recent[slot, 2]
+            if (code == MISSING) | (recent[slot, 0] != low) | (recent[slot, 1] != high):
+                if storage == TEXT:
+                    length = uint32s(key)[0] + 0
+                    key = key + 4 if length <= INLINE_BYTES else high
+                code = code_of(dictionary, key, length, adds)
+                recent[slot, 0], recent[slot, 1], recent[slot, 2] = low, high, code
+                is_whole &= code != MISSING
+        doubles(out)[k] = math.nan if code == MISSING else float(code)
     return is_whole
