@@ -25,6 +25,10 @@ from .logical import Arguments, Id, SqlType, constant
 from .reading import number_format
 from .scalars import ScalarCall
 
+# The steps of a slow model's row, and those of a run of rows that repays a trip to the pool.
+_SLOW_STEPS, _WORTH_SHARING = 100_000, 50_000_000
+_MOST_SLOW_OUTPUTS = 1024
+
 
 def _fields(function: ModelMethod, arguments: Arguments) -> dict[str, SqlType]:
     """Those of the model. A result's type has to follow from them, before any model is seen."""
@@ -126,7 +130,8 @@ class RowMethodCall(ScalarCall):
         self._features = feature_types(arguments.type(1), function.name)
         self._result = outputs.described(self._kind, self._classes)
         self.words[: loop.TABLE] = (
-            *(loop.apply_models.address, _decode, _wrong_length, list(fields).index("data")),
+            *(loop.apply_models.address, _decode, _wrong_length, _share_out),
+            list(fields).index("data"),
             -1 if self._features.elements else len(arguments.type(1).parameters),
             *(self._features.elements or (0, 0, 0)),
             self._result.ctypes.data,
@@ -149,11 +154,20 @@ class RowMethodCall(ScalarCall):
         table[next((s for s in slots if not table[s]), home % loop.SLOTS)] = words.ctypes.data
         return words.ctypes.data
 
+    def share_out(self, cell: int, columns: int, count: int, out: int) -> None:
+        """DuckDB gives a small table one thread, however slow each of its rows is."""
+        words, (predictor, *_) = self._decoded[content(cell, HASH_BYTES)]
+        outputs = _doubles_at(out, count, predictor.outputs)
+        outputs[:] = np.nan  # The loop reads them even after a failure.
+        outputs[:] = predictor(_doubles_at(columns, int(words[loop.WIDTH]), count).T)
+
     def _words(self, blob: bytes) -> tuple[np.ndarray, list[Any]]:
         model = from_value(blob)
         predictor = self._function.of(model)(**self._options)
         kept: list[Any] = [predictor := model.for_users_rows(predictor)]
         head = *np.frombuffer(blob, np.int64, 2), predictor.address, model.fitted.width
+        is_slow = predictor.steps >= _SLOW_STEPS and predictor.outputs <= _MOST_SLOW_OUTPUTS
+        head += (1 + _WORTH_SHARING // predictor.steps if is_slow else 0,)
         return np.array([*head, self._classes_of(model, kept), *self._formats(model, kept)]), kept
 
     def _classes_of(self, model: Any, kept: list[Any]) -> int:
@@ -202,6 +216,15 @@ class RowMethodCall(ScalarCall):
 @python_callback
 def _decode(address: int, blob: int, found: int) -> None:
     C.c_int64.from_address(found).value = held(address).decode(blob)
+
+
+def _doubles_at(address: int, *shape: int) -> np.ndarray:
+    return np.ctypeslib.as_array(C.cast(address, C.POINTER(C.c_double)), shape)
+
+
+@python_callback
+def _share_out(address: int, blob: int, columns: int, count: int, out: int) -> None:
+    held(address).share_out(blob, columns, count, out)
 
 
 @python_callback

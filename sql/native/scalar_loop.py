@@ -17,10 +17,12 @@ from .writing import out_of_memory
 
 # The words of a bound call. FIELDS counts a struct's, and is -1 for a list, which LENGTH, STORAGE
 # and SCALE describe. RESULT is for `outputs`. A table of decoded models follows.
-RUN, DECODE, WRONG_LENGTH, BLOB_FIELD, FIELDS, LENGTH, STORAGE, SCALE, RESULT, TABLE = range(10)
+RUN, DECODE, WRONG_LENGTH, SHARE_OUT, BLOB_FIELD, FIELDS, LENGTH, STORAGE, SCALE = range(9)
+RESULT, TABLE = range(9, 11)
 SLOTS, PROBES = 1 << 19, 16
 # The words of a decoded model. Each feature's field, storage and scale or dictionary follow.
-HASH_LOW, HASH_HIGH, PREDICTOR, WIDTH, CLASSES, FEATURES = range(6)
+# A run of at least SLOW_ROWS rows, unless that is 0, is shared out over the cores.
+HASH_LOW, HASH_HIGH, PREDICTOR, WIDTH, SLOW_ROWS, CLASSES, FEATURES = range(7)
 
 _VIEW_BYTES = 8 * reading.VIEW_WORDS
 
@@ -64,11 +66,14 @@ def _apply(info: int, bound: int, result: int, views: int, err: int) -> None:
         if not model:
             break
         width, predictor = words(model)[WIDTH], words(model)[PREDICTOR]
-        stop, limit = start + 1, min(rows, start + words(predictor)[BLOCK])
+        slow_rows, block = words(model)[SLOW_ROWS], words(predictor)[BLOCK]
+        stop, limit = start + 1, rows if slow_rows else min(rows, start + block)
         while selection and stop < limit and int32s(selection)[stop] == int32s(selection)[start]:
             stop += 1
         while stop < limit and _is_model(_blob(blobs, stop), model):
             stop += 1
+        is_slow = 0 < slow_rows <= stop - start
+        stop = stop if is_slow else min(stop, start + block)
         count, each = stop - start, words(predictor)[OUTPUTS]
         if count * (width + each * (1 + outputs.SCRATCH_WORDS)) > capacity:
             free(room)
@@ -80,7 +85,10 @@ def _apply(info: int, bound: int, result: int, views: int, err: int) -> None:
         out = room + 8 * count * width
         is_well = _read_features(bound, model, views, start, count, room, err)
         if is_well:
-            run(predictor, width, room, count, out)
+            if is_slow:
+                invoke(call[SHARE_OUT], (bound, blob, room, count, out, err))
+            else:
+                run(predictor, width, room, count, out)
             classes = words(model)[CLASSES]
             is_well = outputs.write(call[RESULT], classes, result, start, count, out, each, err)
         start = stop

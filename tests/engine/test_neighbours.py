@@ -161,3 +161,15 @@ def test_nearest_rows_in_sql(db, rows):
     query = """SELECT len(nearest_rows(model, [0, 0, 0, 0, 0, 0], k := 5000)),
         nearest_rows(model, [0, 0, 0, 0, 0, NULL]) FROM m"""
     assert db.sql(query).row(0) == (3000, None)
+
+
+def test_a_slow_model_in_sql_gives_what_it_does_in_python(db):
+    """Long runs of one model are shared out over the cores, and short ones are not."""
+    rng = np.random.default_rng(0)
+    X, queries = rng.normal(size=(6000, 20)), rng.normal(size=(3000, 20))
+    models = [KNNClassifier(k).fit(X, np.where(X[:, 0] > 0, "up", "down")) for k in (1, 9)]
+    chosen = np.arange(3000) % 1000 < 700
+    t = pl.DataFrame({"x": queries, "is_first": chosen})
+    query = "SELECT predict(CASE WHEN is_first THEN $a ELSE $b END, x) FROM t"
+    found = db.sql(query, dict(zip("ab", models, strict=True)), tables={"t": t}).to_series()
+    assert found.to_list() == np.where(chosen, *(m.predict(queries) for m in models)).tolist()
