@@ -22,6 +22,8 @@ class Gathering(Function):
 
     form = "unordered"
     kinds: Sequence[type]
+    # If so, it takes two `Labels`, and SQL adds a column of how many rows each pair stands for.
+    counts_repeats = False
     # Whether `mergeable` ever gives a state.
     can_merge = False
 

@@ -32,8 +32,9 @@ class Reduction(Function):
     """An aggregate of rows in any order, which keeps a few sums and no memory per row.
 
     `accumulate(sums, columns, start, stop)` adds rows to the sums; `columns` holds the address
-    of each argument's doubles. The sums of two sets of rows merge by addition. The declared
-    function finishes: it turns a matrix of sums, a row per group, into floats (NaN for NULL).
+    of each argument's doubles. The sums of two sets of rows merge by addition, unless there is a
+    `merge` like that of a `Mergeable`. The declared function finishes: it turns a matrix of sums,
+    a row per group, into floats (NaN for NULL).
     """
 
     form = "unordered"
@@ -44,9 +45,10 @@ class Reduction(Function):
         arguments: Iterable[str],
         accumulate: Callback,
         sums: int,
+        merge: Callback | None = None,
     ) -> None:
         super().__init__(finish.__name__, arguments, finish)
-        self.finish, self.accumulate, self.sums = finish, accumulate, sums
+        self.finish, self.accumulate, self.sums, self.merge = finish, accumulate, sums, merge
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         parameters = [inspect.Parameter(name, kind) for name in self.arguments]
         self.__signature__ = inspect.Signature(parameters, return_annotation=float)
@@ -64,7 +66,7 @@ class Reduction(Function):
 
 
 def reduction(
-    arguments: Iterable[str], accumulate: Callback, sums: int
+    arguments: Iterable[str], accumulate: Callback, sums: int, merge: Callback | None = None
 ) -> Callable[[Callable[[np.ndarray], np.ndarray]], Reduction]:
     """Declare a `Reduction`."""
-    return lambda finish: Reduction(finish, arguments, accumulate, sums)
+    return lambda finish: Reduction(finish, arguments, accumulate, sums, merge)

@@ -12,6 +12,7 @@ from ..options import Between, Seed
 from ..registry import FUNCTIONS
 from .by_name import Gap, ModelOrName, OfAnyModel, model_named
 from .folds import Folds, Method, dealt, held_out, k_folds
+from .metrics.catalogue import METRICS
 from .model import Model
 from .training import Examples
 
@@ -20,8 +21,9 @@ Score = Literal[
     "r2", "mse", "rmse", "mae",
     "accuracy", "precision_score", "recall_score", "f1_score", "matthews", "auc", "log_loss",
 ]  # fmt: skip
-LOSSES = "mse", "rmse", "mae", "log_loss"
-_OF_NUMBERS, _OF_CHANCES = ("r2", "mse", "rmse", "mae"), ("auc", "log_loss")
+LOSSES = [name for name, metric in METRICS.items() if not metric.higher_is_better]
+_OF_NUMBERS = [name for name, metric in METRICS.items() if metric.takes == "numbers"]
+_OF_CHANCES = [name for name, metric in METRICS.items() if metric.takes == "probabilities"]
 _SHUFFLING = "shuffled", "stratified"
 
 

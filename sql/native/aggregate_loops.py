@@ -21,6 +21,7 @@ from . import buffers, reading
 from .buffers import BUFFER, SKIPPED, USED, WIDTH
 from .capi import getter
 from .labels import read_codes
+from .repeats import condensed
 
 # The words of a bound call. ACCUMULATE is 0 if it gathers, and MERGE unless it has a `Mergeable`.
 # Its inputs follow, and then the list.
@@ -29,9 +30,12 @@ FAIL, BUDGET, INPUTS, HAS_LIST, BLOCK_WORDS, HEADER_WORDS = range(4, 10)
 # The words of an input. FIELD is a struct's field or -1; for the list, its fixed length or -1.
 ARGUMENT, FIELD, STORAGE, DETAIL, READ_AS, INPUT_WORDS = range(6)
 # The DETAIL of each is a decimal's scale, flags, and the address of a dictionary.
-NUMBER, SORT_KEY, LABEL = range(3)
+# REPEATS reads nothing: it follows two labels, and `condensed` fills it in.
+NUMBER, SORT_KEY, LABEL, REPEATS = range(4)
 # Why FAIL is called.
 OUT_OF_MEMORY, RAGGED_LISTS = range(2)
+# The MERGE_DETAIL of a reduction that has a merge. It still adds runs of rows.
+OF_REDUCTION = -1
 # Whether the table's order settles the order of a series, or why not.
 ORDERED, MANY_KEYS, MANY_VALUES = range(3)
 
@@ -71,7 +75,7 @@ def update(info: int, err: int) -> None:
         invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
         return
     is_read = _read_inputs(info, bound, rows, columns, err)
-    if is_read and words(bound)[MERGE]:
+    if is_read and words(bound)[MERGE] and words(bound)[MERGE_DETAIL] != OF_REDUCTION:
         given = _update_states(info, err), columns, rows, words(bound)[MERGE_DETAIL]
         invoke(words(bound)[ACCUMULATE], given)
     elif is_read:
@@ -88,8 +92,11 @@ def update(info: int, err: int) -> None:
             elif words(bound)[HAS_LIST]:
                 if not _gather_lists(info, bound, states[start], columns, start, stop, err):
                     break
-            elif not _gather(bound, states[start], columns, start, stop, inputs, err):
-                break
+            else:
+                last = words(bound + 8 * (HEADER_WORDS + (inputs - 1) * INPUT_WORDS))
+                first = condensed(columns, start, stop) if last[READ_AS] == REPEATS else start
+                if not _gather(bound, states[start], columns, first, stop, inputs, err):
+                    break
             start = stop
     free(columns)
 
@@ -114,6 +121,8 @@ def _read_inputs(info: int, bound: int, rows: int, columns: int, err: int) -> bo
                 return False
         elif about[READ_AS] == SORT_KEY:
             reading.read_sort_keys(view, about[STORAGE], about[DETAIL], rows, out)
+        elif about[READ_AS] == REPEATS:
+            continue
         elif reading.holds_plain_doubles(view, about[STORAGE]):
             words(columns)[i] = words(view)[reading.DATA]
         else:

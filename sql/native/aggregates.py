@@ -109,6 +109,8 @@ class ReductionCall(Call):
     def inputs(self, function: Reduction, arguments: Arguments) -> list[Input]:
         self._function, self.result_type = function, pa.float64()
         self.accumulate, self.state_words = function.accumulate.address, function.sums
+        if function.merge:
+            self.merge = function.merge.address, loops.OF_REDUCTION
         return self.numbers(function, arguments)
 
     def finish(self, states: np.ndarray) -> pa.Array:

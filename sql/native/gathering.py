@@ -53,6 +53,8 @@ class GatheringCall(Call):
                 types[name] = (
                     self._readers[len(inputs) - 1].type if kind is Labels else pa.float64()
                 )
+        if function.counts_repeats:
+            inputs.append((0, -1, 0, 0, loops.REPEATS))
         self._plain = len(inputs)
         if function.kinds[0] is Features:
             features = self._features = feature_types(arguments.type(0), self.name)

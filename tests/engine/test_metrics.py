@@ -1,5 +1,6 @@
 import datetime as dt
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,8 @@ from sklearn import metrics
 
 import splaydb
 from splaydb import ml
-from splaydb.engine.ml.metrics.catalogue import METRICS, metric_named
+from splaydb.engine.ml.metrics.catalogue import METRICS
+from splaydb.engine.ml.validation import Score
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -78,6 +80,18 @@ def test_metrics_agree_with_scikit_learn(rows, stored, name, columns, options, o
     np.testing.assert_allclose(stored.sql(query).to_series(), expected, rtol=1e-11)
     in_python = [getattr(ml, name)(*own, **options) for own in groups]
     np.testing.assert_allclose(in_python, expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("classes", [2, 9, 500])
+def test_long_runs_of_one_group_count_as_single_rows_do(db, classes):
+    rng, n = np.random.default_rng(0), 30_000
+    a, b = rng.integers(0, classes, (2, n)).astype(float)
+    a[rng.random(n) < 0.1] = b[5000:11_000] = np.nan
+    t = pl.DataFrame({"g": np.arange(n) // 7000, "a": a, "b": b}).fill_nan(None)
+    query = "SELECT f1_score(a, b, average := 'macro') FROM t GROUP BY g ORDER BY g"
+    groups = [own.drop_nulls() for own in t.partition_by("g")]
+    expected = [metrics.f1_score(own["a"], own["b"], average="macro") for own in groups]
+    np.testing.assert_allclose(db.sql(query, tables={"t": t}).to_series(), expected)
 
 
 def test_a_matrix_of_probabilities():
@@ -165,8 +179,5 @@ def test_bad_input_is_named(stored, call, message):
         stored.sql(f"SELECT {call} FROM t")
 
 
-def test_metrics_by_name():
-    assert metric_named("F1") == (ml.f1_score, "classes", True)
-    assert metric_named("log_loss") == (ml.log_loss, "probabilities", False)
-    with pytest.raises(splaydb.OptionError, match="Did you mean 'rmse'"):
-        metric_named("rmsee")
+def test_validation_offers_every_metric():
+    assert set(get_args(Score)) == set(METRICS)

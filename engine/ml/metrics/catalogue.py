@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from ...errors import OptionError, suggest
 from .classes import accuracy, f1_score, matthews, precision_score, recall_score
 from .numbers import mae, mse, r2, rmse
 from .probabilities import auc, log_loss
@@ -28,10 +27,3 @@ METRICS = {
         Metric(r2, "numbers", True),
     ]
 }
-
-
-def metric_named(name: str) -> Metric:
-    """The ending `_score` can be left out."""
-    if found := METRICS.get(name.lower()) or METRICS.get(f"{name.lower()}_score"):
-        return found
-    raise OptionError(f"there is no metric {name!r}. {suggest(name, METRICS)}")

@@ -5,15 +5,14 @@ from typing import Literal
 import numpy as np
 
 from ...errors import OptionError
-from ...labels import Labels
-from .declaring import Label, LabelMetric, is_flag, place_of
+from .declaring import ClassMetric, Label, is_flag, place_of
 from .tallies import Tallies
 
 Average = Literal["binary", "macro", "weighted"]
 
 
-@LabelMetric
-def accuracy(actual: Labels, predicted: Labels, offsets: np.ndarray) -> np.ndarray:
+@ClassMetric
+def accuracy(tallies: Tallies) -> np.ndarray:
     """The share of rows whose predicted class is the actual one.
 
     Every metric leaves out rows with a NULL, and is NULL (NaN in Python) where it is undefined.
@@ -22,18 +21,12 @@ def accuracy(actual: Labels, predicted: Labels, offsets: np.ndarray) -> np.ndarr
     Example:
         SELECT sym, accuracy(close > open, volume > 500) FROM daily GROUP BY sym
     """
-    tallies = Tallies.of(actual, predicted, offsets, "accuracy")
     return tallies.sum(tallies.hits) / tallies.sum(tallies.actual)
 
 
-@LabelMetric
+@ClassMetric
 def precision_score(
-    actual: Labels,
-    predicted: Labels,
-    offsets: np.ndarray,
-    *,
-    positive: Label = None,
-    average: Average = "binary",
+    tallies: Tallies, *, positive: Label = None, average: Average = "binary"
 ) -> np.ndarray:
     """Of the rows predicted to be of the class `positive`, the share that are.
 
@@ -44,18 +37,12 @@ def precision_score(
     Example:
         SELECT sym, precision_score(close > open, volume > 500) FROM daily GROUP BY sym
     """
-    tallies = Tallies.of(actual, predicted, offsets, name := "precision_score")
-    return _averaged(tallies, tallies.predicted, positive, average, name)
+    return _averaged(tallies, tallies.predicted, positive, average)
 
 
-@LabelMetric
+@ClassMetric
 def recall_score(
-    actual: Labels,
-    predicted: Labels,
-    offsets: np.ndarray,
-    *,
-    positive: Label = None,
-    average: Average = "binary",
+    tallies: Tallies, *, positive: Label = None, average: Average = "binary"
 ) -> np.ndarray:
     """Of the rows of the class `positive`, the share that were predicted to be.
 
@@ -64,18 +51,12 @@ def recall_score(
     Example:
         SELECT recall_score(sign(close - open), sign(volume - 500), positive := -1) FROM daily
     """
-    tallies = Tallies.of(actual, predicted, offsets, name := "recall_score")
-    return _averaged(tallies, tallies.actual, positive, average, name)
+    return _averaged(tallies, tallies.actual, positive, average)
 
 
-@LabelMetric
+@ClassMetric
 def f1_score(
-    actual: Labels,
-    predicted: Labels,
-    offsets: np.ndarray,
-    *,
-    positive: Label = None,
-    average: Average = "binary",
+    tallies: Tallies, *, positive: Label = None, average: Average = "binary"
 ) -> np.ndarray:
     """The harmonic mean of precision and recall.
 
@@ -84,14 +65,12 @@ def f1_score(
     Example:
         SELECT f1_score(sign(close - open), sign(volume - 500), average := 'macro') FROM daily
     """
-    tallies = Tallies.of(actual, predicted, offsets, name := "f1_score")
-    return _averaged(tallies, (tallies.actual + tallies.predicted) / 2, positive, average, name)
+    return _averaged(tallies, (tallies.actual + tallies.predicted) / 2, positive, average)
 
 
-def _averaged(
-    tallies: Tallies, tries: np.ndarray, positive: Label, average: Average, owner: str
-) -> np.ndarray:
+def _averaged(tallies: Tallies, tries: np.ndarray, positive: Label, average: Average) -> np.ndarray:
     """Of each class's hits over its `tries`."""
+    owner = tallies.owner
     if average != "binary":
         if positive is not None:
             raise OptionError(f"{owner}: give either positive or average := {average!r}")
@@ -105,8 +84,8 @@ def _averaged(
     return tallies.sum(chosen * tallies.hits) / tallies.sum(chosen * tries)
 
 
-@LabelMetric
-def matthews(actual: Labels, predicted: Labels, offsets: np.ndarray) -> np.ndarray:
+@ClassMetric
+def matthews(tallies: Tallies) -> np.ndarray:
     """Matthews' correlation of the actual and predicted classes, from -1 to 1.
 
     It is 0 if either never varies, as in scikit-learn.
@@ -114,7 +93,6 @@ def matthews(actual: Labels, predicted: Labels, offsets: np.ndarray) -> np.ndarr
     Example:
         SELECT sym, matthews(close > open, volume > 500) FROM daily GROUP BY sym
     """
-    tallies = Tallies.of(actual, predicted, offsets, "matthews")
     truths, guesses, rows = tallies.actual, tallies.predicted, tallies.sum(tallies.actual)
     own_rows = rows[tallies.groups]
     agreement = tallies.sum(tallies.hits * own_rows - truths * guesses)

@@ -1,6 +1,7 @@
 """Declaring metrics that score many groups of labelled rows in one call."""
 
 from collections.abc import Callable, Sequence
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import polars as pl
 
 from ...column_functions import Column, ColumnFunction
 from ...errors import OptionError, suggest
+from ...labels import Labels
+from .tallies import Tallies
 
 # The option that names a class. A date or a time is given as text.
 Label = bool | int | float | str | None
@@ -18,16 +21,38 @@ class LabelMetric(ColumnFunction):
 
     def __init__(self, compute: Callable[..., np.ndarray]) -> None:
         super().__init__(compute, float, "")
-        self.arguments = self.required = self.arguments[:2]
-        self.kinds = self.kinds[:2]
-        shown = [p for p in self.__signature__.parameters.values() if p.name != "offsets"]
-        self.__signature__ = self.__signature__.replace(parameters=shown, return_annotation=float)
+        self._takes(dict(zip(self.arguments[:2], self.kinds, strict=False)))
+
+    def _takes(self, kinds: dict[str, type]) -> None:
+        self.arguments = self.required = tuple(kinds)
+        self.kinds = list(kinds.values())
+        shown = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in kinds]
+        shown += [p for p in self.__signature__.parameters.values() if p.kind == p.KEYWORD_ONLY]
+        self.__signature__ = Signature(shown, return_annotation=float)
 
     def of_groups(
         self, columns: Sequence[Column], offsets: np.ndarray, options: dict[str, Any]
     ) -> list[Any]:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.compute(*columns, offsets, **options).tolist()
+
+
+class ClassMetric(LabelMetric):
+    """`compute` takes the `Tallies` of the actual and the predicted classes."""
+
+    counts_repeats = True
+
+    def __init__(self, compute: Callable[..., np.ndarray]) -> None:
+        super().__init__(compute)
+        self._takes({"actual": Labels, "predicted": Labels})
+
+    def of_groups(
+        self, columns: Sequence[Any], offsets: np.ndarray, options: dict[str, Any]
+    ) -> list[Any]:
+        actual, predicted, repeats = [*columns, np.empty(0)][:3]
+        tallies = Tallies.of(actual, predicted, repeats, offsets, self.name)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.compute(tallies, **options).tolist()
 
 
 def is_flag(classes: pl.Series) -> bool:

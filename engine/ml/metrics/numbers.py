@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from ...jit import Callback, summing_part
+from ...jit import Callback, part, summing_part
 from ...memory import doubles, words
 from ...reductions import reduction
-from .declaring import LabelMetric
 
 _ARGUMENTS = "actual", "predicted"
-_ROWS, _ABSOLUTE, _SQUARED, _SUMS = range(4)
+_ROWS, _SQUARED, _ABSOLUTE, _SUMS = range(4)
+# R² also needs the actual values' squared gaps from their mean. That is kept as its gap from one
+# of them, the origin, so that it stays accurate far from zero.
+_ORIGIN, _MEAN, _SPREAD = range(2, 5)
 
 
 @summing_part
@@ -69,8 +71,63 @@ def mae(sums: np.ndarray) -> np.ndarray:
     return _mean(sums, _ABSOLUTE)
 
 
-@LabelMetric
-def r2(actual: np.ndarray, predicted: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+@part
+def _gap(actual: int, predicted: int, row: int, origin: float, mean: float) -> float:
+    # Apart from its caller, whose sums may be reordered: these subtractions must come first.
+    truth = doubles(actual)[row]
+    return 0.0 if math.isnan(truth) | math.isnan(doubles(predicted)[row]) else truth - origin - mean
+
+
+@summing_part
+def _gaps(
+    actual: int, predicted: int, start: int, stop: int, origin: float, mean: float
+) -> tuple[float, float]:
+    total = squares = 0.0
+    for row in range(start, stop):
+        gap = _gap(actual, predicted, row, origin, mean)
+        total += gap
+        squares += gap * gap
+    return total, squares
+
+
+@part
+def _pool(
+    sums: int, rows: float, squared: float, origin: float, mean: float, spread: float
+) -> None:
+    """Add other rows' sums, by Chan's formula."""
+    own = doubles(sums)
+    own[_ORIGIN] = own[_ORIGIN] if own[_ROWS] else origin
+    gap, share = (origin - own[_ORIGIN]) + (mean - own[_MEAN]), rows / (own[_ROWS] + rows)
+    own[_SPREAD] += spread + gap * gap * share * own[_ROWS]
+    own[_MEAN] += gap * share
+    own[_ROWS] += rows
+    own[_SQUARED] += squared
+
+
+@Callback
+def _add_spread(sums: int, columns: int, start: int, stop: int) -> None:
+    actual, predicted = words(columns)[0], words(columns)[1]
+    rows, _, squared = _errors(actual, predicted, start, stop)
+    if rows:
+        while math.isnan(doubles(actual)[start]) or math.isnan(doubles(predicted)[start]):
+            start += 1
+        origin, mean, spread = doubles(actual)[start], 0.0, 0.0
+        if rows > 1:
+            mean = _gaps(actual, predicted, start, stop, origin, 0.0)[0] / rows
+            spread = _gaps(actual, predicted, start, stop, origin, mean)[1]
+        _pool(sums, float(rows), squared, origin, mean, spread)
+
+
+@Callback
+def _merge_spreads(targets: int, sources: int, count: int, _: int) -> None:
+    for i in range(count):
+        x = doubles(words(sources)[i])
+        if x[_ROWS]:
+            _pool(words(targets)[i], x[_ROWS], x[_SQUARED], x[_ORIGIN], x[_MEAN], x[_SPREAD])
+
+
+@reduction(_ARGUMENTS, _add_spread, _SPREAD + 1, _merge_spreads)
+def r2(sums: np.ndarray) -> np.ndarray:
     """The share of the actual values' variance that the predictions explain: 1 - MSE / variance.
 
     It is undefined if the actual values never vary.
@@ -78,10 +135,5 @@ def r2(actual: np.ndarray, predicted: np.ndarray, offsets: np.ndarray) -> np.nda
     Example:
         SELECT sym, r2(close, open) FROM daily GROUP BY sym
     """
-    size, known = len(offsets) - 1, ~np.isnan(actual - predicted)
-    groups, actual = np.repeat(np.arange(size), np.diff(offsets))[known], actual[known]
-    gaps = actual - actual[groups.searchsorted(groups)]
-    gaps -= (np.bincount(groups, gaps, size) / np.bincount(groups, minlength=size))[groups]
-    spread = np.bincount(groups, gaps**2, size)
-    unexplained = np.bincount(groups, (actual - predicted[known]) ** 2, size)
-    return np.where(spread > 0, 1 - unexplained / spread, np.nan)
+    with np.errstate(all="ignore"):
+        return np.where(sums[:, _SPREAD] > 0, 1 - sums[:, _SQUARED] / sums[:, _SPREAD], np.nan)

@@ -44,6 +44,7 @@ def _family(kind: pl.DataType) -> object:
 class Tallies(NamedTuple):
     """An entry for each class that a group holds, in rows that have both labels."""
 
+    owner: str
     classes: pl.Series
     size: int
     groups: np.ndarray
@@ -54,13 +55,16 @@ class Tallies(NamedTuple):
     hits: np.ndarray
 
     @classmethod
-    def of(cls, actual: Labels, predicted: Labels, offsets: np.ndarray, owner: str) -> "Tallies":
+    def of(
+        cls, actual: Labels, predicted: Labels, repeats: np.ndarray, offsets: np.ndarray, owner: str
+    ) -> "Tallies":
+        """If `repeats` is empty, each row counts once."""
         classes, *places = Classes.of(actual, predicted, owner)
         entries = np.empty((np.minimum(2 * np.diff(offsets), len(classes)).sum(), 5), np.int64)
-        codes = read_only(actual.codes), read_only(predicted.codes)
+        codes = read_only(actual.codes), read_only(predicted.codes), read_only(repeats)
         used = _tally(*codes, *places, offsets, np.full(len(classes), -1), entries)
         groups, found, *counts = entries[:used].T
-        return cls(classes, len(offsets) - 1, groups, found, *np.array(counts, np.float64))
+        return cls(owner, classes, len(offsets) - 1, groups, found, *np.array(counts, np.float64))
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """Of each group's entries."""
@@ -71,6 +75,7 @@ class Tallies(NamedTuple):
 def _tally(
     actual: np.ndarray,
     predicted: np.ndarray,
+    repeats: np.ndarray,
     of_actual: np.ndarray,
     of_predicted: np.ndarray,
     offsets: np.ndarray,
@@ -90,7 +95,8 @@ def _tally(
                     latest[place], out[used, 0], out[used, 1] = used, group, place
                     out[used, 2] = out[used, 3] = out[used, 4] = 0
                     used += 1
-            out[latest[truth], 2] += 1
-            out[latest[guess], 3] += 1
-            out[latest[truth], 4] += truth == guess
+            count = int(repeats[row]) if len(repeats) else 1
+            out[latest[truth], 2] += count
+            out[latest[guess], 3] += count
+            out[latest[truth], 4] += count * (truth == guess)
     return used
