@@ -12,6 +12,7 @@ from .errors import DataError
 
 DAY = 86_400 * 10**9
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_DOUBLE = np.dtype(np.float64)
 
 
 class Groups(NamedTuple):
@@ -64,6 +65,8 @@ class _NotANumber(DataError, TypeError):
 
 def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
     """`data` as a contiguous float64 array with NaN for nulls. `what` names it in errors."""
+    if type(data) is np.ndarray and data.dtype is _DOUBLE and data.ndim == dimensions:
+        return np.ascontiguousarray(data)
     if isinstance(data, pl.Series):
         if not (data.dtype.is_numeric() or data.dtype in (pl.Boolean, pl.Null)):
             raise DataError(f"{what} must hold numbers, not {data.dtype}")
@@ -155,7 +158,7 @@ def nanoseconds(span: Any) -> int:
 def read_only(array: np.ndarray) -> np.ndarray:
     """A read-only view. numba would compile a kernel again for each kind of array."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view
 
 

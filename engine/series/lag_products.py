@@ -28,21 +28,31 @@ def add_products(
     """Add the sum of `x[x_start + t] * y[y_start + t - lag]` to `out[lag]`, for 0 to `lags`."""
     for block in range(0, rows, BLOCK):
         now, before = address_of(x) + 8 * (x_start + block), address_of(y) + 8 * (y_start + block)
-        for lag in range(0, lags + 1, 6):
-            sums = _six_lags(now, before - 8 * lag, min(BLOCK, rows - block), lags - lag)
-            for i in range(min(6, lags + 1 - lag)):
-                out[lag + i] += sums[i]
+        count = min(BLOCK, rows - block)
+        edge = min(6, count)
+        for first in range(0, lags + 1, 12):
+            sums = _twelve_lags(now, before - 8 * first, count - edge, lags - first)
+            for i in range(min(12, lags + 1 - first)):
+                total, lag, left_out = sums[i], first + i, count - edge if i < 6 else 0
+                for t in range(left_out, left_out + edge):
+                    total += doubles(now)[t] * doubles(before)[t - lag]
+                out[lag] += total
 
 
 @summing_part
-def _six_lags(now: int, before: int, rows: int, last: int) -> tuple[float, ...]:
-    # One lag at a time would wait for its two loads. Lags beyond `last` repeat it.
-    x, y0, y1 = doubles(now), doubles(before), doubles(before - 8 * min(1, last))
+def _twelve_lags(now: int, before: int, rows: int, last: int) -> tuple[float, ...]:
+    """Lags 0 to 5 from the first row on, and 6 to 11 from the seventh, which share their loads.
+
+    Loads set the pace, not multiplications. No value is read for a lag beyond `last`.
+    """
+    near, far = doubles(now), doubles(now + 8 * 6)
+    y0, y1 = doubles(before), doubles(before - 8 * min(1, last))
     y2, y3 = doubles(before - 8 * min(2, last)), doubles(before - 8 * min(3, last))
     y4, y5 = doubles(before - 8 * min(4, last)), doubles(before - 8 * min(5, last))
-    s0 = s1 = s2 = s3 = s4 = s5 = 0.0
+    a0 = a1 = a2 = a3 = a4 = a5 = b0 = b1 = b2 = b3 = b4 = b5 = 0.0
     for t in range(rows):
-        value = x[t]
-        s0, s1, s2 = s0 + value * y0[t], s1 + value * y1[t], s2 + value * y2[t]
-        s3, s4, s5 = s3 + value * y3[t], s4 + value * y4[t], s5 + value * y5[t]
-    return s0, s1, s2, s3, s4, s5
+        a, b = near[t], far[t]
+        a0, b0, a1, b1 = a0 + a * y0[t], b0 + b * y0[t], a1 + a * y1[t], b1 + b * y1[t]
+        a2, b2, a3, b3 = a2 + a * y2[t], b2 + b * y2[t], a3 + a * y3[t], b3 + b * y3[t]
+        a4, b4, a5, b5 = a4 + a * y4[t], b4 + b * y4[t], a5 + a * y5[t], b5 + b * y5[t]
+    return a0, a1, a2, a3, a4, a5, b0, b1, b2, b3, b4, b5
