@@ -1,14 +1,17 @@
 """Tests of stationarity and measures of dependence, from Python and in SQL."""
 
-from functools import cache
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
-from arch.unitroot import ADF
-from statsmodels.tsa.stattools import acf
+import polars as pl
 
 import splaydb
 
-from .harness import Race, case
+from .harness import CASES, Race, case, same_answers
 from .stores import Stores
 
 
@@ -36,30 +39,148 @@ def by_symbol(call: str) -> np.ndarray:
     return np.array(result.to_series().to_list())
 
 
-# arch has p-value tables of its own, so the statistics are compared.
-_ADF_PEERS = {"arch": lambda: [ADF(x).stat for x in walks()]}
-_ACF_PEERS = {"statsmodels": lambda: [acf(x, nlags=20) for x in walks()]}
+@cache
+def long_walks() -> np.ndarray:
+    """Two series of a million prices."""
+    return 100 * np.exp(np.random.default_rng(0).normal(0, 1e-4, (2, 1_000_000)).cumsum(axis=1))
+
+
+@cache
+def _long() -> splaydb.Database:
+    close, other = long_walks()
+    seconds = np.datetime64("2024-01-01", "ms") + 1000 * np.arange(len(close))
+    db = splaydb.connect()
+    db.write("long", {"time": seconds, "close": close, "other": other}, time="time")
+    return db
+
+
+def _peers(name: str) -> dict[str, Callable[[np.ndarray], Any]]:
+    """Each takes one series. A tuned one puts the peer's inner functions together by hand."""
+    from arch.unitroot import ADF
+    from statsmodels.tsa import stattools
+
+    def tuned_acf(x: np.ndarray, lags: int = 0) -> np.ndarray:
+        covariances: Any = stattools.acovf(x, fft=False, nlag=lags or int(10 * np.log10(len(x))))
+        return covariances / covariances[0]
+
+    def tuned_pacf(x: np.ndarray) -> np.ndarray:
+        correlations = tuned_acf(x)
+        return stattools.levinson_durbin(correlations, len(correlations) - 1, isacov=True)[2]
+
+    def acf_and_test(x: np.ndarray) -> Any:
+        return stattools.acf(x, nlags=10, qstat=True, result_object=True)
+
+    return {
+        # arch has p-value tables of its own, so the statistics are compared.
+        "adf": {"arch": lambda x: ADF(x).stat},
+        "kpss": {"statsmodels": lambda x: stattools.kpss(x, result_object=True).statistic},
+        "acf": {"statsmodels": stattools.acf, "tuned": tuned_acf},
+        "pacf": {"statsmodels": partial(stattools.pacf, method="ywm"), "tuned": tuned_pacf},
+        # `acorr_ljungbox` is slower still: it works out all n lags.
+        "ljung_box": {
+            "statsmodels": lambda x: acf_and_test(x).qstat[-1],
+            "tuned": lambda x: stattools.q_stat(tuned_acf(x, 10)[1:], len(x))[0][-1],
+        },
+    }[name]
+
+
+class _Way(NamedTuple):
+    description: str
+    series: Callable[[], np.ndarray]
+    # It takes the function, and the field that SQL is to give.
+    run: Callable[[Any, str], Any]
+
+
+_WAYS = {
+    "python": _Way(
+        "on 100 series of 2,520 points, one call each", walks, lambda f, _: list(map(f, walks()))
+    ),
+    "each": _Way("on those series in one call", walks, lambda f, _: f.each(walks())),
+    "sql": _Way(
+        "on those series by GROUP BY; the peer starts from arrays",
+        walks,
+        lambda f, field: daily().sql(
+            f"SELECT {f.name}(close ORDER BY date){field} FROM daily GROUP BY sym ORDER BY sym"
+        ),
+    ),
+    "long": _Way(
+        "on one series of a million", lambda: long_walks()[:1], lambda f, _: [f(long_walks()[0])]
+    ),
+    "long-sql": _Way(
+        "on that series, stored",
+        lambda: long_walks()[:1],
+        lambda f, field: _long().sql(f"SELECT {f.name}(close ORDER BY time){field} FROM long"),
+    ),
+}
+
+
+def _declare(name: str, suffix: str, way: _Way) -> None:
+    def ask(peer: Callable[[np.ndarray], Any]) -> list[Any]:
+        with warnings.catch_warnings(action="ignore"):  # of p-values beyond the table
+            return list(map(peer, way.series()))
+
+    def check(ours: Any, theirs: Any) -> None:
+        ours = ours.to_series().to_list() if isinstance(ours, pl.DataFrame) else ours
+        found = [getattr(each, "statistic", each) for each in ours]
+        np.testing.assert_allclose(found, theirs, rtol=1e-8, atol=1e-8)
+
+    def prepare(stores: Stores) -> Race:
+        field = "" if name.endswith("acf") else ".statistic"
+        peers = {label: partial(ask, peer) for label, peer in _peers(name).items()}
+        return Race(partial(way.run, getattr(splaydb.series, name), field), peers, check)
+
+    prepare.__doc__ = f"{name} {way.description}"
+    CASES[f"{name.replace('_', '-')}-{suffix}"] = prepare
+
+
+for _name in ("adf", "kpss", "acf", "pacf", "ljung_box"):
+    for _suffix, _way in _WAYS.items():
+        _declare(_name, _suffix, _way)
+
+
+def _engle_granger(y: np.ndarray, x: np.ndarray) -> float:
+    from arch.unitroot import engle_granger
+
+    return engle_granger(y, x, method="aic").stat
+
+
+# All 4,950 pairs would take the peer most of a minute each round.
+_PAIRED = 40
+_PAIRS_PEERS = {"arch": lambda: [_engle_granger(*p) for p in combinations(walks()[:_PAIRED], 2)]}
 
 
 @case
-def adf_python(stores: Stores) -> Race:
-    """adf on 100 series of 2,520 points, one call each"""
-    return Race(lambda: [splaydb.series.adf(x).statistic for x in walks()], _ADF_PEERS)
+def coint_pairs_python(stores: Stores) -> Race:
+    """cointegration of the 780 pairs of 40 series of 2,520 points"""
+    rows = daily()["daily"].read(keys=[f"S{i:03}" for i in range(_PAIRED)])
+    columns = rows["sym"], rows["date"], rows["close"]
+    return Race(lambda: splaydb.series.coint_pairs(*columns)["statistic"].to_numpy(), _PAIRS_PEERS)
 
 
 @case
-def adf_sql(stores: Stores) -> Race:
-    """the same by GROUP BY on a stored table"""
-    return Race(lambda: by_symbol("adf(close ORDER BY date).statistic"), _ADF_PEERS)
+def coint_pairs_sql(stores: Stores) -> Race:
+    """the same on a stored table; the peer starts from aligned arrays"""
+    query = f"""SELECT unnest(coint_pairs(sym, date, close)).statistic
+                FROM daily WHERE sym < 'S{_PAIRED:03}'"""
+    return Race(lambda: daily().sql(query).to_series().to_numpy(), _PAIRS_PEERS)
 
 
 @case
-def acf_python(stores: Stores) -> Race:
-    """acf to lag 20 on those series, one call each"""
-    return Race(lambda: [splaydb.series.acf(x, lags=20) for x in walks()], _ACF_PEERS)
+def coint_long(stores: Stores) -> Race:
+    """cointegration of two series of a million"""
+    y, x = long_walks()
+    return Race(
+        lambda: splaydb.series.coint(y, x).statistic, {"arch": lambda: _engle_granger(y, x)}
+    )
 
 
 @case
-def acf_sql(stores: Stores) -> Race:
-    """the same by GROUP BY; the peer starts from arrays"""
-    return Race(lambda: by_symbol("acf(close, lags := 20 ORDER BY date)"), _ACF_PEERS)
+def correlation_matrix(stores: Stores) -> Race:
+    """the correlations of 100 series, from rows of key, time and value"""
+    rows = daily()["daily"].read().to_pandas()
+    query = "SELECT unnest(correlation_matrix(sym, date, close)).correlation FROM daily"
+    return Race(
+        lambda: daily().sql(query).to_series(),
+        {"pandas": lambda: rows.pivot(index="date", columns="sym", values="close").corr()},
+        lambda ours, theirs: same_answers(ours.to_numpy(), theirs.to_numpy().ravel()),
+    )

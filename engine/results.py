@@ -2,7 +2,9 @@
 
 import datetime as dt
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
@@ -122,8 +124,9 @@ class _Scalar(Result):
 class _Record(Result):
     def __init__(self, record: type) -> None:
         super().__init__(inspect.get_annotations(record))
-        self.fields = list(self.kind)
-        self._record, self._readers = record, list(map(_reader, self.kind.values()))
+        self.fields, self._record = list(self.kind), record
+        kinds = enumerate(self.kind.values())
+        self._readers = [(place, _reader(kind)) for place, kind in kinds if kind is not float]
 
     def array(self, output: np.ndarray) -> pa.Array:
         valid = ~np.isnan(output[:, 0])
@@ -135,12 +138,12 @@ class _Record(Result):
         return column_of(self.kind[name], np.where(np.isnan(output[:, 0]), np.nan, numbers))
 
     def values(self, output: np.ndarray) -> list[Any]:
-        return [
-            self._record(*[read(x) for read, x in zip(self._readers, row, strict=True)])
-            if row[0] == row[0]
-            else None
-            for row in output.tolist()
-        ]
+        return [self._value(row) if row[0] == row[0] else None for row in output.tolist()]
+
+    def _value(self, row: list[Any]) -> Any:
+        for place, read in self._readers:
+            row[place] = read(row[place])
+        return self._record(*row)
 
 
 class _List(Result):
@@ -155,8 +158,11 @@ class _List(Result):
         return column_of(float, values)
 
     def values(self, output: Any) -> list[Any]:
-        members = map(output.member, range(output.size))
-        return [member if len(member) and member[0] == member[0] else None for member in members]
+        values, offsets = output
+        return [
+            values[start:stop] if start < stop and not math.isnan(values[start]) else None
+            for start, stop in pairwise(offsets.tolist())
+        ]
 
 
 class _Records(_List):
