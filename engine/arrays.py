@@ -65,7 +65,8 @@ class _NotANumber(DataError, TypeError):
 
 def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
     """`data` as a contiguous float64 array with NaN for nulls. `what` names it in errors."""
-    if type(data) is np.ndarray and data.dtype is _DOUBLE and data.ndim == dimensions:
+    kind = type(data)
+    if kind is np.ndarray and data.dtype is _DOUBLE and data.ndim == dimensions:
         return np.ascontiguousarray(data)
     if isinstance(data, pl.Series):
         if not (data.dtype.is_numeric() or data.dtype in (pl.Boolean, pl.Null)):
@@ -158,7 +159,7 @@ def nanoseconds(span: Any) -> int:
 def read_only(array: np.ndarray) -> np.ndarray:
     """A read-only view. numba would compile a kernel again for each kind of array."""
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

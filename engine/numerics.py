@@ -29,26 +29,6 @@ def without_null_ends(x: np.ndarray, start: int, stop: int) -> tuple[int, int]:
     return start, stop
 
 
-@summing_part
-def mean_of_present(x: np.ndarray, start: int, stop: int) -> float:
-    """The mean of `x[start:stop]` less its NaNs, accurate even far from zero."""
-    mean = 0.0
-    for _ in range(2):
-        total, count = 0.0, 0
-        for i in range(np.uint64(start), np.uint64(stop)):
-            present = not math.isnan(x[i])
-            total += _minus(x[i], mean) if present else 0.0
-            count += present
-        mean += total / count
-    return mean
-
-
-@part
-def _minus(value: float, centre: float) -> float:
-    # Apart from its caller, whose sums may be reordered: this subtraction must come first.
-    return value - centre
-
-
 @part
 def unit_scale(x: np.ndarray, start: int, stop: int) -> float:
     """A power of two that brings the values near 1, so that squares cannot overflow.

@@ -62,11 +62,11 @@ def coint(
 
     Example:
         SELECT coint(a.close, b.close ORDER BY date).pvalue
-        FROM daily a JOIN daily b USING (date) WHERE a.sym = 'KO' AND b.sym = 'PEP'
+        FROM daily a JOIN daily b USING (date) WHERE a.sym = 'KO' AND b.sym = 'PG'
     """
     choice, terms = LagChoice.of("coint", lags, autolag, max_lags), TRENDS.index(trend)
     residuals, out = np.empty(len(y.values)), np.empty((y.size, len(_FIELDS)))
-    given = y.values, *x, terms, residuals, out
+    given = y.values, x.values, x.offsets, terms, residuals, out
     over_groups(lambda first, last: _regress_groups(first, last, *given), x.offsets, 15)
     _finish(dickey_fuller(Groups(read_only(residuals), x.offsets), 0, choice), terms, out)
     return out
@@ -90,7 +90,7 @@ def coint_pairs(
     other. A key must not have two rows at one time.
 
     Example:
-        SELECT unnest(coint_pairs(sym, date, ln(close)), recursive := true) FROM daily
+        FROM (SELECT unnest(coint_pairs(sym, date, ln(close)), recursive := true) FROM daily)
         ORDER BY pvalue LIMIT 5
     """
     choice, terms = LagChoice.of("coint_pairs", lags, autolag, max_lags), TRENDS.index(trend)
@@ -167,7 +167,7 @@ def _regress_in_place(y: np.ndarray, x: np.ndarray, terms: int, out: np.ndarray)
     for t in range(len(y)):
         gap = math.isnan(y[t]) | math.isnan(x[t])
         y[t], x[t] = math.nan if gap else y[t], math.nan if gap else x[t]
-    start, stop = shared_span(y, x, np.int64(0), len(y))
+    start, stop = shared_span(y, x, 0, len(y))
     y, x, about = y[start:stop], x[start:stop], np.empty((2, 4))
     if start < stop:
         _detrend(y, terms, about[0])
@@ -178,7 +178,7 @@ def _regress_in_place(y: np.ndarray, x: np.ndarray, terms: int, out: np.ndarray)
 @kernel
 def _detrend(series: np.ndarray, terms: int, about: np.ndarray) -> None:
     origin = series[0] if terms else 0.0
-    scale = load(series, np.int64(0), terms, series)
+    scale = load(series, 0, terms, series)
     mean, count = detrend(series, terms)
     about[_SCALE], about[_MEAN] = scale, origin + mean / scale
     about[_SQUARES], about[_COUNT] = present_dot(series, series), count

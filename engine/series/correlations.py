@@ -1,7 +1,7 @@
 """The correlation at each lag: by blocks of products, or by FFT for many lags of a long series."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -117,7 +117,7 @@ def _correlate_large(
         sums = _sums_by_fft(now, before, count)
     else:
         given = x, y, is_cross, of_x, of_y, start, count
-        sums = summed_in_pieces(lambda low, high: _sums(*given, low, high), start, stop)
+        sums = summed_in_pieces(lambda rows: _sums(*given, *rows), start, stop)
     with np.errstate(invalid="ignore"):
         np.divide(sums[:count], math.sqrt(sums[count] * sums[count + 1]), out)
 
@@ -174,7 +174,7 @@ def _sums_by_fft(now: np.ndarray, before: np.ndarray, count: int) -> np.ndarray:
     """The same by overlapping transforms, each a few times as long as the lags."""
     from scipy.fft import irfft, next_fast_len, rfft
 
-    size = next_fast_len(min(max(8 * count, 2**15), len(now) + count), real=True)
+    size = cast(int, next_fast_len(min(max(8 * count, 2**15), len(now) + count), real=True))
     step = size - count
 
     def spectrum(start: int) -> np.ndarray:

@@ -124,7 +124,7 @@ def _test(
         if 0 < offsets[group + 1] - offsets[group] < LONG and not stop[0]:
             design, lags = _prepare(values, offsets[group], offsets[group + 1], terms, longest)
             if lags >= 0:
-                products = change_products(design, lags, design.n, np.int64(0), design.n)
+                products = change_products(design, lags, design.n, (0, design.n))
                 _conclude(design, products, rule, stop, out[group])
 
 
@@ -139,7 +139,7 @@ def _prepare(
     lags = min(n // 2 - terms - 1, (n - 3) // 2)
     if longest != _AUTOMATIC:
         return design, longest if longest <= lags else -1
-    lags, enough = min(lags, schwert_lags(n)), usable_rows(design, np.int64(0)) // 2
+    lags, enough = min(lags, schwert_lags(n)), usable_rows(design, 0) // 2
     while lags > 0 and usable_rows(design, lags) < max(enough, terms + lags + 2):
         lags -= 1
     return design, lags
@@ -153,7 +153,7 @@ def _conclude(
     if rule != _FIXED:
         longest, factor = lags, factor_of(design, products, lags, terms, stop)
         lags = _best_lags(factor, usable_rows(design, longest), terms, longest, rule)
-        regained = change_products(design, lags, longest, np.int64(0), design.n)
+        regained = change_products(design, lags, longest, (0, design.n))
         for lag in range(lags + 1):
             products[lag] += regained[lag]
     level, change, rows = terms + lags, terms + lags + 1, usable_rows(design, lags)

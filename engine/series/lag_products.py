@@ -1,6 +1,7 @@
 """Sums of a series times its own past, or another's: the inner loop of most tests."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,10 +16,11 @@ LONG = 2**18
 _PIECE = 2**17
 
 
-def summed_in_pieces(sums: Callable[[int, int], np.ndarray], start: int, stop: int) -> np.ndarray:
-    """The total of `sums(low, high)` over ranges that cover the rows, on every core."""
-    starts = range(start, stop, _PIECE)
-    return np.sum(shared_map(lambda low: sums(low, min(low + _PIECE, stop)), starts), axis=0)
+def summed_in_pieces(
+    sums: Callable[[tuple[int, int]], np.ndarray], start: int, stop: int
+) -> np.ndarray:
+    """The total of `sums` over ranges that cover the rows, on every core."""
+    return np.sum(shared_map(sums, list(pairwise([*range(start, stop, _PIECE), stop]))), axis=0)
 
 
 @part

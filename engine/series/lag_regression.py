@@ -67,12 +67,13 @@ def usable_rows(design: Design, lags: int) -> int:
 
 
 @kernel
-def change_products(design: Design, lags: int, reach: int, low: int, high: int) -> np.ndarray:
-    """The change times each earlier one, over the usable rows from `low` to `high`.
+def change_products(design: Design, lags: int, reach: int, rows: tuple[int, int]) -> np.ndarray:
+    """The change times each earlier one, over the usable ones of a range of rows.
 
     Only the first `reach` rows of each run count.
     """
     products, columns, runs = np.zeros(lags + 1), design.columns, design.runs
+    low, high = rows
     for run in range(len(runs)):
         start, stop = max(runs[run, 0] + lags, low), min(runs[run, 0] + reach, runs[run, 1], high)
         add_products(columns, start, columns, start, stop - start, lags, products)

@@ -131,8 +131,8 @@ def _hurst(
         start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
         series = np.empty(stop - start)
         # A line changes no deviation, but would cost digits.
-        load(values, start, np.int64(2), series)
-        out[group] = 0.0 if detrend(series, np.int64(2))[1] >= 2 * lags else math.nan
+        load(values, start, 2, series)
+        out[group] = 0.0 if detrend(series, 2)[1] >= 2 * lags else math.nan
         for lag in range(1, lags + 1):
             count, total, squares = lagged_changes(series, lag)
             variance = squares / count - (total / count) ** 2
@@ -146,7 +146,7 @@ def _half_life(
 ) -> None:
     for group in range(first, last):
         start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
-        levels, changes, n = levels_and_changes(values, start, stop, np.int64(1))
+        levels, changes, n = levels_and_changes(values, start, stop, 1)
         spread = present_dot(levels, levels)
         kept = abs(1 + present_dot(changes, levels) / spread)
         out[group] = math.inf if kept >= 1 else -1 / math.log2(kept)

@@ -37,7 +37,7 @@ def panel_of(owner: str, key: Labels, time: Labels, x: np.ndarray) -> Panel:
     job = f"{owner} of {keys:,} keys at {times:,} times"
     afford(17 * keys * times + 100 * keys**2, job, "use fewer keys, or bars that share their times")
     panel = Panel(key.values, np.full(shape, np.nan), np.zeros(shape, np.bool_))
-    row = _scatter(*map(read_only, (key.codes, time.codes, x)), panel.values, panel.has_row)
+    row = _scatter(read_only(key.codes), read_only(time.codes), read_only(x), *panel[1:])
     if row >= 0:
         which, when = key.values[int(key.codes[row])], time.values[int(time.codes[row])]
         raise DataError(
@@ -94,10 +94,10 @@ def _centre(values: np.ndarray, centred: np.ndarray, about: np.ndarray) -> None:
     """`about` gets each key's scale, and its centred length, which is NaN if it has a gap."""
     for key in range(len(values)):
         series = centred[key]
-        about[key, 0] = unit_scale(values[key], np.int64(0), len(series))
-        load(values[key], np.int64(0), np.int64(1), series)
-        detrend(series, np.int64(1))
-        about[key, 1] = math.sqrt(dot(series, np.int64(0), series, np.int64(0), len(series)))
+        about[key, 0] = unit_scale(values[key], 0, len(series))
+        load(values[key], 0, 1, series)
+        detrend(series, 1)
+        about[key, 1] = math.sqrt(dot(series, 0, series, 0, len(series)))
 
 
 @kernel
@@ -130,7 +130,7 @@ def _correlate(
 
 @part
 def _where_both(x: np.ndarray, x_scale: float, y: np.ndarray, y_scale: float) -> tuple[float, int]:
-    start, stop = shared_span(x, y, np.int64(0), len(x))
+    start, stop = shared_span(x, y, 0, len(x))
     if start == stop:
         return math.nan, 0
     x, y, x_centre, y_centre = x[start:stop], y[start:stop], x[start] * x_scale, y[start] * y_scale

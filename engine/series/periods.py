@@ -84,8 +84,8 @@ def _prepare(
     for i in range(len(groups)):
         start, stop = spans[groups[i], 0], spans[groups[i], 1]
         series = out[i][: stop - start]
-        load(values, start, np.int64(2), series)
-        about[i, 0] = detrend(series, np.int64(2))[1]
+        load(values, start, 2, series)
+        about[i, 0] = detrend(series, 2)[1]
         about[i, 1] = present_dot(series, series)
         for t in range(len(series)):
             series[t] = 0.0 if math.isnan(series[t]) else series[t]

@@ -132,7 +132,7 @@ def _difference(
 ) -> None:
     """Scaled differences of that order. Those that only rounding tells apart become equal."""
     for i in range(len(groups)):
-        start, series = offsets[groups[i]], out[out_offsets[i] : out_offsets[i + 1]]
+        start, series = int(offsets[groups[i]]), out[out_offsets[i] : out_offsets[i + 1]]
         scale = unit_scale(values, start, start + len(series))
         for t in range(len(series)):
             series[t] = values[np.uint64(start + t)] * scale
