@@ -15,6 +15,7 @@ from ...partitions.segments import Segment
 # Fewer would spend the time in Python, and more would leave the processor's cache.
 PIECE_ROWS = 500_000
 _MOST_PARTITIONS = 256
+_MANY_SEGMENTS = 8
 
 
 class Piece(NamedTuple):
@@ -54,7 +55,10 @@ def pieces_of(
             rows += int(lengths.sum())
         slabs[-1] += partition
         partitions += 1
-    lanes = _lanes(table, by_key, len(slabs), takes_turns or len(slabs) < 4 * THREADS) or [wanted]
+    # Each lane opens every segment, in Python, which a few rows do not repay.
+    is_small = by_key.sum() < (PIECE_ROWS if len(segments) >= _MANY_SEGMENTS else PIECE_ROWS / 2)
+    one_a_thread = takes_turns or len(slabs) < 4 * THREADS
+    lanes = ([] if is_small else _lanes(table, by_key, len(slabs), one_a_thread)) or [wanted]
     return [
         Piece(slab, keys, lane, len(lanes), number, len(slabs))
         for number, slab in enumerate(slabs)
@@ -66,7 +70,7 @@ def _lanes(
     table: StoredTable, by_key: np.ndarray, slabs: int, one_a_thread: bool
 ) -> list[np.ndarray]:
     total, key = int(by_key.sum()), table.schema.key
-    if key is None or 2 * total < PIECE_ROWS:
+    if key is None:
         return []
     least = THREADS if one_a_thread else 1
     count = least * max(round(total / (slabs * max(least, 2) * PIECE_ROWS)), 1)
