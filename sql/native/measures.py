@@ -27,6 +27,7 @@ _RUN, _FAIL, _METRIC, _POWER, _WIDTH, _SCALES, _SIDE_COUNT, _SIDES = range(8)
 # The words of a side are its number of fields, and each one's position, storage and scale or
 # dictionary. Those of a list are -1, and its fixed length, storage and scale.
 _FIELDS, _FORMATS = range(2)
+_VIEW_BYTES = 8 * reading.VIEW_WORDS
 
 _get_call = getter("scalar_function_exec_get_bind_data")
 _get_count = getter("scalar_function_exec_get_row_count")
@@ -92,58 +93,64 @@ def _give_nulls(info: int, context: int, err: int) -> None:
 
 @Callback
 def _measure(info: int, context: int, err: int) -> None:
-    bound, result, count = _get_call(info, err), _get_result(info, err), _get_count(info, err)
-    call, out, power = words(bound), get_data(result, err), doubles(bound)[_POWER]
-    metric, sides, fixed = call[_METRIC], call[_SIDE_COUNT], call[_WIDTH]
-    views = np.empty((2, 2 * reading.VIEW_WORDS), np.int64)
+    bound, count = _get_call(info, err), _get_count(info, err)
+    call, views = words(bound), np.empty(4 * reading.VIEW_WORDS, np.int64)
     # A struct's rows are read all at once, and a list's one at a time.
-    structs = np.empty((2, count * max(fixed, 0)))
-    for side in range(sides):
-        vector, view = _get_argument(info, side, err), _row(views, side)
-        if words(call[_SIDES + side])[_FIELDS] < 0:
-            if not reading.open_lists(vector, view, view + 8 * reading.VIEW_WORDS, err):
+    widest = max(call[_WIDTH], 0)
+    structs = np.empty((2, count * widest))
+    for side in range(call[_SIDE_COUNT]):
+        about, vector = words(call[_SIDES + side]), _get_argument(info, side, err)
+        view, columns = address_of(views) + 2 * side * _VIEW_BYTES, address_of(structs[side])
+        if about[_FIELDS] >= 0:
+            if not _read_struct(bound, side, vector, view, count, columns, err):
                 return
-        elif not _read_struct(bound, side, vector, view, count, _row(structs, side), err):
+        elif not reading.open_lists(vector, view, view + _VIEW_BYTES, err):
             return
+        for row in range(count if call[_WIDTH] < 0 else 0):
+            widest = max(widest, reading.list_at(view, row, about[_FORMATS])[1])
     # Both rows, the scales, and what `prepare` needs.
-    room = np.empty((3 + heaps.ENTRY, 0))
-    for row in range(count):
-        width, is_null = fixed, False
-        for side in range(sides):
-            about = words(call[_SIDES + side])
-            first, length = 0, fixed
-            if about[_FIELDS] < 0:
-                first, length = reading.list_at(_row(views, side), row, about[_FORMATS])
-            is_null |= first < 0
-            if is_null:
-                break
-            if width >= 0 and length != width:
-                invoke(call[_FAIL], (bound, width, length, err))
-                return
-            width = length
-            if width > room.shape[1]:
-                room = np.zeros((len(room), width))
-                for j in range(width):
-                    room[2, j] = 1.0 if fixed < 0 else doubles(call[_SCALES])[j]
-            if about[_FIELDS] < 0:
-                elements, storage = _row(views, side) + 8 * reading.VIEW_WORDS, about[_FORMATS + 1]
-                scale = about[_FORMATS + 2]
-                reading.read_numbers(elements, storage, scale, first, width, _row(room, side), 1)
-            for j in range(about[_FIELDS]):
-                room[side, j] = structs[side, j * count + row]
-            distances.prepare(metric, _row(room, side), width, _row(room, 3))
-        total = math.nan
-        if not is_null:
-            a, b, scales = _row(room, 0), _row(room, 1), _row(room, 2)
-            total = distances.total_of(metric, power, a, b, scales, width)
-        doubles(out)[row] = distances.finished(metric, power, total, width)
-        if math.isnan(doubles(out)[row]):
-            set_null(result, row, err)
+    room = np.zeros((3 + heaps.ENTRY, widest))
+    for j in range(widest):
+        room[2, j] = 1.0 if call[_WIDTH] < 0 else doubles(call[_SCALES])[j]
+    _measure_rows(bound, views, structs, room, count, _get_result(info, err), err)
 
 
 @part
-def _row(matrix: np.ndarray, row: int) -> int:
-    return address_of(matrix) + 8 * row * matrix.shape[1]
+def _measure_rows(
+    bound: int,
+    views: np.ndarray,
+    structs: np.ndarray,
+    room: np.ndarray,
+    count: int,
+    result: int,
+    err: int,
+) -> None:
+    call, out, power = words(bound), get_data(result, err), doubles(bound)[_POWER]
+    metric, lists, rows, size = call[_METRIC], address_of(views), address_of(room), room.strides[0]
+    for row in range(count):
+        width, first = call[_WIDTH], 0
+        for side in range(call[_SIDE_COUNT]):
+            about, own = words(call[_SIDES + side]), rows + side * size
+            if about[_FIELDS] < 0:
+                view, storage = lists + 2 * side * _VIEW_BYTES, about[_FORMATS + 1]
+                first, length = reading.list_at(view, row, about[_FORMATS])
+                if first < 0:
+                    break
+                if width >= 0 and length != width:
+                    invoke(call[_FAIL], (bound, width, length, err))
+                    return
+                width, scale = length, about[_FORMATS + 2]
+                reading.read_numbers(view + _VIEW_BYTES, storage, scale, first, width, own, 1)
+            for j in range(about[_FIELDS]):
+                doubles(own)[j] = structs[side, j * count + row]
+            if distances.is_angle(metric):
+                distances.prepare(metric, own, width, rows + 3 * size)
+        total = math.nan
+        if first >= 0:
+            total = distances.total_of(metric, power, rows, rows + size, rows + 2 * size, width)
+        doubles(out)[row] = distances.finished(metric, power, total, width)
+        if math.isnan(doubles(out)[row]):
+            set_null(result, row, err)
 
 
 @part

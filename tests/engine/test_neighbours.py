@@ -58,6 +58,8 @@ def test_the_search_is_exact_where_singles_cannot_tell_rows_apart(change, width)
     rows = change(np.random.default_rng(width).normal(size=(740, width)))
     rows[-1, 0] = np.inf
     assert_finds_the_nearest(rows[:700], rows[690:], 4)
+    for p in (1.5, 20):
+        assert_finds_the_nearest(rows[:700], rows[-5:], 4, metric="minkowski", p=p)
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])

@@ -59,10 +59,10 @@ class Tallies(NamedTuple):
         cls, actual: Labels, predicted: Labels, repeats: np.ndarray, offsets: np.ndarray, owner: str
     ) -> "Tallies":
         """If `repeats` is empty, each row counts once."""
-        classes, *places = Classes.of(actual, predicted, owner)
+        classes, of_actual, of_predicted = Classes.of(actual, predicted, owner)
         entries = np.empty((np.minimum(2 * np.diff(offsets), len(classes)).sum(), 5), np.int64)
         codes = read_only(actual.codes), read_only(predicted.codes), read_only(repeats)
-        used = _tally(*codes, *places, offsets, np.full(len(classes), -1), entries)
+        used = _tally(*codes, of_actual, of_predicted, offsets, np.full(len(classes), -1), entries)
         groups, found, *counts = entries[:used].T
         return cls(owner, classes, len(offsets) - 1, groups, found, *np.array(counts, np.float64))
 

@@ -169,6 +169,22 @@ def finished(metric: int, power: float, total: float, width: int) -> float:
     return math.pow(total, 1 / power) if metric == MINKOWSKI else total
 
 
+@inlined_part
+def is_slow(metric: int, power: float) -> bool:
+    """Whether each term calls `pow`, which takes as long as a hundred others."""
+    return metric == MINKOWSKI and power != 3 and power != 4
+
+
+@part
+def highest_squares(metric: int, power: float, distance: float, width: int) -> float:
+    """As `highest_total`, for the sum of squared gaps. The metric sums those, or is Minkowski."""
+    if metric != MINKOWSKI:
+        return highest_total(metric, power, distance, width)
+    stretch = math.pow(float(width), max(0.5 - 1 / power, 0.0))
+    # Powers of gaps may have underflowed to nothing.
+    return (stretch * (distance + math.pow(1e-290, 1 / power))) ** 2
+
+
 @part
 def highest_total(metric: int, power: float, distance: float, width: int) -> float:
     """One that no total of that distance, or of a smaller one, is above."""

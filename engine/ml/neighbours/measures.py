@@ -66,7 +66,15 @@ def distance_matrix(
     Each is a data frame, a dict of columns or a matrix. Gower's ranges default to those of both.
     """
     options = _MATRIX_OPTIONS.checked({"metric": metric, "p": p, "ranges": ranges})
-    return _pairs("distance_matrix", X, X if Y is None else Y, *options.values(), True)
+    return _pairs(
+        "distance_matrix",
+        X,
+        X if Y is None else Y,
+        options["metric"],
+        options["p"],
+        options["ranges"],
+        True,
+    )
 
 
 _MATRIX_OPTIONS = Options("distance_matrix", distance_matrix)

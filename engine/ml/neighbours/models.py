@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from ..training import Training
 from ..transformers import summaries
 from ..values import CLASSES, FIRST_CLASS
 from . import boxes, distances, heaps, search, sieve, votes
-from .distances import GOWER, HAMMING, Metric, Power, is_angle, sums_squares
+from .distances import GOWER, HAMMING, MINKOWSKI, Metric, Power, is_angle, sums_squares
 
 Count = Annotated[int, Between(1, 100_000)]
 # With fewer rows than this, measuring them all is quickest.
@@ -42,9 +42,10 @@ class Neighbours(Model):
     def _metric(self) -> int:
         return distances.code_of(self.metric, self.p)
 
-    @property
-    def takes_categories(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def _compares_text(self) -> bool:
         return self._metric in (HAMMING, GOWER)
+
+    takes_categories = cast(bool, property(_compares_text))
 
     @property
     def depends_on_order(self) -> bool:
@@ -109,16 +110,17 @@ class Neighbours(Model):
         arrays, metric = self.fitted.arrays, self._metric
         rows, (count, width) = arrays["rows"], arrays["rows"].shape
         k, scales = min(k, count), np.ones(width) if is_angle(metric) else arrays["scales"]
-        way, own, steps = search.scan, [], count * width
+        way, own, measured, fewest = search.scan, [], count, 1
         if len(arrays["boxes"]):
             way, own = boxes.descend, boxes.parameters_of(arrays["boxes"])
-            steps = min(count, 16 * k << width) * width
-        elif sums_squares(metric) and count >= _FEW_ROWS:
-            way = sieve.sift
+            measured = min(count, 16 * k << width)
+        elif (sums_squares(metric) or (metric == MINKOWSKI and self.p > 1)) and count >= _FEW_ROWS:
+            way, fewest = sieve.sift, sieve.QUERIES
             own = sieve.parameters_of(rows, scales, arrays["origin"], float(arrays["spread"]))
         given = [way.address, metric, self.p, k, count, rows, arrays["targets"], by_target, scales]
         given += arrays["centres"], arrays["scales"], *own
-        block = max(1, min(256, max(16, _BLOCK_STEPS // steps), _BLOCK_ENTRIES // k))
+        steps = measured * width * (128 if distances.is_slow(metric, self.p) else 1)
+        block = max(1, min(256, max(fewest, _BLOCK_STEPS // steps), _BLOCK_ENTRIES // k))
         return Predictor(search.nearest, given, k * heaps.ENTRY, steps=steps, block=block)
 
     def details(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Ruling rows out in single precision, for totals of squares over many features.
+"""Ruling rows out in single precision, by their squared gaps over many features.
 
 ½|x - q|² is ½|x|² - x·q + ½|q|², so a matrix product finds the rows that may be near. Its error
 is below (width + 8) · 2⁻²⁴ · (|x|² + |q|²), and both squares are lessened by twice that, so no
@@ -18,12 +18,14 @@ from ...jit import Callback, inlined_part, kernel, part
 from ...memory import address_of, doubles, floats, int16s, intrinsic, stack_words, words
 from ...parallel import over_rows
 from ...ticks.words import empty
-from .search import COUNT, OWN, SCALES, compare, heap_of, reach
+from . import heaps
+from .distances import highest_squares
+from .search import COUNT, METRIC, OWN, POWER, SCALES, compare, heap_of
 
 # Its own parameters. A coarse row is its gaps from ORIGIN times UNIT, and then half its square.
 _COARSE, _ORIGIN, _UNIT = range(OWN, OWN + 3)
 # A tile's sums fill twelve of AVX2's sixteen registers.
-_QUERIES, _ROWS = 16, 6
+QUERIES, _ROWS = 16, 6
 # Beyond these, singles overflow or lose digits.
 _LARGEST_SQUARE, _LEAST_SQUARE = 1e30, 1e-30
 
@@ -83,21 +85,21 @@ def sift(parameters: int, width: int, queries: int, count: int, out: int) -> Non
     """The way that measures only the rows that pass the sieve."""
     given, unit, passed = words(parameters), doubles(parameters)[_UNIT], stack_words()
     # For each tile of queries, a vector for each feature, and one of limits. Nothing is below NaN.
-    size, tiles = 4 * _QUERIES * (width + 1), (count + _QUERIES - 1) // _QUERIES
+    size, tiles = 4 * QUERIES * (width + 1), (count + QUERIES - 1) // QUERIES
     room, halves = np.full((tiles * size + 64) // 4, np.nan, np.float32), np.empty(count)
     for i in range(count):
-        lane = _aligned(room) + i // _QUERIES * size + 4 * (i % _QUERIES)
+        lane = _aligned(room) + i // QUERIES * size + 4 * (i % QUERIES)
         query = queries + 8 * i * width
-        halves[i] = _coarsen(query, given[_ORIGIN], given[SCALES], unit, width, lane, _QUERIES)
-        floats(lane)[width * _QUERIES] = math.inf - halves[i]
+        halves[i] = _coarsen(query, given[_ORIGIN], given[SCALES], unit, width, lane, QUERIES)
+        floats(lane)[width * QUERIES] = math.inf - halves[i]
     for first in range(0, given[COUNT], _ROWS):
         rows = given[_COARSE] + 4 * first * (width + 1)
         for tile in range(tiles):
             vectors = _aligned(room) + tile * size
             if _sift_tile(rows, vectors, width, passed):
-                own = tile * _QUERIES
+                own = tile * QUERIES
                 these = queries + 8 * own * width, address_of(halves) + 8 * own
-                limits, heap = vectors + size - 4 * _QUERIES, heap_of(parameters, out, own)
+                limits, heap = vectors + size - 4 * QUERIES, heap_of(parameters, out, own)
                 _measure(parameters, width, first, passed, these[0], these[1], limits, heap)
 
 
@@ -117,14 +119,16 @@ def _measure(
     limits: int,
     out: int,
 ) -> None:
-    unit = doubles(parameters)[_UNIT]
+    unit, power = doubles(parameters)[_UNIT], doubles(parameters)[POWER]
+    metric = words(parameters)[METRIC]
     for row in range(first, min(first + _ROWS, words(parameters)[COUNT])):
         lanes, i = int16s(passed)[row - first] & 0xFFFF, 0
         while lanes >> i:
             if lanes >> i & 1:
                 heap = heap_of(parameters, out, i)
                 compare(parameters, width, queries + 8 * i * width, heap, row, row + 1)
-                half = reach(parameters, width, heap) * unit * unit / 2 * (1 + _slack(width))
+                squares = highest_squares(metric, power, heaps.highest(heap), width)
+                half = squares * unit * unit / 2 * (1 + _slack(width))
                 floats(limits)[i] = half + _LEAST_SQUARE - doubles(halves)[i]
             i += 1
 
@@ -135,9 +139,9 @@ def _sift_tile(_: Any, rows: Any, queries: Any, width: Any, passed: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         rows, queries, width, passed = args
-        word, single, bits = ir.IntType(64), ir.FloatType(), ir.IntType(_QUERIES)
-        vector, lanes = ir.VectorType(single, _QUERIES), ir.VectorType(ir.IntType(32), _QUERIES)
-        shape, name = ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{_QUERIES}f32"
+        word, single, bits = ir.IntType(64), ir.FloatType(), ir.IntType(QUERIES)
+        vector, lanes = ir.VectorType(single, QUERIES), ir.VectorType(ir.IntType(32), QUERIES)
+        shape, name = ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{QUERIES}f32"
         multiply_add = cgutils.get_or_insert_function(builder.module, shape, name)
 
         def at(address: Any, kind: Any, index: Any) -> Any:

@@ -13,7 +13,7 @@ from ...jit import kernel, part, summing_part
 from ...memory import address_of, doubles
 from ...parallel import over_rows
 from .breeding import below, breed, copy, grow
-from .formulas import ADD, CONSTANT, MUL, evaluate, room_for, simplified
+from .formulas import ADD, CONSTANT, MUL, SUB, evaluate, room_for, simplified
 
 _BLOCK = 256
 _TOURNAMENT, _LONGEST_FIRST, _FINALISTS = 5, 15, 64
@@ -102,8 +102,8 @@ def on_its_line(nodes: np.ndarray, values: np.ndarray, target: np.ndarray) -> np
     # Digits that are only rounding would hide a slope of 1 and an intercept of 0.
     slope = float(f"{gaps @ (target - target.mean()) / (gaps @ gaps):.12g}")
     intercept = round(float((target - slope * values).mean()), 11 - math.floor(math.log10(spread)))
-    line = [[ADD, 0], [MUL, 0], [CONSTANT, slope], *nodes, [CONSTANT, intercept]]
-    return simplified(np.array(line))
+    line = [[MUL, 0], [CONSTANT, slope], *nodes, [CONSTANT, abs(intercept)]]
+    return simplified(np.array([[SUB if intercept < 0 else ADD, 0], *line]))
 
 
 @kernel
