@@ -17,6 +17,7 @@ from . import (  # noqa: F401
     series_cases,
     store_cases,
     tick_cases,
+    tree_cases,
     validation_cases,
     window_cases,
     write_cases,

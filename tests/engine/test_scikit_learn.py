@@ -18,6 +18,16 @@ EXPECTED_FAILURES = {
     "perceptron": {
         "check_sample_weight_equivalence_on_dense_data": "a weight lengthens a row's one step",
     },
+    **{
+        f"{kind}_{task}": {"check_sample_weight_equivalence_on_dense_data": reason}
+        for task in ("classifier", "regressor")
+        for kind, reason in [
+            ("bagging", "repeated rows are drawn apart"),
+            ("forest", "repeated rows are drawn apart"),
+            ("deep_forest", "repeated rows are drawn apart"),
+            ("completely_random_forest", "min_split counts rows, not weights"),
+        ]
+    },
     "scaler": dict.fromkeys(
         ["check_estimator_sparse_array", "check_estimator_sparse_matrix"],
         "the check sets with_mean on any class that is named Scaler",

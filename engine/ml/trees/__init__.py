@@ -1,0 +1,1 @@
+"""Decision trees and their ensembles. All are grown by `grower.py` and walked by `walking.py`."""

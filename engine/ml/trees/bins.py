@@ -1,0 +1,177 @@
+"""Features as 16-bit codes that keep their order, so that no node has to sort numbers."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import offsets_of, read_only
+from ...jit import kernel, part
+from ...memory import address_of, doubles
+from ...parallel import THREADS, over_rows, parallel_map
+from ..training import Training
+from .machine import either, uint16s
+
+MOST_BINS = 65_000
+# Unless the user sets the bins, each value of a group with this many rows has its own.
+EXACT_ROWS, LARGE_BINS = 16_384, 255
+_BLOCK = 256
+# A cache line's worth.
+_FEATURES_AT_ONCE = 8
+_CODES_AT_ONCE = 1 << 18
+
+
+class Bins(NamedTuple):
+    """Those of some groups, padded to the longest. `Grower` describes the fields."""
+
+    by_row: np.ndarray
+    by_column: np.ndarray
+    sizes: np.ndarray
+    slots: np.ndarray
+    edges: np.ndarray
+    has_nulls: bool
+
+
+def binned(rows: Training, groups: np.ndarray, bins: int | None, threads: int) -> Bins:
+    starts, counts, width = rows.offsets[groups], rows.counts[groups], rows.width
+    limits = np.minimum(counts, bins or np.where(counts <= EXACT_ROWS, MOST_BINS, LARGE_BINS))
+    slots = offsets_of(np.where(rows.categories > 0, rows.categories, limits.max()) + 1)
+    size, length = len(groups), int(counts.max())
+    by_row = np.empty((size, length, width), np.uint16)
+    by_column = np.empty((size, width, length), np.uint16)
+    sizes, edges = np.empty((size, width), np.int64), np.empty((size, slots[-1], 2))
+    categories = read_only(rows.categories)
+
+    def encode(features: range) -> bool:
+        columns = np.empty((size, len(features), length))
+        _transpose(rows.features, starts, counts, features.start, columns)
+        about = counts, limits, categories, slots, features.start
+        return _encode(columns, np.sort(columns), *about, sizes, edges, by_column)
+
+    def spread(start: int, end: int) -> None:
+        _by_row(by_column, start, end, by_row)
+
+    if threads == 1 and by_row.size < _CODES_AT_ONCE:
+        has_nulls = encode(range(width))
+        spread(0, length)
+    else:
+        rounds = -(-width // (_FEATURES_AT_ONCE * threads))
+        step = -(-width // (rounds * threads))
+        parts = [range(width)[first : first + step] for first in range(0, width, step)]
+        has_nulls = any(list(map(encode, parts)) if threads == 1 else parallel_map(encode, parts))
+        over_rows(spread, length, size * width * threads // THREADS)
+    return Bins(by_row, by_column, sizes, slots, edges, has_nulls)
+
+
+@kernel
+def _transpose(
+    features: np.ndarray, starts: np.ndarray, counts: np.ndarray, first: int, out: np.ndarray
+) -> None:
+    size, width, length = out.shape
+    step = features.shape[1]
+    for group in range(size):
+        source = doubles(address_of(features) + 8 * (starts[group] * step + first))
+        target = doubles(address_of(out) + 8 * group * width * length)
+        for start in range(0, counts[group], 64):
+            for j in range(width):
+                for row in range(start, min(start + 64, counts[group])):
+                    target[j * length + row] = source[row * step + j]
+        for j in range(width):
+            for row in range(counts[group], length):
+                target[j * length + row] = math.nan
+
+
+@kernel
+def _by_row(by_column: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
+    size, length, width = out.shape
+    for group in range(size):
+        source = uint16s(address_of(by_column) + 2 * group * width * length)
+        target = uint16s(address_of(out) + 2 * group * width * length)
+        for start in range(first, last, _BLOCK):
+            for j in range(width):
+                for row in range(start, min(start + _BLOCK, last)):
+                    target[row * width + j] = source[j * length + row]
+
+
+@kernel
+def _encode(
+    columns: np.ndarray,
+    ordered: np.ndarray,
+    counts: np.ndarray,
+    limits: np.ndarray,
+    categories: np.ndarray,
+    slots: np.ndarray,
+    first: int,
+    sizes: np.ndarray,
+    edges: np.ndarray,
+    out: np.ndarray,
+) -> bool:
+    """Says whether there are NULLs."""
+    (groups, width, length), has_nulls = columns.shape, False
+    for group in range(groups):
+        for j in range(width):
+            feature, shift = first + j, 8 * (group * width + j) * length
+            bounds = address_of(edges) + 16 * (group * edges.shape[1] + slots[feature])
+            size = categories[feature]
+            if size:
+                for code in range(size):
+                    doubles(bounds)[2 * code] = doubles(bounds)[2 * code + 1] = code
+            else:
+                size = _find_edges(
+                    address_of(ordered) + shift, counts[group], limits[group], bounds
+                )
+            doubles(bounds)[2 * size] = doubles(bounds)[2 * size + 1] = math.inf
+            sizes[group, feature] = size
+            codes = address_of(out) + 2 * (group * out.shape[1] + feature) * length
+            _find_codes(address_of(columns) + shift, counts[group], bounds, size, codes)
+            has_nulls |= math.isnan(ordered[group, j, counts[group] - 1])
+    return has_nulls
+
+
+@part
+def _find_edges(ordered: int, count: int, limit: int, bounds: int) -> int:
+    """A bin for each value if they are few enough, or else bins of about equal counts."""
+    x, edges, size = doubles(ordered), doubles(bounds), 0
+    while count and math.isnan(x[count - 1]):
+        count -= 1
+    for i in range(count):
+        edges[2 * size] = edges[2 * size + 1] = x[i] + 0.0
+        size += i == count - 1 or x[i] != x[i + 1]
+        if size > limit:
+            break
+    if size <= limit:
+        return size
+    start = size = 0
+    while start < count:
+        due = (count - start + limit - size - 1) // (limit - size)
+        low = end = start + due - 1
+        while low > start and x[low - 1] == x[end]:
+            low -= 1
+        while end < count and x[end] == x[low]:
+            end += 1
+        # A value that would fill a bin shares it with no other.
+        if end - low >= due and low > start:
+            end = low
+        edges[2 * size], edges[2 * size + 1] = x[start] + 0.0, x[end - 1] + 0.0
+        start, size = end, size + 1
+    return size
+
+
+@part
+def _find_codes(column: int, count: int, bounds: int, size: int, out: int) -> None:
+    """Binary searches, four side by side so that none waits for its own loads."""
+    x, codes, lows, last = doubles(column), uint16s(out), doubles(bounds), count - 1
+    for i in range(0, count, 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a = b = c = d = 0
+        left = size
+        while left > 1:
+            step = left & -2
+            a = either(lows[a + step] <= x[i], a + step, a)
+            b = either(lows[b + step] <= x[j], b + step, b)
+            c = either(lows[c + step] <= x[k], c + step, c)
+            d = either(lows[d + step] <= x[m], d + step, d)
+            left -= left >> 1
+        codes[i], codes[j], codes[k], codes[m] = a >> 1, b >> 1, c >> 1, d >> 1
+    for i in range(count):
+        codes[i] = size if math.isnan(x[i]) else np.int64(codes[i])

@@ -1,0 +1,156 @@
+"""What the kernels of trees ask of the processor: records at addresses, vectors and atomics.
+
+Many virtual machines let no load pass a store whose address is still unknown. So loops that store
+at computed places first load for several rows, which makes them two or three times as fast there.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, TypeVar, get_args
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from ...memory import intrinsic
+
+R = TypeVar("R")
+Int32 = Annotated[int, np.int32]
+
+_WORD, _INDEX = ir.IntType(64), ir.IntType(32)
+CODES_AT_ONCE = 32
+
+give_way: Any = types.ExternalFunction("sched_yield", types.int32())
+
+
+@cache
+def dtype_of(record: type) -> np.dtype:
+    """The layout of a class whose fields are hinted `int`, `Int32` or `float`."""
+    hints = inspect.get_annotations(record).items()
+    return np.dtype([(name, (get_args(hint) or [hint])[-1]) for name, hint in hints], align=True)
+
+
+def accessor(record: type[R]) -> Callable[[int, int], R]:
+    """For kernels: a function of an address and an index, which gives that record, unchecked."""
+    kind = numba.from_dtype(dtype_of(record))
+
+    @intrinsic
+    def at(_: Any, address: Any, index: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            place = builder.add(args[0], builder.mul(args[1], _WORD(kind.size)))
+            return builder.inttoptr(place, context.get_value_type(kind))
+
+        return kind(types.intp, types.intp), build
+
+    return at
+
+
+def new_record(record: type, **fields: Any) -> np.ndarray:
+    """One record, in which an array stands for its address. Other fields are 0."""
+    dtype = dtype_of(record)
+    plain = {k: x.ctypes.data if type(x) is np.ndarray else x for k, x in fields.items()}
+    values = tuple(plain.pop(name, 0) for name in dtype.names or ())
+    assert not plain, f"{record.__name__} lacks {list(plain)}"
+    return np.array([values], dtype)
+
+
+def _pointer(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.inttoptr(address, ir.PointerType(kind))
+
+
+@intrinsic
+def uint16s(_: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _pointer(builder, args[0], ir.IntType(16))
+
+    return types.CPointer(types.uint16)(types.intp), build
+
+
+@intrinsic
+def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
+    """Add to the two doubles at `address`, in one instruction."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), 2)
+        pair = builder.insert_element(vector(ir.Undefined), args[1], _INDEX(0))
+        pair = builder.insert_element(pair, args[2], _INDEX(1))
+        target = _pointer(builder, args[0], vector)
+        builder.store(builder.fadd(builder.load(target, align=8), pair), target, align=8)
+        return context.get_dummy_value()
+
+    return types.void(types.intp, types.float64, types.float64), build
+
+
+@intrinsic
+def count_below(_: Any, address: Any, code: Any) -> Any:
+    """How many of the `CODES_AT_ONCE` 16-bit codes at `address` are below `code`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(16), CODES_AT_ONCE)
+        codes = builder.load(_pointer(builder, args[0], vector), align=1)
+        limit = builder.insert_element(vector(ir.Undefined), args[1], _INDEX(0))
+        limit = builder.shuffle_vector(limit, limit, ir.VectorType(_INDEX, CODES_AT_ONCE)(None))
+        below = builder.bitcast(builder.icmp_unsigned("<", codes, limit), ir.IntType(CODES_AT_ONCE))
+        return builder.zext(builder.ctpop(below), _WORD)
+
+    return types.intp(types.intp, types.uint16), build
+
+
+@intrinsic
+def flags_at(_: Any, address: Any) -> Any:
+    """A bit for each of the 64 bytes at `address`, which is set unless the byte is 0."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), 64)
+        flags = builder.load(_pointer(builder, args[0], vector), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", flags, vector(None)), _WORD)
+
+    return types.intp(types.intp), build
+
+
+@intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    return types.intp(types.intp), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_one(_: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set, or 64."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.intp(types.intp), build
+
+
+@intrinsic
+def either(_: Any, condition: Any, first: Any, second: Any) -> Any:
+    """`first if condition else second`, which the compiler must not turn into a branch."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.intp(types.boolean, types.intp, types.intp), build
+
+
+@intrinsic
+def atomic_read(_: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load_atomic(_pointer(builder, args[0], _WORD), "acquire", 8)
+
+    return types.intp(types.intp), build
+
+
+@intrinsic
+def atomic_replace(_: Any, address: Any, old: Any, new: Any) -> Any:
+    """Write `new` to the word at `address` if it holds `old`, and say whether it did."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        result = builder.cmpxchg(_pointer(builder, args[0], _WORD), args[1], args[2], "seq_cst")
+        return builder.extract_value(result, 1)
+
+    return types.boolean(types.intp, types.intp, types.intp), build
