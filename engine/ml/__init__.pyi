@@ -40,7 +40,6 @@ from .splits import split_rows as split_rows
 from .symbolic.model import SymbolicRegressor as SymbolicRegressor
 from .transformers import OneHot as OneHot
 from .transformers import Scaler as Scaler
-from .validation import cross_validate as cross_validate
 from .trees.adaboost import AdaBoostClassifier as AdaBoostClassifier
 from .trees.adaboost import AdaBoostRegressor as AdaBoostRegressor
 from .trees.boosting import BoostingClassifier as BoostingClassifier
@@ -55,6 +54,7 @@ from .trees.forests import ForestClassifier as ForestClassifier
 from .trees.forests import ForestRegressor as ForestRegressor
 from .trees.single import TreeClassifier as TreeClassifier
 from .trees.single import TreeRegressor as TreeRegressor
+from .validation import cross_validate as cross_validate
 from .values import from_value as from_value
 from .values import to_value as to_value
 from .walking import walk_forward as walk_forward

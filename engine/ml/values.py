@@ -75,7 +75,7 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
         fields = {"kind": model.kind, "rows": fitted.rows, "dropped": fitted.dropped}
         for name, kind in model.summary.items():
             number = fitted.arrays[name]
-            fields[name] = kind(number) if kind is float or number == number else None
+            fields[name] = kind(number) if number == number else None
         for field, name in typed_fields(model, fitted).items():
             fields[field] = labels[id(fitted.arrays[name])][1]
         fields["data"] = sealed(body)
