@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     neighbour_cases,
     pattern_cases,
     picture_cases,
+    recommender_cases,
     series_cases,
     store_cases,
     tick_cases,

@@ -42,6 +42,17 @@ class Features(NamedTuple):
         return self.values
 
 
+def spread_names(
+    names: Sequence[str] | None, width: int, categories: Mapping[int, pl.Series]
+) -> list[str]:
+    """The name of each column, once each of those categories has one of its own."""
+    return [
+        name if text is None else f"{name}={text}"
+        for j, name in enumerate(names or [f"[{i + 1}]" for i in range(width)])
+        for text in list(categories.get(j, ())) or [None]
+    ]
+
+
 def named_columns(table: Any) -> dict[str, Any] | None:
     """The columns of a data frame or a dict, or None if `table` does not name them."""
     if isinstance(table, pl.Series) and table.dtype == pl.Struct:

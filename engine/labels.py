@@ -71,3 +71,40 @@ def ranked(distinct: pl.Series) -> tuple[np.ndarray, pl.Series]:
         distinct = distinct.fill_nan(None) + 0.0  # -0 equals 0
     ranks = distinct.rank("dense").fill_null(0).cast(pl.Int64).to_numpy() - 1
     return ranks, distinct.drop_nulls().unique().sort()
+
+
+def check_comparable(given: pl.DataType, fitted: pl.DataType, what: str) -> None:
+    """Raise unless ids of one type can stand for those of the other."""
+
+    def family(dtype: pl.DataType) -> str:
+        if dtype.is_numeric():
+            return "a number"
+        is_moment = dtype in (pl.Date, pl.Datetime)
+        return (
+            "a date or a timestamp" if is_moment else "text" if dtype == pl.String else str(dtype)
+        )
+
+    if family(given) != family(fitted):
+        raise DataError(f"{what} must be {family(fitted)}, as in the fit, not {family(given)}")
+
+
+def held_by(dtype: pl.DataType, values: pl.Series) -> pl.Series:
+    """The values in that type, with NULL for each that it would alter."""
+    if values.dtype == dtype:
+        return values
+    cast = values.cast(dtype, strict=False)
+    return pl.select(
+        pl.when(cast.cast(values.dtype, strict=False) == values).then(cast)
+    ).to_series()
+
+
+def places_among(values: pl.Series, given: Any, what: str) -> np.ndarray:
+    """Where each given label is among ascending values, as doubles. NaN if it is not there."""
+    labels = Labels.of(given, what)
+    if not len(labels.values):
+        return labels.as_doubles()
+    check_comparable(labels.values.dtype, values.dtype, what)
+    held = held_by(values.dtype, labels.values)
+    places = values.search_sorted(held.fill_null(values[:1])).clip(0, len(values) - 1)
+    is_there = values.gather(places).eq_missing(held).to_numpy()
+    return np.append(np.where(is_there, places.to_numpy(), np.nan), np.nan)[labels.codes]

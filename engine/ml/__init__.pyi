@@ -34,6 +34,15 @@ from .neighbours.models import KNNRegressor as KNNRegressor
 from .neighbours.models import NearestRows as NearestRows
 from .networks.models import NetworkClassifier as NetworkClassifier
 from .networks.models import NetworkRegressor as NetworkRegressor
+from .recommenders.content import ContentBased as ContentBased
+from .recommenders.factorization import ImplicitAls as ImplicitAls
+from .recommenders.factorization import LogisticFactorization as LogisticFactorization
+from .recommenders.factorization import MatrixFactorization as MatrixFactorization
+from .recommenders.factorization import SvdPlusPlus as SvdPlusPlus
+from .recommenders.machines import FmClassifier as FmClassifier
+from .recommenders.machines import FmRegressor as FmRegressor
+from .recommenders.neighbourhoods import ItemItem as ItemItem
+from .recommenders.neighbourhoods import UserUser as UserUser
 from .search import grid_search as grid_search
 from .search import random_search as random_search
 from .splits import split_rows as split_rows

@@ -62,6 +62,19 @@ class RowMethod(ModelMethod):
         self.arguments = self.required = "model", "features"
 
 
+class IdMethod(ModelMethod):
+    """A function of a model and ids, such as a user and an item, which runs compiled.
+
+    Each argument is named for an array of labels. The method gives a `Predictor`, whose features
+    are places among those, or NaN for an id that is not there. Its outputs are as a `RowMethod`'s,
+    and a `Like` in `returns` names one of the model's `typed` fields.
+    """
+
+    def __init__(self, name: str, method: Callable[..., Any], ids: list[str], returns: Any) -> None:
+        super().__init__(name, method, returns)
+        self.arguments = self.required = "model", *ids
+
+
 def model_method(
     name: str, returns: Any, kind: type[ModelMethod] = ModelMethod
 ) -> Callable[[F], F]:
@@ -77,3 +90,13 @@ def model_method(
 def row_method(name: str, returns: Any) -> Callable[[F], F]:
     """Declare a `RowMethod`."""
     return model_method(name, returns, RowMethod)
+
+
+def id_method(name: str, ids: list[str], returns: Any) -> Callable[[F], F]:
+    """Declare an `IdMethod`."""
+
+    def declare(method: F) -> F:
+        IdMethod(name, method, ids, returns)
+        return method
+
+    return declare

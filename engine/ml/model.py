@@ -10,7 +10,7 @@ import polars as pl
 from ..arrays import as_numbers
 from ..column_functions import Gathering
 from ..errors import DataError
-from ..features import Features, matrix_like
+from ..features import Features, matrix_like, spread_names
 from ..labels import Labels
 from ..results import Like
 from . import scikit
@@ -176,13 +176,8 @@ class Model(Estimator):
     @property
     def column_names(self) -> list[str]:
         """The name of each of those."""
-        names = self.fitted.features or [f"[{i + 1}]" for i in range(self.fitted.width)]
         spread = {} if self.takes_categories else self.categories
-        return [
-            name if text is None else f"{name}={text}"
-            for j, name in enumerate(names)
-            for text in list(spread.get(j, ())) or [None]
-        ]
+        return spread_names(self.fitted.features, self.fitted.width, spread)
 
     @property
     def n_features_in_(self) -> int:

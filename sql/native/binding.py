@@ -6,7 +6,7 @@ from typing import Any
 from ...engine.column_functions import Gathering
 from ...engine.errors import NotFoundError, QueryError
 from ...engine.in_order import InOrder, PerRow
-from ...engine.ml.methods import ArrayMethod, ModelMethod, RowMethod, StackedMethod
+from ...engine.ml.methods import ArrayMethod, IdMethod, ModelMethod, RowMethod, StackedMethod
 from ...engine.ml.neighbours.declaring import Measure
 from ...engine.places import PlaceFunction
 from ...engine.reductions import Reduction
@@ -41,6 +41,10 @@ def _server(function: Function) -> Any:
         from .stacked_methods import StackedMethodCall
 
         return StackedMethodCall
+    if isinstance(function, IdMethod):
+        from .id_methods import IdMethodCall
+
+        return IdMethodCall
     if isinstance(function, ModelMethod):
         from .model_methods import MethodCall, RowMethodCall
 

@@ -19,7 +19,7 @@ from . import outputs, writing
 from . import scalar_loop as loop
 from .callbacks import current, held, python_callback, reporting
 from .capi import call, get
-from .features import feature_types
+from .features import FeatureTypes, feature_types
 from .labels import TEXT, label_type
 from .logical import Arguments, Id, SqlType, constant
 from .reading import number_format
@@ -126,13 +126,14 @@ class RowMethodCall(ScalarCall):
             arguments.options_of(function),
             _prediction_kind(function, fields),
         )
-        self._classes = _like(function, fields)(FIRST_CLASS) if FIRST_CLASS in fields else None
-        self._features = feature_types(arguments.type(1), function.name)
+        typed = self._typed_field(fields)
+        self._classes = _like(function, fields)(typed) if typed else None
+        self._features, views = self._row_types(arguments)
         self._result = outputs.described(self._kind, self._classes)
-        self.words[: loop.TABLE] = (
+        self.words[: loop.TAKES_IDS] = (
             *(loop.apply_models.address, _decode, _wrong_length, _share_out),
             list(fields).index("data"),
-            -1 if self._features.elements else len(arguments.type(1).parameters),
+            views,
             *(self._features.elements or (0, 0, 0)),
             self._result.ctypes.data,
         )
@@ -143,6 +144,15 @@ class RowMethodCall(ScalarCall):
     def result_type(cls, function: ModelMethod, arguments: Arguments) -> pa.DataType:
         fields = _fields(function, arguments)
         return arrow_type(_prediction_kind(function, fields), _like(function, fields))
+
+    def _typed_field(self, fields: dict[str, SqlType]) -> str | None:
+        """The model's field that has the type of the labels in a result."""
+        return FIRST_CLASS if FIRST_CLASS in fields else None
+
+    def _row_types(self, arguments: Arguments) -> tuple[FeatureTypes, int]:
+        """And the loop's `FIELDS`."""
+        features = feature_types(arguments.type(1), self._function.name)
+        return features, -1 if features.elements else len(arguments.type(1).parameters)
 
     def decode(self, cell: int) -> int:
         """The address of the words that the loop needs to run the model in that blob."""
@@ -165,14 +175,18 @@ class RowMethodCall(ScalarCall):
         model = from_value(blob)
         predictor = self._function.of(model)(**self._options)
         kept: list[Any] = [predictor := model.for_users_rows(predictor)]
-        head = *np.frombuffer(blob, np.int64, 2), predictor.address, model.fitted.width
-        is_slow = predictor.steps >= _SLOW_STEPS and predictor.outputs <= _MOST_SLOW_OUTPUTS
-        head += (1 + _WORTH_SHARING // predictor.steps if is_slow else 0,)
-        return np.array([*head, self._classes_of(model, kept), *self._formats(model, kept)]), kept
+        head = self._head(blob, predictor, model.fitted.width)
+        classes = self._sources(model.fitted.arrays.get(CLASSES), model, kept)
+        return np.array([*head, classes, *self._formats(model, kept)]), kept
 
-    def _classes_of(self, model: Any, kept: list[Any]) -> int:
+    @staticmethod
+    def _head(blob: bytes, predictor: Any, width: int) -> tuple[int, ...]:
+        is_slow = predictor.steps >= _SLOW_STEPS and predictor.outputs <= _MOST_SLOW_OUTPUTS
+        slow_rows = 1 + _WORTH_SHARING // predictor.steps if is_slow else 0
+        return *np.frombuffer(blob, np.int64, 2), predictor.address, width, slow_rows
+
+    def _sources(self, classes: pl.Series | None, model: Any, kept: list[Any]) -> int:
         """The address of a table of sources, as `copy_slices` takes it."""
-        classes: pl.Series | None = model.fitted.arrays.get(CLASSES)
         mixed = DataError(
             f"{self._function.name}: a {type(model).kind} model is among others of another type"
         )

@@ -16,9 +16,10 @@ from .labels import TEXT, read_codes
 from .writing import out_of_memory
 
 # The words of a bound call. FIELDS counts a struct's, and is -1 for a list, which LENGTH, STORAGE
-# and SCALE describe. RESULT is for `outputs`. A table of decoded models follows.
+# and SCALE describe. RESULT is for `outputs`. If TAKES_IDS, the fields are the arguments after the
+# model, and each has a dictionary. A table of decoded models follows.
 RUN, DECODE, WRONG_LENGTH, SHARE_OUT, BLOB_FIELD, FIELDS, LENGTH, STORAGE, SCALE = range(9)
-RESULT, TABLE = range(9, 11)
+RESULT, TAKES_IDS, TABLE = range(9, 12)
 SLOTS, PROBES = 1 << 19, 16
 # The words of a decoded model. Each feature's field, storage and scale or dictionary follow.
 # A run of at least SLOW_ROWS rows, unless that is 0, is shared out over the cores.
@@ -52,7 +53,10 @@ def _apply(info: int, bound: int, result: int, views: int, err: int) -> None:
     if call[FIELDS] < 0:
         is_well &= reading.open_lists(features, views, views + _VIEW_BYTES, err)
     for field in range(call[FIELDS]):
-        child = reading.get_child(features, field, err)
+        if call[TAKES_IDS]:
+            child = _get_argument(info, 1 + field, err)
+        else:
+            child = reading.get_child(features, field, err)
         is_well &= reading.open_view(child, views + field * _VIEW_BYTES, err)
     rows, selection = _get_count(info, err), words(blobs)[reading.SELECTION]
     start = room = capacity = 0
@@ -136,7 +140,7 @@ def _read_features(
         for j in range(width):
             about = words(model + 8 * (FEATURES + 3 * j))
             view, column = views + about[0] * _VIEW_BYTES, out + 8 * j * count
-            if about[1] == TEXT:
+            if about[1] == TEXT or call[TAKES_IDS]:
                 read_codes(view, about[1], about[2], False, start, count, column)
             else:
                 reading.read_numbers(view, about[1], about[2], start, count, column, 1)

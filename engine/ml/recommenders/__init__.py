@@ -1,0 +1,1 @@
+"""Models of ratings, and factorisation machines."""

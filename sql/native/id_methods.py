@@ -1,0 +1,82 @@
+"""Binding the functions of a model and ids, such as a user and an item."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ...engine.arrays import from_arrow, offsets_of, to_arrow
+from ...engine.dictionary import Dictionary
+from ...engine.labels import check_comparable, held_by
+from ...engine.ml.methods import IdMethod
+from ...engine.ml.values import from_value
+from ...engine.results import Like
+from . import scalar_loop as loop
+from .features import FeatureTypes
+from .labels import TEXT, WIDE, LabelReader
+from .logical import Arguments, Id, SqlType
+from .model_methods import RowMethodCall
+
+
+class IdMethodCall(RowMethodCall):
+    """The loop reads its arguments as it would the fields of a struct, and looks each one up."""
+
+    def __init__(self, function: IdMethod, arguments: Arguments) -> None:
+        super().__init__(function, arguments)
+        self.words[loop.TAKES_IDS] = 1
+
+    def _typed_field(self, fields: dict[str, SqlType]) -> str | None:
+        returns = self._function.returns
+        kinds = returns[0].values() if isinstance(returns, list) else [returns]
+        return next((kind.name for kind in kinds if isinstance(kind, Like)), None)
+
+    def _row_types(self, arguments: Arguments) -> tuple[FeatureTypes, int]:
+        names = self._function.arguments[1:]
+        kinds = [(i, arguments.type(1 + i)) for i in range(len(names))]
+        return FeatureTypes(kinds, names, None), len(names)
+
+    def _words(self, blob: bytes) -> tuple[np.ndarray, list[Any]]:
+        model, function = from_value(blob), self._function
+        kept: list[Any] = [predictor := function.of(model)(**self._options)]
+        typed, arrays, formats = self._typed_field({}), model.fitted.arrays, []
+        labels = self._sources(arrays[model.typed[typed]], model, kept) if typed else 0
+        for (i, kind), name in zip(self._features.fields, function.arguments[1:], strict=True):
+            storage, dictionary = _lookup(arrays[name], kind, f"{function.name}: {name}")
+            kept.append(dictionary)
+            formats += i, storage, dictionary.address
+        head = self._head(blob, predictor, len(self._features.fields))
+        return np.array([*head, labels, *formats]), kept
+
+
+def _lookup(ids: pl.Series, kind: SqlType, what: str) -> tuple[int, Dictionary]:
+    """An argument's storage, and a dictionary of the ids as it would hold them, in their order."""
+    if kind.id == Id.NULL:
+        return TEXT, Dictionary()
+    reader = LabelReader(kind, what)
+    dtype = from_arrow(pa.nulls(0, reader.type)).dtype
+    check_comparable(dtype, ids.dtype, what)
+    if reader.storage == TEXT:
+        return TEXT, Dictionary(ids)
+    return reader.storage, Dictionary(_keys(held_by(dtype, ids), reader.storage == WIDE))
+
+
+def _keys(held: pl.Series, is_wide: bool) -> pl.Series:
+    is_held, words = held.is_not_null().to_numpy(), np.zeros((len(held), 3), np.int64)
+    if held.dtype.is_decimal():
+        array = to_arrow(held)
+        wide = np.frombuffer(array.buffers()[1], np.int64, 2 * len(held), 16 * array.offset)
+        words[:, :2] = wide.reshape(-1, 2)
+    else:
+        words[is_held, 0] = _bits(held.drop_nulls().to_physical())
+    # An id that the type cannot hold gets a key of a length that no value has.
+    words[~is_held, 0] = np.flatnonzero(~is_held)
+    lengths = np.where(is_held, 1 + is_wide, 3)
+    buffers = offsets_of(8 * lengths), words[np.arange(3) < lengths[:, None]]
+    keys = pa.Array.from_buffers(pa.large_binary(), len(held), [None, *map(pa.py_buffer, buffers)])
+    return from_arrow(keys)
+
+
+def _bits(numbers: pl.Series) -> np.ndarray:
+    kind = pl.Float64 if numbers.dtype.is_float() else pl.Int64
+    return (numbers if numbers.dtype == pl.UInt64 else numbers.cast(kind)).to_numpy().view(np.int64)
