@@ -47,7 +47,7 @@ class ColumnModel(Estimator):
     def declare(cls) -> ColumnFit:
         return ColumnFit(cls)
 
-    def learn(self, *columns: Any) -> tuple[Arrays, int] | None:
+    def learn(self, *columns: Any, **_: Any) -> tuple[Arrays, int] | None:
         """One group's fit and the number of rows that it used, or None. They come NULLs and all."""
         raise NotImplementedError
 

@@ -1,5 +1,6 @@
 """What every model of ratings has: its users and items, what each has seen, and the methods."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 from weakref import WeakKeyDictionary
@@ -213,9 +214,13 @@ class Recommender(ColumnModel):
         return predictor
 
     def _codes(self, side: str, ids: Any) -> np.ndarray:
-        many = hasattr(ids, "__len__") and not isinstance(ids, str)
-        one = np.array([ids]) if isinstance(ids, int | np.generic) else [ids]
-        return places_among(self.fitted.arrays[side], ids if many else one, side)
+        known, ids = self.fitted.arrays[side], ids.item() if isinstance(ids, np.integer) else ids
+        # Polars would take a millisecond over a single id.
+        if type(ids) is type(known[0]) and isinstance(ids, int | str):
+            place = bisect_left(known, ids, hi=len(known) - 1)
+            return np.array([place if known[place] == ids else np.nan], float)
+        is_one = isinstance(ids, str) or not hasattr(ids, "__len__")
+        return places_among(known, [ids] if is_one else ids, side)
 
     def _rows(self, name: str, ids: Any, **options: Any) -> pl.DataFrame:
         function: Any = FUNCTIONS[name]

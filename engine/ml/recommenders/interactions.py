@@ -159,5 +159,6 @@ def _step(cell: int, pull: float, partner: Any, how: tuple[int, Any, Any]) -> No
     """The same for a register of factors."""
     squares, alpha, minus_rate = how
     slopes = fused(every(pull), partner, times(alpha, load(cell)))
-    store(cell + squares, sums := fused(slopes, slopes, load(cell + squares)))
+    sums = fused(slopes, slopes, load(cell + squares))
+    store(cell + squares, sums)
     store(cell, fused(minus_rate, over_root(slopes, sums), load(cell)))

@@ -137,7 +137,8 @@ def by_sgd(
     given = *vectors, problem.rates(rate), problem.loss, problem.shift, alpha, stop
 
     def run(block: int) -> None:
-        descents.descend(*(x[offsets[block] : offsets[block + 1]] for x in entries), *given)
+        users, items, ratings = (x[offsets[block] : offsets[block + 1]] for x in entries)
+        descents.descend(users, items, ratings, *given)
 
     while True:
         for turn in range(bands):

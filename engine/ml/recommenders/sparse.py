@@ -76,8 +76,8 @@ def _bucketed(
     """Each row's entries stay in the order given."""
     count = len(values)
     out = Sparse(np.zeros(size + 1, np.int64), np.empty(count, np.int32), np.empty(count), width)
-    cells = (read_only(np.ascontiguousarray(x, np.int32)) for x in (rows, columns))
-    _scatter(*cells, read_only(np.ascontiguousarray(values)), *out[:3])
+    rows, columns = (read_only(np.ascontiguousarray(x, np.int32)) for x in (rows, columns))
+    _scatter(rows, columns, read_only(np.ascontiguousarray(values)), *out[:3])
     return out
 
 

@@ -13,9 +13,12 @@ PUBLISHED = np.array([[5, 3, _, 1], [4, _, _, 1], [1, 1, _, 5], [1, _, _, 4], [_
 RATINGS = 1 + 4 * matrix()
 
 
-def starts(shape, rank):
+def starts(shape, rank, deviation=1):
     rng = np.random.default_rng(0)
-    return [0.1 * rng.standard_normal((n, rank), np.float32).astype(float) for n in shape]
+    return [
+        0.1 * deviation**0.5 * rng.standard_normal((n, rank), np.float32).astype(float)
+        for n in shape
+    ]
 
 
 def published(seed, **options):
@@ -41,7 +44,10 @@ def test_als_gives_the_published_figures():
 @pytest.mark.parametrize("biases", [False, True])
 @pytest.mark.parametrize(("method", "rank"), [("als", 3), ("als_wr", 11)])
 def test_als_solves_each_user_and_then_each_item(method, rank, biases, cg_steps):
-    (users, items), mean = starts(RATINGS.shape, rank), np.nanmean(RATINGS) * biases
+    (users, items), mean = (
+        starts(RATINGS.shape, rank, np.nanstd(RATINGS)),
+        np.nanmean(RATINGS) * biases,
+    )
     user_biases, item_biases = np.zeros(len(users)), np.zeros(len(items))
 
     def solved(ratings, other, other_biases):
@@ -87,7 +93,9 @@ def test_sgd_takes_a_step_for_each_rating(kind):
     link = (lambda x: 1 / (1 + np.exp(-x))) if kind is ml.LogisticFactorization else lambda x: x
     assert link(mean) == pytest.approx(np.nanmean(ratings), abs=1e-3)
 
-    users, items = starts(ratings.shape, 7)
+    users, items = starts(
+        ratings.shape, 7, 1 if kind is ml.LogisticFactorization else np.nanstd(ratings)
+    )
     user_biases, item_biases, traces = np.zeros(len(users)), np.zeros(len(items)), 0 * items
     rated = (ratings == ratings) & (kind is ml.SvdPlusPlus)
     shares = rated / np.sqrt((ratings == ratings).sum(axis=1, keepdims=True))
@@ -118,6 +126,14 @@ def test_the_full_gradient_of_the_log_loss_vanishes():
     penalty = 0.02 * (ratings == ratings).sum(axis=1, keepdims=True) * model.user_factors_
     assert np.abs(penalty).max() > 0.1
     np.testing.assert_allclose(errors @ model.item_factors_, -penalty, atol=0.005)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 20, 1e9])
+def test_the_defaults_do_not_depend_on_the_ratings_units(scale):
+    for model in (ml.MatrixFactorization(), ml.MatrixFactorization(method="sgd"), ml.SvdPlusPlus()):
+        expected = scale * scores_of(model.fit(*rows_of(RATINGS)))
+        found = scores_of(model.fit(*rows_of(scale * RATINGS)))
+        np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 def test_a_tolerance_ends_a_fit_once_the_cost_settles():

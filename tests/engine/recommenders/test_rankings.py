@@ -119,6 +119,13 @@ def test_a_model_that_is_fitted_again_forgets_its_first_fit():
 def test_ids_must_suit_the_fit():
     model = fitted("user_user", ROWS)
     assert np.isfinite(model.predict([1.0, 1.5, 1e30], 1)).tolist() == [True, False, False]
+    assert [len(model.recommend(x, k=1)) for x in (-1, 0, np.int8(39), 40, 2**80)] == [
+        0,
+        1,
+        1,
+        0,
+        0,
+    ]
     with pytest.raises(splaydb.DataError, match="user must be a number, as in the fit, not text"):
         model.recommend("1")
     with pytest.raises(splaydb.DataError, match="2 users for 3 items"):
