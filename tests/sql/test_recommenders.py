@@ -103,6 +103,26 @@ def test_each_group_has_its_own_model(db, kind):
         np.testing.assert_allclose(rows["score"], model.predict(rows["user"], rows["item"]))
 
 
+def test_a_field_aware_machine_learns_from_the_leaves_of_boosted_trees(db):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 2000))
+    rows = pl.DataFrame(
+        {"a": a, "b": b, "y": a * a + b * b < 1.4, "is_held": rng.random(2000) < 0.3}
+    )
+    db.write("points", rows)
+    accuracy = db.sql("""
+        WITH trees AS (
+            SELECT fit_boosting_classifier([a, b], y, trees := 10) AS model
+            FROM points WHERE NOT is_held
+        ), leaves AS (SELECT leaf_indices(model, [a, b]) AS x, y, is_held FROM points, trees),
+        machine AS (
+            SELECT fit_fm_classifier(x, y, categorical := true, field_aware := true) AS model
+            FROM leaves WHERE NOT is_held
+        )
+        SELECT accuracy(y, predict(model, x)) FROM leaves, machine WHERE is_held""")
+    assert accuracy.item() > 0.9
+
+
 @pytest.mark.parametrize(
     ("query", "message"),
     [
