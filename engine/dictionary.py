@@ -18,6 +18,8 @@ MISSING = -1
 
 _python: Any = C.PyDLL("", handle=C.pythonapi._handle)
 _python.PyThread_allocate_lock.restype = C.c_int64
+# It lets go of the GIL, which the thread that has the lock may need.
+_wait_for = C.CDLL("", handle=C.pythonapi._handle).PyThread_acquire_lock
 _acquire: Any = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
 _release: Any = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
 
@@ -41,7 +43,7 @@ class Dictionary:
     def contents(self) -> tuple[np.ndarray, np.ndarray]:
         """The offsets and the bytes of what it holds so far, as Arrow lays out text."""
         state, lock = self._words, C.c_int64(self._words[_LOCK])
-        _python.PyThread_acquire_lock(lock, 1)
+        _wait_for(lock, 1)
         try:
             offsets = np.zeros(len(self) + 1, np.int64)
             C.memmove(offsets.ctypes.data, int(state[_OFFSETS]), offsets.nbytes * bool(len(self)))
