@@ -1,12 +1,18 @@
 """Values that only name something, such as classes, symbols or ids, as small whole numbers."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from .arrays import as_series, from_arrow, to_arrow
+from .arrays import as_series, from_arrow, read_only, to_arrow
 from .errors import DataError
+from .jit import kernel
+from .parallel import over_rows
+
+# Integers that span no more are numbered by a table.
+_PLACES_PER_ROW = 4
 
 
 class Labels(NamedTuple):
@@ -19,7 +25,7 @@ class Labels(NamedTuple):
     def of(cls, data: Any, what: str) -> "Labels":
         """From text, numbers, dates or times. `what` names them in errors."""
         series = as_series(data, what)
-        if labels := _of_small_integers(series):
+        if labels := _of_close_integers(series):
             return labels
         if series.dtype.is_nested() or series.dtype == pl.Binary:
             raise DataError(f"{what} must hold text, numbers, dates or times, not {series.dtype}")
@@ -50,19 +56,69 @@ class Labels(NamedTuple):
         return Labels(renumbered[codes], self.values[np.flatnonzero(is_used[:size])])
 
 
-def _of_small_integers(series: pl.Series) -> Labels | None:
-    """Classes are usually such, and then need neither hashing nor sorting."""
-    if not (series.dtype.is_integer() or series.dtype == pl.Boolean) or series.dtype == pl.Int128:
+def _of_close_integers(series: pl.Series) -> Labels | None:
+    """Classes and ids are usually such, and then need neither hashing nor sorting."""
+    if not (series.dtype.is_integer() or series.dtype == pl.Boolean):
         return None
-    if not len(series) or series.has_nulls():
+    if series.dtype in (pl.Int128, pl.UInt128) or series.null_count() == len(series):
         return None
-    numbers = series.to_numpy()
-    if numbers.min() < 0 or numbers.max() > len(numbers):
+    given = series.drop_nulls().to_numpy()
+    low = given.min(keepdims=True)
+    span = int(given.max()) - int(low[0]) + 1
+    if span > _PLACES_PER_ROW * len(given):
         return None
-    places = numbers.astype(np.int64)
-    is_used = np.bincount(places) > 0
-    values = pl.Series(np.flatnonzero(is_used).astype(numbers.dtype))
-    return Labels(places if is_used.all() else (np.cumsum(is_used) - 1)[places], values)
+    # The largest unsigned numbers wrap around, and their differences are still right.
+    codes, first = np.ascontiguousarray(given, np.int64), int(low.astype(np.int64)[0])
+    is_used = np.zeros(span, np.bool_)
+    over_rows(partial(_mark, read_only(codes), first, is_used), len(codes), 1)
+    used = np.flatnonzero(is_used)
+    if first or len(used) < span:
+        ranks = np.empty(span, np.int64)
+        ranks[used] = np.arange(len(used))
+        codes = looked_up(ranks, codes, first)
+    elif codes is given:
+        codes = codes.copy()  # or kernels would compile again, for read-only codes
+    if series.has_nulls():
+        codes, known = np.full(len(series), -1), codes
+        codes[series.is_not_null().to_numpy()] = known
+    return Labels(codes, pl.Series((used + first).astype(given.dtype)))
+
+
+def looked_up(table: np.ndarray, keys: np.ndarray, first: int) -> np.ndarray:
+    """`table[keys - first]`, on every core. All are int64, and no key is checked."""
+    out = np.empty(len(keys), np.int64)
+    given = read_only(table), read_only(np.ascontiguousarray(keys))
+    over_rows(partial(_look_up, *given, first, out), len(keys), 2)
+    return out
+
+
+@kernel
+def _mark(keys: np.ndarray, first: int, is_used: np.ndarray, start: int, stop: int) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        # Threads that only read a line do not take it from each other.
+        if not is_used[np.uint64(keys[i] - first)]:
+            is_used[np.uint64(keys[i] - first)] = True
+
+
+@kernel
+def _look_up(
+    table: np.ndarray, keys: np.ndarray, first: int, out: np.ndarray, start: int, stop: int
+) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        out[i] = table[np.uint64(keys[i] - first)]
+
+
+def common_type(first: pl.DataType, second: pl.DataType, what: str) -> pl.DataType:
+    """The type for labels that come from two columns, which `what` names."""
+    if first == second or pl.Null in (first, second):
+        return second if first == pl.Null else first
+    if not (first.is_numeric() and second.is_numeric()):
+        raise DataError(f"{what} must be of one type, not {first} and {second}: cast one of them")
+    sides = [pl.DataFrame(schema={"label": each}) for each in (first, second)]
+    common = pl.concat(sides, how="vertical_relaxed").dtypes[0]
+    # Arrow has no integer that holds both signed and unsigned words.
+    is_wide = first.is_integer() and second.is_integer() and common in (pl.Int128, pl.Float64)
+    return pl.Decimal(38, 0) if is_wide else common
 
 
 def ranked(distinct: pl.Series) -> tuple[np.ndarray, pl.Series]:

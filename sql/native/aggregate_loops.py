@@ -20,6 +20,7 @@ from ...engine.memory import (
 from . import buffers, reading
 from .buffers import BUFFER, SKIPPED, USED, WIDTH
 from .capi import getter
+from .integers import read_integers
 from .labels import read_codes
 from .repeats import condensed
 
@@ -31,7 +32,8 @@ FAIL, BUDGET, INPUTS, HAS_LIST, BLOCK_WORDS, HEADER_WORDS = range(4, 10)
 ARGUMENT, FIELD, STORAGE, DETAIL, READ_AS, INPUT_WORDS = range(6)
 # The DETAIL of each is a decimal's scale, flags, and the address of a dictionary.
 # REPEATS reads nothing: it follows two labels, and `condensed` fills it in.
-NUMBER, SORT_KEY, LABEL, REPEATS = range(4)
+# INTEGER is a label that mostly does without its dictionary.
+NUMBER, SORT_KEY, LABEL, REPEATS, INTEGER = range(5)
 # Why FAIL is called.
 OUT_OF_MEMORY, RAGGED_LISTS = range(2)
 # The MERGE_DETAIL of a reduction that has a merge. It still adds runs of rows.
@@ -112,13 +114,13 @@ def _read_inputs(info: int, bound: int, rows: int, columns: int, err: int) -> bo
         if not reading.open_view(vector, view, err):
             return False
         out = words(columns)[i] = columns + 8 * (inputs + i * rows)
+        fits = True
         if about[READ_AS] == LABEL:
             lock(about[DETAIL])
             fits = read_codes(view, about[STORAGE], about[DETAIL], True, 0, rows, out)
             unlock(about[DETAIL])
-            if not fits:
-                invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
-                return False
+        elif about[READ_AS] == INTEGER:
+            fits = read_integers(view, about[STORAGE], about[DETAIL], rows, out)
         elif about[READ_AS] == SORT_KEY:
             reading.read_sort_keys(view, about[STORAGE], about[DETAIL], rows, out)
         elif about[READ_AS] == REPEATS:
@@ -127,6 +129,9 @@ def _read_inputs(info: int, bound: int, rows: int, columns: int, err: int) -> bo
             words(columns)[i] = words(view)[reading.DATA]
         else:
             reading.read_numbers(view, about[STORAGE], about[DETAIL], 0, rows, out, 1)
+        if not fits:
+            invoke(words(bound)[FAIL], (bound, OUT_OF_MEMORY, err))
+            return False
     return True
 
 

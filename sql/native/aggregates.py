@@ -78,7 +78,9 @@ class Call(Held):
         )
         super().__init__(words, current())
         types = [arguments.type(i).text for i in self.given]
-        formats = [each for each in inputs if each[loops.READ_AS] != loops.LABEL]
+        formats = [
+            each for each in inputs if each[loops.READ_AS] not in (loops.LABEL, loops.INTEGER)
+        ]
         self.identity = self.name, self.options, formats, types, arguments.named
         # Half, because finishing copies what was gathered.
         self.budget = words[loops.BUDGET] = _memory_limit(context) // 2

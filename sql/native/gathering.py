@@ -19,8 +19,9 @@ from . import aggregate_loops as loops
 from .aggregates import TARGET_NAME, Call, Input
 from .buffers import BLOCKS, BUFFER, SHELF, SHELVED, SKIPPED, USED, WIDTH
 from .features import FeatureTypes, feature_types
+from .integers import IntegerReader
 from .labels import LabelReader
-from .logical import Arguments, Id, SqlType
+from .logical import INTEGERS, Arguments, Id, SqlType
 from .reading import number_format
 
 
@@ -40,10 +41,12 @@ class GatheringCall(Call):
 
         def add(index: int, field: int, kind: SqlType, what: str, is_label: bool) -> None:
             if is_label:
-                reader = self._readers[len(inputs)] = LabelReader(kind, what)
-                inputs.append(
-                    (index, field, reader.storage, reader.dictionary.address, loops.LABEL)
-                )
+                # Repeats are counted by their codes.
+                is_own = kind.id in INTEGERS - {Id.HUGEINT} and not function.counts_repeats
+                reader = (IntegerReader if is_own else LabelReader)(kind, what)
+                self._readers[len(inputs)] = reader
+                read_as = loops.INTEGER if is_own else loops.LABEL
+                inputs.append((index, field, reader.storage, reader.dictionary.address, read_as))
             else:
                 inputs.append((index, field, *number_format(kind, what), loops.NUMBER))
 

@@ -101,6 +101,11 @@ def holds_plain_doubles(view: int, storage: int) -> bool:
 
 
 @part
+def holds_plain_words(view: int, storage: int) -> bool:
+    return storage == _I64 and not words(view)[SELECTION] and not words(view)[VALIDITY]
+
+
+@part
 def read_numbers(
     view: int, storage: int, scale: int, start: int, count: int, out: int, step: int
 ) -> None:
