@@ -8,6 +8,7 @@ from pathlib import Path
 from . import (  # noqa: F401
     forecast_cases,
     function_cases,
+    graph_cases,
     join_cases,
     linear_cases,
     metric_cases,

@@ -76,6 +76,14 @@ def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
     return types.void(types.intp, types.intp, types.intp), build
 
 
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.int64), build
+
+
 AT_ONCE = 16
 
 

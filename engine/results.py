@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from .arrays import from_arrow, offsets_of, to_arrow
+from .labels import common_type
 from .ticks.columns import doubles_of, flags_of
 
 _TYPES = {
@@ -30,12 +31,17 @@ class Like(NamedTuple):
     """The type of the argument of that name, or of that field of a model."""
 
     name: str
+    # A second argument, whose labels the type must hold as well.
+    other: str = ""
 
 
 def arrow_type(kind: Any, like: Callable[[str], pa.DataType] = {}.__getitem__) -> pa.DataType:
     """A kind is a plain type, a `Literal` of texts, a `Like`, `[kind]` or `{field: kind}`."""
     if isinstance(kind, Like):
-        return like(kind.name)
+        if not kind.other:
+            return like(kind.name)
+        first, second = (from_arrow(pa.nulls(0, like(name))).dtype for name in kind)
+        return to_arrow(pl.Series(dtype=common_type(first, second, " and ".join(kind)))).type
     if isinstance(kind, list):
         return pa.large_list(arrow_type(kind[0], like))
     if isinstance(kind, Mapping):
@@ -50,6 +56,10 @@ def nested(kind: pa.DataType, valid: np.ndarray, *data: np.ndarray, children: An
 
 def array_of(kind: Any, values: Sequence[Any] | pl.Series) -> pa.Array:
     """NaN and None become NULL. A list is a series, and a list of structs is a data frame."""
+    if pa.types.is_large_list(kind) and isinstance(values, pl.Series) and values.dtype == pl.List:
+        elements = array_of(kind.value_type, values.explode(empty_as_null=False, keep_nulls=False))
+        offsets = offsets_of(values.list.len().fill_null(0).to_numpy())
+        return nested(kind, values.is_not_null().to_numpy(), offsets, children=[elements])
     if pa.types.is_large_list(kind):
         present = [value for value in values if value is not None]
         lengths = [0 if value is None else len(value) for value in values]

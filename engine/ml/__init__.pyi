@@ -1,8 +1,13 @@
+from .baskets.itemsets import frequent_itemsets as frequent_itemsets
+from .baskets.rules import association_rules as association_rules
+from .baskets.sequences import sequential_patterns as sequential_patterns
 from .bayes import NaiveBayes as NaiveBayes
 from .estimator import Estimator as Estimator
 from .forecasts.arima import ARIMA as ARIMA
 from .forecasts.garch import GARCH as GARCH
 from .forecasts.smoothing import ExponentialSmoothing as ExponentialSmoothing
+from .graphs.ranks import google_matrix as google_matrix
+from .graphs.ranks import pagerank as pagerank
 from .kmeans import KMeans as KMeans
 from .linear.classifiers import Logistic as Logistic
 from .linear.classifiers import Perceptron as Perceptron

@@ -1,0 +1,149 @@
+"""PageRank on 10 million edges, and itemsets and rules of 100,000 baskets."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import splaydb
+
+from .harness import Race, case
+from .stores import Stores
+
+_NODES, _EDGES, _TOLERANCE = 1_000_000, 10_000_000, 1e-10
+_BASKETS, _ITEMS, _HABITS = 100_000, 1000, 500
+_LIMITS = {"min_support": 0.002, "min_confidence": 0.5}
+
+
+@cache
+def _edges() -> dict[str, np.ndarray]:
+    """Degrees are skewed, and every node has an edge from it. The ids and the rows are shuffled.
+
+    scikit-network treats dangling nodes in a way of its own, so there are none.
+    """
+    rng = np.random.default_rng(0)
+    source, target = (_NODES * rng.random((2, _EDGES)) ** [[2], [3]]).astype(np.int64)
+    source[:_NODES] = np.arange(_NODES)
+    ids, order = rng.permutation(_NODES), rng.permutation(_EDGES)
+    return {"source": ids[source[order]], "target": ids[target], "w": rng.exponential(size=_EDGES)}
+
+
+@cache
+def _sales() -> dict[str, np.ndarray]:
+    """Each basket has most of the items of three habits, some of which are far more common."""
+    rng = np.random.default_rng(0)
+    habits = (_ITEMS * rng.random((_HABITS, 5)) ** 1.5).astype(np.int64)
+    items = habits[(_HABITS * rng.random((_BASKETS, 3)) ** 1.5).astype(np.int64)]
+    items = items.reshape(_BASKETS, -1)
+    is_bought = rng.random(items.shape) < 0.7
+    is_bought[:, 0] = True
+    return {"basket": np.nonzero(is_bought)[0], "item": items[is_bought]}
+
+
+@cache
+def _stored(columns: Callable[[], dict[str, np.ndarray]]) -> splaydb.Database:
+    db = splaydb.connect()
+    db.write("t", columns())
+    return db
+
+
+def _query(columns: Callable[[], dict[str, np.ndarray]], call: str) -> Callable[[], pl.DataFrame]:
+    return lambda: _stored(columns).sql(f"SELECT unnest({call}, recursive := true) FROM t")
+
+
+def _ranks_race(ours: Callable[[], pl.DataFrame], is_weighted: bool = False) -> Race:
+    def theirs() -> np.ndarray:
+        from scipy.sparse import csr_matrix
+        from sknetwork.ranking import PageRank
+
+        # Its own from_edge_list is slower, and the ids are already the rows of its matrix.
+        source, target, weight = _edges().values()
+        weight = weight if is_weighted else np.ones(_EDGES)
+        matrix = csr_matrix((weight, (source, target)), (_NODES, _NODES))
+        return PageRank(n_iter=1000, tol=_TOLERANCE).fit_predict(matrix)
+
+    def check(found: pl.DataFrame, expected: np.ndarray) -> None:
+        assert np.abs(found.sort("node")["rank"].to_numpy() - expected).sum() < 10 * _TOLERANCE
+
+    return Race(ours, {"scikit-network": theirs}, check)
+
+
+@case
+def pagerank(stores: Stores) -> Race:
+    """PageRank of 1M nodes from 10M edges in arrays, to a change of 1e-10"""
+    return _ranks_race(lambda: splaydb.ml.pagerank(_edges()["source"], _edges()["target"]))
+
+
+@case
+def pagerank_sql(stores: Stores) -> Race:
+    """the same from a stored table; the peer starts from arrays"""
+    return _ranks_race(_query(_edges, "pagerank(source, target)"))
+
+
+@case
+def pagerank_weighted(stores: Stores) -> Race:
+    """the same with weights"""
+    return _ranks_race(_query(_edges, "pagerank(source, target, w)"), is_weighted=True)
+
+
+@cache
+def _one_hot() -> Any:
+    import pandas as pd
+
+    table = np.zeros((_BASKETS, _ITEMS), np.bool_)
+    table[_sales()["basket"], _sales()["item"]] = True
+    return pd.DataFrame(table)
+
+
+def _their_itemsets() -> Any:
+    from mlxtend.frequent_patterns import fpgrowth
+
+    return fpgrowth(_one_hot(), _LIMITS["min_support"])
+
+
+def _their_rules() -> Any:
+    from mlxtend.frequent_patterns import association_rules
+
+    return association_rules(_their_itemsets(), _BASKETS, min_threshold=_LIMITS["min_confidence"])
+
+
+def _same_itemsets(ours: pl.DataFrame, theirs: Any) -> None:
+    found = dict(zip(map(frozenset, ours["items"].to_list()), ours["support"], strict=True))
+    assert found == dict(zip(theirs["itemsets"], theirs["support"], strict=True))
+
+
+def _same_rules(ours: pl.DataFrame, theirs: Any) -> None:
+    lifts = {(frozenset(row[0]), frozenset(row[1])): row[-1] for row in ours.rows()}
+    sides = list(zip(theirs["antecedents"], theirs["consequents"], strict=True))
+    assert lifts.keys() == set(sides)
+    np.testing.assert_allclose([lifts[side] for side in sides], theirs["lift"])
+
+
+@case
+def itemsets(stores: Stores) -> Race:
+    """itemsets of 100,000 baskets of 1,000 items at 0.2%; the peer starts from a one-hot table"""
+    return Race(
+        lambda: splaydb.ml.frequent_itemsets(**_sales(), min_support=_LIMITS["min_support"]),
+        {"mlxtend": _their_itemsets},
+        _same_itemsets,
+    )
+
+
+@case
+def rules(stores: Stores) -> Race:
+    """those itemsets, and their rules with a confidence of 50%"""
+    return Race(
+        lambda: splaydb.ml.association_rules(**_sales(), **_LIMITS),
+        {"mlxtend": _their_rules},
+        _same_rules,
+    )
+
+
+@case
+def rules_sql(stores: Stores) -> Race:
+    """the same from a stored table"""
+    limits = ", ".join(f"{name} := {value}" for name, value in _LIMITS.items())
+    ours = _query(_sales, f"association_rules(basket, item, {limits})")
+    return Race(ours, {"mlxtend": _their_rules}, _same_rules)

@@ -1,0 +1,1 @@
+"""What often occurs together, or in turn."""

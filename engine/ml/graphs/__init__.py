@@ -1,0 +1,1 @@
+"""Graphs, given as lists of edges."""
