@@ -4,6 +4,7 @@ A model is lent where it enters, from a table or a fit, and redeemed if it is in
 done only if nothing between can see its blob, other than the functions of a model.
 """
 
+import re
 from typing import Any
 
 import duckdb
@@ -36,6 +37,10 @@ _LENT = f"""CASE WHEN octet_length(struct_extract(m, 'data')) > {_SMALL}
     THEN struct_update(m, data := {LEND}(struct_extract(m, 'data'))) ELSE m END"""
 _REDEEMED = _LENT.replace(f"> {_SMALL}", "= 16").replace(LEND, REDEEM)
 _TESTS_FOR_NULL = ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
+# Any other table function could name a CTE in text, or in a macro's body.
+_READS_NO_CTE = re.compile(r"range|generate_series|unnest|read_\w+")
+# What DuckDB adds to a name that is taken.
+_NUMBERED = re.compile(r"([_:]\d+)+$")
 
 
 def model_columns(context: Context, table: str) -> list[str]:
@@ -99,14 +104,10 @@ def _lend_before_joins(tree: Node, nodes: list[Node], context: Context) -> None:
     items = [item for node in nodes[1:] for item in node.get("select_list", ()) if item["alias"]]
     fits = [x for x in items if (function := our_function(x)) and function.name.startswith("fit_")]
     names = {name.lower() for _, own in tables for name in own} | {x["alias"].lower() for x in fits}
-    if not names:
+    called = (x["function"]["function_name"] for x in nodes if x.get("type") == "TABLE_FUNCTION")
+    if not names or (ctes and not all(_READS_NO_CTE.fullmatch(name.lower()) for name in called)):
         return
-    for item in [*reversed(items), *items]:
-        if item.get("column_names", [""])[-1].lower() in names:
-            names.add(item["alias"].lower())
-    uses = _Uses(
-        names, {name_of(node).lower() for node in nodes if "sample" in node and not is_query(node)}
-    )
+    uses = _Uses(names, nodes)
     if not uses.hide_blobs(tree, is_followed=True):
         return
     is_shown = any(map(uses.passes_models, tree.get("select_list", ())))
@@ -146,25 +147,43 @@ def _models_in_result(tree: Node, context: Context) -> list[str] | None:
 
 
 class _Uses:
-    """`models` names the columns that hold them, and `sources` what could stand for a whole row."""
+    """`models` names the columns that hold them, where they enter the query of these `nodes`."""
 
-    def __init__(self, models: set[str], sources: set[str]) -> None:
-        self._models, self._sources = models, sources
+    def __init__(self, models: set[str], nodes: list[Node]) -> None:
+        self._models = set(models)
+        # What could stand for a whole row.
+        self._sources = {name_of(x).lower() for x in nodes if "sample" in x and not is_query(x)}
+        renamed = [x for x in nodes if x.get("class") == "COLUMN_REF" and x["alias"]]
+        while (
+            aliases := {x["alias"].lower() for x in renamed if self.passes_models(x)} - self._models
+        ):
+            self._models |= aliases
 
     def passes_models(self, item: Node) -> bool:
-        return item["class"] == "STAR" or item.get("column_names", [""])[-1].lower() in self._models
+        return item["class"] == "STAR" or self._is_model(item.get("column_names", [""])[-1])
+
+    def _is_model(self, name: str) -> bool:
+        return not self._models.isdisjoint({name.lower(), _NUMBERED.sub("", name.lower())})
+
+    def _name_hides_blobs(self, path: list[str], is_followed: bool) -> bool:
+        *before, last = path
+        is_blob = last.lower() == "data" and any(map(self._is_model, before))
+        return not (is_blob or self._is_row(path)) and (is_followed or not self._is_model(last))
 
     def hide_blobs(self, node: Node, is_followed: bool) -> bool:
         """`is_followed` says that a model which the node gives as it is stays in sight."""
         kind, function = node.get("class") or node.get("type"), our_function(node)
         if kind == "COLUMN_REF":
-            *before, last = (name.lower() for name in node["column_names"])
-            is_blob = last == "data" and bool(self._models.intersection(before))
-            return (
-                not is_blob and (is_followed or last not in self._models) and not self._is_row(node)
-            )
-        using = {name.lower() for name in node.get("using_columns", ())}
-        if kind in ("POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF") or using & self._models:
+            return self._name_hides_blobs(node["column_names"], is_followed)
+        if kind == "FUNCTION" and node["schema"]:  # `x.f()` is `f(x)`
+            *path, name = node["qualified_name"]["path"]
+            if path and not self._name_hides_blobs(path, takes_a_model(name.lower())):
+                return False
+        if any(
+            map(self._is_model, [node.get("relation_name", ""), *node.get("using_columns", ())])
+        ):
+            return False
+        if kind in ("POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF"):
             return False
         if node.get("ref_type") == "NATURAL" or (kind == "STAR" and not is_followed):
             return False
@@ -185,16 +204,17 @@ class _Uses:
             return all(self.hide_blobs(x, is_followed=False) for x in given + rest)
         return all(self.hide_blobs(x, self._follows(node, x, is_followed)) for x in children(node))
 
-    def _is_row(self, node: Node) -> bool:
-        names = node.get("column_names", ())
-        return len(names) == 1 and names[0].lower() in self._sources - self._models
+    def _is_row(self, path: list[str]) -> bool:
+        if len(path) != 1 or (name := path[0].lower()) in self._models:
+            return False
+        return name in self._sources or name.startswith("unnamed_subquery")
 
     def _is_features(self, node: Node) -> bool:
         """A whole row or some columns by a pattern, of which our functions read no blob."""
         parts = [argument["expression"] for argument in node.get("arguments", ())]
         is_unpacked = bool(parts) and all(x["type"] == "OPERATOR_UNPACK" for x in parts)
         is_packed = node.get("function_name") in ("struct_pack", "list_value", "row")
-        return self._is_row(node) or (is_packed and is_unpacked)
+        return self._is_row(node.get("column_names", [])) or (is_packed and is_unpacked)
 
     def _follows(self, node: Node, child: Node, is_followed: bool) -> bool:
         if node.get("type") == "SELECT_NODE":

@@ -109,6 +109,24 @@ def test_a_model_comes_out_whole(db, market, query):
     assert to_value(from_value(db.sql(query)["model"][0])) == padded(MEGABYTES, 0)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT octet_length(data) FROM (SELECT model.* FROM one, range(1))",
+        "SELECT model.data.octet_length() FROM one, range(1)",
+        "SELECT octet_length(model.struct_extract('data')) FROM one, range(1)",
+        "SELECT octet_length(one.struct_extract('model').data) FROM one, range(1)",
+        "SELECT octet_length(model_1.data) FROM (FROM one a, one b)",
+        "SELECT octet_length(unnamed_subquery['model'].data) FROM (FROM one, range(1))",
+        "SELECT model AS a, a AS b, octet_length([b][1].data) FROM one, range(1)",
+        "WITH j AS (FROM one, range(1)) FROM query('SELECT octet_length(model.data) FROM j')",
+        "WITH j AS (FROM one, range(1)) SELECT octet_length(m.data) FROM query_table('j') q(m)",
+    ],
+)
+def test_a_blob_is_whole_by_any_name(db, market, query):
+    assert db.sql(query).item(0, -1) == len(padded(MEGABYTES, 0)["data"])
+
+
 def test_duckdb_is_given_only_the_hash_of_a_parameter_or_a_subquery(db, market):
     given = {"m": padded(MEGABYTES, 0)}
     assert len(lend_parameters("SELECT predict($m, f)", given, {})["m"]["data"]) == 16
