@@ -190,12 +190,12 @@ class _WholeGroups(_GroupStep):
 
     def worker(self, wanted: Set[str]) -> Worker:
         grouping, calls = self.grouping, used(self.grouping.calls, wanted)
-        held = _Held(grouping.buckets)
+        held, inputs = _Held(grouping.buckets), self.needs(wanted)
 
         def summarise(batch: Batch, is_last: bool) -> Batch | None:
             rows = held.whole_groups(batch, is_last) if self.keeps_state else batch
             if rows and not grouping.by_key:
-                rows = Batch.of_one_run(rows.columns, rows.rows)
+                rows = Batch.of_one_run({name: rows[name] for name in inputs}, rows.rows)
                 if grouping.buckets is None:  # without GROUP BY, even no rows are a group
                     rows = Batch(
                         rows.columns, np.zeros(1, np.int64), np.array([0, rows.rows]), None

@@ -58,3 +58,18 @@ def test_a_series_of_bars_across_keys(tables, run):
     bars = "SELECT time_bucket(INTERVAL 2 DAY, t) AS bar, max(x) AS x FROM keyed GROUP BY bar"
     found = run(f"SELECT kpss(x ORDER BY bar).statistic FROM ({bars})", "kernel: one series")
     assert found.item() == kpss(run(f"{bars} ORDER BY bar")["x"]).statistic
+
+
+@pytest.mark.parametrize(
+    ("key", "groups", "rows"),
+    [
+        ("a", "", [("a", 60)]),
+        ("z", "", [(None, 0)]),
+        ("a", "GROUP BY year(t)", [("a", 60)]),
+        ("a", "GROUP BY t::DATE", [("a", 1)] * 60),
+    ],
+)
+def test_the_key_as_an_argument(tables, run, key, groups, rows):
+    calls = "last(sym), count(sym), kpss(x ORDER BY t).statistic"
+    query = f"SELECT {calls} FROM keyed WHERE sym = '{key}' {groups}"
+    assert run(query, "kernel: ")[:, :2].rows() == rows
