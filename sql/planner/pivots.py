@@ -3,7 +3,7 @@
 The PIVOT is then left with at most one row for each of its cells.
 """
 
-from ..native.logical import HIDDEN
+from ..native.logical import HIDDEN, quoted
 from .syntax import (
     Node,
     Syntax,
@@ -61,13 +61,23 @@ def _rewritten(tokens: Tokens, first: int, syntax: Syntax) -> Tokens | None:
         return None
     # After more than a name, IN may be a part of the expression.
     is_unclear = any(t and x["class"] != "COLUMN_REF" for x, t in zip(on, listings, strict=True))
+    # DuckDB finds columns by their text, in which equal values such as 0.0 and -0.0 can differ.
+    texts = [
+        syntax.expression("x::VARCHAR", x=x) | {"alias": f"{_CELL} text {i}"}
+        for i, x in enumerate(on)
+        if not listings[i]
+    ]
     if is_unclear or not (query := _cells(on, items, groups, syntax)):
         return None
+    query["select_list"] += texts
+    cells = f"FROM {source} {syntax.text(query)}"
+    if texts:
+        cells = f"SELECT * EXCLUDE ({', '.join(quoted(x['alias']) for x in texts)}) FROM ({cells})"
     first_cte = _start_of_ctes(tokens, first - 1, after_source)
     before, ctes = tokens.text(0, first_cte), tokens.text(first_cte, first - 1)
     parts = (f"{syntax.expression_text(x)} {tail}" for x, tail in zip(on, listings, strict=True))
     return Tokens(
-        f"{before} PIVOT ({ctes} FROM {source} {syntax.text(query)}) ON {', '.join(parts)} "
+        f"{before} PIVOT ({ctes} {cells}) ON {', '.join(parts)} "
         f"USING {', '.join(map(syntax.expression_text, items))} {rest}"
     )
 

@@ -19,6 +19,12 @@ def plan_groups(relation: Relation, clauses: Clauses) -> Clauses:
     if not (relation.flow.key or relation.flow.time):
         raise Miss("its rows are not in order of a key or a time")
     groups = {identity(group): group for group in clauses.groups}
+    # A cast of one group splits it no further, since keys and buckets are exact.
+    groups = {
+        name: group
+        for name, group in groups.items()
+        if group["class"] != "CAST" or identity(group["child"]) not in groups
+    }
     key = groups.pop(identity(column(relation.flow.key or "")), None)
     buckets = [buckets_of(group, relation) for group in groups.values()]
     if len(buckets) > 1 or None in buckets:

@@ -77,6 +77,8 @@ def test_kernels_do_the_grouping(both, form, using, monkeypatch):
         "PIVOT t ON sym USING first(price ORDER BY n DESC), entropy(size)",
         "PIVOT t ON sym USING regr_count(price, n), approx_count_distinct(size) GROUP BY time",
         "PIVOT t ON sym USING list_sum(list([n, size][1])) GROUP BY time, size",
+        "PIVOT t ON round(price - 1) USING sum(n) GROUP BY time",
+        "PIVOT (SELECT n, size, round(price - 1) AS near FROM t) ON near USING sum(n)",
         "PIVOT t USING sum(size) GROUP BY sym",
         "PIVOT (PIVOT t ON sym USING sum(n) GROUP BY time, size) ON size USING max(A)",
         "FROM t PIVOT (sum(n) FOR (sym, size) IN (('A', 0), ('B', 1)) GROUP BY time) p(a, b, c)",
