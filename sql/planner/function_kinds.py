@@ -22,8 +22,10 @@ class Kind(Flag):
     UNKNOWN = auto()
 
 
+# A macro such as `ago` reads the clock by a keyword, which is no call.
 _LISTING = """SELECT function_name, function_type, macro_definition,
     stability = 'VOLATILE' OR (stability = 'CONSISTENT_WITHIN_QUERY' AND parameters = [])
+    OR regexp_matches(macro_definition, 'current_|localtime', 'i')
     FROM duckdb_functions() WHERE internal AND function_type IN ('scalar', 'macro', 'aggregate')"""
 # Asking takes longer than most queries, so the process asks once, and not for these.
 _COMMON = {

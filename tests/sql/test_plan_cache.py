@@ -179,6 +179,15 @@ def test_the_clock_variables_and_files(db, planned, tmp_path):
         assert twice(db, bars) == [(24 - width,)]
 
 
+@pytest.mark.parametrize("clock", ["ago(INTERVAL 0 SECOND)", "now()", "current_timestamp"])
+def test_a_filter_by_the_clock_moves_with_it(db, planned, clock):
+    query = f"SELECT sum(x) FROM t WHERE time <= {clock} GROUP BY sym"
+    assert twice(db, query) == [(1,)]
+    db.write("t", {"time": [dt.datetime.now(dt.UTC)], "sym": ["A"], "x": [2]})
+    assert twice(db, query) == [(3,)]
+    assert "kernel: groups" in db.explain(query)
+
+
 def test_threads_that_read_while_another_writes(db, planned):
     def read(_):
         for _ in range(30):

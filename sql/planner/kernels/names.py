@@ -11,7 +11,7 @@ from ...native.logical import HIDDEN
 from ..arrival import Scope
 from ..context import Context, Miss
 from ..function_kinds import Kind
-from ..syntax import Node, literal, our_function, string
+from ..syntax import Node, arguments, built_in_name, literal, our_function, string
 from .relation import Field
 from .trees import nodes_of, rebuilt, with_parts
 
@@ -58,6 +58,9 @@ class Names:
                 and not node["arguments"]
             ):
                 return self._clock(node["function_name"].lower())
+            if built_in_name(node) == "ago" and len(given := arguments(node)) == 1:
+                span, now = self.resolve(given[0], aliases_first, local), self._clock("now")
+                return self._context.syntax.expression("now - span::INTERVAL", now=now, span=span)
             inner = local
             if kind == "LAMBDA" and node["syntax_type"] == "LAMBDA_KEYWORD":
                 inner |= {
