@@ -40,6 +40,8 @@ class Connection:
     answers: dict[Any, Any] = field(default_factory=dict)
     holds_objects: bool = False
     is_elsewhere: bool = False  # whether USE has chosen another database or schema
+    # The last SET, of any thread, that it has caught up with.
+    last_set: object = None
     _redefines: bool = False
     _view_texts: dict[int, str] = field(default_factory=dict)
     _settings: dict[str, Any] = field(default_factory=dict)
@@ -50,22 +52,9 @@ class Connection:
         self.holds_objects |= tokens.word(0) in ("create", "use") or tokens.word(1) == "variable"
         self.own_names = {name.lower() for (name,) in cursor.execute("SHOW TABLES").fetchall()}
         self.is_elsewhere = cursor.execute(_ELSEWHERE).fetchall()[0][0]
-        self.timezone, self.has_own_order, is_usual = cursor.execute(_SETTINGS).fetchall()[0]
         if {"macro", "function"} & {token.word for token in tokens[:6]}:
             self._redefines = bool(cursor.execute(_REDEFINED).fetchall())
-        self.suits_kernels = is_usual and not (self.has_own_order or self._redefines)
-        if tokens.word(0) in _SETTING:
-            self.answers, listing = {}, "SELECT name, value FROM duckdb_settings()"
-            with closing(self.database.cursor()) as fresh:
-                usual = dict(fresh.execute(listing).fetchall())
-            changed = [
-                each for each in cursor.execute(listing).fetchall() if usual.get(each[0]) != each[1]
-            ]
-            self._settings = {
-                name: value
-                for name, value in changed
-                if name not in _NOT_SHARED and "profil" not in name
-            }
+            self.read_settings()
         views = dict(cursor.execute(_VIEWS).fetchall())
         if (created := _created_view(tokens)) is not None:
             name, text, replaces = created
@@ -75,6 +64,19 @@ class Connection:
                 self._view_texts[id] = text
         self._view_texts = {id: text for id, text in self._view_texts.items() if id in views}
         self.views = {views[id]: text for id, text in self._view_texts.items() if text}
+
+    def read_settings(self) -> None:
+        cursor, listing = self.cursor, "SELECT name, value FROM duckdb_settings()"
+        self.timezone, self.has_own_order, is_usual = cursor.execute(_SETTINGS).fetchall()[0]
+        self.suits_kernels = is_usual and not (self.has_own_order or self._redefines)
+        with closing(self.database.cursor()) as fresh:
+            usual = dict(fresh.execute(listing).fetchall())
+        self.answers = {}
+        self._settings = {
+            name: value
+            for name, value in cursor.execute(listing).fetchall()
+            if usual.get(name) != value and name not in _NOT_SHARED and "profil" not in name
+        }
 
     def take_settings(self, other: "Connection") -> None:
         self.timezone, self._settings = other.timezone, other._settings
@@ -112,8 +114,30 @@ def _created_view(tokens: Tokens) -> tuple[str, str, bool] | None:
     )
 
 
-class Connections(threading.local):
-    """DuckDB wants a connection per thread."""
+class _OfThread(threading.local):
+    def __init__(self, database: duckdb.DuckDBPyConnection, timezone: str) -> None:
+        self.connection = Connection(database, database.cursor(), timezone)
+
+
+class Connections:
+    """DuckDB wants a connection per thread, though some of its settings hold for them all."""
 
     def __init__(self, database: duckdb.DuckDBPyConnection, timezone: str) -> None:
-        self.own = Connection(database, database.cursor(), timezone)
+        self._of_thread, self._last_set = _OfThread(database, timezone), None
+
+    @property
+    def own(self) -> Connection:
+        return self._of_thread.connection
+
+    def caught_up(self) -> Connection:
+        """This thread's, before a statement."""
+        own, last_set = self.own, self._last_set
+        if own.last_set is not last_set:
+            own.read_settings()
+            own.last_set = last_set
+        return own
+
+    def has_run(self, tokens: Tokens) -> None:
+        if tokens.word(0) in _SETTING:
+            self._last_set = object()
+        self.own.has_run(tokens)

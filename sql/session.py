@@ -109,7 +109,7 @@ class Session:
         return result
 
     def stream(self, sql: str, request: Request, rows: int) -> Iterator[pl.DataFrame]:
-        statements, own = self._statements(sql, request), self._connections.own
+        statements, own = self._statements(sql, request), self._connections.caught_up()
         if (
             len(statements) != 1
             or statements[0][0].word(0) not in _STARTS_A_QUERY
@@ -149,10 +149,8 @@ class Session:
         ]
 
     def _statement(self, tokens: Tokens, parameters: Any, request: Request) -> pl.DataFrame:
-        connection, query_at = (
-            self._connections.own,
-            partial(self._query, tokens, parameters, request),
-        )
+        connection = self._connections.caught_up()
+        query_at = partial(self._query, tokens, parameters, request)
         if tokens.word(0) == "explain":
             tokens = without_change(tokens, connection.own_names)
         step, change = transaction_step(tokens), change_to_store(tokens, connection.own_names)
@@ -170,7 +168,7 @@ class Session:
                 result = self._read(tokens, parameters, request, snapshot)
             if changes_connection(tokens):
                 self._plans.forget()
-                connection.has_run(tokens)
+                self._connections.has_run(tokens)
         except duckdb.Error as error:
             raise QueryError(str(error)) from None
         return result
@@ -182,7 +180,7 @@ class Session:
         query = partial(self._query_of, Tables(snapshot, frames), parameters, request)
         if frames or self._store.in_transaction or tokens.word(0) not in _STARTS_A_QUERY:
             return query().run(tokens)
-        options = request.kernels, request.version
+        options = request.kernels, request.version, self._connections.own.last_set
         return self._plans.run(tokens, options, parameters, snapshot, query)
 
     def _change(self, change: Change, query_at: QueryAt) -> pl.DataFrame:

@@ -131,6 +131,24 @@ def test_a_setting_of_this_thread_or_of_all(db, planned):
     assert planned == [DAYS]
 
 
+@pytest.mark.parametrize(
+    ("setting", "query", "rows"),
+    [
+        ("GLOBAL TimeZone = 'Asia/Tokyo'", DAYS, [(dt.date(2024, 1, 2), 3)]),
+        ("default_order = 'DESC'", TOTALS, [("AB", 2), ("A", 1)]),
+        ("default_collation = 'nocase'", "SELECT x FROM t WHERE sym = 'ab'", [(2,)]),
+    ],
+)
+def test_a_setting_that_another_thread_makes_for_all(db, planned, setting, query, rows):
+    add(db, "AB", 2)
+    assert twice(db, query) != rows
+    with ThreadPoolExecutor(1) as other:
+        other.submit(db.sql, f"SET {setting}").result()
+    assert pl.concat(db.stream(query)).rows() == twice(db, query) == rows
+    with ThreadPoolExecutor(1) as new:
+        assert new.submit(twice, db, query).result() == rows
+
+
 def test_a_change_of_the_functions(db, planned, monkeypatch):
     twice(db, TOTALS)
     monkeypatch.setattr(FUNCTIONS, "edition", FUNCTIONS.edition + 1)
