@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache, partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -38,19 +37,6 @@ from .planner.tokens import Tokens
 from .queries import Query, QueryAt
 from .streaming import Stream
 
-# Where a statement can name a table. A string can be a table function's argument.
-_BEFORE_A_TABLE = (
-    "from",
-    "join",
-    "using",
-    ",",
-    "(",
-    "pivot",
-    "unpivot",
-    "describe",
-    "summarize",
-    "copy",
-)
 _STARTS_A_QUERY = ("select", "from", "with", "(", "values", "pivot", "unpivot", "table")
 
 
@@ -217,7 +203,7 @@ class Session:
 def _frames_named(tokens: Tokens, request: Request, snapshot: Snapshot) -> dict[str, Table]:
     given = {str(name).lower(): frame for name, frame in request.frames.items()}
     frames: dict[str, Table] = {}
-    for name in {t.value for before, t in pairwise(tokens) if before.word in _BEFORE_A_TABLE}:
+    for name in tokens.possible_tables():
         if name.lower() in given:
             frames[name.lower()] = _frame_table(name, given[name.lower()])
         elif is_frame(variable := request.variables.get(name)) and not (

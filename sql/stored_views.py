@@ -22,20 +22,6 @@ _LISTS_TABLES = re.compile(
     r"show|information_schema|duckdb_(tables|views|columns)|sqlite_(master|schema)"
     r"|(pragma_)?(table_info|show_tables)"
 )
-_BEFORE_A_VIEW = (
-    "from",
-    "join",
-    ",",
-    "(",
-    ".",
-    "pivot",
-    "unpivot",
-    "describe",
-    "summarize",
-    "copy",
-    "show",
-    "table",
-)
 _KEPT = Strategy(kernels=False, is_kept=True)
 
 
@@ -100,10 +86,7 @@ class StoredViews:
 
     def _views_named(self, query: str) -> list[str]:
         snapshot = self._tables.snapshot
-        tokens = Tokens(query if snapshot.views else "")
-        names = (
-            token.value for i, token in enumerate(tokens) if tokens.word(i - 1) in _BEFORE_A_VIEW
-        )
+        names = Tokens(query).possible_tables() if snapshot.views else []
         return list(filter(None, map(snapshot.find_view, names)))
 
     def tree(self, name: str) -> Node:

@@ -8,6 +8,9 @@ import duckdb
 from ..native.scan import is_default_schema
 
 _COMMENT: object = duckdb.token_type.comment
+_BEFORE_A_TABLE = {"from", "join", "using", "table", "copy", ",", "(", "[", ".", ":"}
+_BEFORE_A_TABLE |= {"pivot", "pivot_wider", "unpivot", "pivot_longer"}
+_BEFORE_A_TABLE |= {"describe", "desc", "show", "summarize"}
 
 
 class Token(NamedTuple):
@@ -66,6 +69,15 @@ class Tokens(list[Token]):
             places.append(first)
             first = self.end_of_group(first + 1) + 1 if self[first].text == "(" else first + 1
         return places
+
+    def possible_tables(self) -> list[str]:
+        """Each name that stands where a table can. A string can be a table function's argument."""
+        names = []
+        for i, (before, token) in enumerate(pairwise(self)):
+            if before.word in _BEFORE_A_TABLE:
+                is_sql = token.text.startswith("'") and self.word(i - 1) == "query"
+                names += Tokens(token.value).possible_tables() if is_sql else [token.value]
+        return list(dict.fromkeys(names))
 
     def with_numbered_parameters(self) -> "Tokens":
         """`?` counts from the start of its statement, so a part of one cannot be parsed alone."""

@@ -196,3 +196,23 @@ def test_a_query_that_fails_late_stores_nothing(db):
     with pytest.raises(splaydb.QueryError, match="too far"):
         db.sql(f"CREATE OR REPLACE TABLE t AS {rows}")
     assert db["t"].read().height == 100
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "TABLE {}",
+        "FROM main.{}",
+        "FROM z: {}",
+        "FROM query_table(['{}'])",
+        "FROM query('FROM {}')",
+        "PIVOT_WIDER {} ON k USING max(x)",
+        "SELECT value FROM (PIVOT_LONGER {} ON x)",
+    ],
+)
+def test_a_frame_or_a_view_is_found_wherever_a_table_can_stand(db, query):
+    db.write("hidden", {"k": ["a"], "x": [1]})
+    db.sql("CREATE VIEW shown AS SELECT 'a' AS k, 3 AS x")
+    frames = {"hidden": {"k": ["a"], "x": [2]}}
+    assert db.sql(query.format("hidden"), tables=frames).item(0, -1) == 2
+    assert db.sql(query.format("shown")).item(0, -1) == 3
