@@ -15,7 +15,7 @@ from .native.tables import Tables
 from .planner.context import Engine
 from .planner.rewriting import plan_statement
 from .planner.strategy import Strategy
-from .planner.syntax import Node, Syntax, literal
+from .planner.syntax import Node, Syntax, literal, walk
 from .planner.tokens import Tokens
 
 _LISTS_TABLES = re.compile(
@@ -87,7 +87,19 @@ class StoredViews:
     def _views_named(self, query: str) -> list[str]:
         snapshot = self._tables.snapshot
         names = Tokens(query).possible_tables() if snapshot.views else []
-        return list(filter(None, map(snapshot.find_view, names)))
+        views = list(filter(None, map(snapshot.find_view, names)))
+        # Tokens cannot tell a view from a column or a function of its name.
+        if views and (tree := self._syntax.parse(query)):
+            sources = {name.lower() for node in walk(tree, True) for name in self._read_by(node)}
+            return [view for view in views if view.lower() in sources]
+        return views
+
+    def _read_by(self, node: Node) -> list[str]:
+        if node.get("type") == "TABLE_FUNCTION":
+            return Tokens(self._syntax.expression_text(node["function"])).possible_tables()
+        if node.get("type") == "SHOW_REF":  # whose name keeps its quotes
+            return [token.value for token in Tokens(node["table_name"])]
+        return [node["table_name"]] if "table_name" in node else []
 
     def tree(self, name: str) -> Node:
         """By way of its tree, so that nothing but one query comes out of the catalog."""

@@ -216,3 +216,13 @@ def test_a_frame_or_a_view_is_found_wherever_a_table_can_stand(db, query):
     frames = {"hidden": {"k": ["a"], "x": [2]}}
     assert db.sql(query.format("hidden"), tables=frames).item(0, -1) == 2
     assert db.sql(query.format("shown")).item(0, -1) == 3
+
+
+def test_a_view_can_share_its_name_with_a_column_or_a_function(db):
+    db.write("ticks", {"k": ["a"], "price": [4.0]})
+    db.sql("CREATE VIEW vwap AS SELECT k, vwap(price, 1) AS p FROM ticks GROUP BY k")
+    db.sql("CREATE VIEW price AS SELECT k, price FROM ticks")
+    assert db.sql("FROM vwap").rows() == db.sql("FROM main.price").rows() == [("a", 4.0)]
+    assert db.sql("DESCRIBE vwap")["column_name"].to_list() == ["k", "p"]
+    db.sql("CREATE TABLE gone AS SELECT 1; CREATE VIEW k AS FROM gone; DROP TABLE gone")
+    assert db.sql("SELECT price, k FROM ticks").rows() == [(4.0, "a")]
