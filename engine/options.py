@@ -159,12 +159,18 @@ def _number(kind: Any, between: Between) -> _Form:
 
 def _list_of(element: _Form) -> _Form:
     def read(value: Any) -> Any:
-        if not isinstance(value, list | tuple) and len(getattr(value, "shape", ())) != 1:
+        if not isinstance(value, list | tuple) and not _is_array(value):
             return _REFUSED
         plain = tuple(map(element.read, value))
         return _REFUSED if _REFUSED in plain else plain
 
     return _Form(f"a list, each {element.allowed}", read)
+
+
+def _is_array(value: Any) -> bool:
+    """A matrix is a list of its rows."""
+    dimensions = len(getattr(value, "shape", ()))
+    return dimensions == 1 or (dimensions == 2 and isinstance(value, np.ndarray))
 
 
 def _interval(value: Any) -> Any:

@@ -26,7 +26,7 @@ class Fit(Gathering):
 
     def __init__(self, model: type["Model"]) -> None:
         kinds = {"features": Features, "target": model.target}
-        kinds["weight"] = np.ndarray if model.takes_weights and model.target else None
+        kinds["weight"] = np.ndarray if model.takes_weights else None
         given = {name: kind for name, kind in kinds.items() if kind}
         super().__init__(f"fit_{model.kind}", given, model, optional="weight" in given)
         self.model, self.kinds = model, list(given.values())
@@ -90,6 +90,8 @@ class Model(Estimator):
         if width < 1:
             found = f"found 0 feature(s) (shape={examples.features.values.shape})"
             raise DataError(f"{self.declaration.name} {found} while a minimum of 1 is required.")
+        if not self.target and len(examples.target):  # the second column is then the weight
+            examples = examples._replace(target=examples.weights, weights=examples.target)
         given, options = np.diff(examples.offsets).tolist(), self.get_params()
         fits: list[Fitted | None] = [None] * len(given)
         for groups, batch in examples.usable(self.takes_nulls).by_labels():

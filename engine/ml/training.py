@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ..arrays import Groups, offsets_of, read_only
+from ..arrays import offsets_of, read_only
 from ..chance import mixed
 from ..errors import DataError
 from ..features import Features
 from ..jit import kernel
 from ..labels import Labels
 from ..limits import afford
-from ..parallel import over_groups
+from ..parallel import over_groups, over_rows
 
 # Sums of squares must not overflow.
 LARGEST = 1e140
@@ -74,7 +75,7 @@ class Examples(NamedTuple):
 
     def take(self, rows: np.ndarray, offsets: np.ndarray) -> "Examples":
         columns = self.features.values, self.target, self.weights
-        values, target, weights = (x.take(rows, axis=0) if len(x) else x for x in columns)
+        values, target, weights = (taken(x, rows) if len(x) else x for x in columns)
         features = self.features._replace(values=values)
         return Examples(features, target, weights, offsets, self.classes)
 
@@ -133,18 +134,26 @@ class Examples(NamedTuple):
 
         DuckDB's threads deliver rows in any order, and that must not change the model.
         """
-        hashes = Groups(np.zeros(self.offsets[-1], np.uint64), self.offsets)
-        for x in filter(len, [self.features.values, self.target, self.weights]):
-            _hash_rows(read_only(x.reshape(len(x), -1)), hashes.values)
-        order = np.empty(len(hashes.values), np.int64)
+        rows, width = self.features.values.shape
+        hashes, order = np.zeros(rows, np.uint64), np.empty(rows, np.uint64)
+        columns = filter(len, [self.features.values, self.target, self.weights])
+        matrices = [read_only(x.reshape(rows, -1)) for x in columns]
+        # A hash's lowest bits give way to its row, since sorting is much quicker than `argsort`.
+        low = np.uint64(2 ** rows.bit_length() - 1)
+
+        def hash_rows(start: int, stop: int) -> None:
+            for x in matrices:
+                _hash_rows(x[start:stop], hashes[start:stop])
+            order[start:stop] = hashes[start:stop] & ~low | np.arange(start, stop, dtype=np.uint64)
 
         def sort(first: int, last: int) -> None:
-            for group in range(first, last):
-                start, stop = self.offsets[group : group + 2]
-                order[start:stop] = hashes.member(group).argsort() + start
+            for start, stop in pairwise(self.offsets[first : last + 1].tolist()):
+                order[start:stop].sort()
+            _settle(order, hashes, low, read_only(self.offsets[first : last + 1]))
 
+        over_rows(hash_rows, rows, 4 * width)
         over_groups(sort, self.offsets, 10)
-        return self.take(order, self.offsets)
+        return self.take(order.view(np.int64), self.offsets)
 
     def training(self, takes_categories: bool) -> Training:
         values, _, categories = self.features
@@ -166,6 +175,18 @@ class Examples(NamedTuple):
         for j in np.flatnonzero(sizes):
             columns[j] = np.where(np.isnan(columns[j]), np.nan, columns[j] == np.arange(sizes[j]))
         return np.hstack(columns)
+
+
+def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`values[rows]`, on every core."""
+    out = np.empty((len(rows), *values.shape[1:]), values.dtype)
+    values, steps = np.ascontiguousarray(values), 10 + 2 * out[:1].size
+
+    def take(start: int, stop: int) -> None:
+        values.take(rows[start:stop], 0, out[start:stop], "wrap")  # other modes copy twice
+
+    over_rows(take, len(rows), steps)
+    return out
 
 
 def too_large(what: str) -> DataError:
@@ -214,3 +235,18 @@ def _hash_rows(rows: np.ndarray, out: np.ndarray) -> None:
             is_null = np.uint64(math.isnan(rows[row, column]))
             state += mixed(word + is_null + salts[column])
         out[row] = mixed(state)
+
+
+@kernel
+def _settle(order: np.ndarray, hashes: np.ndarray, low: np.uint64, offsets: np.ndarray) -> None:
+    """From sorted keys to their rows, with those whose high bits tie in order of the whole hash."""
+    for group in range(len(offsets) - 1):
+        before = np.uint64(0)
+        for i in range(offsets[group], offsets[group + 1]):
+            high, row, place = order[i] & ~low, order[i] & low, i
+            while high == before and place > offsets[group]:
+                if hashes[order[place - 1]] <= hashes[row]:
+                    break
+                order[place] = order[place - 1]
+                place -= 1
+            order[place], before = row, high

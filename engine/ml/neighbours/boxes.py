@@ -67,11 +67,11 @@ def _split(
         if has_children:
             for i in range(np.uint64(start), np.uint64(stop)):
                 keys[i] = rows[np.uint64(order[i]), along]
-            _select(keys, order, start, stop, (2 * place + 1) * len(rows) >> (level + 1))
+            select(keys, order, start, stop, (2 * place + 1) * len(rows) >> (level + 1))
 
 
 @part
-def _select(keys: np.ndarray, order: np.ndarray, start: int, stop: int, middle: int) -> None:
+def select(keys: np.ndarray, order: np.ndarray, start: int, stop: int, middle: int) -> None:
     """Move the keys so that none before `middle` is above one after it."""
     while start < middle < stop:
         pivot = keys[start + np.int64(mixed(np.uint64(start + stop)) % np.uint64(stop - start))]

@@ -55,13 +55,13 @@ def _coarsen_rows(
     width = rows.shape[1]
     for row in range(start, stop):
         own, coarse = address_of(rows) + 8 * row * width, address_of(out) + 4 * row * (width + 1)
-        out[row, width] = _coarsen(
+        out[row, width] = coarsen(
             own, address_of(origin), address_of(scales), unit, width, coarse, 1
         )
 
 
 @inlined_part
-def _coarsen(
+def coarsen(
     row: int, origin: int, scales: int, unit: float, width: int, out: int, step: int
 ) -> float:
     """Write the singles, and give a little under half their square: -∞ lets everything pass."""
@@ -72,11 +72,11 @@ def _coarsen(
         square += gap * gap
     for j in range(0 if square < _LARGEST_SQUARE else width):
         floats(out)[j * step] = 0.0
-    return -math.inf if square >= _LARGEST_SQUARE else square / 2 * (1 - _slack(width))
+    return -math.inf if square >= _LARGEST_SQUARE else square / 2 * (1 - slack(width))
 
 
 @inlined_part
-def _slack(width: int) -> float:
+def slack(width: int) -> float:
     return (width + 8) * 2.0**-22
 
 
@@ -90,7 +90,7 @@ def sift(parameters: int, width: int, queries: int, count: int, out: int) -> Non
     for i in range(count):
         lane = _aligned(room) + i // QUERIES * size + 4 * (i % QUERIES)
         query = queries + 8 * i * width
-        halves[i] = _coarsen(query, given[_ORIGIN], given[SCALES], unit, width, lane, QUERIES)
+        halves[i] = coarsen(query, given[_ORIGIN], given[SCALES], unit, width, lane, QUERIES)
         floats(lane)[width * QUERIES] = math.inf - halves[i]
     for first in range(0, given[COUNT], _ROWS):
         rows = given[_COARSE] + 4 * first * (width + 1)
@@ -128,7 +128,7 @@ def _measure(
                 heap = heap_of(parameters, out, i)
                 compare(parameters, width, queries + 8 * i * width, heap, row, row + 1)
                 squares = highest_squares(metric, power, heaps.highest(heap), width)
-                half = squares * unit * unit / 2 * (1 + _slack(width))
+                half = squares * unit * unit / 2 * (1 + slack(width))
                 floats(limits)[i] = half + _LEAST_SQUARE - doubles(halves)[i]
             i += 1
 
