@@ -6,6 +6,7 @@ from pathlib import Path
 
 # They declare the cases.
 from . import (  # noqa: F401
+    cluster_cases,
     forecast_cases,
     function_cases,
     graph_cases,

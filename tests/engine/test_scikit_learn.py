@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from every_model import MODELS, small
 from sklearn import exceptions, metrics
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 import splaydb
@@ -28,6 +28,11 @@ EXPECTED_FAILURES = {
             ("completely_random_forest", "min_split counts rows, not weights"),
         ]
     },
+    **{
+        kind: {"check_sample_weight_equivalence_on_dense_data": "repeated rows draw another start"}
+        for kind in MODELS
+        if kind.endswith(("_mixture", "fuzzy_cmeans"))
+    },
     "scaler": dict.fromkeys(
         ["check_estimator_sparse_array", "check_estimator_sparse_matrix"],
         "the check sets with_mean on any class that is named Scaler",
@@ -43,7 +48,8 @@ def test_check_estimator(kind):
     failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert len(results) >= 40
     assert failures.keys() == EXPECTED_FAILURES.get(kind, {}).keys(), failures
-    if isinstance(model, splaydb.ml.Clusterer):  # scikit-learn runs it only on its own subclasses
+    # scikit-learn runs it only on its own subclasses, and always with negative features.
+    if isinstance(model, splaydb.ml.Clusterer) and not get_tags(model).input_tags.positive_only:
         estimator_checks.check_clustering(kind, model)
 
 

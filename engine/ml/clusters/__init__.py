@@ -1,0 +1,1 @@
+"""Clustering: about centres, by merging, by a graph and by density."""

@@ -1,0 +1,207 @@
+"""Giving rows to their nearest centres, and keeping each centre's count and sums."""
+
+import numpy as np
+
+from ...arrays import offsets_of
+from ...jit import inlined_summing_part, kernel, part
+from ...memory import address_of, doubles, int32s
+from ..neighbours.distances import GOWER, SQUARED, finished, gower_scales, sums_squares, total_of
+from ..training import Training
+from . import sieve
+from .points import BLOCK, nearest, prepared
+from .runs import COUNT, GROUP, PLACE, RUN, START, Pieces, Spread
+from .sieve import DOUBTFUL, TILE
+
+
+class Space:
+    """Many groups' rows, prepared for a metric."""
+
+    def __init__(self, rows: Training, metric: int = SQUARED, power: float = 2.0) -> None:
+        rows = rows._replace(features=prepared(rows.features, metric))
+        self.metric, self.power, self.width = metric, power, rows.width
+        self.rows, self.offsets, self.counts = rows.features, np.array(rows.offsets), rows.counts
+        means, self.variances, ranges = self.spread = Spread.of(rows)
+        self.scales = np.ones(means.shape)
+        if metric == GOWER:
+            self.scales = gower_scales(ranges, rows.categories > 0)
+        units = 1 / np.maximum(ranges.max(axis=1, keepdims=True), 1e-100)
+        self.frames = np.stack([means, self.scales * units], axis=1)
+        lanes = offsets_of(self.counts + -self.counts % TILE)
+        self.shifts = lanes[:-1] - self.offsets[:-1]
+        self.tiles = _aligned((int(lanes[-1]) // TILE, rows.width + 1, TILE))
+        given = self.rows, self.frames, self.shifts, self.tiles
+        Pieces.of(self.offsets, np.arange(rows.size)).each(sieve.fill_tiles, 4 * rows.width, *given)
+
+    def remoteness(self, group: int) -> np.ndarray:
+        """In proportion to each row's squared distance from the group's mean."""
+        first, count = (self.offsets[group] + self.shifts[group]) // TILE, self.counts[group]
+        return self.tiles[first : first + count // TILE + 1, -1].ravel()[:count].astype(float)
+
+
+def _aligned(shape: tuple[int, int, int]) -> np.ndarray:
+    size = shape[0] * shape[1] * shape[2]
+    room = np.empty(size + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+class Assignment:
+    """The labels of the rows of some runs, one run after another.
+
+    `sums` are of the gaps between rows and their centres, which stay accurate far from zero. Only
+    rows that change cluster are added or taken away, so whoever moves a centre must move its sums.
+    """
+
+    def __init__(self, space: Space, groups: np.ndarray, k: int) -> None:
+        self.space, self.groups, self.k = space, groups, k
+        self.pieces = Pieces.of(space.offsets, groups)
+        self.offsets = offsets_of(space.counts[groups])
+        self.labels = np.full(self.offsets[-1], -1, np.int32)
+        self.sizes = np.zeros((len(groups), k))
+        self.sums = np.zeros((len(groups), k, space.width))
+
+    def update(self, centres: np.ndarray, is_active: np.ndarray) -> np.ndarray:
+        """Gives how many rows changed cluster in each active run."""
+        space, pieces = self.space, self.pieces.only(is_active)
+        count = len(pieces.table)
+        sums, changed = np.zeros((count, self.k, space.width + 1)), np.zeros(count, np.int64)
+        measures = space.metric, space.power, space.scales
+        given = *measures, space.rows, space.frames, space.shifts, space.tiles, centres
+        pieces.each(_assign, self.k * space.width // 4 + 16, *given, self.labels, sums, changed)
+        sums = pieces.by_run(sums)
+        self.sums[is_active] += sums[..., :-1]
+        self.sizes[is_active] += sums[..., -1]
+        return pieces.by_run(changed)
+
+    def forget(self, run: int) -> None:
+        """The next update sums all its rows anew."""
+        self.labels[self.offsets[run] : self.offsets[run + 1]] = -1
+        self.sums[run] = self.sizes[run] = 0
+
+    def costs(self, centres: np.ndarray, is_wanted: np.ndarray | None = None) -> np.ndarray:
+        """Each row's distance from its centre, in the wanted runs."""
+        space, out = self.space, np.empty(len(self.labels))
+        pieces = self.pieces if is_wanted is None else self.pieces.only(is_wanted)
+        measures = space.metric, space.power, space.scales
+        pieces.each(_costs, space.width, *measures, space.rows, centres, self.labels, out)
+        return out
+
+
+@kernel
+def _assign(
+    pieces: np.ndarray,
+    first: int,
+    last: int,
+    stop: np.ndarray,
+    metric: int,
+    power: float,
+    scales: np.ndarray,
+    rows: np.ndarray,
+    frames: np.ndarray,
+    shifts: np.ndarray,
+    tiles: np.ndarray,
+    centres: np.ndarray,
+    labels: np.ndarray,
+    sums: np.ndarray,
+    changed: np.ndarray,
+) -> None:
+    _, k, width = centres.shape
+    coarse, room = sieve.room_for_centres(k, width), np.empty((width + 5, BLOCK))
+    for piece in range(first, last):
+        group, start = pieces[piece, GROUP], pieces[piece, START]
+        own = address_of(centres) + 8 * k * width * pieces[piece, RUN]
+        largest = sieve.coarsen_centres(own, k, address_of(frames) + 16 * width * group, coarse)
+        measures = metric, power, address_of(scales) + 8 * width * group
+        for done in range(0, pieces[piece, COUNT], BLOCK):
+            if stop[0]:
+                return
+            count, found = min(BLOCK, pieces[piece, COUNT] - done), address_of(room)
+            block = address_of(rows) + 8 * width * (start + done)
+            if sums_squares(metric):
+                tile = address_of(tiles) + 4 * (width + 1) * (start + shifts[group] + done)
+                sieve.sift(tile, count, coarse, largest, found, found + 8 * BLOCK)
+            for i in range(0 if sums_squares(metric) else count):
+                int32s(found)[i] = DOUBTFUL
+            _settle(measures, own, k, block, width, count, found)
+            before = address_of(labels) + 4 * (pieces[piece, PLACE] + done)
+            out = address_of(sums) + 8 * k * (width + 1) * piece
+            changed[piece] += _move_rows(own, block, width, count, before, found, out)
+
+
+@part
+def _settle(
+    measures: tuple[int, float, int], centres: int, k: int, rows: int, width: int, n: int, room: int
+) -> None:
+    """Measure the doubtful rows in full. `room` starts with the labels."""
+    count = 0
+    for i in range(n):
+        count += int32s(room)[i] == DOUBTFUL
+    if not count:
+        return
+    places, labels, lowest = room + 4 * BLOCK, room + 8 * BLOCK, room + 16 * BLOCK
+    columns, place = room + 32 * BLOCK, 0
+    for i in range(n):
+        if int32s(room)[i] == DOUBTFUL:
+            for j in range(width):
+                doubles(columns)[j * count + place] = doubles(rows)[i * width + j]
+            int32s(places)[place] = i
+            place += 1
+    nearest(measures, centres, k, columns, width, count, labels, lowest)
+    for i in range(count):
+        label = doubles(labels)[i]  # NaN if every distance overflows
+        int32s(room)[int32s(places)[i]] = int(label) if label == label else 0
+
+
+@part
+def _move_rows(
+    centres: int, rows: int, width: int, count: int, labels: int, found: int, sums: int
+) -> int:
+    changed = 0
+    for i in range(count):
+        old, new = int32s(labels)[i], int32s(found)[i]
+        if old != new:
+            changed += 1
+            int32s(labels)[i] = new
+            for side in range(1 + (old >= 0)):
+                centre, sign = (old, -1.0) if side else (new, 1.0)
+                x, c = doubles(rows + 8 * i * width), doubles(centres + 8 * centre * width)
+                own = doubles(sums + 8 * centre * (width + 1))
+                for j in range(width):
+                    own[j] += sign * (x[j] - c[j])
+                own[width] += sign
+    return changed
+
+
+@kernel
+def _costs(
+    pieces: np.ndarray,
+    first: int,
+    last: int,
+    stop: np.ndarray,
+    metric: int,
+    power: float,
+    scales: np.ndarray,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    labels: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    _, k, width = centres.shape
+    for piece in range(first, last):
+        own, place = address_of(scales) + 8 * width * pieces[piece, GROUP], pieces[piece, PLACE]
+        for i in range(pieces[piece, COUNT]):
+            row = address_of(rows) + 8 * width * (pieces[piece, START] + i)
+            centre = address_of(centres) + 8 * width * (k * pieces[piece, RUN] + labels[place + i])
+            if sums_squares(metric):
+                total = squared_gap(row, centre, width)
+            else:
+                total = total_of(metric, power, row, centre, own, width)
+            out[place + i] = finished(metric, power, total, width)
+
+
+@inlined_summing_part
+def squared_gap(a: int, b: int, width: int) -> float:
+    total = 0.0
+    for j in range(width):
+        gap = doubles(a)[j] - doubles(b)[j]
+        total += gap * gap
+    return total

@@ -1,0 +1,219 @@
+"""Agglomerative clustering of rows or of series: its merges, its cuts and its picture."""
+
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from ...column_functions import column_function
+from ...errors import OptionError
+from ...features import Features
+from ...labels import Labels
+from ...options import Between
+from ...results import Like
+from ...series.panels import correlation_matrix
+from ...text import printable, printed_width
+from ..neighbours.distances import Metric, Power, code_of
+from .linkage import Linkage, cut, merges_of, merges_of_matrix
+from .points import by_id
+
+Count = Annotated[int, Between(1, 10**9)]
+Cuts = Count | tuple[Count, ...]
+Width = Annotated[int, Between(4, 1000)]
+Leaves = Annotated[int, Between(1, 10_000)]
+_NO_ROWS = "no row has an id and every feature"
+_NO_SERIES = "no key has a series that varies"
+_UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
+# By the sum of the directions in which lines leave a cell.
+_LINES = " │││─┘┐┤─└┌├─┴┬┼"
+
+# The ids in order, and their merges.
+_Tree = tuple[pl.Series, np.ndarray]
+
+
+def _tree_of_rows(
+    owner: str,
+    features: Features,
+    id: Labels,
+    linkage: Linkage,
+    metric: Metric,
+    p: float,
+    squared: bool,
+) -> _Tree | None:
+    rows, ids = by_id(owner, features, id, code := code_of(metric, p))
+    return (ids, merges_of(owner, rows, linkage, code, p, squared)) if len(ids) else None
+
+
+def _tree_of_series(key: Labels, time: Labels, x: np.ndarray, linkage: Linkage) -> _Tree | None:
+    if not (size := len(key.values)):
+        return None
+    pairs = correlation_matrix.compute(key, time, x)["correlation"].to_numpy().reshape(size, size)
+    if not len(kept := np.flatnonzero(~np.isnan(pairs.diagonal()))):
+        return None
+    above = np.nan_to_num(pairs[np.ix_(kept, kept)][np.triu_indices(len(kept), 1)])
+    return key.values.gather(kept), merges_of_matrix(
+        np.sqrt(2 - 2 * above), len(kept), linkage, True
+    )
+
+
+def _cuts(tree: _Tree, k: Cuts, name: str) -> pl.DataFrame:
+    (ids, merges), counts = tree, k if isinstance(k, tuple) else (k,)
+    if not counts:
+        raise OptionError("k must list at least one number of clusters")
+    return pl.concat(
+        ids.to_frame(name).with_columns(
+            k=pl.lit(count, pl.Int64), cluster=cut(merges, count).astype(np.int32)
+        )
+        for count in counts
+    )
+
+
+@column_function([{"id": Like("id"), "k": int, "cluster": np.int32}], _NO_ROWS)
+def agglomerative_clusters(
+    features: Features,
+    id: Labels,
+    *,
+    k: Cuts = 2,
+    linkage: Linkage = "ward",
+    metric: Metric = "euclidean",
+    p: Power = 2.0,
+    squared: bool = True,
+) -> pl.DataFrame | None:
+    """Each row's cluster after the closest are merged until `k` are left, for one `k` or several.
+
+    Each row needs its own id, and one with a NULL is left out. Clusters are numbered in order of
+    their first ids. As in scipy, 'ward', 'centroid' and 'median' work on squared distances, unless
+    `squared` is false.
+
+    Example:
+        SELECT unnest(agglomerative_clusters([open, close], date, k := [2, 5]), recursive := true)
+        FROM daily WHERE sym = 'KO'
+    """
+    tree = _tree_of_rows("agglomerative_clusters", features, id, linkage, metric, p, squared)
+    return tree and _cuts(tree, k, "id")
+
+
+_MERGE = {"node": int, "a": int, "b": int, "distance": float, "size": int}
+
+
+@column_function([_MERGE | {"a_id": Like("id"), "b_id": Like("id")}], _NO_ROWS)
+def agglomerative_merges(
+    features: Features,
+    id: Labels,
+    *,
+    linkage: Linkage = "ward",
+    metric: Metric = "euclidean",
+    p: Power = 2.0,
+    squared: bool = True,
+) -> pl.DataFrame | None:
+    """The merges of `agglomerative_clusters` in turn: nodes `a` and `b` become `node`.
+
+    As in scipy, the rows are the first nodes, in order of their ids. Other nodes have no id.
+
+    Example:
+        SELECT unnest(agglomerative_merges([open, close], date, linkage := 'average'))
+        FROM daily WHERE sym = 'KO'
+    """
+    tree = _tree_of_rows("agglomerative_merges", features, id, linkage, metric, p, squared)
+    if tree is None:
+        return None
+    (ids, merges), n = tree, len(tree[0])
+    a, b, size = merges[:, [0, 1, 3]].T.astype(np.int64)
+    nodes = {"node": n + np.arange(n - 1), "a": a, "b": b, "distance": merges[:, 2], "size": size}
+    names = ids.extend_constant(None, 1)
+    return pl.DataFrame(nodes | {"a_id": names[a.clip(0, n)], "b_id": names[b.clip(0, n)]})
+
+
+@column_function(str, _NO_ROWS)
+def dendrogram(
+    features: Features,
+    id: Labels,
+    *,
+    linkage: Linkage = "ward",
+    metric: Metric = "euclidean",
+    p: Power = 2.0,
+    squared: bool = True,
+    width: Width = 50,
+    leaves: Leaves = 50,
+) -> str | None:
+    """The merges of `agglomerative_clusters` as a tree of text, with distance from left to right.
+
+    With more rows than `leaves`, a line stands for a cluster: its first id, and how many more.
+
+    Example:
+        SELECT dendrogram([open, close], date, leaves := 10) FROM daily WHERE sym = 'KO'
+    """
+    tree = _tree_of_rows("dendrogram", features, id, linkage, metric, p, squared)
+    return tree and _drawn(*tree, width, leaves)
+
+
+@column_function([{"key": Like("key"), "k": int, "cluster": np.int32}], _NO_SERIES)
+def series_clusters(
+    key: Labels, time: Labels, x: np.ndarray, *, k: Cuts = 2, linkage: Linkage = "ward"
+) -> pl.DataFrame | None:
+    """Clusters of keys whose series move together, such as symbols by their returns.
+
+    It is `agglomerative_clusters` at the distance √(2 - 2r), with r from `correlation_matrix`. A
+    pair that shares too few times has r = 0, and a key that never varies is left out.
+
+    Example:
+        SELECT unnest(series_clusters(sym, date, close / open - 1, k := 5), recursive := true)
+        FROM daily
+    """
+    tree = _tree_of_series(key, time, x, linkage)
+    return tree and _cuts(tree, k, "key")
+
+
+@column_function(str, _NO_SERIES)
+def series_dendrogram(
+    key: Labels,
+    time: Labels,
+    x: np.ndarray,
+    *,
+    linkage: Linkage = "ward",
+    width: Width = 50,
+    leaves: Leaves = 50,
+) -> str | None:
+    """The `dendrogram` of `series_clusters`.
+
+    Example:
+        SELECT series_dendrogram(sym, date, close / open - 1) FROM daily
+    """
+    tree = _tree_of_series(key, time, x, linkage)
+    return tree and _drawn(*tree, width, leaves)
+
+
+def _drawn(ids: pl.Series, merges: np.ndarray, width: int, leaves: int) -> str:
+    n, pairs = len(ids), merges[:, :2].astype(np.int64).tolist()
+    firsts, first_drawn = list(range(n)), n + max(n - leaves, 0)
+    for pair in pairs:
+        pair.sort(key=firsts.__getitem__)
+        firsts.append(firsts[pair[0]])
+    shown, waiting = [], [2 * n - 2]
+    while waiting:
+        if (node := waiting.pop()) < first_drawn:
+            shown.append(node)
+        else:
+            waiting += reversed(pairs[node - n])
+    cells, highest = np.zeros((len(shown), width), np.int64), merges[:, 2].max(initial=0)
+    ends = {node: (line, 0) for line, node in enumerate(shown)}
+    for node in range(first_drawn, 2 * n - 1):
+        (top, a), (bottom, b) = map(ends.get, pairs[node - n])  # pyright: ignore
+        column = max(1, a, b, round(merges[node - n, 2] / (highest or 1) * (width - 1)))
+        for line, start in (top, a), (bottom, b):
+            cells[line, start:column] |= _RIGHT
+            cells[line, start + 1 : column + 1] |= _LEFT
+        cells[top:bottom, column] |= _DOWN
+        cells[top + 1 : bottom + 1, column] |= _UP
+        ends[node] = (top + bottom) // 2, column
+    names = [
+        printable(str(ids[firsts[node]])).replace("\n", "\\n")
+        + (f" +{int(merges[node - n, 3]) - 1:,}" if node >= n else "")
+        for node in shown
+    ]
+    room = max(map(printed_width, names)) + 1
+    lines = [
+        (name + " " * (room - printed_width(name)) + "".join(_LINES[x] for x in line)).rstrip()
+        for name, line in zip(names, cells.tolist(), strict=True)
+    ]
+    return "\n".join([*lines, " " * room + "0 " + f"{highest:.3g}".rjust(width - 2)])

@@ -1,0 +1,194 @@
+"""Rows in blocks, which hold one feature after another, so that distances to many vectorise."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ...arrays import read_only
+from ...errors import DataError
+from ...features import Features
+from ...jit import inlined_part, kernel, part
+from ...labels import Labels
+from ...lanes import fused, load, splat, store
+from ...memory import address_of, doubles
+from ...parallel import over_rows
+from ..neighbours.distances import (
+    GOWER,
+    finished,
+    gower_scales,
+    is_angle,
+    prepare_rows,
+    sums_squares,
+    totals_of,
+)
+from ..training import LARGEST, too_large
+
+# A multiple of `_AT_ONCE`, but no power of two, or the features would share sets of the cache.
+BLOCK = 160
+_AT_ONCE = 32
+_MOST_PAIRED_ROWS = 300_000
+
+
+class Points(NamedTuple):
+    """Rows that are prepared for a metric, as `measure` takes them."""
+
+    metric: int
+    power: float
+    scales: np.ndarray
+    rows: np.ndarray
+    blocks: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, metric: int, power: float = 2.0) -> "Points":
+        width, rows = rows.shape[1], prepared(rows, metric)
+        scales = np.ones(width)
+        if metric == GOWER:
+            scales = gower_scales(np.ptp(rows, axis=0), np.zeros(width, np.bool_))
+        return cls(metric, power, scales, rows, in_blocks(rows))
+
+
+def in_blocks(rows: np.ndarray) -> np.ndarray:
+    whole = np.zeros((len(rows) + -len(rows) % BLOCK, rows.shape[1]))
+    whole[: len(rows)] = rows
+    return whole.reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1).copy()
+
+
+def prepared(rows: np.ndarray, metric: int) -> np.ndarray:
+    """For an angle, their directions, or zeros for those that have none."""
+    if not is_angle(metric):
+        return read_only(np.ascontiguousarray(rows))
+    out = np.array(rows, order="C")
+    over_rows(lambda a, b: prepare_rows(metric, out, a, b), len(out), 10 * out.shape[1])
+    return read_only(np.nan_to_num(out, copy=False))
+
+
+def usable(features: Features, metric: int) -> np.ndarray:
+    """Which rows have every feature, and a direction if the metric needs one."""
+    is_usable = ~np.isnan(features.values).any(axis=1)
+    for column in np.flatnonzero((np.abs(features.values) >= LARGEST).any(axis=0)).tolist():
+        raise too_large(features.label(column))
+    if not features.values.shape[1]:
+        raise DataError("the features must be one or more columns")
+    return is_usable & prepared(features.values, metric).any(1) if is_angle(metric) else is_usable
+
+
+def by_id(owner: str, features: Features, id: Labels, metric: int) -> tuple[np.ndarray, pl.Series]:
+    """The usable rows and their ids, in the order of those, which no thread can change."""
+    rows = np.flatnonzero(usable(features, metric) & (id.codes >= 0))
+    codes, counts = id.codes[rows], np.bincount(id.codes[rows], minlength=len(id.values))
+    if len(rows) and counts.max() > 1:
+        problem = f"the id {id.values[int(counts.argmax())]!r} has more than one row"
+        raise DataError(f"{owner}: {problem}. row_number() OVER () gives each its own")
+    return features.values[rows[codes.argsort()]], id.values.gather(np.flatnonzero(counts))
+
+
+def afford_pairs(owner: str, rows: int, advice: str) -> None:
+    """Refuse to measure all pairs of so many rows, even if their distances need not be kept."""
+    if rows > _MOST_PAIRED_ROWS:
+        pairs = rows * (rows - 1) // 2
+        size = f"{pairs:,} pairs ({8 * pairs / 2**30:,.0f} GiB of distances)"
+        limit = f"it takes up to {_MOST_PAIRED_ROWS:,} rows"
+        raise DataError(f"{owner} of {rows:,} rows would need {size}, and {limit}: {advice}")
+
+
+def by_first_row(labels: np.ndarray) -> np.ndarray:
+    """The same clusters, numbered from 0 in order of their first rows."""
+    _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
+    return firsts.argsort().argsort()[places]
+
+
+@part
+def totals(
+    metric: int, power: float, row: int, columns: int, scales: int, width: int, count: int, out: int
+) -> None:
+    """As `totals_of`, but squares are not scaled, and are summed in registers."""
+    if not sums_squares(metric):
+        totals_of(metric, power, row, columns, scales, width, count, out)
+        return
+    whole = count & -_AT_ONCE
+    for at in range(0, 8 * whole, 8 * _AT_ONCE):
+        a = b = c = d = splat(0.0), splat(0.0)
+        for j in range(width):
+            value, x = splat(doubles(row)[j]), columns + 8 * j * count + at
+            a, b = _add_squares(a, value, x), _add_squares(b, value, x + 64)
+            c, d = _add_squares(c, value, x + 128), _add_squares(d, value, x + 192)
+        _store_two(out + at, a, b)
+        _store_two(out + at + 128, c, d)
+    for i in range(whole, count):
+        total = 0.0
+        for j in range(width):
+            gap = doubles(columns)[j * count + i] - doubles(row)[j]
+            total = fused(gap, gap, total)
+        doubles(out)[i] = total
+
+
+@inlined_part
+def _add_squares(sums: Any, value: Any, address: int) -> Any:
+    first, second = load(address) - value, load(address + 32) - value
+    return fused(first, first, sums[0]), fused(second, second, sums[1])
+
+
+@inlined_part
+def _store_two(address: int, a: Any, b: Any) -> None:
+    store(address, a[0])
+    store(address + 32, a[1])
+    store(address + 64, b[0])
+    store(address + 96, b[1])
+
+
+@part
+def measure(
+    metric: int, power: float, scales: int, row: int, blocks: np.ndarray, start: int, out: int
+) -> None:
+    """The distance from a row to each in the blocks, or at least to those from `start` on."""
+    width = blocks.shape[1]
+    for block in range(start // BLOCK, len(blocks)):
+        columns, own = address_of(blocks) + 8 * BLOCK * width * block, out + 8 * BLOCK * block
+        totals(metric, power, row, columns, scales, width, np.int64(BLOCK), own)
+        for i in range(BLOCK):
+            doubles(own)[i] = finished(metric, power, doubles(own)[i], width)
+
+
+@kernel
+def distances_from(
+    metric: int, power: float, scales: np.ndarray, rows: np.ndarray, blocks: np.ndarray, row: int
+) -> np.ndarray:
+    out, own = np.empty(len(blocks) * BLOCK), address_of(rows) + 8 * row * rows.shape[1]
+    measure(metric, power, address_of(scales), own, blocks, np.int64(0), address_of(out))
+    return out
+
+
+@part
+def blocks_of(rows: np.ndarray, chosen: np.ndarray, start: int, count: int) -> np.ndarray:
+    """Those of `count` rows, whose numbers are in `chosen` from `start`."""
+    blocks = np.zeros(((count + BLOCK - 1) // BLOCK, rows.shape[1], BLOCK))
+    for i in range(count):
+        for j in range(rows.shape[1]):
+            blocks[i // BLOCK, j, i % BLOCK] = rows[chosen[start + i], j]
+    return blocks
+
+
+@part
+def nearest(
+    measures: tuple[int, float, int],
+    centres: int,
+    k: int,
+    columns: int,
+    width: int,
+    count: int,
+    labels: int,
+    lowest: int,
+) -> None:
+    """Each row's first nearest centre or NaN, and its total. `lowest` has room for twice as many."""
+    metric, power, scales = measures
+    found = lowest + 8 * count
+    for i in range(count):
+        doubles(labels)[i], doubles(lowest)[i] = math.nan, math.inf
+    for centre in range(k):
+        totals(metric, power, centres + 8 * centre * width, columns, scales, width, count, found)
+        for i in range(count):
+            total, least, label = doubles(found)[i], doubles(lowest)[i], doubles(labels)[i]
+            doubles(labels)[i] = float(centre) if total < least else label
+            doubles(lowest)[i] = total if total < least else least

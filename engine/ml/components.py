@@ -1,0 +1,194 @@
+"""Fewer features, along the directions in which the rows vary most."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from ..errors import DataError, Error
+from ..jit import Callback
+from ..limits import afford
+from ..memory import address_of, doubles, words
+from ..options import Between
+from ..parallel import stop_flag
+from .clusters.runs import Spread
+from .estimator import Arrays, Shape
+from .predictors import Predictor
+from .products import multiply, padded, stride_for
+from .training import Training
+from .transformers import Transformer
+
+_CELLS_AT_ONCE = 1 << 17
+# Products of the features lose half the digits of a singular value this far below the first.
+_WEAKEST = 1e-4
+
+
+class _Projection(Transformer):
+    components: Annotated[int, Between(1, 100_000)] | None = None
+
+    def frame(self, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's centres and scales."""
+        return np.zeros(spread.means.shape), np.ones(spread.means.shape)
+
+    def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        name, width = self.declaration.name, rows.width
+        if (self.components or 0) > width:
+            problem = f"components is {self.components}, above the features (n_features={width})"
+            raise DataError(f"{name}: {problem}")
+        size = 64 * width * min(width, int(rows.counts.max()))
+        afford(size, f"{name} of {width:,} features", "use fewer features")
+        spread = Spread.of(rows)
+        centres, scales = self.frame(spread)
+
+        def fit(group: int, x: np.ndarray) -> Arrays | None:
+            if len(x) < max(self.components or 0, 2):
+                return None
+            values, axes = _decomposed(x, centres[group], scales[group], self.components)
+            axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+            offsets = axes @ ((spread.means[group] - centres[group]) / scales[group])
+            variances = np.maximum(values**2 / len(x) - offsets**2, 0)
+            shares = variances / ((spread.variances[group] / scales[group] ** 2).sum() or np.inf)
+            return {
+                "centres": centres[group],
+                "scales": scales[group],
+                "axes": axes,
+                "singular_values": values,
+                "variances": variances * len(x) / (len(x) - 1),
+                "shares": shares,
+                "explained": shares.sum(),
+            }
+
+        bounds = enumerate(pairwise(rows.offsets.tolist()))
+        return [fit(group, rows.features[start:stop]) for group, (start, stop) in bounds]
+
+    summary: ClassVar = {"explained": float}
+
+    def shapes(self) -> dict[str, Shape]:
+        return {
+            **dict.fromkeys(["centres", "scales"], (float, self.width)),
+            **dict.fromkeys(["singular_values", "variances", "shares"], (float, "axes")),
+            "axes": (float, "axes", self.width),
+            "explained": (float,),
+        }
+
+    def _stretches(self) -> np.ndarray:
+        """What each output is divided by."""
+        return np.ones(len(self.components_))
+
+    def transformer(self) -> Predictor:
+        arrays = self.fitted.arrays
+        weights = self.components_ / arrays["scales"] / self._stretches()[:, None]
+        parameters = len(weights), arrays["centres"], weights
+        return Predictor(_project, parameters, len(weights), steps=weights.size // 4 + self.width)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The rows that these outputs stand for."""
+        scaled = np.asarray(X, np.float64) * self.as_fitted()._stretches() @ self.components_
+        return scaled * self.fitted.arrays["scales"] + self.fitted.arrays["centres"]
+
+    def output_names(self) -> pl.Series:
+        return pl.Series(
+            "", [f"component_{i + 1}" for i in range(len(self.components_))], pl.String
+        )
+
+    def details(self) -> list[str]:
+        return [
+            f"{name}, {share:.1%}: " + ", ".join(map("{} {:.4g}".format, self.column_names, axis))
+            for name, share, axis in zip(
+                self.output_names(), self.explained_variance_ratio_, self.components_, strict=True
+            )
+        ]
+
+    @property
+    def components_(self) -> np.ndarray:
+        return self.fitted.arrays["axes"]
+
+    @property
+    def singular_values_(self) -> np.ndarray:
+        return self.fitted.arrays["singular_values"]
+
+    @property
+    def explained_variance_(self) -> np.ndarray:
+        return self.fitted.arrays["variances"]
+
+    @property
+    def explained_variance_ratio_(self) -> np.ndarray:
+        return self.fitted.arrays["shares"]
+
+
+class PCA(_Projection, kind="pca"):
+    """For `transform`: the first principal `components`, or all. `explained` is their share.
+
+    That is of the variance. `standardize` first scales each feature to a variance of 1, and
+    `whiten` scales each output so. A component's largest loading is positive.
+
+    Example:
+        SELECT describe_model(fit_pca(struct_pack(open, close, volume), components := 2)) FROM daily
+    """
+
+    standardize: bool = False
+    whiten: bool = False
+
+    def frame(self, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
+        is_scaled = (spread.variances > 0) & self.standardize
+        return spread.means, np.where(is_scaled, np.sqrt(spread.variances), 1.0)
+
+    def _stretches(self) -> np.ndarray:
+        deviations = np.sqrt(self.explained_variance_)
+        return np.where(
+            (deviations > 1e-14 * deviations.max(initial=0)) & self.whiten, deviations, 1
+        )
+
+
+class TruncatedSVD(_Projection, kind="truncated_svd"):
+    """As `fit_pca`, but the features are not centred.
+
+    Example:
+        SELECT transform(model, d)
+        FROM daily d,
+            (SELECT fit_truncated_svd(struct_pack(open, close), components := 1) AS model FROM daily)
+    """
+
+
+def _decomposed(
+    rows: np.ndarray, centres: np.ndarray, scales: np.ndarray, wanted: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The highest singular values of the scaled rows, and their right vectors."""
+    (count, width), stop = rows.shape, stop_flag()
+    step = max(_CELLS_AT_ONCE // width, 4 * width)
+
+    def parts() -> Any:
+        for start in range(0, count, step):
+            if stop[0]:
+                raise Error("interrupted")
+            yield rows[start : start + step] - centres
+
+    if count >= 2 * width:
+        products: Any = sum(part.T @ part for part in parts())
+        squares, axes = np.linalg.eigh(products / scales / scales[:, None])
+        squares, axes = squares[::-1][:wanted], axes.T[::-1][:wanted]
+        if squares[-1] > _WEAKEST**2 * squares[0]:
+            return np.sqrt(squares), axes.copy()
+    triangle = np.empty((0, width))
+    for part in parts():
+        triangle = np.linalg.qr(np.vstack([triangle, part / scales]), mode="r")
+    _, values, axes = np.linalg.svd(triangle, full_matrices=False)
+    return values[:wanted], axes[:wanted]
+
+
+@Callback
+def _project(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    outputs, centres, weights = words(parameters)[0], words(parameters)[1], words(parameters)[2]
+    stride = stride_for(count)
+    room = np.zeros((width + outputs, stride))
+    for j in range(width):
+        for i in range(count):
+            room[j, i] = doubles(columns)[j * count + i] - doubles(centres)[j]
+    gaps, shape = address_of(room), (outputs, width)
+    found = gaps + 8 * width * stride
+    multiply(weights, width, np.int64(1), shape, gaps, found, padded(count), stride)
+    for i in range(count):
+        for c in range(outputs):
+            doubles(out)[i * outputs + c] = room[width + c, i]

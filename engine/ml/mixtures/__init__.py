@@ -1,0 +1,1 @@
+"""Soft clusters, by expectation and maximisation."""

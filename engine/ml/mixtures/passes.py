@@ -1,0 +1,280 @@
+"""The E step: each row's share in each component, and the sums from which the M step estimates.
+
+A component has an origin, factors and a constant. With g a row's gap from the origin, its score is:
+
+    FULL      constant - ½|F·g|², for a matrix F       DIAGONAL  the same, for a vector
+    COUNTS    constant + F·g                           FUZZY     -log|g|² / (fuzziness - 1)
+
+Shares are the softmax of the scores. `detail` is the fuzziness, or the trials of binomial counts.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...jit import Callback, inlined_part, kernel, part, summing_part
+from ...memory import address_of, doubles, words
+from ..clusters.runs import COUNT, RUN, START, Pieces
+from ..estimator import Arrays
+from ..losses import decay
+from ..products import add_inner_products, fill, inner, multiply, padded
+from ..training import Training
+
+FULL, DIAGONAL, COUNTS, FUZZY = range(4)
+# HARD gives each row wholly to its best component. WHOLE also counts the ways to get the counts.
+SOFT, HARD, WHOLE = range(3)
+# What the predictor gives.
+SHARES, LIKELIEST, LOG_DENSITY = range(3)
+BLOCK = 104
+_RUN = 8 * BLOCK
+# Smaller shares would slow the products down, as their terms underflow.
+_NEGLIGIBLE = 1e-100
+
+
+class Moments(NamedTuple):
+    """For each run and component: its rows' weight, mean, and covariance or variances."""
+
+    sizes: np.ndarray
+    means: np.ndarray
+    spreads: np.ndarray
+    # For each run, the log-likelihood, or minus the fuzzy objective.
+    values: np.ndarray
+
+    def take(self, runs: np.ndarray) -> "Moments":
+        return Moments(*(each[runs] for each in self))
+
+
+def factor_shape(family: int, width: int) -> tuple[int, ...]:
+    return (width, width) if family == FULL else (width,)
+
+
+def about(origins: np.ndarray, family: int) -> Arrays:
+    """Components that score rows by their distances from these."""
+    runs, k, width = origins.shape
+    unit = np.eye(width) if family == FULL else np.full(width, float(family != COUNTS))
+    factors = np.tile(unit, (runs, k) + (1,) * unit.ndim)
+    return {"origins": origins, "factors": factors, "constants": np.zeros((runs, k))}
+
+
+def expect(
+    rows: Training, pieces: Pieces, family: int, detail: float, fit: Arrays, mode: int = SOFT
+) -> Moments:
+    """Of the runs that have pieces. `fit` holds the components of all runs."""
+    (runs, k, width), count = fit["origins"].shape, len(pieces.table)
+    shape = factor_shape(family, width)
+    sums, values = np.zeros((count, k, 1 + width + math.prod(shape))), np.zeros(count)
+    parts = fit["origins"], fit["factors"].reshape(runs, k, -1), fit["constants"]
+    given = family, float(detail), mode, rows.features, rows.weights
+    pieces.each(_expect, sums[0].size, *given, *map(np.ascontiguousarray, parts), sums, values)
+    sums = pieces.by_run(sums)
+    means = sums[..., 1:] / np.where(sums[..., :1] > 0, sums[..., :1], np.inf)
+    steps, squares = means[..., :width], means[..., width:].reshape(-1, k, *shape)
+    if family == FULL:
+        squares = np.where(np.tri(width, dtype=np.bool_), squares, squares.swapaxes(2, 3))
+    spreads = squares - (steps[..., None] * steps[..., None, :] if family == FULL else steps**2)
+    origins = fit["origins"][np.unique(pieces.table[:, RUN])]
+    return Moments(sums[..., 0], origins + steps, spreads, pieces.by_run(values))
+
+
+class _Room(NamedTuple):
+    """The addresses of runs of BLOCK doubles."""
+
+    rows: int
+    gaps: int
+    spare: int
+    shares: int
+    highest: int
+    totals: int
+
+
+@inlined_part
+def _runs_needed(k: int, width: int) -> int:
+    return 3 * width + k + 3
+
+
+@inlined_part
+def _room_in(buffer: np.ndarray, k: int, width: int) -> _Room:
+    rows, size = (address_of(buffer) + 63) & -64, _RUN * width
+    highest = rows + 3 * size + _RUN * k
+    return _Room(rows, rows + size, rows + 2 * size, rows + 3 * size, highest, highest + _RUN)
+
+
+@part
+def _score(
+    family: int, detail: float, fit: tuple[int, ...], k: int, width: int, count: int, room: _Room
+) -> None:
+    """Leaves exp(score - the highest) in `shares`, and their sums in `totals`."""
+    origins, factors, constants = fit
+    highest, totals = doubles(room.highest), doubles(room.totals)
+    fill(room.highest, count, -math.inf)
+    for c in range(k):
+        own = factors + 8 * c * width * (width if family == FULL else 1)
+        out, constant = doubles(room.shares + _RUN * c), doubles(constants)[c]
+        _gaps(origins + 8 * c * width, width, count, room)
+        if family == FULL:
+            shape, stride = (width, width), np.int64(BLOCK)
+            multiply(own, width, np.int64(1), shape, room.gaps, room.spare, count, stride)
+        fill(room.shares + _RUN * c, count, 0.0)
+        for j in range(width):
+            gaps = doubles((room.spare if family == FULL else room.gaps) + _RUN * j)
+            factor = 1.0 if family == FULL else doubles(own)[j]
+            for i in range(count if family == COUNTS else 0):
+                out[i] += factor * gaps[i]
+            for i in range(0 if family == COUNTS else count):
+                out[i] += (factor * gaps[i]) * (factor * gaps[i])
+        for i in range(count if family == FUZZY else 0):
+            out[i] = 2 * math.log(out[i] + 1e-300) / (detail - 1)
+        for i in range(count):
+            out[i] = score = constant + (1.0 if family == COUNTS else -0.5) * out[i]
+            highest[i] = score if score > highest[i] else highest[i]
+    fill(room.totals, count, 0.0)
+    for c in range(k):
+        out = doubles(room.shares + _RUN * c)
+        for i in range(count):
+            out[i] = decay(out[i] - highest[i])
+            totals[i] += out[i]
+
+
+@part
+def _gaps(origin: int, width: int, count: int, room: _Room) -> None:
+    for j in range(width):
+        x, out, centre = (
+            doubles(room.rows + _RUN * j),
+            doubles(room.gaps + _RUN * j),
+            doubles(origin)[j],
+        )
+        for i in range(count):
+            out[i] = x[i] - centre
+
+
+@part
+def _log_ways(trials: float, row: int, width: int) -> float:
+    """The binomial coefficients of a row of a block, or without trials its multinomial one."""
+    ways = total = 0.0
+    for j in range(width):
+        x = doubles(row)[j * BLOCK]
+        if x < 0 or x > trials > 0:
+            return -math.inf
+        ways -= math.lgamma(x + 1)
+        ways += math.lgamma(trials + 1) - math.lgamma(trials - x + 1) if trials else 0.0
+        total += x
+    return ways if trials else ways + math.lgamma(total + 1)
+
+
+@kernel
+def _expect(
+    pieces: np.ndarray,
+    first: int,
+    last: int,
+    stop: np.ndarray,
+    family: int,
+    detail: float,
+    mode: int,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    origins: np.ndarray,
+    factors: np.ndarray,
+    constants: np.ndarray,
+    sums: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    _, k, width = origins.shape
+    buffer = np.empty(_runs_needed(k, width) * BLOCK)
+    for piece in range(first, last):
+        run, end = pieces[piece, RUN], pieces[piece, START] + pieces[piece, COUNT]
+        fit = (
+            address_of(origins) + 8 * run * k * width,
+            address_of(factors) + 8 * run * k * factors.shape[2],
+            address_of(constants) + 8 * run * k,
+        )
+        for start in range(pieces[piece, START], end, BLOCK):
+            if stop[0]:
+                return
+            room, real = _room_in(buffer, k, width), min(BLOCK, end - start)
+            count = padded(real)
+            for i in range(count):
+                row = doubles(address_of(rows) + 8 * width * (start + min(i, real - 1)))
+                for j in range(width):
+                    doubles(room.rows)[j * BLOCK + i] = row[j]
+            _score(family, detail, fit, k, width, count, room)
+            own = address_of(weights) + 8 * start
+            values[piece] += _weigh(family, detail, mode, own, k, width, real, room)
+            for c in range(k):
+                out = address_of(sums) + 8 * (piece * k + c) * sums.shape[2]
+                _gaps(fit[0] + 8 * c * width, width, count, room)
+                _add_moments(family, room.shares + _RUN * c, width, count, room, out)
+
+
+@part
+def _weigh(
+    family: int, detail: float, mode: int, weights: int, k: int, width: int, count: int, room: _Room
+) -> float:
+    """Turn `shares` into the weight of each row in each component. Gives the rows' value."""
+    value, totals, weight = 0.0, doubles(room.totals), doubles(weights)
+    for i in range(count):
+        own = doubles(room.highest)[i] + math.log(totals[i])
+        own += (
+            _log_ways(detail, room.rows + 8 * i, width) if family == COUNTS and mode == WHOLE else 0
+        )
+        value += weight[i] * (-math.exp((1 - detail) * own) if family == FUZZY else own)
+        totals[i] = 1.0 if mode == HARD else 1 / totals[i]
+    for c in range(k):
+        out = doubles(room.shares + _RUN * c)
+        for i in range(count if mode == HARD else 0):
+            out[i] = totals[i] if out[i] == 1 else 0.0
+            totals[i] -= out[i]
+        for i in range(0 if mode == HARD else count):
+            out[i] *= totals[i]
+        for i in range(count if family == FUZZY else 0):
+            out[i] = out[i] * out[i] if detail == 2 else math.pow(out[i], detail)
+        for i in range(count):
+            out[i] = out[i] * weight[i] if out[i] > _NEGLIGIBLE else 0.0
+        fill(room.shares + _RUN * c + 8 * count, padded(count) - count, 0.0)
+    return value
+
+
+@summing_part
+def _add_moments(family: int, shares: int, width: int, count: int, room: _Room, out: int) -> None:
+    size = 0.0
+    for i in range(count):
+        size += doubles(shares)[i]
+    doubles(out)[0] += size
+    squares = out + 8 * (1 + width)
+    for j in range(width if size else 0):
+        gaps, weighted, total = room.gaps + _RUN * j, room.spare + _RUN * j, 0.0
+        for i in range(count):
+            doubles(weighted)[i] = product = doubles(gaps)[i] * doubles(shares)[i]
+            total += product
+        doubles(out)[1 + j] += total
+        if family == DIAGONAL:
+            doubles(squares)[j] += inner(weighted, gaps, count)
+    if family == FULL and size:
+        shape, stride = (width, width), np.int64(BLOCK)
+        add_inner_products(room.spare, room.gaps, shape, count, stride, squares, width, True)
+
+
+@Callback
+def predict(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    """Its parameters are what it gives, the family, the detail, k, and the components."""
+    given, detail = words(parameters), doubles(parameters)[2]
+    gives, family, k = given[0], given[1], given[3]
+    buffer = np.empty(_runs_needed(k, width) * BLOCK)
+    for start in range(0, count, BLOCK):
+        room, real = _room_in(buffer, k, width), min(BLOCK, count - start)
+        for j in range(width):
+            column, own = doubles(columns + 8 * (j * count + start)), doubles(room.rows + _RUN * j)
+            for i in range(padded(real)):
+                own[i] = column[i] if i < real else 0.0
+        _score(family, detail, (given[4], given[5], given[6]), k, width, padded(real), room)
+        for i in range(real):
+            shares, total, found = doubles(room.shares + 8 * i), doubles(room.totals)[i], math.nan
+            for c in range(k if gives == SHARES else 0):
+                doubles(out)[(start + i) * k + c] = shares[c * BLOCK] / total
+            for c in range(k if gives == LIKELIEST else 0):
+                found = float(k - 1 - c) if shares[(k - 1 - c) * BLOCK] == 1 else found
+            if gives == LOG_DENSITY:
+                found = doubles(room.highest)[i] + math.log(total)
+                found += _log_ways(detail, room.rows + 8 * i, width) if family == COUNTS else 0
+            if gives != SHARES:
+                doubles(out)[start + i] = found
