@@ -8,7 +8,6 @@ from pathlib import Path
 from . import (  # noqa: F401
     cluster_cases,
     forecast_cases,
-    function_cases,
     graph_cases,
     join_cases,
     linear_cases,

@@ -27,7 +27,6 @@ from .forecasts.garch import GARCH as GARCH
 from .forecasts.smoothing import ExponentialSmoothing as ExponentialSmoothing
 from .graphs.ranks import google_matrix as google_matrix
 from .graphs.ranks import pagerank as pagerank
-from .kmeans import KMeans as KMeans
 from .linear.classifiers import Logistic as Logistic
 from .linear.classifiers import Perceptron as Perceptron
 from .linear.least_squares import ElasticNet as ElasticNet
