@@ -68,10 +68,10 @@ class StoredViews:
                     show_view(name, ())
                 except (duckdb.Error, Error):  # it has lost a table or a column
                     show(name, "SELECT NULL AS broken")
-            for name in (
-                each for each in tables.snapshot.names if lists and not self.is_hidden(each)
-            ):
-                show(name, f"FROM {scan.FUNCTION}({literal(name)}, '{scan.findable(tables)}')")
+            # The scan finds a data frame before the stored table that it hides.
+            for name in tables.snapshot.names if lists else ():
+                if name.lower() not in self._connection.own_names | self._shown:
+                    show(name, f"FROM {scan.FUNCTION}({literal(name)}, '{scan.findable(tables)}')")
             yield
         finally:
             for name in made:

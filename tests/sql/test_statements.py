@@ -226,3 +226,9 @@ def test_a_view_can_share_its_name_with_a_column_or_a_function(db):
     assert db.sql("DESCRIBE vwap")["column_name"].to_list() == ["k", "p"]
     db.sql("CREATE TABLE gone AS SELECT 1; CREATE VIEW k AS FROM gone; DROP TABLE gone")
     assert db.sql("SELECT price, k FROM ticks").rows() == [(4.0, "a")]
+
+
+@pytest.mark.parametrize("verb", ["SHOW", "DESC"])
+def test_a_frame_is_described_in_place_of_the_table_that_it_hides(db, verb):
+    db.write("hidden", {"x": [1]})
+    assert db.sql(f"{verb} hidden", tables={"hidden": {"y": [2]}}).item(0, 0) == "y"
