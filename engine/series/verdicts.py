@@ -8,9 +8,10 @@ import numpy as np
 
 from ..arrays import Groups, offsets_of, read_only
 from ..jit import kernel
-from ..numerics import unit_scale
+from ..numerics import unit_scale, without_null_ends
 from ..options import Between
 from ..series_functions import series_function
+from .detrending import levels_and_changes, present_dot
 from .dickey_fuller import NO_NOISE, adf
 from .long_run import kpss, phillips_perron
 
@@ -42,7 +43,8 @@ def stationarity(x: Groups, *, alpha: Alpha = 0.05, max_d: Order = 2) -> np.ndar
 
     It is 'stationary' if both say so, 'trend-stationary' if both do once a line is taken out, and
     'non-stationary' if both say that. Where they conflict, evidence at the 0.1% level decides,
-    that of `kpss` first. Otherwise it is 'inconclusive'. `differences` is at most `max_d`.
+    that of `kpss` first. Otherwise it is 'inconclusive'. `differences` is at most `max_d`, and
+    each after the first must lower the variance.
 
     Example:
         SELECT sym, unnest(stationarity(close ORDER BY date)) FROM daily GROUP BY sym
@@ -64,7 +66,8 @@ def ndiffs(
 ) -> np.ndarray:
     """How many differences it takes, up to `max_d`, until `test` finds the series stationary.
 
-    'pp' is `phillips_perron`. A constant needs none, and a line one.
+    'pp' is `phillips_perron`. A constant needs none, and a line one. Each difference after the
+    first must also lower the variance, so a price whose drift wanders a little takes only one.
 
     Example:
         SELECT sym, ndiffs(close ORDER BY date) FROM daily GROUP BY sym
@@ -117,7 +120,8 @@ def _orders(
         offsets = offsets_of(np.diff(x.offsets)[groups])
         values = np.empty(offsets[-1])
         _difference(*x, groups, order, values, offsets)
-        groups = groups[needs_difference(Groups(read_only(values), offsets))]
+        changes = Groups(read_only(values), offsets)
+        groups = groups[needs_difference(changes) & _gains_by_difference(*changes)]
     return orders
 
 
@@ -147,6 +151,20 @@ def _difference(
                 break
         for t in range(len(series) if high - low <= tolerance else 0):
             series[t] = 0.0
+
+
+@kernel
+def _gains_by_difference(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Whether a series varies more than its changes do, as one with a unit root or a trend does.
+
+    In a long series KPSS finds the slightest shift of the mean, which differencing swaps for noise.
+    """
+    out = np.empty(len(offsets) - 1, np.bool_)
+    for group in range(len(out)):
+        start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
+        levels, changes, _ = levels_and_changes(values, start, stop, 1)
+        out[group] = present_dot(levels, levels) > present_dot(changes, changes)
+    return out
 
 
 @kernel

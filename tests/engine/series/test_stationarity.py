@@ -150,3 +150,19 @@ def test_no_p_value_is_made_of_rounding_noise(x):
     for test in (phillips_perron, stationarity, lambda x: kpss(x, trend="ct")):
         with pytest.raises(splaydb.DataError, match="is undefined"):
             test(x)
+
+
+def test_prices_are_differenced_once(db, data):
+    db.load("daily", str(data / "djia/daily/*.csv.gz"), time="Date", by="Name")
+    orders = db.sql("""
+        SELECT DISTINCT ndiffs(close), ndiffs(ln(close)), stationarity(close).differences,
+               fit_arima(close, p := 0, q := 0).d
+        FROM daily GROUP BY name""")
+    assert orders.rows() == [(1, 1, 1, 1)]
+
+
+def test_a_second_difference_is_for_a_slope_that_wanders_far():
+    shocks = noise(300, 1000)
+    assert set(ndiffs.each((shocks + np.linspace(0, 0.5, 1000)).cumsum(1))) == {1}
+    slopes = shocks + 0.3 * noise(300, 1000, seed=1).cumsum(1)
+    assert np.mean(np.equal(ndiffs.each(slopes.cumsum(1)), 2)) >= 0.95
