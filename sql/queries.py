@@ -92,7 +92,9 @@ class Query:
                 plainer = None if self._has_given_rows else self._plainer(error, plan)
                 if plainer is None:
                     raise failure from None
-                first_failure, self._strategy = None if self._strategy.kernels else failure, plainer
+                # A plainer plan may not be possible, and its reason would hide the user's mistake.
+                is_users = plan and not plan.uses_kernels and isinstance(error, _BEFORE_RUNNING)
+                first_failure, self._strategy = failure if is_users else None, plainer
             except Error as error:
                 raise (first_failure if first_failure and not plan else error) from None
 
