@@ -29,13 +29,17 @@ class Arrival(NamedTuple):
     time: str | None = None
     # False once a subquery has sorted the rows anew, or rows have been multiplied without numbers.
     orders_its_rows: bool = True
+    # That stored column itself, if a function needs it. It is hidden once a subquery passes it on.
+    times: Node | None = None
 
     def through(self, rename: Callable[[Node], Node]) -> "Arrival":
-        return self._replace(row=rename(self.row), key=self.key and rename(self.key))
+        row, key, times = (node and rename(node) for node in (self.row, self.key, self.times))
+        return self._replace(row=row, key=key, times=times)
 
     @property
     def columns(self) -> list[Node]:
-        return [self.row, self.key] if self.key else [self.row]
+        nodes = filter(None, (self.row, self.key, self.times))
+        return [node for node in nodes if node["column_names"][-1].startswith(HIDDEN)]
 
 
 class Cte(NamedTuple):
@@ -67,6 +71,7 @@ class Arrivals:
         self._numbers_any_source = any(
             isinstance(our_function(n), SeriesFunction | RowFunction | InOrder) for n in nodes
         )
+        self._carries_times = any(map(_lacks_times, nodes))
         named = {name.lower() for node in nodes for name in node.get("column_names", ())}
         self._names_virtual_column = bool(named & _VIRTUAL_COLUMNS)
         self._names = (f"{HIDDEN}{number}" for number in itertools.count())
@@ -206,7 +211,10 @@ class Arrivals:
         call = f"{scan.FUNCTION}({arguments}, key := {literal(key)})"
         kept = {name: source[name] for name in ("sample", "column_name_alias")}
         alias = replace_source(source, self._syntax.query(f"FROM {call}")["from_table"] | kept)
-        return [Arrival(column(alias, row), column(alias, key), schema.time and schema.time.name)]
+        time, times = schema.time and schema.time.name, None
+        if time and self._carries_times and not kept["column_name_alias"]:
+            times = column(alias, time)
+        return [Arrival(column(alias, row), column(alias, key), time, times=times)]
 
     def _numbered(self, source: Node) -> list[Arrival]:
         """A file, a temporary table or the like, which DuckDB reads in order for this."""
@@ -256,6 +264,14 @@ class Arrivals:
             self._hidden_ctes[name] = cte._replace(entry={"key": name, "value": body})
             cte.siblings.insert(position, self._hidden_ctes[name].entry)
         return name, arrivals
+
+
+def _lacks_times(call: Node) -> bool:
+    function = our_function(call)
+    if not (isinstance(function, SeriesFunction) and function.needs_times):
+        return False
+    is_window = call["class"] == "WINDOW"
+    return not (call["arg_orders"] + call["orders"] if is_window else call["order_bys"]["orders"])
 
 
 def sources(source: Node) -> list[Node]:

@@ -13,7 +13,7 @@ from ..native.aggregates import PRESORTED, SAME_KEY, SORT_KEY, TARGET_NAME, TIME
 from ..native.logical import NAME_OF_NEXT, quoted
 from ..native.reading import DESCENDING, NULLS_FIRST
 from .arrival import Arrival
-from .syntax import Node, Syntax, add_argument, become, copied, sort_key, string, walk
+from .syntax import Node, Syntax, add_argument, arguments, become, copied, sort_key, string, walk
 from .ties import by_arrival, counts_rows
 
 _CONSTRUCTORS = ("struct_pack", "row", "list_value", "array_value")
@@ -26,6 +26,7 @@ def pass_order(call: Node, function: Function, arrivals: list[Arrival], presort:
     is_window = call["class"] == "WINDOW"
     own = call["arg_orders"] if is_window else call["order_bys"]["orders"]
     keys: list[Node] = list(own or (call["orders"] if is_window else ()))
+    weighs = isinstance(function, SeriesFunction) and function.needs_times
     if not keys:
         timed = [arrival for arrival in arrivals if arrival.time]
         if len(timed) != 1:
@@ -33,9 +34,11 @@ def pass_order(call: Node, function: Function, arrivals: list[Arrival], presort:
         arrivals = sorted(arrivals, key=lambda arrival: not arrival.time)
         if timed[0].key:
             add_argument(call, SAME_KEY, timed[0].key)
-    weighs = isinstance(function, SeriesFunction) and function.needs_times
-    if weighs and not keys:
-        raise needs_order(name)
+        if weighs:
+            # With keys of its own, a group is not one series of the table's.
+            if not timed[0].times or len(arguments(call)) > 1:
+                raise needs_order(name)
+            keys, presort = [sort_key(copied(timed[0].times))], False
     if weighs or isinstance(function, RowFunction):
         add_argument(call, f"{TIME} {_flags(keys[0])}", copied(keys[0]["expression"]))
     if is_window and counts_rows(call):

@@ -208,3 +208,34 @@ def test_a_fit_of_lagged_rows_finds_an_autoregression(market):
         tables={"made": {"t": np.arange(5000), "x": x}},
     )
     np.testing.assert_allclose(splaydb.ml.from_value(fitted.item()).coef_, [0.5, -0.3], atol=0.04)
+
+
+@pytest.mark.parametrize("kernels", [True, False])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "daily",
+        "(SELECT sym, close, -close AS date FROM daily WHERE close IS NOT NULL)",
+        "(WITH d AS (FROM daily) SELECT * FROM d JOIN (VALUES ('A'), ('C')) v(sym) USING (sym))",
+    ],
+)
+def test_without_order_by_the_times_are_the_stored_ones(market, source, kernels):
+    calls = "motifs(close, length := 9 {0}) m, similar_windows(close, length := 9 {0}) s"
+    query = f"SELECT sym, {calls}, twap(close {{0}}) t FROM {{1}} GROUP BY sym ORDER BY sym"
+    found = market.sql(query.format("", source), kernels=kernels)
+    expected = market.sql(query.format("ORDER BY date", source.replace("-close AS ", "")))
+    assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "motifs(close, length := 9) FROM daily",
+        "twap(close) FROM daily",
+        "similar_windows(close, by := sym, pattern := [1, 3, 2]) FROM daily",
+        "twap(close) FROM (VALUES (1.0), (2.0)) v(close)",
+    ],
+)
+def test_other_rows_need_an_order_by(market, query):
+    with pytest.raises(splaydb.QueryError, match="depends on the order of rows"):
+        market.sql(f"SELECT {query}")

@@ -218,12 +218,7 @@ def checked_options(node: Node, function: Function, relation: Relation) -> dict[
 
 def _series(node: Node, function: SeriesFunction[Any], relation: Relation) -> Planned:
     keys, time = node["order_bys"]["orders"], relation.flow.time
-    if (
-        descends(keys, relation, function.name)
-        or node["filter"]
-        or time is None
-        or (function.needs_times and not keys)
-    ):
+    if descends(keys, relation, function.name) or node["filter"] or time is None:
         raise Miss(f"{function.name} has a FILTER, or is not in order of the table's time")
     if isinstance(function, PlaceFunction):
         if function.is_quadratic:
