@@ -27,7 +27,7 @@ class Charts:
     """Each takes the rows that `Table.read` would give, and draws on `ax` or on a new figure.
 
     `column` is by default the obvious one, such as close or price. NULLs, NaNs and infinities are
-    left out.
+    not drawn, but keep their places in a correlogram and a fit.
     """
 
     def __init__(
@@ -113,7 +113,7 @@ class Charts:
         excerpt = self._of_one_key(keys, start, end)
         values = excerpt.column(column)
         _, x, length = self._series(excerpt, values, start, end, every)
-        if returns and x.min() <= 0:
+        if returns and (x <= 0).any():
             raise DataError(f"{values.name!r} has no returns: not all its values are positive")
         x = np.diff(np.log(x)) if returns else x
         bands = (series.pacf_bands if partial else series.acf_bands)(x, lags=lags, level=level)
@@ -159,7 +159,7 @@ class Charts:
         times, y = times[-recent:], y[-recent:]
         x, later = canvases.positions(times), canvases.positions(_next_times(times, horizon))
         ax = _over_time(ax, excerpt, values.name)
-        (past,) = ax.plot(x, y, linewidth=1)
+        (past,) = ax.plot(x[~np.isnan(y)], y[~np.isnan(y)], linewidth=1)
         (future,) = ax.plot(later, ahead["value"], "--", marker="." if horizon == 1 else "")
         band = ax.fill_between(
             later, ahead["lower"], ahead["upper"], color=future.get_color(), alpha=0.2
@@ -185,8 +185,9 @@ class Charts:
         keys, time = excerpt.keys if excerpt.schema.key else None, excerpt.time.name
         rows = self._read(keys=keys, start=start, end=end, columns=[time, column.name])
         values = as_numbers(rows[column.name], column.name)
-        keep = _some(np.flatnonzero(np.isfinite(values)))
-        return rows[time][keep], values[keep], None
+        present = _some(np.flatnonzero(is_finite := np.isfinite(values)))
+        span = slice(present[0], present[-1] + 1)
+        return rows[time][span], np.where(is_finite, values, np.nan)[span], None
 
 
 def _some(found: Any) -> Any:

@@ -27,9 +27,11 @@ class _Points(NamedTuple):
     first: float
     # The finite values, or the close of each bar.
     values: np.ndarray
+    # The same with NaN where a row has none, since lags count rows.
+    spaced: np.ndarray
 
 
-_NO_POINTS = _Points(0, np.empty(0), np.nan, np.empty(0))
+_NO_POINTS = _Points(0, np.empty(0), np.nan, np.empty(0), np.empty(0))
 
 
 class Overview(Pictures):
@@ -88,8 +90,9 @@ def _of_rows(
     found = {}
     for each, values in groups:
         drawn = as_numbers(values, column.name)
-        if len(finite := drawn[np.isfinite(drawn)]):
-            found[each] = _Points(len(finite), drawn, float(finite[0]), finite)
+        if len(finite := drawn[is_finite := np.isfinite(drawn)]):
+            spaced = np.where(is_finite, drawn, np.nan)
+            found[each] = _Points(len(finite), drawn, float(finite[0]), finite, spaced)
     return found
 
 
@@ -101,17 +104,18 @@ def _of_bars(excerpt: Excerpt, column: Column, length: int, keys: list[Any]) -> 
         )
         ends = np.where(opens <= closes, [lows, highs], [highs, lows]).T
         drawn = ends[rows[:, None] > [0, 1]]
-        found[key] = _Points(int(rows.sum()), drawn, float(opens[0]), closes)
+        found[key] = _Points(int(rows.sum()), drawn, float(opens[0]), closes, closes)
     return found
 
 
 def _lines(keys: list[_Points], width: int) -> list[tuple[Any, ...]]:
-    values = [points.values for points in keys]
+    values, spaced = [points.values for points in keys], [points.spaced for points in keys]
     # A ratio of two values means nothing unless all are positive.
     are_prices = [len(p.values) > 0 and p.first > 0 and p.values.min() > 0 for p in keys]
-    returns = [
-        np.diff(np.log(x)) if ok else x[:0] for x, ok in zip(values, are_prices, strict=True)
-    ]
+
+    def returns(many: list[np.ndarray]) -> list[np.ndarray]:
+        return [np.diff(np.log(x)) if ok else x[:0] for x, ok in zip(many, are_prices, strict=True)]
+
     columns = (
         [points.rows for points in keys],
         [line or None for line in series.sparkline.each([p.drawn for p in keys], width=width)],
@@ -120,10 +124,10 @@ def _lines(keys: list[_Points], width: int) -> list[tuple[Any, ...]]:
             float(p.values[-1]) / p.first - 1 if ok and p.rows > 1 else None
             for p, ok in zip(keys, are_prices, strict=True)
         ],
-        [float(r.std(ddof=1)) if len(r) > 1 else None for r in returns],
-        [found and found.verdict for found in series.stationarity.each(values)],
-        _at_lag_one(values),
-        _at_lag_one(returns),
+        [float(r.std(ddof=1)) if len(r) > 1 else None for r in returns(values)],
+        [found and found.verdict for found in series.stationarity.each(spaced)],
+        _at_lag_one(spaced),
+        _at_lag_one(returns(spaced)),
     )
     return list(zip(*columns, strict=True))
 

@@ -159,3 +159,14 @@ def test_a_forecast_goes_on_by_working_days(daily):
     np.testing.assert_array_equal(future.get_xdata(), date2num(days))
     band = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert (band.min(), band.max()) == (expected["lower"].min(), expected["upper"].max())
+
+
+def test_a_null_keeps_its_place_in_a_correlogram_and_a_forecast(db):
+    x = [1.0, 3, None, 2, 6, 4, 8, None]
+    db.write("t", {"time": range(8), "x": x}, time="time")
+    stems = db["t"].plot.correlogram(lags=2).containers[0]
+    assert list(stems.markerline.get_ydata()) == pytest.approx([-1 / 34, 5 / 17])
+    model = splaydb.ml.ARIMA(p=1, d=0, q=0)
+    _, future = db["t"].plot.forecast(horizon=2, model=model).lines
+    assert list(future.get_xdata()) == [7, 8]
+    assert list(future.get_ydata()) == pytest.approx(model.fit(x).forecast(2)["value"].to_list())

@@ -104,3 +104,8 @@ def test_the_command(db, capsys):
     assert (line["id"], line["return"]) == (7, 0.25)
     assert cli.main(["explore", str(db.path), "t", "--keys", "9"]) == 1
     assert "has no key '9'" in capsys.readouterr().err
+
+
+def test_a_null_keeps_its_place_in_the_autocorrelation(db):
+    db.write("t", {"time": range(7), "x": [1.0, 3, None, 2, 6, 4, 8]}, time="time")
+    assert db["t"].explore()["acf"].item() == pytest.approx(-1 / 34)
