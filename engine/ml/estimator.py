@@ -41,10 +41,19 @@ class Estimator:
     typed: ClassVar[Mapping[str, str]] = {}
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
-        dataclasses.dataclass(eq=False)(cls)
+        dataclasses.dataclass(eq=False, repr=False)(cls)
         if kind is not None:
             cls.kind = kind
             cls.declaration = cls.declare()
+
+    def __repr__(self) -> str:
+        """Without the options that are left for the fit to choose."""
+        shown = [
+            f"{field.name}={value!r}"
+            for field in dataclasses.fields(self)  # pyright: ignore[reportArgumentType]
+            if (value := getattr(self, field.name)) is not None or field.default is not None
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     @classmethod
     def declare(cls) -> Function:
