@@ -74,6 +74,8 @@ def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
         data = data.cast(pl.Float64).to_numpy()
     elif isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
+    elif dimensions == 1 and hasattr(type(data), "columns"):
+        raise DataError(f"{what} must be one column, not a data frame: pick one, as in frame['x']")
     elif is_sparse(data):
         raise DataError(f"{what} cannot be a sparse matrix: pass its .toarray()")
     try:

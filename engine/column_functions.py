@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from .arrays import as_numbers
-from .errors import DataError
+from .errors import DataError, OptionError
 from .features import Features
 from .labels import Labels
 from .reductions import Mergeable
@@ -88,7 +88,11 @@ class ColumnFunction(Gathering):
     def __call__(self, *columns: Any, **named: Any) -> Any:
         options = {name: named.pop(name) for name in list(named) if name not in self.arguments}
         options = self.options.checked(options)
-        given = self.__signature__.bind(*columns, **named, **options).args
+        try:
+            given = self.__signature__.bind(*columns, **named, **options).args
+        except TypeError:
+            takes = ", ".join(self.arguments)
+            raise OptionError(f"{self.name} takes {takes}, and then options by name") from None
         converted, rows = self.users_columns(given)
         (result,) = self.of_groups(converted, np.array([0, rows]), options)
         if result is None:

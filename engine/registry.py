@@ -21,6 +21,8 @@ class Function:
     returns: Any = None
     # If so, DuckDB does not know its name.
     is_users: ClassVar[bool] = False
+    # Whether SQL may name any argument but the first, and not only the optional ones.
+    takes_names: ClassVar[bool] = False
     _clauses = _after = ""
 
     def __init__(

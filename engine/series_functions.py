@@ -1,6 +1,6 @@
 """Declaring functions of a series in order."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
@@ -41,6 +41,8 @@ class SeriesFunction(Function, Generic[R]):
             output = self.compute(Groups(x, np.array((0, len(x)))), **checked)
             (result,) = self.result.values(output)
         else:
+            for name in self.required[len(series) :]:
+                series += (options.pop(name),) if name in options else ()
             if self.needs_times and options.get("time") is not None:
                 options["time"] = [options["time"]]
             (result,) = self.each(*[[x] for x in series], **options)
@@ -69,6 +71,13 @@ class SeriesFunction(Function, Generic[R]):
         values, offsets = Groups.of(first)
         columns = [values, *(Groups.of(members).values for members in others)]
         return self.result.values(self.of_groups(columns, offsets, checked, ticks))
+
+    def check_unnamed(self, count: int, named: Collection[str]) -> None:
+        """In `sparkline(x, 20)`, the number is more likely meant for an option than for `low`."""
+        rest = self.arguments[count:]
+        if count > len(self.required) and rest and not any(name in named for name in rest):
+            names = *self.arguments[len(self.required) :], *self.options.by_name
+            raise OptionError(f"{self.name}: name what follows the series: {', '.join(names)}")
 
     def _members(self, many: Any, argument: str) -> list[np.ndarray]:
         columns = getattr(many, "items", None)  # a dict or a pandas frame

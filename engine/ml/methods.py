@@ -26,7 +26,10 @@ class ModelMethod(Function):
 
     def of(self, model: Any) -> Callable[..., Any]:
         if not hasattr(model, self.source.__name__):
-            raise DataError(f"{self.name} does not apply to a {type(model).kind} model")
+            kind = type(model).kind
+            raise DataError(
+                f"{self.name} does not apply to a{'n' * (kind[0] in 'aei')} {kind} model"
+            )
         return getattr(model, self.source.__name__)
 
 
@@ -44,6 +47,8 @@ class StackedMethod(ModelMethod):
     layout, each with a leading axis, and gives a matrix for each field with a row for each fit.
     Of a stack, only the shapes are checked, so no stored number may serve as an index.
     """
+
+    takes_names = True
 
     def of(self, model: Any) -> Callable[..., Any]:
         return getattr(model, f"{super().of(model).__name__}_stacked")

@@ -29,6 +29,7 @@ class _Sparkline(SeriesFunction[str]):
         super().__init__(compute, str, "")
 
     def __call__(self, x: Any, *scale: Any, **options: Any) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
+        self.check_unnamed(1 + len(scale), options)
         return self.each([x], *scale, **options)[0] or ""
 
     def each(  # pyright: ignore[reportIncompatibleMethodOverride]

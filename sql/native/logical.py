@@ -233,11 +233,13 @@ class Arguments(NamedTuple):
         """The index of each argument that was given. An optional one can also come by name."""
         named = {name.lower(): index for name, index in self.named.items()}
         given = list(range(self.positional))
-        for name in function.arguments[max(self.positional, len(function.required)) :]:
+        unnamed = 1 if function.takes_names else len(function.required)
+        for name in function.arguments[max(self.positional, unnamed) :]:
             if name not in named:
                 break
             given.append(named[name])
-        if not len(function.required) <= self.positional <= len(function.arguments):
+        is_whole = len(function.required) <= len(given) <= len(function.arguments)
+        if self.positional < unnamed or not is_whole:
             raise OptionError(f"wrong number of arguments: write {function.usage}")
         return given
 

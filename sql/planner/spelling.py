@@ -115,12 +115,11 @@ def _varying_as_text(call: Node, function: PlaceFunction, context: Context) -> N
 
 
 def _by_position(call: Node, function: SeriesFunction[Any], context: Context) -> None:
-    """Optional series that come by name take their places, with NULL for one that is skipped."""
+    """Optional series that come by name take their places, with NULL for those left out."""
     given, named = arguments(call), options(call)
-    later = list(function.arguments[len(given) :]) if len(given) >= len(function.required) else []
-    while later and later[-1] not in named:
-        later.pop()
-    if later:
+    function.check_unnamed(len(given), named)
+    later = function.arguments[len(given) :] if len(given) >= len(function.required) else ()
+    if named.keys() & later:
         given += [named.get(name) or context.syntax.expression("NULL::DOUBLE") for name in later]
         rest = [a for a in call["arguments"] if a["name"] and a["name"].lower() not in later]
         call["arguments"] = []
