@@ -20,8 +20,8 @@ from . import aggregate_loops as loops
 from . import buffers, writing
 from .callbacks import Held, current, held, python_callback, reporting
 from .capi import call, get
-from .logical import HIDDEN, INTEGERS, Arguments, Id, constant
-from .reading import number_format, sort_storage, tick_of
+from .logical import HIDDEN, INTEGERS, Arguments, Id, SqlType, constant
+from .reading import DESCENDING, number_format, sort_storage, tick_of
 from .row_results import results_of
 
 # Arguments that the planner adds. A sort key's name goes on with its position and its flags.
@@ -122,6 +122,8 @@ class ReductionCall(Call):
 class OrderedCall(Call):
     """It gathers records of the sort keys, then the `extras`, then the values."""
 
+    time_ascends = False
+
     def ordered_inputs(
         self, function: Function, arguments: Arguments, extras: list[Input]
     ) -> list[Input]:
@@ -137,20 +139,16 @@ class OrderedCall(Call):
         self.extras, self._values = len(extras), len(values)
         return [*inputs, *extras, *values]
 
-    def time(self, arguments: Arguments) -> tuple[Input, int | None]:
-        """The input, and the nanoseconds of its tick unless it is an integer."""
+    def time(self, arguments: Arguments) -> tuple[Input, SqlType]:
         for name, index in arguments.named.items():
             kind = arguments.type(index)
             if name.startswith(TIME) and (tick_of(kind) or kind.id in INTEGERS - {Id.HUGEINT}):
-                return (
-                    index,
-                    -1,
-                    sort_storage(kind) or 0,
-                    int(name.split()[1]),
-                    loops.SORT_KEY,
-                ), tick_of(kind)
+                flags = int(name.split()[1])
+                if not (self.time_ascends and flags & DESCENDING):
+                    return (index, -1, sort_storage(kind) or 0, flags, loops.SORT_KEY), kind
         raise OptionError(
-            f"{self.name} weighs by time: its ORDER BY must start with a date or time"
+            f"{self.name}: its ORDER BY must start with a date, time or integer"
+            + " that ascends" * self.time_ascends
         )
 
     def in_order(self, states: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
@@ -193,8 +191,8 @@ class RowCall(OrderedCall):
         self._is_timed = function.needs_times(self.options)
         extras: list[Input] = []
         if self._is_timed:
-            time, self._tick = self.time(arguments)
-            extras = [time]
+            time, kind = self.time(arguments)
+            extras, self._tick = [time], tick_of(kind)
         elif function.takes_integers and (kind := arguments.type(0)).id == Id.BIGINT:
             extras = [(0, -1, sort_storage(kind) or 0, 0, loops.SORT_KEY)]
         function.check(self.options, self._tick)

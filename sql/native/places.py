@@ -14,11 +14,10 @@ from ...engine.labels import Labels
 from ...engine.places import Keyed, PlaceFunction
 from ...engine.ticks.words import HIGHEST, LOWEST
 from . import aggregate_loops as loops
-from .aggregates import TIME, Input, OrderedCall
+from .aggregates import Input, OrderedCall
 from .labels import LabelReader
-from .logical import INTEGERS, Arguments, Id, arrow_type_of, doubles_in
+from .logical import Arguments, Id, arrow_type_of, doubles_in
 from .planned import VARYING
-from .reading import DESCENDING, sort_storage, tick_of
 
 # The types that no result can have, and those whose ticks are a thousandth as long.
 _FINER = {Id.TIMESTAMP_S: pa.timestamp("ms"), Id.TIME: pa.time64("ns")}
@@ -31,6 +30,8 @@ class PlaceCall(OrderedCall):
     a sort key, and the options are labels of their text.
     """
 
+    time_ascends = True
+
     def inputs(self, function: PlaceFunction, arguments: Arguments) -> list[Input]:
         given, self.given = self.given, self.given[:1]
         self._readers: dict[str, LabelReader] = {}
@@ -40,7 +41,8 @@ class PlaceCall(OrderedCall):
             self._readers[name] = reader
             return index, -1, reader.storage, reader.dictionary.address, loops.LABEL
 
-        time, time_type = self._time(arguments)
+        time, kind = self.time(arguments)
+        self._time_id, time_type = kind.id, _FINER.get(Id(kind.id)) or arrow_type_of(kind)
         varying = {
             name.removeprefix(VARYING): index
             for name, index in arguments.named.items()
@@ -59,22 +61,6 @@ class PlaceCall(OrderedCall):
         self._function = function.settled(time=time_type, **keys)
         self.result_type = self._function.result.type
         return front + inputs
-
-    def _time(self, arguments: Arguments) -> tuple[Input, pa.DataType]:
-        for name, index in arguments.named.items():
-            kind = arguments.type(index)
-            is_time = tick_of(kind) or kind.id in INTEGERS - {Id.HUGEINT}
-            if (
-                name.startswith(TIME)
-                and is_time
-                and not (flags := int(name.split()[1])) & DESCENDING
-            ):
-                self._time_id = kind.id
-                found: Any = _FINER.get(Id(kind.id)) or arrow_type_of(kind)
-                return (index, -1, sort_storage(kind) or 0, flags, loops.SORT_KEY), found
-        raise OptionError(
-            f"{self.name}: its ORDER BY must start with a date, time or integer that ascends"
-        )
 
     def finish(self, states: np.ndarray) -> pa.Array:
         (values,), offsets, words = self.in_order(states)
