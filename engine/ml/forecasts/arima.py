@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
 import numpy as np
+import polars as pl
 
 from ...arrays import Groups
 from ...errors import OptionError
 from ...jit import kernel
 from ...numerics import dot
 from ...options import Between
+from ...registry import FUNCTIONS
 from ..estimator import Arrays, Shape
 from .arima_likelihood import INTERCEPT, MEAN, MOST_ORDER, Layout, factors
 from .arima_orders import Choice, Orders, choose, differences, problems
@@ -98,6 +100,14 @@ class ARIMA(Forecaster, kind="arima"):
             **dict.fromkeys(["whole_ar", "whole_ma", "state"], (float, "states")),
             "uncertainty": (float, "states", "states"),
         }
+
+    def coefficients(self) -> pl.DataFrame:
+        """The mean, and the AR and MA terms by lag, in the columns of a linear model's."""
+        arrays, (columns,) = self.fitted.arrays, FUNCTIONS["coefficients"].returns
+        terms = [("mean", float(arrays["mean"]))]
+        for name in _COEFFICIENTS:
+            terms += [(f"{name}_{lag}", x) for lag, x in enumerate(arrays[name].tolist(), 1)]
+        return pl.DataFrame([{"feature": name, "coefficient": x} for name, x in terms], columns)
 
     def details(self) -> list[str]:
         arrays = self.fitted.arrays

@@ -78,6 +78,7 @@ class LinearModel(Model):
         `output` is the class that a row of terms speaks for. Standard errors come with
         `fit_linear`, and with `fit_logistic` at `alpha := 0` unless it is a softmax. The
         statistic is t for the first and z for the second, and the p-value is two-sided.
+        Of an ARIMA model it gives the mean, and the AR and MA terms by lag, without errors.
 
         Example:
             SELECT term.feature, term.coefficient, term.standard_error

@@ -129,3 +129,13 @@ def test_a_fit_stops_when_asked(call):
             model.fit(x)
     finally:
         STOP.reset(token)
+
+
+def test_sql_gives_the_coefficients_of_an_arima(db):
+    x = arma(300, [0.5, 0.2], [0.4]) + 7
+    model, rows = ARIMA(2, 0, 1).fit(x), pl.DataFrame({"t": np.arange(300), "x": x})
+    call = "coefficients(fit_arima(x, p := 2, d := 0, q := 1 ORDER BY t))"
+    found = db.sql(f"SELECT unnest({call}, recursive := true) FROM r", tables={"r": rows})
+    assert found["feature"].to_list() == ["mean", "ar_1", "ar_2", "ma_1"]
+    assert found["coefficient"].to_list() == [model.mean_, *model.ar_, *model.ma_]
+    assert_frame_equal(found, model.coefficients())
