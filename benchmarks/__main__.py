@@ -18,6 +18,7 @@ from . import (  # noqa: F401
     recommender_cases,
     series_cases,
     store_cases,
+    text_cases,
     tick_cases,
     tree_cases,
     validation_cases,

@@ -8,13 +8,14 @@ from typing import Any, get_args
 import numpy as np
 
 from .arrays import as_numbers
+from .documents import Documents
 from .errors import DataError, OptionError
 from .features import Features
 from .labels import Labels
 from .reductions import Mergeable
 from .registry import Function, positional, users_signature
 
-Column = np.ndarray | Labels | Features
+Column = np.ndarray | Labels | Features | Documents
 
 
 class Gathering(Function):
@@ -26,6 +27,8 @@ class Gathering(Function):
     counts_repeats = False
     # Whether `mergeable` ever gives a state.
     can_merge = False
+    # Whether `Vectors` can stand for its `Features`.
+    takes_sparse = False
 
     def of_groups(
         self, columns: Sequence[Column], offsets: np.ndarray, options: dict[str, Any]
@@ -47,11 +50,11 @@ class Gathering(Function):
             raise DataError(f"{self.name}: the columns differ in length: {lengths}")
         return columns, lengths[0]
 
-    def _column(self, data: Any, argument: str, kind: type) -> Column:
+    def _column(self, data: Any, argument: str, kind: Any) -> Column:
         what = f"{self.name}: {argument}"
         if kind is Features:
             return Features.of(data)
-        return Labels.of(data, what) if kind is Labels else as_numbers(data, what)
+        return kind.of(data, what) if kind in (Labels, Documents) else as_numbers(data, what)
 
     @staticmethod
     def each_group(
@@ -62,7 +65,7 @@ class Gathering(Function):
         def part(column: Column, rows: slice) -> Column:
             if isinstance(column, Features):
                 return column._replace(values=column.values[rows])
-            return column.take(rows) if isinstance(column, Labels) else column[rows]
+            return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
 
         return [
             compute(*(part(x, slice(start, stop)) for x in columns)) if start < stop else None

@@ -75,6 +75,13 @@ from .search import grid_search as grid_search
 from .search import random_search as random_search
 from .splits import split_rows as split_rows
 from .symbolic.model import SymbolicRegressor as SymbolicRegressor
+from .text.clusters import DocumentClusters as DocumentClusters
+from .text.huffman import huffman_codes as huffman_codes
+from .text.plsa import Plsa as Plsa
+from .text.tfidf import Tfidf as Tfidf
+from .text.tokens import ngrams as ngrams
+from .text.tokens import tokens as tokens
+from .text.word2vec import Word2Vec as Word2Vec
 from .transformers import OneHot as OneHot
 from .transformers import Scaler as Scaler
 from .trees.adaboost import AdaBoostClassifier as AdaBoostClassifier

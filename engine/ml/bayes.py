@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from ..limits import afford
 from ..memory import doubles, words
 from ..options import NonNegative, Positive
 from ..parallel import over_groups
+from ..sparse_vectors import arrays_of, csr
 from .estimator import Arrays, Shape
-from .model import Classifier
+from .optimisers.sparse import moments
 from .predictors import Predictor, likeliest, softmax
+from .sparse_classifier import SparseClassifier, SparseRows
 from .training import Training
 
 _KINDS = "gaussian", "multinomial", "bernoulli"
@@ -47,13 +49,14 @@ def _log_likelihoods(parameters: int, width: int, columns: int, count: int, out:
             doubles(out)[row * classes + k] = totals[row]
 
 
-class NaiveBayes(Classifier, kind="naive_bayes"):
+class NaiveBayes(SparseClassifier, kind="naive_bayes"):
     """A classifier that takes the features to be independent within each class.
 
     `kind` says what they are: normal numbers ('gaussian'), counts ('multinomial') or flags that
     are set when above 0 ('bernoulli'). Priors are the classes' shares of the weight. `alpha` is
     added to each count, and the multinomial keeps one more slot for unknown words. Each variance
     grows by `var_smoothing` times that feature's variance over all rows, so units do not matter.
+    The features can be a sparse vector. For one of words, choose 'multinomial' or 'bernoulli'.
 
     Example:
         SELECT sym, describe_model(fit_naive_bayes(struct_pack(open, volume), close > open))
@@ -69,9 +72,7 @@ class NaiveBayes(Classifier, kind="naive_bayes"):
 
     def learn(self, rows: Training) -> Sequence[Arrays | None]:
         kind, shape = _KINDS.index(self.kind), (rows.size, rows.classes, rows.width)
-        if kind == _MULTINOMIAL and rows.features.min() < 0:
-            raise DataError("Negative values in data: multinomial naive Bayes takes counts")
-        afford(32 * math.prod(shape), f"naive Bayes of {rows.classes:,} classes", "use fewer")
+        self._check(rows.features, shape)
         weights, means, spreads = np.zeros(shape[:2]), np.zeros(shape), np.zeros(shape)
         given = kind, rows.features, rows.target, rows.weights, rows.offsets
         over_groups(
@@ -79,19 +80,41 @@ class NaiveBayes(Classifier, kind="naive_bayes"):
             rows.offsets,
             2 * rows.width,
         )
+        return self._fits(weights, means, spreads)
+
+    def learn_sparse(self, rows: SparseRows) -> Arrays:
+        self._check(rows.features.data, (2, rows.classes, rows.features.shape[1]))
+        found = moments(rows._replace(features=self._as_seen(rows.features)))
+        return self._fits(*(x[None] for x in found))[0]
+
+    def _check(self, values: np.ndarray, shape: tuple[int, int, int]) -> None:
+        if self.kind == "multinomial" and values.min(initial=0) < 0:
+            raise DataError("Negative values in data: multinomial naive Bayes takes counts")
+        job = f"naive Bayes of {shape[1]:,} classes and {shape[2]:,} features"
+        afford(32 * math.prod(shape), job, "use fewer")
+
+    def _as_seen(self, rows: Any) -> Any:
+        if self.kind != "bernoulli":
+            return rows
+        offsets, columns, values = arrays_of(rows)
+        return csr(offsets, columns, np.heaviside(values, 0), rows.shape[1])
+
+    def _fits(self, weights: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> list[Arrays]:
+        kind = _KINDS.index(self.kind)
         priors, weights = weights / weights.sum(axis=1, keepdims=True), weights[..., None]
         if kind == _GAUSSIAN:
             learned = {"means": means, "variances": self._smoothed(priors, means, spreads)}
         elif kind == _MULTINOMIAL:
             counts = means * weights + self.alpha
-            learned = {"chances": counts / (counts.sum(axis=2, keepdims=True) + self.alpha)}
+            totals = counts.sum(axis=2, keepdims=True) + self.alpha
+            learned = {"chances": counts / totals, "unknown": self.alpha / totals[..., 0]}
         else:
             flagged = np.stack([means, np.maximum(1 - means, 0)])
             chances = (flagged * weights + self.alpha) / (weights + 2 * self.alpha)
             # Beside a tiny alpha, 1 - chance would round to 0.
             learned = {"chances": chances[0], "complements": chances[1]}
         learned["priors"] = priors
-        return [{name: x[group] for name, x in learned.items()} for group in range(rows.size)]
+        return [{name: x[group] for name, x in learned.items()} for group in range(len(priors))]
 
     def _smoothed(self, priors: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
         shares, gaps = priors[..., None], means - means[:, :1]
@@ -103,9 +126,10 @@ class NaiveBayes(Classifier, kind="naive_bayes"):
         tables = [("means", "variances"), ("chances",), ("chances", "complements")]
         classes = len(self.classes())
         shapes = dict.fromkeys(tables[_KINDS.index(self.kind)], (float, classes, self.width))
-        return {"priors": (float, classes), **shapes}
+        own = ["priors", "unknown"] if self.kind == "multinomial" else ["priors"]
+        return {**dict.fromkeys(own, (float, classes)), **shapes}
 
-    def _scores(self) -> Predictor:
+    def _terms(self) -> tuple[np.ndarray, np.ndarray]:
         arrays, kind = self.fitted.arrays, _KINDS.index(self.kind)
         biases = np.log(self.class_prior_)
         if kind == _GAUSSIAN:
@@ -118,14 +142,29 @@ class NaiveBayes(Classifier, kind="naive_bayes"):
         if kind == _BERNOULLI:
             unset = np.log(arrays["complements"])
             factors, biases = factors - unset, biases + unset.sum(axis=1)
-        parameters = kind, len(biases), biases, factors, arrays.get("means", factors)
+        return biases, factors
+
+    def sparse_scores(self, rows: Any, beyond: np.ndarray) -> np.ndarray:
+        biases, factors = self._terms()
+        if self.kind == "gaussian":
+            squares, means = factors**2, self.theta_
+            gains = rows @ (2 * squares * means).T - rows.power(2) @ squares.T
+            return gains + biases - (squares * means**2).sum(axis=1)
+        scores = self._as_seen(rows) @ factors.T + biases
+        if self.kind == "multinomial":
+            scores += np.outer(beyond, np.log(self.fitted.arrays["unknown"]))
+        return scores
+
+    def _scores(self) -> Predictor:
+        (biases, factors), kind = self._terms(), _KINDS.index(self.kind)
+        parameters = kind, len(biases), biases, factors, self.fitted.arrays.get("means", factors)
         return Predictor(_log_likelihoods, parameters, len(biases), steps=factors.size)
 
-    def probabilities(self) -> Predictor:
-        return self._scores().then(softmax)
+    def probabilities(self, scores: Predictor | None = None) -> Predictor:
+        return (scores or self._scores()).then(softmax)
 
-    def predictor(self) -> Predictor:
-        return self._scores().then(likeliest, outputs=1)
+    def predictor(self, scores: Predictor | None = None) -> Predictor:
+        return (scores or self._scores()).then(likeliest, outputs=1)
 
     def details(self) -> list[str]:
         arrays, lines = self.fitted.arrays, []

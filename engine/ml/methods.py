@@ -54,6 +54,14 @@ class StackedMethod(ModelMethod):
         return getattr(model, f"{super().of(model).__name__}_stacked")
 
 
+class ColumnMethod(ModelMethod):
+    """A function of a model and values such as words, which SQL gives a vector of rows at a time.
+
+    Beside the method is `<method>_of_columns`. It takes a Polars series for each argument, and
+    gives an Arrow array. A `RowMethod` has one too, if it takes texts or sparse vectors.
+    """
+
+
 class RowMethod(ModelMethod):
     """A function of a model and a row of features, which runs compiled.
 

@@ -30,6 +30,7 @@ class Fit(Gathering):
         given = {name: kind for name, kind in kinds.items() if kind}
         super().__init__(f"fit_{model.kind}", given, model, optional="weight" in given)
         self.model, self.kinds = model, list(given.values())
+        self.takes_sparse = model.takes_sparse
         self.returns = value_fields(model, Like("target") if model.target is Labels else None)
 
     def of_groups(
@@ -49,6 +50,7 @@ class Model(Estimator):
     takes_nulls: ClassVar[bool] = False
     # If not, a feature of text becomes a column of 0 and 1 for each of its categories.
     takes_categories: ClassVar[bool] = False
+    takes_sparse: ClassVar[bool] = False
     _estimator_type: ClassVar[str | None] = None
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -121,9 +123,12 @@ class Model(Estimator):
         self.fitted_ = fitted
         return self
 
+    def features_of(self, X: Any) -> Any:
+        return Features.of(X)
+
     def examples_of(self, X: Any, y: Any, sample_weight: Any) -> Examples:
-        features = Features.of(X)
-        rows = len(features.values)
+        features = self.features_of(X)
+        rows = features.values.shape[0]
         columns: list[Any] = [features]
         if self.target:
             if getattr(y, "name", None) in (features.names or ()):

@@ -89,5 +89,5 @@ def tags_of(model: Any) -> Any:
         regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
         classifier_tags=utils.ClassifierTags() if kind == "classifier" else None,
         transformer_tags=utils.TransformerTags() if hasattr(model, "transform") else None,
-        input_tags=utils.InputTags(allow_nan=True),
+        input_tags=utils.InputTags(sparse=model.takes_sparse, allow_nan=True),
     )

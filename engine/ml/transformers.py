@@ -28,6 +28,7 @@ class Transformer(Model):
         """One row's features as a model such as a scaler changes them, in a list.
 
         The list can be the features of another model. `transformed_names` names its elements.
+        A TF-IDF model takes a text and gives a sparse vector, and a PLSA model gives its topics.
 
         Example:
             SELECT sym, date, transform(model, d)

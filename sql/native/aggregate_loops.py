@@ -33,7 +33,8 @@ ARGUMENT, FIELD, STORAGE, DETAIL, READ_AS, INPUT_WORDS = range(6)
 # The DETAIL of each is a decimal's scale, flags, and the address of a dictionary.
 # REPEATS reads nothing: it follows two labels, and `condensed` fills it in.
 # INTEGER is a label that mostly does without its dictionary.
-NUMBER, SORT_KEY, LABEL, REPEATS, INTEGER = range(5)
+# The DETAIL of KEPT is a callback, which takes the vector and writes a number for each row.
+NUMBER, SORT_KEY, LABEL, REPEATS, INTEGER, KEPT = range(6)
 # Why FAIL is called.
 OUT_OF_MEMORY, RAGGED_LISTS = range(2)
 # The MERGE_DETAIL of a reduction that has a merge. It still adds runs of rows.
@@ -123,6 +124,11 @@ def _read_inputs(info: int, bound: int, rows: int, columns: int, err: int) -> bo
             fits = read_integers(view, about[STORAGE], about[DETAIL], rows, out)
         elif about[READ_AS] == SORT_KEY:
             reading.read_sort_keys(view, about[STORAGE], about[DETAIL], rows, out)
+        elif about[READ_AS] == KEPT:
+            doubles(out)[0] = -1
+            invoke(about[DETAIL], (bound, i, vector, rows, out, err))
+            if doubles(out)[0] < 0:
+                return False
         elif about[READ_AS] == REPEATS:
             continue
         elif reading.holds_plain_doubles(view, about[STORAGE]):

@@ -248,7 +248,11 @@ def _fail(address: int, reason: int) -> None:
     bound = held(address)
     if reason == loops.RAGGED_LISTS:
         raise DataError(f"{bound.name}: the lists of features must be of one length, and not empty")
-    raise QueryError(
+    raise over_budget(bound)
+
+
+def over_budget(bound: Call) -> QueryError:
+    return QueryError(
         f"{bound.name} needs more than {bound.budget / 2**20:,.0f} MiB (half of memory_limit) to "
         "hold its rows: use fewer rows or a narrower frame, or SET memory_limit"
     )

@@ -4,9 +4,17 @@ from functools import cache
 from typing import Any
 
 from ...engine.column_functions import Gathering
+from ...engine.column_scalars import ColumnScalar
 from ...engine.errors import NotFoundError, QueryError
 from ...engine.in_order import InOrder, PerRow
-from ...engine.ml.methods import ArrayMethod, IdMethod, ModelMethod, RowMethod, StackedMethod
+from ...engine.ml.methods import (
+    ArrayMethod,
+    ColumnMethod,
+    IdMethod,
+    ModelMethod,
+    RowMethod,
+    StackedMethod,
+)
 from ...engine.ml.neighbours.declaring import Measure
 from ...engine.places import PlaceFunction
 from ...engine.reductions import Reduction
@@ -33,6 +41,10 @@ def _server(function: Function) -> Any:
         from .gathering import GatheringCall
 
         return GatheringCall
+    if isinstance(function, ColumnScalar | ColumnMethod):
+        from .column_methods import ColumnMethodCall, ColumnScalarCall
+
+        return ColumnScalarCall if isinstance(function, ColumnScalar) else ColumnMethodCall
     if isinstance(function, ArrayMethod):
         from .model_arrays import ArrayMethodCall
 
@@ -93,6 +105,11 @@ def _scalar_server(name: str, arguments: Arguments) -> tuple[Any, Any]:
         from .python_scalars import RegisteredCall
 
         return RegisteredCall, function
+    if isinstance(function, RowMethod):
+        from .column_methods import ColumnMethodCall, takes_columns
+
+        if takes_columns(arguments):
+            return ColumnMethodCall, function
     return _server(function), function
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from ...engine.arrays import offsets_of
 from ...engine.column_functions import Column, Gathering
+from ...engine.documents import Documents
 from ...engine.errors import DataError
 from ...engine.features import Features
 from ...engine.jit import kernel
@@ -16,10 +17,12 @@ from ...engine.parallel import over_rows
 from ...engine.reductions import Mergeable
 from ...engine.results import array_of, arrow_type
 from . import aggregate_loops as loops
-from .aggregates import TARGET_NAME, Call, Input
+from .aggregates import TARGET_NAME, Call, Input, over_budget
 from .buffers import BLOCKS, BUFFER, SHELF, SHELVED, SKIPPED, USED, WIDTH
+from .callbacks import held, python_callback
 from .features import FeatureTypes, feature_types
 from .integers import IntegerReader
+from .kept_columns import KeptColumn, is_sparse_vector, token_type
 from .labels import LabelReader
 from .logical import INTEGERS, Arguments, Id, SqlType
 from .reading import number_format
@@ -36,6 +39,7 @@ class GatheringCall(Call):
         self._state: Mergeable | None = None
         # By their place in the record.
         self._readers: dict[int, LabelReader] = {}
+        self._kept: dict[int, KeptColumn] = {}
         inputs = self.leading(arguments)
         types: dict[str, pa.DataType] = {}
 
@@ -50,8 +54,20 @@ class GatheringCall(Call):
             else:
                 inputs.append((index, field, *number_format(kind, what), loops.NUMBER))
 
+        is_sparse = function.kinds[0] is Features and is_sparse_vector(arguments.type(0))
+        if is_sparse and not function.takes_sparse:
+            takers = "fit_logistic and fit_naive_bayes do"
+            raise DataError(
+                f"{self.name} takes no list of structs, such as a sparse vector: {takers}"
+            )
         for index, name, kind in zip(self.given, function.arguments, function.kinds, strict=False):
-            if kind is not Features:
+            if kind is Documents or (kind is Features and is_sparse):
+                what = f"{self.name}: {name}"
+                if kind is Documents:
+                    types[name] = token_type(arguments.type(index), what)
+                self._kept[len(inputs)] = KeptColumn(arguments.type(index), what)
+                inputs.append((index, -1, 0, _keep, loops.KEPT))
+            elif kind is not Features:
                 add(index, -1, arguments.type(index), f"{self.name}: {name}", kind is Labels)
                 types[name] = (
                     self._readers[len(inputs) - 1].type if kind is Labels else pa.float64()
@@ -59,7 +75,7 @@ class GatheringCall(Call):
         if function.counts_repeats:
             inputs.append((0, -1, 0, 0, loops.REPEATS))
         self._plain = len(inputs)
-        if function.kinds[0] is Features:
+        if function.kinds[0] is Features and not is_sparse:
             features = self._features = feature_types(arguments.type(0), self.name)
             self._refuse_target(features, arguments)
             if features.elements:
@@ -74,6 +90,11 @@ class GatheringCall(Call):
     def leading(self, arguments: Arguments) -> list[Input]:
         """Inputs of a subclass's own, which come first in the record."""
         return []
+
+    def keep(self, place: int, vector: int, count: int, out: int) -> None:
+        if self._kept[place].bytes > self.budget:
+            raise over_budget(self)
+        self._kept[place].keep(vector, count, out)
 
     def _keep_sums(self, features: Features) -> None:
         is_weighted = "weight" in self._function.arguments[: len(self.given)]
@@ -108,9 +129,11 @@ class GatheringCall(Call):
         rows = int(offsets[-1])
         plain, matrix = np.empty((self._plain, rows)), np.empty((rows, width - self._plain))
         over_rows(lambda a, b: _split(*pieces, a, b, plain, matrix), rows, width)
-        columns: list[Column] = [
+        columns: list[Any] = [
             readers[i].labels(x) if i in readers else x for i, x in enumerate(plain)
         ]
+        for i, kept in self._kept.items():
+            columns[i] = kept.column(plain[i])
         if self._features:
             categories = {}
             for j in (i - self._plain for i in readers if i >= self._plain):
@@ -118,6 +141,11 @@ class GatheringCall(Call):
                 matrix[:, j], categories[j] = labels.as_doubles(), labels.values
             columns.insert(0, Features(matrix, self._features.names, categories))
         return columns, offsets
+
+
+@python_callback
+def _keep(address: int, place: int, vector: int, count: int, out: int) -> None:
+    held(address).keep(place, vector, count, out)
 
 
 @kernel

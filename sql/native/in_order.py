@@ -84,7 +84,7 @@ def _ascend(keys: list[np.ndarray]) -> bool:
     return bool(rises.all())
 
 
-def _taken(column: Column, rows: np.ndarray) -> Column:
+def _taken(column: Any, rows: np.ndarray) -> Column:
     if isinstance(column, Features):
         return column._replace(values=column.values.take(rows, axis=0))
     return column._replace(codes=column.codes[rows]) if isinstance(column, Labels) else column[rows]

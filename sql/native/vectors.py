@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.arrays import from_arrow, to_arrow
+from ...engine.arrays import from_arrow, offsets_of, to_arrow
 from ...engine.errors import DataError
+from ...engine.jit import kernel
+from ...engine.memory import address_of, copy_bytes, words
 from ...engine.results import nested
 from ...engine.ticks.columns import flags_of
 from .capi import call, get
@@ -50,7 +52,7 @@ def series_of(vector: int, kind: SqlType, count: int) -> pl.Series:
     if kind.id in _LISTS:
         return _lists(vector, kind, view[0], valid)
     if kind.id in (Id.VARCHAR, Id.BLOB):
-        return _texts(view[0], valid).cast(pl.String if kind.id == Id.VARCHAR else pl.Binary)
+        return _texts(view[0], valid, arrow_type_of(kind))
     return _plain(kind, view[0], valid)
 
 
@@ -76,15 +78,21 @@ def _plain(kind: SqlType, data: int, valid: np.ndarray) -> pl.Series:
     return series
 
 
-def _texts(data: int, valid: np.ndarray) -> pl.Series:
-    cells = _copied(data, np.int64, 2 * len(valid))
-    lengths, addresses = cells.view(np.uint32)[::4], cells[1::2].copy()
-    inline = np.flatnonzero(lengths <= INLINE_BYTES)
-    addresses[inline] = data + 16 * inline + 4
-    rows = zip(valid.tolist(), addresses.tolist(), lengths.tolist(), strict=True)
-    return pl.Series(
-        "", [C.string_at(at, size) if ok else None for ok, at, size in rows], pl.Binary
-    )
+def _texts(data: int, valid: np.ndarray, kind: Any) -> pl.Series:
+    offsets = offsets_of(_copied(data, np.uint32, 4 * len(valid))[::4] * valid)
+    content = np.empty(offsets[-1] + INLINE_BYTES, np.uint8)
+    _copy_texts(data, offsets, content)
+    return from_arrow(nested(kind, valid, offsets, content))
+
+
+@kernel
+def _copy_texts(cells: int, offsets: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(offsets) - 1):
+        cell, length = cells + 16 * row, offsets[row + 1] - offsets[row]
+        if length > INLINE_BYTES:
+            copy_bytes(address_of(out) + offsets[row], words(cell)[1], length)
+        else:  # A fixed size needs no call.
+            copy_bytes(address_of(out) + offsets[row], cell + 4, INLINE_BYTES)
 
 
 def _lists(vector: int, kind: SqlType, data: int, valid: np.ndarray) -> pl.Series:

@@ -27,8 +27,10 @@ from ..optimisers.driver import (
 from ..optimisers.history import Optimised
 from ..optimisers.runs import run_at
 from ..optimisers.search import NO_COST
+from ..optimisers.sparse import optimise_sparse
 from ..predictors import Predictor
 from ..products import add_inner_products, multiply, padded
+from ..sparse_classifier import SparseClassifier, SparseRows
 from ..training import Training
 from .terms import LinearModel
 
@@ -85,13 +87,17 @@ class _LinearClassifier(Optimised, LinearModel, Classifier):
         outputs = outputs_for(rows.classes)
         objective = linear_objective(self.declaration.name, loss, outputs, rows.width)
         found = optimise(objective, settings, rows)
-        terms = np.roll(found.in_users_units(found.points.reshape(rows.size, outputs, -1)), 1, -1)
+        return found, self._fits(found, loss, outputs)
+
+    def _fits(self, found: Optima, loss: int, outputs: int) -> list[Arrays]:
+        groups = len(found.points)
+        terms = np.roll(found.in_users_units(found.points.reshape(groups, outputs, -1)), 1, -1)
         if loss == CROSS_ENTROPY:
             terms[..., 0] -= terms[..., 0].mean(axis=1, keepdims=True)
-        last_costs = found.costs[np.arange(rows.size), found.iterations - 1]
+        last_costs = found.costs[np.arange(groups), found.iterations - 1]
         converged = found.converged & (last_costs >= NO_COST if loss != PERCEPTRON else True)
         fits = zip(terms, found.costs, found.iterations.tolist(), converged, strict=True)
-        return found, [
+        return [
             {"terms": terms, **self.history_arrays(costs[:count], has_converged)}
             for terms, costs, count, has_converged in fits
         ]
@@ -105,8 +111,8 @@ class _LinearClassifier(Optimised, LinearModel, Classifier):
     def output_names(self) -> list[str | None]:
         return self.classes().cast(str).to_list()[-len(self.coef_) :]
 
-    def predictor(self) -> Predictor:
-        return winner_of(self.scores(), len(self.classes()))
+    def predictor(self, scores: Predictor | None = None) -> Predictor:
+        return winner_of(scores or self.scores(), len(self.classes()))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The score of each class for each row; with two classes, only that of the second."""
@@ -122,12 +128,13 @@ class _LinearClassifier(Optimised, LinearModel, Classifier):
         return self.fitted.arrays["terms"][:, 0]
 
 
-class Logistic(_LinearClassifier, kind="logistic"):
+class Logistic(_LinearClassifier, SparseClassifier, kind="logistic"):
     """Logistic regression. `alpha` is scikit-learn's 1/C, and `l1_ratio` the share of L1 in it.
 
     Three or more classes share a softmax, or each is told from all the others. `standardize` is as
     for ridge. The optimiser 'auto' is Newton's method up to 128 parameters, and then L-BFGS. The
     descents take `learning_rate` and `batch_size`, which by default is all the rows.
+    The features can be a sparse vector, for which 'auto' is L-BFGS.
 
     Example:
         SELECT sym, coefficients(fit_logistic(struct_pack(volume), close > open, alpha := 0))
@@ -170,6 +177,18 @@ class Logistic(_LinearClassifier, kind="logistic"):
                 fit["errors"] = self._standard_errors(rows, found, group)
         return fits
 
+    def learn_sparse(self, rows: SparseRows) -> Arrays:
+        if self.optimizer == "newton":
+            raise OptionError("fit_logistic: Newton's method takes no sparse vectors: use 'lbfgs'")
+        chosen = {"auto": "lbfgs"}.get(self.optimizer, self.optimizer)
+        loss, outputs = self._loss(rows.classes), outputs_for(rows.classes)
+        settings = Settings.of(self, optimizer=chosen)
+        found = optimise_sparse(self.declaration.name, loss, outputs, settings, rows)
+        return self._fits(found, loss, outputs)[0]
+
+    def sparse_scores(self, rows: Any, beyond: np.ndarray) -> np.ndarray:
+        return np.column_stack([rows @ slopes for slopes in self.coef_]) + self.intercept_
+
     def _standard_errors(self, rows: Training, found: Optima, group: int) -> np.ndarray:
         """From the inverse of the Hessian. NaN if the features are collinear."""
         own, scales = slice(*rows.offsets[group : group + 2]), found.scales[group]
@@ -192,9 +211,9 @@ class Logistic(_LinearClassifier, kind="logistic"):
             errors.append(np.sqrt(np.square(terms[:, used] / sizes[used] @ axes) @ (1 / values)))
         return np.where(errors, errors, np.nan)
 
-    def probabilities(self) -> Predictor:
+    def probabilities(self, scores: Predictor | None = None) -> Predictor:
         classes = len(self.classes())
-        return probabilities_of(self.scores(), classes, self._loss(classes))
+        return probabilities_of(scores or self.scores(), classes, self._loss(classes))
 
 
 class Perceptron(_LinearClassifier, kind="perceptron"):

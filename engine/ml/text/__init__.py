@@ -1,0 +1,1 @@
+"""Models of documents and of other sequences of tokens."""

@@ -1,0 +1,262 @@
+"""word2vec: a vector for each word, its nearest words, and analogies."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ...arrays import as_series, from_arrow, offsets_of, to_arrow
+from ...documents import Documents
+from ...errors import DataError, Error, OptionError
+from ...labels import Labels
+from ...limits import afford
+from ...options import Between, Positive, Seed, Share
+from ...parallel import THREADS, parallel_map, stop_flag
+from ...progress import progress
+from ...results import Like, column_of, nested
+from ...singles import padded_rows
+from ..estimator import Arrays, Shape
+from ..methods import ColumnMethod, model_method
+from ..sparse_classifier import lists_of
+from . import word_training as training
+from .huffman import paths_of
+from .tokens import Count, TextModel, places_of
+
+_NEIGHBOURS = [{"word": Like("first_word"), "similarity": float}]
+# The inputs and outputs, and then the model's own copy and that in its value.
+_COPIES_OF_VECTORS = 5
+_SCORES_AT_ONCE = 2**22
+# Sound vectors hold numbers near 1.
+_DIVERGED = 1e4
+_SHOWN_WORDS, _SHOWN_NEIGHBOURS = 10, 5
+
+
+class Word2Vec(TextModel, kind="word2vec"):
+    """A vector for each word, such that words in like contexts lie near each other.
+
+    Each row is a sentence: a text, which it cuts as `tokens` does, or a list of tokens or ids.
+    'cbow' predicts a word from the sum or the mean (`context`) of those within `window` of it, and
+    'skip_gram' from each of them. The `loss` draws `negatives` words by their counts to the
+    `sampling_power`, or follows a Huffman tree. Words that make up more than the share `subsample`
+    are thinned out, unless it is 0. `learning_rate` falls evenly to 0. By default it starts at
+    0.025; for a mean at 0.05, and for a sum at no more than 0.125 / `window`.
+
+    The fit learns on one core, and repeats exactly. With `repeatable := false` every core updates
+    the same vectors without locks, which is quicker, but no two fits are alike.
+
+    Example:
+        SELECT nearest_words(fit_word2vec(movers, dimensions := 16), 'KO', k := 3)
+        FROM (SELECT list(sym ORDER BY close / open, sym) AS movers FROM daily GROUP BY date)
+    """
+
+    dimensions: Annotated[int, Between(1, 10_000)] = 100
+    method: Literal["cbow", "skip_gram"] = "cbow"
+    loss: Literal["negative_sampling", "hierarchical_softmax"] = "negative_sampling"
+    context: Literal["sum", "mean"] = "sum"
+    window: Annotated[int, Between(1, 1000)] = 5
+    negatives: Annotated[int, Between(1, 1000)] = 5
+    sampling_power: Annotated[float, Between(-2, 2)] = 0.75
+    subsample: Share = 1e-3
+    min_count: Count = 5
+    epochs: Annotated[int, Between(1, 10**6)] = 5
+    learning_rate: Positive | None = None
+    repeatable: bool = True
+    seed: Seed = 0
+
+    columns: ClassVar = {"words": Documents}
+    summary: ClassVar = {"vocabulary": int}
+    typed: ClassVar = {"first_word": "words"}
+    undefined = "no sentence has two words, or fewer than two words occur min_count times"
+
+    def learn(self, documents: Documents) -> tuple[Arrays, int] | None:
+        spelled = self.spelling.applied(documents)
+        counts = np.bincount(spelled.codes, minlength=len(spelled.values))
+        kept = np.flatnonzero(counts >= self.min_count)
+        job = f"{len(kept):,} word vectors of {self.dimensions:,} dimensions"
+        size = 4 * _COPIES_OF_VECTORS * len(kept) * self.dimensions
+        afford(size, job, "raise min_count, or lower dimensions")
+        # The vectors of common words lie together, where they stay in the cache.
+        by_count, ranks = kept[np.argsort(-counts[kept], kind="stable")], np.full(len(counts), -1)
+        ranks[by_count] = np.arange(len(kept))
+        sentences = spelled.relabelled(Labels(ranks, spelled.values[by_count])).in_content_order()
+        if len(kept) < 2 or sentences.counts.max() < 2:
+            return None
+        vectors = self._trained(sentences, counts[by_count])[ranks[kept], : self.dimensions]
+        arrays = {"words": spelled.values[kept], "vectors": vectors, "counts": counts[kept]}
+        arrays |= {"vocabulary": np.int64(len(kept)), "is_text": np.bool_(documents.is_text)}
+        return arrays, sentences.size
+
+    def _trained(self, sentences: Documents, counts: np.ndarray) -> np.ndarray:
+        corpus, stop = self._corpus(sentences, counts), stop_flag()
+        negatives = self.negatives if self.loss == "negative_sampling" else 0
+        most_lessons = negatives + 1 if negatives else int(np.diff(corpus.step_offsets).max())
+        kind = self.method == "cbow", self.context == "mean", self.window, negatives, most_lessons
+        rate = self.learning_rate or self._usual_rate()
+        settings = training.Settings(*kind, self.epochs, rate, self.seed)
+        inputs, outputs = (padded_rows(len(counts), self.dimensions) for _ in range(2))
+        np.random.default_rng(self.seed).random(dtype=np.float32, out=inputs)
+        inputs -= 0.5
+        inputs *= (np.arange(inputs.shape[1]) < self.dimensions) * np.float32(2 / self.dimensions)
+        with progress("word2vec", self.epochs * len(corpus.firsts)) as tickets:
+
+            def work(_: int) -> None:
+                spare = padded_rows(training.GROUP + 2, self.dimensions)
+                tables = inputs, outputs, spare, training.SLOPES
+                training.train(corpus, settings, *tables, tickets, stop)
+
+            parallel_map(work, range(1 if self.repeatable else THREADS), stop)
+        if stop[0]:
+            raise Error("interrupted")
+        if not np.abs(inputs).max() < _DIVERGED:
+            raise DataError("fit_word2vec diverged: lower learning_rate")
+        return inputs
+
+    def _usual_rate(self) -> float:
+        if self.method == "skip_gram":
+            return 0.025
+        # A sum moves by the steps of all its words, so a wide one would overshoot.
+        return 0.05 if self.context == "mean" else 0.025 * min(5 / self.window, 1)
+
+    def _corpus(self, sentences: Documents, counts: np.ndarray) -> training.Corpus:
+        offsets, codes = sentences.offsets, sentences.codes
+        firsts = offsets.searchsorted(np.arange(0, len(codes), training.BATCH), "right") - 1
+        rarity = (self.subsample or 1) * len(codes) / counts
+        keeps = (np.minimum(np.sqrt(rarity) + rarity, 1) * 2.0**32).astype(np.int64)
+        aliases, paths = np.zeros((len(counts), 2), np.int32), (codes[:0], offsets[:1])
+        if self.loss == "negative_sampling":
+            chances = counts.astype(float) ** self.sampling_power
+            training.alias_table(chances / chances.mean(), aliases)
+        else:
+            paths = paths_of(counts)
+        return training.Corpus(offsets, codes, firsts, keeps, aliases, *paths)
+
+    def shapes(self) -> dict[str, Shape]:
+        own = {"words": (pl.Series, "words"), "vectors": (np.float32, "words", self.dimensions)}
+        own |= {"counts": (np.int64, "words"), "vocabulary": (np.int64,), "is_text": (np.bool_,)}
+        return own
+
+    def check_indexes(self) -> None:
+        if len(self.words_) < 2:
+            raise ValueError("it has too few words")
+
+    @property
+    def words_(self) -> pl.Series:
+        """In ascending order."""
+        return self.fitted.arrays["words"]
+
+    @property
+    def vectors_(self) -> np.ndarray:
+        """A row for each of `words_`."""
+        return self.fitted.arrays["vectors"]
+
+    def _places(self, words: pl.Series) -> np.ndarray:
+        if self.fitted.arrays["is_text"] and words.dtype == pl.String:
+            words = self.spelling.normal(words)
+        return places_of(words, self.words_, "a word")
+
+    def _known(self, *words: Any) -> list[pl.Series]:
+        columns = [as_series([word], "a word") for word in words]
+        for word, column in zip(words, columns, strict=True):
+            if self._places(column)[0] < 0:
+                raise DataError(f"the model has no vector for {word!r}")
+        return columns
+
+    @model_method("word_vector", [float], ColumnMethod)
+    def word_vector(self, word: Any) -> np.ndarray:
+        """A word's vector as a list, which can be another model's features. NULL if it has none.
+
+        Example:
+            SELECT word_vector(fit_word2vec([sym, dayname(date)], dimensions := 4), 'KO') FROM daily
+        """
+        return self.vectors_[self._places(*self._known(word))[0]]
+
+    def word_vector_of_columns(self, words: pl.Series) -> pa.Array:
+        places = self._places(words)
+        return lists_of(np.where(places[:, None] < 0, np.nan, self.vectors_[places].astype(float)))
+
+    @model_method("word_vectors", [{"word": Like("first_word"), "count": int, "vector": [float]}])
+    def word_vectors(self) -> pl.DataFrame:
+        """Each word of a word2vec model, with its count and its vector.
+
+        Example:
+            SELECT unnest(word_vectors(model), max_depth := 2)
+            FROM (SELECT fit_word2vec([sym, dayname(date)], dimensions := 4) AS model FROM daily)
+        """
+        vectors, counts = lists_of(self.vectors_.astype(float)), self.fitted.arrays["counts"]
+        return pl.DataFrame({"word": self.words_, "count": counts, "vector": from_arrow(vectors)})
+
+    @model_method("nearest_words", _NEIGHBOURS, ColumnMethod)
+    def nearest_words(self, word: Any, *, k: Count = 10) -> pl.DataFrame:
+        """The `k` other words whose vectors have the highest cosine with a word's.
+
+        Example:
+            SELECT nearest_words(fit_word2vec([sym, dayname(date)]), 'Monday', k := 4) FROM daily
+        """
+        return _first_frame(self.nearest_words_of_columns(*self._known(word), k=k))
+
+    def nearest_words_of_columns(self, words: pl.Series, *, k: int = 10) -> pa.Array:
+        return self._nearest([words], [1], k)
+
+    @model_method("analogy", _NEIGHBOURS, ColumnMethod)
+    def analogy(self, a: Any, b: Any, c: Any, *, k: Count = 10) -> pl.DataFrame:
+        """The `k` other words nearest to a - b + c, as Paris is to Madrid - Spain + France.
+
+        Each vector is first scaled to length 1.
+
+        Example:
+            SELECT analogy(fit_word2vec([sym, dayname(date)]), 'Monday', 'KO', 'XOM') FROM daily
+        """
+        return _first_frame(self.analogy_of_columns(*self._known(a, b, c), k=k))
+
+    def analogy_of_columns(self, *words: pl.Series, k: int = 10) -> pa.Array:
+        return self._nearest(list(words), [1, -1, 1], k)
+
+    def _nearest(self, words: list[pl.Series], signs: list[int], k: int) -> pa.Array:
+        if type(k) is not int or k < 1:
+            raise OptionError(f"k must be a whole number, 1 or more, not {k!r}")
+        units, places = self.derived(_units), np.column_stack(list(map(self._places, words)))
+        is_known, k = places.min(axis=1) >= 0, min(k, len(units))
+        asked, repeats = np.unique(places[is_known], axis=0, return_inverse=True)
+        afford(64 * len(repeats) * k, f"{k:,} words for each row", "lower k")
+        best, cosines = np.empty((len(asked), k), np.int64), np.empty((len(asked), k))
+        for start in range(0, len(asked), step := max(_SCORES_AT_ONCE // len(units), 1)):
+            if stop_flag()[0]:
+                raise Error("interrupted")
+            own = asked[rows := slice(start, start + step)]
+            gaps = (
+                -_scaled(np.einsum("j,ijk->ik", np.array(signs, np.float32), units[own])) @ units.T
+            )
+            np.put_along_axis(gaps, own, np.inf, axis=1)
+            near = np.sort(gaps.argpartition(k - 1, axis=1)[:, :k], axis=1)
+            order = np.take_along_axis(gaps, near, axis=1).argsort(axis=1, kind="stable")
+            best[rows] = np.take_along_axis(near, order, axis=1)
+            cosines[rows] = -np.take_along_axis(gaps, best[rows], axis=1)
+        best, cosines, counts = best[repeats], cosines[repeats], np.zeros(len(places), np.int64)
+        counts[is_known] = (is_other := np.isfinite(cosines)).sum(axis=1)
+        fields = to_arrow(self.words_[best[is_other]]), column_of(float, cosines[is_other])
+        entries = pa.StructArray.from_arrays(fields, ["word", "similarity"])
+        return nested(pa.large_list(entries.type), is_known, offsets_of(counts), children=[entries])
+
+    def details(self) -> list[str]:
+        order = np.argsort(-self.fitted.arrays["counts"], kind="stable")
+        words = self.words_[order[:_SHOWN_WORDS]]
+        found = from_arrow(self.nearest_words_of_columns(words, k=_SHOWN_NEIGHBOURS)).to_list()
+        lines = [
+            f"  {word}: {', '.join(str(each['word']) for each in near or ())}"
+            for word, near in zip(words, found, strict=True)
+        ]
+        return [f"{len(self.words_):,} words; the commonest, and those nearest to them:", *lines]
+
+
+def _scaled(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, np.float32(1))
+
+
+def _units(model: Word2Vec) -> np.ndarray:
+    return _scaled(model.vectors_)
+
+
+def _first_frame(lists: pa.Array) -> pl.DataFrame:
+    return from_arrow(lists)[0].struct.unnest()

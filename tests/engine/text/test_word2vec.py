@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from texts import capitals
+
+import splaydb
+from splaydb.engine.ml.text.word_training import alias_table
+from splaydb.ml import Word2Vec
+
+SENTENCES = capitals()
+SMALL = {"dimensions": 20, "subsample": 0}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Word2Vec(**SMALL).fit(SENTENCES)
+
+
+@pytest.mark.parametrize("loss", ["negative_sampling", "hierarchical_softmax"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"context": "mean"},
+        {"method": "skip_gram"},
+        {"method": "skip_gram", "repeatable": False, "sampling_power": 1, "negatives": 8},
+    ],
+)
+def test_it_finds_planted_analogies(loss, options):
+    model = Word2Vec(loss=loss, **SMALL, **options).fit(SENTENCES)
+
+    def answer(i, j):
+        found = model.analogy(f"city{i}", f"land{i}", f"land{j}", k=100)["word"]
+        return next(word for word in found if "_" not in word)
+
+    assert np.mean([answer(i, (i + 1) % 8) == f"city{(i + 1) % 8}" for i in range(8)]) >= 7 / 8
+    assert all(word.startswith("ofcity") for word in model.nearest_words("ofcity_0", k=4)["word"])
+
+
+def test_nearest_words_are_those_of_highest_cosine(model):
+    units = model.vectors_ / np.linalg.norm(model.vectors_, axis=1, keepdims=True)
+    cosines = units @ units[model.words_.index_of("city3")]
+    order = np.argsort(-cosines)[1:]
+    found = model.nearest_words("city3", k=1000)
+    assert found["word"].to_list() == model.words_[order].to_list()
+    np.testing.assert_allclose(found["similarity"], cosines[order], atol=1e-5)
+    with pytest.raises(splaydb.DataError, match="no vector for 'paris'"):
+        model.nearest_words("paris")
+
+
+def test_only_the_seed_changes_a_fit(model):
+    again = Word2Vec(**SMALL).fit(SENTENCES.reverse().list.join(" ").str.to_uppercase())
+    assert np.array_equal(again.vectors_, model.vectors_)
+    assert np.array_equal(again.word_vector("CITY1"), model.word_vector("city1"))
+    assert not np.array_equal(Word2Vec(**SMALL, seed=1).fit(SENTENCES).vectors_, model.vectors_)
+
+
+def test_windows_stay_within_sentences():
+    alone = [["alone"]] * 500
+    models = [Word2Vec(**SMALL, epochs=n).fit([["a", "b"]] * 500 + alone) for n in (1, 2)]
+    assert np.array_equal(*(x.word_vector("alone") for x in models))
+    assert not np.array_equal(*(x.word_vector("a") for x in models))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_alias_table_draws_each_word_by_its_chance(seed):
+    chances = np.random.default_rng(seed).integers(1, 6, 1 + 3 * seed) ** 3.0
+    table = np.zeros((len(chances), 2), np.int32)
+    alias_table(chances / chances.mean(), table)
+    stays = table[:, 0] / 2**31
+    drawn = stays + np.bincount(table[:, 1], 1 - stays, len(chances))
+    np.testing.assert_allclose(drawn, chances / chances.mean(), atol=1e-7)
+
+
+def test_bad_fits_say_why():
+    with pytest.raises(splaydb.DataError, match="min_count"):
+        Word2Vec().fit(["too few words"])
+    with pytest.raises(splaydb.DataError, match="diverged"):
+        Word2Vec(learning_rate=50, **SMALL).fit(SENTENCES)
+    with pytest.raises(splaydb.DataError, match=r"GiB.*min_count"):
+        Word2Vec(dimensions=10_000, min_count=1).fit(np.arange(3_000_000).reshape(-1, 100))
