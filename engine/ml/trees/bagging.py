@@ -12,10 +12,11 @@ from ...limits import afford
 from ...memory import atomic_add, floats, int32s, invoke, uint8s, words
 from ..training import Training
 from .grower import enter_rows, must_end
-from .growing import Method, Plan, grow_groups
+from .growing import grow_groups
 from .machine import accessor, new_record
 from .records import grower_at
 from .stored import Trees
+from .workshop import Method, Plan
 
 T = TypeVar("T")
 

@@ -17,11 +17,11 @@ from ..predictors import Predictor, run
 from ..training import Training
 from ..values import CLASSES
 from .bins import MOST_BINS
-from .growing import UNLIMITED, Plan
 from .printing import Printer, printable
 from .records import ABSOLUTE, BEST, EACH, ENTROPY, MISCLASSIFICATION, SQUARES
 from .stored import Trees
 from .walking import ONE_LEAF
+from .workshop import UNLIMITED, Plan
 
 TreeCount = Annotated[int, Between(1, 1_000_000)]
 Place = Annotated[int, Between(0, UNLIMITED)]

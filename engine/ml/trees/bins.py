@@ -29,7 +29,8 @@ class Bins(NamedTuple):
     sizes: np.ndarray
     slots: np.ndarray
     edges: np.ndarray
-    has_nulls: bool
+    # For each group and feature.
+    has_nulls: np.ndarray
 
 
 def binned(rows: Training, groups: np.ndarray, bins: int | None, threads: int) -> Bins:
@@ -40,25 +41,25 @@ def binned(rows: Training, groups: np.ndarray, bins: int | None, threads: int) -
     by_row = np.empty((size, length, width), np.uint16)
     by_column = np.empty((size, width, length), np.uint16)
     sizes, edges = np.empty((size, width), np.int64), np.empty((size, slots[-1], 2))
-    categories = read_only(rows.categories)
+    categories, has_nulls = read_only(rows.categories), np.empty((size, width), np.bool_)
 
-    def encode(features: range) -> bool:
+    def encode(features: range) -> None:
         columns = np.empty((size, len(features), length))
         _transpose(rows.features, starts, counts, features.start, columns)
         about = counts, limits, categories, slots, features.start
-        return _encode(columns, np.sort(columns), *about, sizes, edges, by_column)
+        _encode(columns, np.sort(columns), *about, sizes, has_nulls, edges, by_column)
 
     def spread(start: int, end: int) -> None:
         _by_row(by_column, start, end, by_row)
 
     if threads == 1 and by_row.size < _CODES_AT_ONCE:
-        has_nulls = encode(range(width))
+        encode(range(width))
         spread(0, length)
     else:
         rounds = -(-width // (_FEATURES_AT_ONCE * threads))
         step = -(-width // (rounds * threads))
         parts = [range(width)[first : first + step] for first in range(0, width, step)]
-        has_nulls = any(list(map(encode, parts)) if threads == 1 else parallel_map(encode, parts))
+        list(map(encode, parts)) if threads == 1 else parallel_map(encode, parts)
         over_rows(spread, length, size * width * threads // THREADS)
     return Bins(by_row, by_column, sizes, slots, edges, has_nulls)
 
@@ -103,11 +104,11 @@ def _encode(
     slots: np.ndarray,
     first: int,
     sizes: np.ndarray,
+    has_nulls: np.ndarray,
     edges: np.ndarray,
     out: np.ndarray,
-) -> bool:
-    """Says whether there are NULLs."""
-    (groups, width, length), has_nulls = columns.shape, False
+) -> None:
+    groups, width, length = columns.shape
     for group in range(groups):
         for j in range(width):
             feature, shift = first + j, 8 * (group * width + j) * length
@@ -124,8 +125,7 @@ def _encode(
             sizes[group, feature] = size
             codes = address_of(out) + 2 * (group * out.shape[1] + feature) * length
             _find_codes(address_of(columns) + shift, counts[group], bounds, size, codes)
-            has_nulls |= math.isnan(ordered[group, j, counts[group] - 1])
-    return has_nulls
+            has_nulls[group, feature] = math.isnan(ordered[group, j, counts[group] - 1])
 
 
 @part

@@ -25,11 +25,12 @@ from .base import (
 )
 from .bins import LARGE_BINS
 from .gradients import Boosting, advance, boost, derive
-from .growing import UNLIMITED, Method, Plan, grow_groups, shuffled
+from .growing import grow_groups, shuffled
 from .machine import new_record
 from .records import NEWTON
 from .stored import Trees
 from .walking import VALUES, add_trees
+from .workshop import UNLIMITED, Method, Plan
 
 
 def complexity(leaves: np.ndarray, gamma: float, reg_lambda: float) -> float:

@@ -10,6 +10,10 @@ from .records import ENTROPY, MISCLASSIFICATION, Grower
 
 # Gains within this factor are equal but for rounding, and the first of them wins.
 TIED = 1 + 1e-10
+# A side with less than this share of the weight is lost in the rounding of the sums.
+NEGLIGIBLE = 1e-14
+# Shares of rows have only 24 bits.
+NEARLY = 1 - 1e-6
 _COUNTS = 2048
 _COUNT_TIMES_LOG = np.array([count and count * math.log2(count) for count in range(_COUNTS)], float)
 
@@ -18,6 +22,12 @@ _COUNT_TIMES_LOG = np.array([count and count * math.log2(count) for count in ran
 def above(g: Grower, gain: float) -> float:
     """What another gain must exceed to beat it."""
     return gain * TIED + g.tolerance
+
+
+@inlined_part
+def least_side(g: Grower) -> float:
+    """The least weight of a child, where weights stand for rows."""
+    return max(g.min_leaf * NEARLY, NEGLIGIBLE * doubles(g.totals)[0])
 
 
 @inlined_part

@@ -24,9 +24,10 @@ from ..values import CLASSES
 from .bagging import bag
 from .base import Classifying, Depth, MinSplit, OfTrees, Regressing, features_tried, node_values
 from .forests import COMPLETELY_RANDOM, averaged, score_of
-from .growing import UNLIMITED, Plan, shuffled
+from .growing import shuffled
 from .stored import Trees
 from .walking import VALUES
+from .workshop import UNLIMITED, Plan
 
 Length = Annotated[int, Between(1, 1_000_000)]
 _ForestSize = Annotated[int, Between(2, 1_000_000)]

@@ -7,11 +7,12 @@ import numpy as np
 from ...chance import uniform
 from ...jit import Callback, part
 from ...memory import copy_bytes, doubles, floats, int32s, invoke, uint8s, words
-from .criteria import TIED, above, cost
+from .criteria import NEARLY, TIED, above, cost
 from .kept import ROWS_FOR_A_HISTOGRAM, free_histogram, new_histogram
 from .machine import uint16s
 from .medians import median_and_deviation, sort_by_target
 from .partition import has_routes, partition
+from .presorted import is_sorted
 from .records import (
     ABSOLUTE,
     ALL,
@@ -75,7 +76,7 @@ def grow(grower: int, count: int, stream: int) -> None:
     g = grower_at(grower, 0)
     g.size, g.top, g.free_count = 0, count, g.histogram_count
     g.starts = widened(g, g.starts, START_BYTES * (g.trees + 2))
-    if not _add_nodes(g, 1, 0):
+    if not _add_nodes(g, 1, 0, 0):
         return
     start = start_at(g.starts, g.trees)
     start.node, start.route, start.factor = g.node_count, g.route_count, 1.0
@@ -120,7 +121,7 @@ def grow(grower: int, count: int, stream: int) -> None:
 
 
 @part
-def _add_nodes(g: Grower, count: int, depth: int) -> bool:
+def _add_nodes(g: Grower, count: int, parent: int, depth: int) -> bool:
     size = g.size + count
     g.nodes = widened(g, g.nodes, NODE_BYTES * size)
     g.frontier = widened(g, g.frontier, CHOICE_BYTES * size)
@@ -131,7 +132,8 @@ def _add_nodes(g: Grower, count: int, depth: int) -> bool:
         return False
     for k in range(g.size, size):
         node, split = node_at(g.nodes, k), split_at(g.splits, g.node_count + k)
-        node.start = node.count = node.histogram = node.sibling = 0
+        node.start = node.count = node.histogram = node.sibling = node.keys = node.is_sifted = 0
+        node.parent = parent
         node.depth, split.threshold, split.feature, split.child = depth, math.inf, 0, k
         note = note_at(g.notes, g.node_count + k)
         note.branches = note.first_route = note.routes = 0
@@ -160,7 +162,7 @@ def _summarise(g: Grower, node: Node, may_split: bool) -> bool:
             pairs[2 * i], pairs[2 * i + 1] = examples[2 * row], examples[2 * row + 1]
         return node.count > 1
     # Sums about one of the targets stay accurate far from zero, and are 0 if all are equal.
-    centre = 0.0 if g.classes else examples[2 * int32s(entries)[0] + 1]
+    g.centre = centre = 0.0 if g.classes else examples[2 * int32s(entries)[0] + 1]
     weight = total = squares = rows = 0.0
     has_labels = g.outputs > 1
     for lane in range(g.lanes):
@@ -189,14 +191,17 @@ def _summarise(g: Grower, node: Node, may_split: bool) -> bool:
     g.perfect = math.inf if g.by_ratio else whole - g.tolerance
     g.least_gain = -weight - whole if g.number_rule == RANDOM else g.min_gain * weight
     note.weight, note.rows, note.impurity = weight, rows, max(whole, 0.0) / weight
-    return whole > g.tolerance and rows > g.min_split * (1 - 1e-6)
+    return whole > g.tolerance and rows > g.min_split * NEARLY
 
 
 @part
 def _search(g: Grower, grower: int, node: Node) -> bool:
     """Put the node's best split first among the `choices`, if it has one."""
     best, shuffled = choice_at(g.choices, 0), int32s(g.shuffled)
-    best.feature, g.last_tried = -1, 0
+    best.node, best.feature, g.last_tried = g.node, -1, 0
+    if is_sorted(g, node):
+        invoke(g.search_sorted, (grower,))
+        return best.feature >= 0
     if node.histogram and not node.sibling:
         g.parts = min(g.members, 1 + node.count * g.width // (8 * _CODES_FOR_A_TEAM))
         share(g.team, g.fill, grower, g.parts)
@@ -259,7 +264,7 @@ def _take_next(g: Grower, waiting: int) -> None:
 @part
 def _split(g: Grower, grower: int, choice: Choice, goes_on: bool) -> None:
     child = g.size
-    if not _add_nodes(g, choice.branches, node_at(g.nodes, choice.node).depth + 1):
+    if not _add_nodes(g, choice.branches, choice.node, node_at(g.nodes, choice.node).depth + 1):
         return
     node, place = node_at(g.nodes, choice.node), g.node_count + choice.node
     split, note, is_routed = (

@@ -1,72 +1,28 @@
 """Running the grower on many groups: its memory, and how the work is spread over the cores."""
 
-import ctypes
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ...arrays import read_only
-from ...errors import DataError, Error
-from ...jit import Callback, kernel
+from ...errors import DataError
 from ...limits import afford
-from ...memory import address_of, doubles, free, invoke
-from ...numerics import unit_scale
 from ...parallel import THREADS, parallel_map, stop_flag
 from ...progress import progress
 from ..training import Training
-from . import records
-from .bins import MOST_BINS, Bins, binned
-from .grower import grow, must_end
-from .kept import BYTE_CODES, ROWS_FOR_A_HISTOGRAM, fill, histogram_bytes
-from .machine import dtype_of, new_record
-from .medians import deviations
-from .partition import SPARE_ENTRIES, divide, scatter, sift
-from .records import ABSOLUTE, BEST, EACH, NEWTON, SQUARES, Bench, Grower, grower_at, widened
-from .search import examine, judge
-from .stored import RECORDS, Trees
-from .subsets import arrange
+from .bins import MOST_BINS
+from .stored import Trees
 from .team import DISMISSED, TEAM_WORDS, assist
+from .workshop import Batch, Method, Plan, Workshop
 
 T = TypeVar("T")
 
-UNLIMITED = 2**31 - 1
 # Small groups are binned together, as many as stay in the cache.
 _BATCH_CODES = 1 << 17
 # Codes times trees: what is worth another thread, and what a task of a forest should hold.
 _WORTH_A_THREAD, _TASK_WORK = 100_000, 2_000_000
-_HISTOGRAM_BYTES = 1 << 28
-_ASCENDING = np.arange(BYTE_CODES, dtype=np.uint16)
-
-
-class Plan(NamedTuple):
-    """How each tree is grown. `Grower` has the same fields."""
-
-    criterion: int = SQUARES
-    number_rule: int = BEST
-    category_rule: int = BEST
-    by_ratio: bool = False
-    features_tried: int = UNLIMITED
-    max_depth: int = UNLIMITED
-    max_leaves: int = UNLIMITED
-    min_split: float = 2
-    min_leaf: float = 1
-    min_gain: float = 0.0
-    penalty: float = 0.0
-    seed: int = 0
-    bins: int | None = None
-
-
-class Method(NamedTuple):
-    """`fit(grower, settings, group, first, last)` grows those of a group's `rounds`."""
-
-    name: str
-    fit: Callback
-    settings: np.ndarray
-    rounds: int
-    # Whether a round needs those before it, and changes the weights of the rows.
-    is_boosted: bool = False
 
 
 def shuffled(rows: Training, seed: int) -> Training:
@@ -90,15 +46,17 @@ def grow_groups(
     threads = THREADS if codes * method.rounds >= _WORTH_A_THREAD else 0
 
     def fit(groups: np.ndarray, threads: int = 1) -> None:
-        batch = _Batch(rows, groups, plan, method, threads, stop, counter)
-        for group, trees in zip(groups.tolist(), batch.trees(), strict=True):
+        batch = Batch.of(rows, groups, plan, method, max(threads, 1))
+        for group, trees in zip(
+            groups.tolist(), _grown(batch, threads, stop, counter), strict=True
+        ):
             results[group] = finish(group, trees)
-        held[0] += batch.bytes
+            held[0] += trees.bytes
         _afford(held[0], method)
 
     with progress(method.name, rows.size * method.rounds) as counter:
         shared = []
-        for groups in _batches(rows, threads):
+        for groups in _batches(rows, threads, rows.is_weighted or method.is_boosted):
             if not threads or threads * rows.counts[groups].sum() > len(rows.features):
                 fit(groups, threads)
             else:
@@ -107,15 +65,20 @@ def grow_groups(
     return results
 
 
-def _batches(rows: Training, threads: int) -> Iterator[np.ndarray]:
+def _batches(rows: Training, threads: int, is_weighted: bool) -> Iterator[np.ndarray]:
     """Groups of about one length, the longest first."""
-    order, first = np.argsort(-rows.counts, kind="stable"), 0
+    counts, slots, has_nulls = rows.counts, int(rows.categories.sum()), np.zeros(rows.size, bool)
+    if is_weighted and rows.size > 1:
+        # NULLs change how weights are summed, and no group may change another's last digits.
+        firsts = rows.width * rows.offsets[:-1]
+        has_nulls = np.logical_or.reduceat(np.isnan(rows.features).ravel(), firsts)
     most = min(_BATCH_CODES, rows.features.size // (4 * threads)) if threads else _BATCH_CODES
-    slots = int(rows.categories.sum())
-    while first < rows.size:
-        size = max(1, most // (int(rows.counts[order[first]]) * rows.width + slots))
-        yield order[first : first + size]
-        first += size
+    order = np.argsort(-counts, kind="stable")
+    for left in (order[has_nulls[order]], order[~has_nulls[order]]):
+        while len(left):
+            size = max(1, most // (int(counts[left[0]]) * rows.width + slots))
+            yield left[:size]
+            left = left[size:]
 
 
 def _afford(size: float, method: Method) -> None:
@@ -123,247 +86,24 @@ def _afford(size: float, method: Method) -> None:
     afford(2 * size, f"the trees of {method.name}", "grow fewer, or limit their depth or leaves")
 
 
-class _Batch:
-    """With no `threads`, the work is too little to leave this one."""
+def _grown(batch: Batch, threads: int, stop: np.ndarray, counter: np.ndarray) -> list[Trees]:
+    """Those of each group. With no `threads`, the work is too little to leave this one."""
+    method, members = batch.method, max(threads, 1)
+    rounds, is_team = method.rounds, method.is_boosted or method.rounds == 1
+    step = rounds if is_team else min(_TASK_WORK // batch.bins.by_row.size, rounds // members)
+    firsts = range(0, rounds, max(step, 1))
+    tasks, parts, team = iter(firsts), dict[int, list[Trees]](), np.zeros(TEAM_WORDS, np.int64)
 
-    def __init__(
-        self,
-        rows: Training,
-        groups: np.ndarray,
-        plan: Plan,
-        method: Method,
-        threads: int,
-        stop: np.ndarray,
-        counter: np.ndarray,
-    ) -> None:
-        self.rows, self.groups, self.method, self.bytes = rows, groups, method, 0
-        self.threads, self.stop = threads, stop
-        limit = MOST_BINS if plan.number_rule == EACH else plan.bins
-        self.bins = bins = binned(rows, groups, limit, max(threads, 1))
-        if plan.number_rule == EACH and bins.sizes.max() == MOST_BINS:
-            problem = f"a feature has {MOST_BINS:,} values or more, and ID3 would branch on each"
-            raise DataError(f"{method.name}: {problem}. Use C4.5, which cuts numbers in two")
-        # Histograms read the codes a word at a time, even those of the last row.
-        self.narrow = np.empty(bins.by_row.size * (plan.criterion == NEWTON) + 8, np.uint8)
-        self.narrow[:-8] = bins.by_row.ravel()[: len(self.narrow) - 8]
-        self.fields = _fields(rows, plan, method, bins) | {"stop": stop, "progress": counter}
-
-    def trees(self) -> list[Trees]:
-        rounds, threads = self.method.rounds, max(self.threads, 1)
-        is_team = self.method.is_boosted or rounds == 1
-        step = rounds if is_team else min(_TASK_WORK // self.bins.by_row.size, rounds // threads)
-        firsts = range(0, rounds, max(step, 1))
-        tasks, parts = iter(firsts), dict[int, list[Trees]]()
-        team = np.zeros(TEAM_WORDS, np.int64)
-
-        def work(member: int) -> None:
-            if is_team and member:
-                return assist(team, member)
-            try:
-                workshop = _Workshop(self, team if is_team and threads > 1 else None)
-                for first in tasks:
-                    parts[first] = workshop.run(first, last := min(first + firsts.step, rounds))
-                    self.bytes += (size := workshop.bytes)
-                    _afford(size * rounds / (last - first), self.method)
-            finally:
-                team[DISMISSED] = 1
-
-        parallel_map(work, range(threads), self.stop if self.threads else None)
-        return list(map(Trees.joined, zip(*(parts[first] for first in firsts), strict=True)))
-
-
-def _fields(rows: Training, plan: Plan, method: Method, bins: Bins) -> dict[str, Any]:
-    """Those of a `Grower` that do not depend on the thread or the group."""
-    is_newton, has_categories = plan.criterion == NEWTON, bool(rows.categories.any())
-    outputs = rows.classes if rows.classes > 2 and not is_newton else 1
-    # Weights stand in for counts of rows if they are the same, or if no limit can be reached.
-    is_weighted = (rows.is_weighted or method.is_boosted) and not is_newton
-    counts_rows = outputs > 1 or (is_weighted and (plan.min_leaf > 1 or bins.has_nulls))
-    is_plain = plan.criterion in (SQUARES, NEWTON) and plan.number_rule == BEST
-    is_plain &= not (counts_rows or plan.by_ratio)
-    callbacks = {
-        "grow": grow,
-        "examine": examine,
-        "fill": is_newton and fill,
-        "sift": sift,
-        "scatter": scatter,
-        "judge": (has_categories or bins.has_nulls or not is_plain) and judge,
-        "divide": (has_categories or bins.has_nulls or plan.number_rule == EACH) and divide,
-        "arrange": has_categories and arrange,
-        "deviations": plan.criterion == ABSOLUTE and deviations,
-    }
-    return {
-        **{name: value for name, value in plan._asdict().items() if name != "bins"},
-        **{name: callback.address for name, callback in callbacks.items() if callback},
-        "scale": 0.5 if is_newton else 2.0 if rows.classes and outputs == 1 else 1.0,
-        "classes": rows.classes,
-        "outputs": outputs,
-        "lanes": outputs + 1 + counts_rows,
-        "is_plain": is_plain,
-        "is_best_first": plan.max_leaves < UNLIMITED,
-        "features_tried": min(plan.features_tried, rows.width),
-        "min_leaf": 0 if is_weighted and not counts_rows else plan.min_leaf,
-        "width": rows.width,
-        "categories": rows.categories,
-        "slots": bins.slots,
-        "has_wide_features": bins.sizes.max() >= BYTE_CODES,
-        "histogram_bytes": histogram_bytes(rows.width),
-        "ascending": _ASCENDING,
-        "column_length": bins.by_column.shape[2],
-    }
-
-
-class _Workshop:
-    """A `Grower` and all that it points to."""
-
-    def __init__(self, batch: _Batch, team: np.ndarray | None) -> None:
-        self.batch, self.bytes, self._kept = batch, 0, list[np.ndarray]()
-        fields, slots = batch.fields, batch.bins.slots
-        count, width, lanes = fields["column_length"], fields["width"], fields["lanes"]
-        # Vectors read and write past the last code.
-        codes, histograms = int((slots[1:] - slots[:-1]).max()) + 128, 0
-        afford(8 * codes * lanes * THREADS, f"{fields['classes']:,} classes", "use a regressor")
-        if fields["criterion"] == NEWTON:
-            most = min(
-                fields["max_leaves"],
-                2 ** min(fields["max_depth"], 31),
-                count // ROWS_FOR_A_HISTOGRAM,
-            )
-            histograms = min(most + 1, _HISTOGRAM_BYTES // fields["histogram_bytes"])
-        bench = {"sums": 8 * codes * lanes, "seen": codes, "keys": 8 * codes}
-        bench |= {"order": 2 * codes, "codes": 2 * (count + codes)}
-        bench |= dict.fromkeys(["known", "left", "right"], 8 * lanes)
-        benches = [self._room(np.zeros, bench) for _ in range(1 if team is None else THREADS)]
-        self._benches = np.concatenate([new_record(Bench, **each) for each in benches])
-        room = dict.fromkeys(["examples", "pairs"], 16 * (count + 4))
-        room |= dict.fromkeys(["lefts", "rights"], 8 * count)
-        room |= {
-            "task_counts": 8 * (count // records.TASK_ROWS + 2),
-            "branch_of": 2 * codes,
-            "shuffled": 4 * width,
-            "choices": records.CHOICE_BYTES * width,
-            "totals": 8 * lanes,
-            "histograms": fields["histogram_bytes"] * histograms,
-            "partial_histograms": fields["histogram_bytes"] * (len(benches) - 1) * (histograms > 0),
-            "free_histograms": 8 * histograms,
-        }
-        shared = {
-            "benches": self._benches,
-            "members": len(benches),
-            "team": 0 if team is None else team,
-        }
-        self._grower = new_record(
-            Grower, **fields, **self._room(np.empty, room), **shared, histogram_count=histograms
-        )
-
-    def _room(self, make: Callable[..., np.ndarray], sizes: dict[str, int]) -> dict[str, int]:
-        """An address for each of so many bytes. Each starts a cache line, and has one before it."""
-        block = make(sum(sizes.values()) + 128 * len(sizes) + 128, np.uint8)
-        self._kept.append(block)
-        address, addresses = block.ctypes.data, {}
-        for name, size in sizes.items():
-            addresses[name] = (address + 127) // 64 * 64
-            address = addresses[name] + size
-        return addresses
-
-    def run(self, first: int, last: int) -> list[Trees]:
-        """Those rounds of each group."""
-        batch, grower = self.batch, self._grower.ctypes.data
-        rows, ends = batch.rows, np.zeros(len(batch.groups) + 1, np.int64)
-        job = batch.method.fit.address, batch.method.settings.ctypes.data, first, last
-        data = rows.features, rows.target, rows.weights, read_only(rows.offsets), batch.groups
-        bins = (
-            batch.bins.by_row,
-            batch.narrow,
-            batch.bins.by_column,
-            batch.bins.sizes,
-            batch.bins.edges,
-        )
+    def work(member: int) -> None:
+        if is_team and member:
+            return assist(team, member)
         try:
-            _run(grower, *job, *data, *bins, ends)
-            if batch.stop[0]:
-                raise Error("interrupted")
-            if self._grower["is_out_of_memory"]:
-                raise DataError(f"{batch.method.name} ran out of memory")
-            whole = self._copied()
+            workshop = Workshop(batch, team, members if is_team else 1, stop, counter)
+            for first in tasks:
+                parts[first] = workshop.run(first, last := min(first + firsts.step, rounds))
+                _afford(workshop.bytes * rounds / (last - first), method)
         finally:
-            _release(grower)
-        self.bytes = sum(array.nbytes for array in whole)
-        return [whole] if len(ends) == 2 else list(map(whole.between, ends[:-1], ends[1:]))
+            team[DISMISSED] = 1
 
-    def _copied(self) -> Trees:
-        g = dict(zip(dtype_of(Grower).names or (), self._grower.item(0), strict=True))
-        nodes = g["node_count"]
-        lengths = {
-            "splits": nodes,
-            "notes": nodes,
-            "routes": g["route_count"],
-            "starts": g["trees"] + 1,
-        }
-        arrays = {
-            name: np.empty((lengths[name], dtype_of(record).itemsize // 8), np.int64)
-            for name, record in RECORDS.items()
-        } | {"values": np.empty((nodes, g["outputs"]))}
-        for name, array in arrays.items():
-            ctypes.memmove(array.ctypes.data, g[name], array.nbytes)
-        return Trees(**arrays)
-
-
-@kernel
-def _run(
-    grower: int,
-    fit: int,
-    settings: int,
-    first: int,
-    last: int,
-    features: np.ndarray,
-    target: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    groups: np.ndarray,
-    by_row: np.ndarray,
-    narrow: np.ndarray,
-    by_column: np.ndarray,
-    sizes: np.ndarray,
-    edges: np.ndarray,
-    ends: np.ndarray,
-) -> None:
-    g = grower_at(grower, 0)
-    g.entries = widened(g, g.entries, 8 * (g.column_length + SPARE_ENTRIES))
-    for i in range(len(groups)):
-        if must_end(g):
-            return
-        start, end = offsets[groups[i]], offsets[groups[i] + 1]
-        g.rows, g.features = end - start, address_of(features) + 8 * g.width * start
-        g.target, g.weights = address_of(target) + 8 * start, address_of(weights) + 8 * start
-        g.by_row = address_of(by_row) + i * by_row.strides[0]
-        g.bytes_by_row = address_of(narrow) + i * g.column_length * g.width
-        g.by_column = address_of(by_column) + i * by_row.strides[0]
-        g.sizes = address_of(sizes) + 8 * i * g.width
-        g.edges = address_of(edges) + i * edges.strides[0]
-        # Gains multiply three weights, which must neither overflow nor vanish.
-        scale, examples = unit_scale(weights, start, end), doubles(g.examples)
-        scale = 1.0 if 1e-6 < scale < 1e6 else scale
-        for row in range(g.rows):
-            examples[2 * row] = doubles(g.weights)[row] * scale
-            examples[2 * row + 1] = doubles(g.target)[row]
-        invoke(fit, (grower, settings, groups[i], first, last))
-        ends[i + 1] = g.trees
-
-
-@kernel
-def _release(grower: int) -> None:
-    g = grower_at(grower, 0)
-    for address in (
-        g.entries,
-        g.nodes,
-        g.frontier,
-        g.splits,
-        g.notes,
-        g.values,
-        g.routes,
-        g.starts,
-    ):
-        free(address and address - records.HEADER_BYTES)
-    g.entries = g.nodes = g.frontier = g.splits = g.notes = g.values = g.routes = g.starts = 0
-    g.trees = g.node_count = g.route_count = 0
+    parallel_map(work, range(members), stop if threads else None)
+    return list(map(Trees.joined, zip(*(parts[first] for first in firsts), strict=True)))

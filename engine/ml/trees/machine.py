@@ -7,7 +7,7 @@ at computed places first load for several rows, which makes them two or three ti
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, cast, get_args
 
 import numba
 import numpy as np
@@ -21,6 +21,8 @@ Int32 = Annotated[int, np.int32]
 
 _WORD, _INDEX = ir.IntType(64), ir.IntType(32)
 CODES_AT_ONCE = 32
+# In a kernel, `int` would leave a narrow or unsigned number as it is.
+as_word: Callable[[Any], int] = cast(Any, np.int64)
 
 give_way: Any = types.ExternalFunction("sched_yield", types.int32())
 
@@ -34,12 +36,12 @@ def dtype_of(record: type) -> np.dtype:
 
 def accessor(record: type[R]) -> Callable[[int, int], R]:
     """For kernels: a function of an address and an index, which gives that record, unchecked."""
-    kind = numba.from_dtype(dtype_of(record))
+    kind, size = numba.from_dtype(dtype_of(record)), dtype_of(record).itemsize
 
     @intrinsic
     def at(_: Any, address: Any, index: Any) -> Any:
         def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            place = builder.add(args[0], builder.mul(args[1], _WORD(kind.size)))
+            place = builder.add(args[0], builder.mul(args[1], _WORD(size)))
             return builder.inttoptr(place, context.get_value_type(kind))
 
         return kind(types.intp, types.intp), build
@@ -47,13 +49,15 @@ def accessor(record: type[R]) -> Callable[[int, int], R]:
     return at
 
 
+@cache
+def _zeros(record: type) -> dict[str, int]:
+    return dict.fromkeys(inspect.get_annotations(record), 0)
+
+
 def new_record(record: type, **fields: Any) -> np.ndarray:
     """One record, in which an array stands for its address. Other fields are 0."""
-    dtype = dtype_of(record)
     plain = {k: x.ctypes.data if type(x) is np.ndarray else x for k, x in fields.items()}
-    values = tuple(plain.pop(name, 0) for name in dtype.names or ())
-    assert not plain, f"{record.__name__} lacks {list(plain)}"
-    return np.array([values], dtype)
+    return np.array([tuple((_zeros(record) | plain).values())], dtype_of(record))
 
 
 def _pointer(builder: Any, address: Any, kind: Any) -> Any:

@@ -6,7 +6,7 @@ from ...chance import mixed
 from ...jit import Callback, inlined_part, part
 from ...memory import copy_bytes, doubles, floats, int32s, words
 from .histograms import codes_of
-from .machine import uint16s
+from .machine import as_word, uint16s
 from .records import (
     ALL,
     EACH,
@@ -58,8 +58,8 @@ def partition(g: Grower, grower: int, choice: Choice, child: int) -> None:
 @inlined_part
 def _goes_left(entry: int, test: tuple[int, int, int, int]) -> int:
     codes, step, low, span = test
-    code = np.int64(uint16s(codes)[(entry & 0xFFFFFFFF) * step])
-    return np.int64(np.uint64(code - low) >= np.uint64(span))
+    code = as_word(uint16s(codes)[(entry & 0xFFFFFFFF) * step])
+    return as_word(np.uint64(code - low) >= np.uint64(span))
 
 
 @Callback
@@ -123,9 +123,9 @@ def divide(grower: int, child: int) -> None:
     ways, everywhere = int32s(g.lefts), 0
     for i in range(node.count):
         row = int32s(g.entries)[2 * (node.start + i)]
-        code = np.int64(uint16s(address)[row * step])
+        code = as_word(uint16s(address)[row * step])
         if code < size:
-            ways[i] = np.int64(branch_of[code]) if is_routed else np.int64(code > choice.cut)
+            ways[i] = as_word(branch_of[code]) if is_routed else as_word(code > choice.cut)
         elif choice.null_branch != ALL:
             ways[i] = choice.null_branch
         elif floats(g.entries)[2 * (node.start + i) + 1] >= SMALLEST_SHARE * branches:
@@ -164,4 +164,4 @@ def _hash_of_row(g: Grower, row: int) -> int:
     state = np.uint64(g.seed + g.size)
     for j in range(g.width):
         state = state * np.uint64(0x100000001B3) + np.uint64(uint16s(g.by_row)[row * g.width + j])
-    return np.int64(mixed(state) >> np.uint64(1))
+    return as_word(mixed(state) >> np.uint64(1))

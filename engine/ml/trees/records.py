@@ -63,6 +63,11 @@ class Node:
     # If not 0, its histogram of all features. With `sibling`, it is still that of the parent.
     histogram: int
     sibling: int
+    # The root is its own.
+    parent: int
+    # If not 0, its block of sorted keys, and whether its children have theirs.
+    keys: int
+    is_sifted: int
     # The sums of the hessians and of the negative gradients, for NEWTON.
     weight: float
     total: float
@@ -141,6 +146,7 @@ class Grower:
     sift: int
     scatter: int
     fill: int
+    search_sorted: int
     team: int
     members: int
     stop: int
@@ -188,11 +194,26 @@ class Grower:
     free_histograms: int
     free_count: int
 
+    # For `presorted.py`: the most rows of a node, or 0, and the room for keys in each half.
+    sorted_rows: int
+    key_count: int
+    keys: int
+    # For each key of a node, the sums up to it and its gain.
+    running: int
+    gains: int
+    # The entry whose row has the number 0. For each number: its example, its pair, and its side.
+    first_sorted: int
+    numbered: int
+    numbered_pairs: int
+    sides: int
+
     # The node at hand. `pairs` has each entry's weight and its weighted target, or its class.
     node: int
     node_seed: int
     pairs: int
     totals: int
+    # What `pairs` has taken off each target.
+    centre: float
     # Gains that differ by less than this are equal, and one of `perfect` cannot be beaten.
     tolerance: float
     perfect: float

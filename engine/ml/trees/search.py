@@ -2,15 +2,13 @@
 
 import math
 
-import numpy as np
-
 from ...chance import uniform
 from ...jit import Callback, inlined_part, part
 from ...memory import doubles, int32s, invoke, words
-from .criteria import above, cost, times_log
+from .criteria import NEARLY, NEGLIGIBLE, above, cost, least_side, times_log
 from .histograms import clear, occupied, tally
 from .kept import BYTE_CODES, completed
-from .machine import uint16s
+from .machine import as_word, uint16s
 from .records import (
     ABSOLUTE,
     ALL,
@@ -28,10 +26,6 @@ from .records import (
     node_at,
 )
 
-# A side with less than this share of the weight is lost in the rounding of the sums.
-_NEGLIGIBLE = 1e-14
-# Shares of rows have only 24 bits.
-_NEARLY = 1 - 1e-6
 # A gain, the place of the last code that goes left or else -1, and the left's first two sums.
 Cut = tuple[float, int, float, float]
 
@@ -49,7 +43,7 @@ def examine(grower: int, task: int, member: int) -> None:
     last = min(first + g.task_features, g.last_tried)
     best.feature, best.merit = -1, 0.0 if g.by_ratio else g.least_gain
     for i in range(first, last):
-        feature = g.chosen - 1 if g.chosen else np.int64(int32s(g.shuffled)[i])
+        feature = g.chosen - 1 if g.chosen else as_word(int32s(g.shuffled)[i])
         size, order = words(g.sizes)[feature], bench.order
         is_kept = node.histogram != 0 and size < BYTE_CODES
         is_plain = g.is_plain != 0 and not words(g.categories)[feature]
@@ -63,7 +57,7 @@ def examine(grower: int, task: int, member: int) -> None:
             else:
                 listed = occupied(sums, 2, size + 1, order)
         if listed > 1 and is_plain and uint16s(order)[listed - 1] != size:
-            least = max(g.min_leaf * _NEARLY, _NEGLIGIBLE * doubles(g.totals)[0])
+            least = least_side(g)
             cut = plain_cut(g, sums, order, listed, g.totals, least, best.merit)
             if cut[1] >= 0:
                 _choose(best, feature, order, listed, cut)
@@ -97,7 +91,7 @@ def plain_cut(
     left = part_of_total = best_left = best_part = 0.0
     position = -1
     for i in range(codes - 1):
-        code = np.int64(uint16s(order)[i])
+        code = as_word(uint16s(order)[i])
         left, part_of_total = left + sums[2 * code], part_of_total + sums[2 * code + 1]
         a, b, rest = left + penalty, weight + penalty - left, total - part_of_total
         # Both sides' squares over one denominator, so that only a new best costs a division.
@@ -131,14 +125,14 @@ def judge(grower: int, member: int, feature: int, sums: int, listed: int, choice
         _place_nulls(g, bench, best, feature, sums, codes, has_nulls)
         return
     if g.criterion == ABSOLUTE:
-        invoke(g.deviations, (grower, member, feature, codes, np.int64(rule == EACH)))
+        invoke(g.deviations, (grower, member, feature, codes, as_word(rule == EACH)))
     branches, bar = codes if rule == EACH else 2, g.least_gain if g.by_ratio else best.merit
-    least = g.min_leaf * _NEARLY - nulls[_count_lane(g)] / branches
+    least = g.min_leaf * NEARLY - nulls[_count_lane(g)] / branches
     if rule == EACH:
         cut, spread = _branch_for_each(g, bench, sums, codes, least, bar)
     else:
         if g.is_plain:
-            least = max(least, _NEGLIGIBLE * doubles(g.totals)[0])
+            least = max(least, NEGLIGIBLE * doubles(g.totals)[0])
             cut = plain_cut(g, sums, bench.order, codes, bench.known, least, bar)
         else:
             only = _random_place(g, bench, feature, codes) if rule == RANDOM else -1
@@ -166,7 +160,7 @@ def _place_nulls(
     g: Grower, bench: Bench, best: Choice, feature: int, sums: int, codes: int, has_nulls: bool
 ) -> None:
     """Boosting tries the NULLs after all other codes, and then before them."""
-    least = max(g.min_leaf * _NEARLY, _NEGLIGIBLE * doubles(g.totals)[0])
+    least = least_side(g)
     uint16s(bench.order)[-1] = words(g.sizes)[feature]
     for before in range(1 + has_nulls):
         order, count = bench.order - 2 * before, codes + has_nulls
@@ -183,11 +177,11 @@ def _any_cut(
     """As `plain_cut`, by any criterion. If `only` is not -1, no other place is tried."""
     known, left, right = doubles(bench.known), doubles(bench.left), doubles(bench.right)
     lanes, rows, whole = g.lanes, _count_lane(g), cost(g, bench.known)
-    lightest, position, weight = _NEGLIGIBLE * doubles(g.totals)[0], -1, 0.0
+    lightest, position, weight = NEGLIGIBLE * doubles(g.totals)[0], -1, 0.0
     for lane in range(lanes):
         left[lane] = 0.0
     for i in range(codes - 1 if only < 0 else only + 1):
-        sums = doubles(address + 8 * lanes * np.int64(uint16s(bench.order)[i]))
+        sums = doubles(address + 8 * lanes * as_word(uint16s(bench.order)[i]))
         left_squares = right_squares = 0.0
         for lane in range(lanes):
             left[lane] += sums[lane]
@@ -215,7 +209,7 @@ def _branch_for_each(
     """Also gives the sum of w·log₂ w over the branches."""
     gain, spread, fewest = cost(g, bench.known), 0.0, math.inf
     for i in range(codes):
-        sums = address + 8 * g.lanes * np.int64(uint16s(bench.order)[i])
+        sums = address + 8 * g.lanes * as_word(uint16s(bench.order)[i])
         gain, spread = gain - cost(g, sums), spread + times_log(doubles(sums)[0])
         fewest = min(fewest, doubles(sums)[_count_lane(g)])
     if g.criterion == ABSOLUTE:
@@ -230,9 +224,7 @@ def _random_place(g: Grower, bench: Bench, feature: int, codes: int) -> int:
     if words(g.categories)[feature]:
         return int(chance * (codes - 1))
     edges, place = doubles(g.edges + 16 * words(g.slots)[feature]), 0
-    low, high = edges[2 * np.int64(order[0])], edges[2 * np.int64(order[codes - 1]) + 1]
-    while place < codes - 2 and edges[2 * np.int64(order[place + 1])] <= low + chance * (
-        high - low
-    ):
+    low, high = edges[2 * as_word(order[0])], edges[2 * as_word(order[codes - 1]) + 1]
+    while place < codes - 2 and edges[2 * as_word(order[place + 1])] <= low + chance * (high - low):
         place += 1
     return place

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import Error
 from ...jit import Callback, kernel, part
-from ...memory import address_of, doubles, invoke, uint8s, words
+from ...memory import address_of, doubles, invoke, words
 from ...parallel import over_rows, stop_flag
 from ..estimator import Arrays, Shape
 from ..predictors import Predictor
@@ -64,8 +64,12 @@ class Trees(NamedTuple):
         return len(self.starts) - 1
 
     @property
+    def bytes(self) -> int:
+        return self.splits.nbytes + self.notes.nbytes + self.routes.nbytes + self.values.nbytes
+
+    @property
     def is_leaf(self) -> np.ndarray:
-        return self.records("notes")["branches"] == 0
+        return self.notes.view(np.int32)[:, 0] == 0
 
     @property
     def factors(self) -> np.ndarray:
@@ -97,7 +101,8 @@ class Trees(NamedTuple):
         if not (is_whole and (nodes[1:] > nodes[:-1]).all() and (routes[1:] >= routes[:-1]).all()):
             raise ValueError("its trees do not add up")
         parents = np.zeros(len(self.splits), np.uint8)
-        if not _are_trees(*(x.ctypes.data for x in self[:4]), self.size, width, parents):
+        splits, notes, routes, starts = (x.ctypes.data for x in self[:4])
+        if not _are_trees(splits, notes, routes, starts, self.size, width, parents):
             raise ValueError("its nodes do not form trees")
 
     def _ensemble(self, mode: int, turns: int) -> np.ndarray:
@@ -128,10 +133,12 @@ class Trees(NamedTuple):
         """For each row, the mean over the trees whose bit in `seen` is not set, or else NaN."""
         count, stop, ensemble = len(features), stop_flag(), self._ensemble(mode, 1)
         sums, voters = np.zeros((count, self.values.shape[1])), np.zeros(count)
-        given = add_trees.address, *(x.ctypes.data for x in (ensemble, features, seen, stop))
+        given = add_trees.address, ensemble.ctypes.data, features.ctypes.data, seen.ctypes.data
 
         def run(first: int, last: int) -> None:
-            _add_unseen(*given, features.shape[1], 8 * first, min(8 * last, count), sums, voters)
+            _add_unseen(
+                *given, stop, features.shape[1], 8 * first, min(8 * last, count), sums, voters
+            )
 
         over_rows(run, seen.shape[1], 8 * self._steps, stop)
         if stop[0]:
@@ -161,7 +168,7 @@ def _add_unseen(
     ensemble: int,
     features: int,
     seen: int,
-    stop: int,
+    stop: np.ndarray,
     width: int,
     first: int,
     last: int,
@@ -179,7 +186,7 @@ def _add_unseen(
             address_of(voters) + 8 * start,
         )
         block.skipped = seen + start // 8
-        if not uint8s(stop)[0]:
+        if not stop[0]:
             invoke(add, (ensemble, address_of(room)))
 
 

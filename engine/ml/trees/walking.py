@@ -7,7 +7,7 @@ import numpy as np
 from ...jit import Callback, part
 from ...memory import address_of, doubles, int32s, invoke, uint8s, words
 from .criteria import TIED
-from .machine import accessor, dtype_of
+from .machine import accessor, as_word, dtype_of
 from .records import (
     ALL,
     NOTE_BYTES,
@@ -100,7 +100,7 @@ def add_trees(ensemble: int, block: int) -> None:
         if not is_swept:
             _descend(b, splits, notes, routes, e.mode == ONE_LEAF, listed, rows, active, ends)
         for i in range(rows):
-            row = np.int64(int32s(listed)[i])
+            row = as_word(int32s(listed)[i])
             node, target = words(ends)[row], doubles(out + 8 * row * b.out_step)
             found = doubles(values + 8 * e.outputs * node)
             if split_at(splits, node).child != node:
@@ -131,7 +131,7 @@ def _list_rows(b: Block, tree: int, out: int) -> int:
         return b.count
     skipped, voters = uint8s(b.skipped + tree * b.skipped_step), doubles(b.voters)
     for row in range(b.count):
-        is_kept = 1 - (np.int64(skipped[row >> 3]) >> (row & 7) & 1)
+        is_kept = 1 - (as_word(skipped[row >> 3]) >> (row & 7) & 1)
         rows[listed], listed, voters[row] = row, listed + is_kept, voters[row] + is_kept
     return listed
 
@@ -153,10 +153,10 @@ def _sweep(b: Block, splits: int, notes: int, size: int, nulls: int, ends: int) 
         x = doubles(b.features + 8 * split.feature * b.feature_step)
         if null_branch == 0:
             for row in range(count):
-                at[row] += (jump + (x[row] > threshold)) & -np.int64(at[row] == node)
+                at[row] += (jump + (x[row] > threshold)) & -as_word(at[row] == node)
         else:
             for row in range(count):
-                at[row] += (jump + 1 - (x[row] <= threshold)) & -np.int64(at[row] == node)
+                at[row] += (jump + 1 - (x[row] <= threshold)) & -as_word(at[row] == node)
     return True
 
 
@@ -187,7 +187,7 @@ def _descend(
                 after = split.child + (x > split.threshold)
                 if math.isnan(x) | math.isnan(split.threshold):
                     after = _next_node(splits, notes, routes, node, x, must_choose)
-                moving[i] = after << 32 | np.int64(after == node) << 31 | row
+                moving[i] = after << 32 | as_word(after == node) << 31 | row
         kept, word = 0, moving[0]
         for i in range(count):
             this, word = word, moving[i + 1]
@@ -200,10 +200,10 @@ def _descend(
 def _next_node(splits: int, notes: int, routes: int, node: int, x: float, must_choose: bool) -> int:
     """The child that takes `x`, or else the node itself."""
     split, note = split_at(splits, node), note_at(notes, node)
-    child = np.int64(split.child)
+    child = as_word(split.child)
     if child == node or not (math.isnan(x) or math.isnan(split.threshold)):
         return child + (x > split.threshold)
-    low, left = np.int64(note.first_route), np.int64(note.routes)
+    low, left = as_word(note.first_route), as_word(note.routes)
     while left > 1:
         half = left >> 1
         low, left = low + half * (route_at(routes, low + half).value <= x), left - half
