@@ -49,7 +49,7 @@ class Training(NamedTuple):
 
     @property
     def counts(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
 
 class Examples(NamedTuple):

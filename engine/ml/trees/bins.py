@@ -34,7 +34,8 @@ class Bins(NamedTuple):
 
 
 def binned(rows: Training, groups: np.ndarray, bins: int | None, threads: int) -> Bins:
-    starts, counts, width = rows.offsets[groups], rows.counts[groups], rows.width
+    starts, width = rows.offsets[groups], rows.width
+    counts = rows.offsets[groups + 1] - starts
     limits = np.minimum(counts, bins or np.where(counts <= EXACT_ROWS, MOST_BINS, LARGE_BINS))
     slots = offsets_of(np.where(rows.categories > 0, rows.categories, limits.max()) + 1)
     size, length = len(groups), int(counts.max())
@@ -52,7 +53,7 @@ def binned(rows: Training, groups: np.ndarray, bins: int | None, threads: int) -
     def spread(start: int, end: int) -> None:
         _by_row(by_column, start, end, by_row)
 
-    if threads == 1 and by_row.size < _CODES_AT_ONCE:
+    if by_row.size < _CODES_AT_ONCE // threads:
         encode(range(width))
         spread(0, length)
     else:

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # Small groups are binned together, as many as stay in the cache.
 _BATCH_CODES = 1 << 17
+_CODES_FOR_A_TEAM = 30_000
 # Codes times trees: what is worth another thread, and what a task of a forest should hold.
 _WORTH_A_THREAD, _TASK_WORK = 100_000, 2_000_000
 
@@ -67,8 +68,11 @@ def grow_groups(
 
 def _batches(rows: Training, threads: int, is_weighted: bool) -> Iterator[np.ndarray]:
     """Groups of about one length, the longest first."""
+    if rows.size == 1:
+        yield np.zeros(1, np.intp)
+        return
     counts, slots, has_nulls = rows.counts, int(rows.categories.sum()), np.zeros(rows.size, bool)
-    if is_weighted and rows.size > 1:
+    if is_weighted:
         # NULLs change how weights are summed, and no group may change another's last digits.
         firsts = rows.width * rows.offsets[:-1]
         has_nulls = np.logical_or.reduceat(np.isnan(rows.features).ravel(), firsts)
@@ -90,6 +94,8 @@ def _grown(batch: Batch, threads: int, stop: np.ndarray, counter: np.ndarray) ->
     """Those of each group. With no `threads`, the work is too little to leave this one."""
     method, members = batch.method, max(threads, 1)
     rounds, is_team = method.rounds, method.is_boosted or method.rounds == 1
+    if is_team and batch.bins.by_row[0].size < _CODES_FOR_A_TEAM:
+        members = 1
     step = rounds if is_team else min(_TASK_WORK // batch.bins.by_row.size, rounds // members)
     firsts = range(0, rounds, max(step, 1))
     tasks, parts, team = iter(firsts), dict[int, list[Trees]](), np.zeros(TEAM_WORDS, np.int64)

@@ -13,6 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from ...memory import intrinsic
 
@@ -112,6 +113,28 @@ def flags_at(_: Any, address: Any) -> Any:
         return builder.bitcast(builder.icmp_unsigned("!=", flags, vector(None)), _WORD)
 
     return types.intp(types.intp), build
+
+
+@intrinsic
+def copy_picked(_: Any, target: Any, source: Any, places: Any) -> Any:
+    """Copy 8 numbers of 32 bits, each from that place among the 8 at `source`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = ir.VectorType(_INDEX, 8)
+        numbers, picks = (builder.load(_pointer(builder, x, vector), align=4) for x in args[1:])
+        if "+avx2" in context.codegen().magic_tuple()[2]:
+            shape = ir.FunctionType(vector, [vector, vector])
+            permute = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.permd")
+            picked = builder.call(permute, [numbers, picks])
+        else:
+            picked = vector(ir.Undefined)
+            for i in map(_INDEX, range(8)):
+                number = builder.extract_element(numbers, builder.extract_element(picks, i))
+                picked = builder.insert_element(picked, number, i)
+        builder.store(picked, _pointer(builder, args[0], vector), align=4)
+        return context.get_dummy_value()
+
+    return types.void(types.intp, types.intp, types.intp), build
 
 
 @intrinsic

@@ -8,10 +8,10 @@ step is one flat loop for all the features.
 import numpy as np
 
 from ...jit import Callback, inlined_part, part
-from ...memory import doubles, floats, int32s, uint8s, uint32s, words
+from ...memory import address_of, copy_bytes, doubles, floats, int32s, uint8s, uint32s, words
 from .criteria import TIED, above, least_side
 from .histograms import codes_of
-from .machine import as_word, uint16s
+from .machine import as_word, copy_picked, count_ones, uint16s
 from .records import ALL, Grower, Node, bench_at, choice_at, grower_at, node_at, split_at
 
 # Above this many rows, or twice the bins if that is more, histograms are quicker.
@@ -19,6 +19,8 @@ SORTED_ROWS = 512
 MOST_SORTED_ROWS, MOST_KEYS = 1 << 15, 1 << 19
 # Sorting pays only if it serves this many levels.
 FEWEST_LEVELS = 3
+# For each byte, the places of its set bits come first.
+_PICKS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
 
 @inlined_part
@@ -97,19 +99,29 @@ def _sort(g: Grower, node: Node) -> None:
 def _sift(g: Grower, index: int, target: int) -> None:
     parent, split = node_at(g.nodes, index), split_at(g.splits, g.node_count + index)
     count, lefts, sides = parent.count, node_at(g.nodes, split.child).count, uint8s(g.sides)
-    keys, numbers, out = uint32s(parent.keys), uint16s(parent.keys), uint32s(target)
+    numbers, total, flags = uint16s(parent.keys), count * g.width, uint8s(g.gains)
     for i in range(count):
         sides[numbers[2 * (split.feature * count + i)]] = i >= lefts
-    total, left, right = count * g.width, 0, lefts * g.width
-    for start in range(0, total, 64):
-        end, flags = min(start + 64, total), 0
-        for i in range(start, end):
-            flags = 2 * flags + sides[numbers[2 * i]]
-        flags <<= start + 64 - end
-        for i in range(start, end):
-            is_right, flags = flags >> 63, flags << 1
-            out[left + ((right - left) & is_right)] = keys[i]
-            left, right = left + 1 + is_right, right - is_right
+    for eight in range(total // 8):
+        bits = 0
+        for k in range(8):
+            bits = 2 * bits + sides[numbers[16 * eight + 14 - 2 * k]]
+        flags[eight] = bits
+    # Vectors write past what they keep, so both sides are gathered apart from their places.
+    first, second, source, picks = g.running, g.running + 8 * total, parent.keys, address_of(_PICKS)
+    left, right = first, second
+    for start in range(0, total // 8, 8):
+        word = words(g.gains)[start // 8]
+        for eight in range(start, min(start + 8, total // 8)):
+            bits, word = word & 0xFF, word >> 8
+            copy_picked(left, source + 32 * eight, picks + 32 * (bits ^ 0xFF))
+            copy_picked(right, source + 32 * eight, picks + 32 * bits)
+            left, right = left + 32 - 4 * count_ones(bits), right + 4 * count_ones(bits)
+    for i in range(total & -8, total):
+        uint32s(left)[0] = uint32s(right)[0] = uint32s(source)[i]
+        left, right = left + 4 - 4 * sides[numbers[2 * i]], right + 4 * sides[numbers[2 * i]]
+    copy_bytes(target, first, left - first)
+    copy_bytes(target + left - first, second, right - second)
 
 
 @part

@@ -153,7 +153,9 @@ class Workshop:
         bench |= {"order": 2 * codes, "codes": 2 * (count + codes)}
         bench |= dict.fromkeys(["known", "left", "right"], 8 * lanes)
         benches = [self._room(np.zeros, bench) for _ in range(members)]
-        self._benches = np.concatenate([new_record(Bench, **each) for each in benches])
+        self._benches = np.array(
+            [[each[name] for name in Bench.__annotations__] for each in benches]
+        )
         room = dict.fromkeys(["examples", "pairs"], 16 * (count + 4))
         room |= dict.fromkeys(["lefts", "rights"], 8 * count)
         keys = fields["key_count"]
