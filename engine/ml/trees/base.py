@@ -121,7 +121,7 @@ class TreeModel(OfTrees):
 
     @staticmethod
     def stored(trees: Trees, /, **numbers: float) -> Arrays:
-        numbers |= {"trees": trees.size, "leaves": np.count_nonzero(trees.is_leaf)}
+        numbers |= {"trees": trees.size, "leaves": int(np.count_nonzero(trees.is_leaf))}
         return trees.arrays() | {name: np.float64(x) for name, x in numbers.items()}
 
     def shapes(self) -> dict[str, Shape]:

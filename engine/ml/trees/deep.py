@@ -198,8 +198,8 @@ class _DeepForest(OfTrees):
 
     def details(self) -> list[str]:
         layers, features, score = (float(self.fitted.arrays[name]) for name in self.summary)
-        cascade = f"{layers:.0f} layers of {self.forests} forests on {features:,.0f} features"
-        return [f"{cascade}, which score {score:.4f} out of fold"]
+        cascade = f"layers {layers:.0f}, each of {self.forests} forests on {features:,.0f} features"
+        return [f"{cascade}; out-of-fold score {score:.4f}"]
 
     @property
     def n_layers_(self) -> int:

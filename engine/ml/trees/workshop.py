@@ -141,14 +141,17 @@ class Workshop:
         count, width, lanes = fields["column_length"], fields["width"], fields["lanes"]
         # Vectors read and write past the last code.
         codes, histograms = int((slots[1:] - slots[:-1]).max()) + 128, 0
-        afford(8 * codes * lanes * members, f"{fields['classes']:,} classes", "use a regressor")
+        leaves = min(fields["max_leaves"], 2 ** min(fields["max_depth"], 31), count)
+        # For each class: the bins, the nodes that could tell the classes apart, and boosted rows.
+        each = (
+            codes * members
+            + 8 * min(leaves, fields["classes"])
+            + 3 * count * batch.method.is_boosted
+        )
+        afford(8 * each * fields["classes"], f"{fields['classes']:,} classes", "use a regressor")
         if fields["criterion"] == NEWTON:
-            most = min(
-                fields["max_leaves"],
-                2 ** min(fields["max_depth"], 31),
-                count // ROWS_FOR_A_HISTOGRAM,
-            )
-            histograms = min(most + 1, _HISTOGRAM_BYTES // fields["histogram_bytes"])
+            most = min(leaves, count // ROWS_FOR_A_HISTOGRAM) + 1
+            histograms = min(most, _HISTOGRAM_BYTES // fields["histogram_bytes"])
         bench = {"sums": 8 * codes * lanes, "seen": codes, "keys": 8 * codes}
         bench |= {"order": 2 * codes, "codes": 2 * (count + codes)}
         bench |= dict.fromkeys(["known", "left", "right"], 8 * lanes)
@@ -156,7 +159,7 @@ class Workshop:
         self._benches = np.array(
             [[each[name] for name in Bench.__annotations__] for each in benches]
         )
-        room = dict.fromkeys(["examples", "pairs"], 16 * (count + 4))
+        room: dict[str, Any] = dict.fromkeys(["examples", "pairs"], 16 * (count + 4))
         room |= dict.fromkeys(["lefts", "rights"], 8 * count)
         keys = fields["key_count"]
         room |= dict.fromkeys(["numbered", "numbered_pairs"], 16 * keys // width)

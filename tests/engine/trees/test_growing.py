@@ -139,6 +139,19 @@ def test_each_node_has_the_best_split_by_brute_force(algorithm, impurity, classe
     np.testing.assert_allclose(predicted, pooled, atol=1e-12)
 
 
+@pytest.mark.parametrize("classes", [0, 2])
+@pytest.mark.parametrize(("rows", "bins"), [(150, None), (2500, 40)])
+def test_presorted_nodes_split_as_histograms_do(sample, classes, rows, bins):
+    X, y = sample(rows, classes, width=7)
+    X[:, 1::2] = X[:, 1::2].round()
+    kind = TreeClassifier if classes else TreeRegressor
+    for weights, least in [(None, 3), (np.random.default_rng(0).uniform(0.1, 2, rows), 1)]:
+        presorted = kind(bins=bins, min_leaf=least).fit(X, y, weights)
+        # A limit on the leaves rules out presorting.
+        tallied = kind(bins=bins, min_leaf=least, max_leaves=rows).fit(X, y, weights)
+        assert presorted.to_text() == tallied.to_text()
+
+
 def test_a_full_tree_fits_its_rows_exactly_even_far_from_zero(sample):
     X, y = sample(3000)
     for shifted in (y, y + 1.75e9, y * 1e-100):
@@ -200,5 +213,7 @@ def test_what_is_too_large_is_refused():
     many = np.arange(66_000)
     with pytest.raises(splaydb.DataError, match="at most 65,000"):
         TreeRegressor().fit({"id": many.astype(str)}, many)
+    with pytest.raises(splaydb.DataError, match="200,000 classes would need"):
+        TreeClassifier().fit(np.zeros((200_000, 1)), np.arange(200_000))
     with pytest.raises(splaydb.DataError, match="ID3 would branch on each"):
         TreeRegressor(algorithm="id3").fit(many[:, None], many)
