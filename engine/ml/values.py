@@ -69,7 +69,8 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
                     labels[id(array)] = _encoded(array), array.first()
                 array = labels[id(array)][0]
             layout.append((name, None if is_labels else array.dtype, array.shape))
-            parts += array.tobytes(), bytes(-array.nbytes % 8)
+            is_whole = array.ndim and array.flags.c_contiguous and array.dtype.kind in "iuf"
+            parts += array if is_whole else array.tobytes(), bytes(-array.nbytes % 8)
         head = header(tuple(layout))
         body = b"".join([_COUNTS.pack(fitted.rows, fitted.dropped, len(head)), head, *parts])
         fields = {"kind": model.kind, "rows": fitted.rows, "dropped": fitted.dropped}
