@@ -62,7 +62,8 @@ def _result(node: Node, results: dict[str, Planned]) -> Node | None:
 def _can_share(first: Window, second: Window) -> bool:
     picks = any(isinstance(call, Pick) for call in first.calls + second.calls)
     is_alike = replace(first, calls=()) == replace(second, calls=())
-    return is_alike and not (picks and first.frame.first is None)
+    reads_first = first.adds & second.needs(second.adds)
+    return is_alike and not reads_first and not (picks and first.frame.first is None)
 
 
 def _window(window: Node, relation: Relation) -> tuple[Window, Planned]:

@@ -116,3 +116,15 @@ def test_windows_over_bars(market, cases):
     paths = ["kernel: groups", "kernel: window lag", "kernel: window avg"] * market.keyed
     for _ in cases(2):
         market.check(query, market.stock(query), *paths)
+
+
+@pytest.mark.parametrize(
+    "call", ["lag({}) OVER w", "max({}) OVER w", "max({}) OVER (w ROWS 2 PRECEDING)"]
+)
+def test_a_window_over_the_result_of_one_with_the_same_frame(market, call):
+    bucket = "time::DATE" if market.shape.time.is_temporal() else "time // 4"
+    window = "WINDOW w AS (PARTITION BY sym ORDER BY bucket)"
+    query = f"""WITH bars AS (SELECT sym, {bucket} AS bucket, max(price) AS high FROM trade
+            GROUP BY ALL), once AS (SELECT *, {call.format("high")} AS x FROM bars {window})
+        SELECT *, {call.format("x")} AS twice FROM once {window}"""
+    market.check(query, market.stock(query), *["kernel: window"] * market.keyed)
