@@ -19,8 +19,10 @@ from ...parallel import THREADS, over_rows, parallel_map
 # A chance of 1, as an integer.
 WHOLE = 2.0**62
 TARGET_MASK = 2**32 - 1
+# This many words past the last edge can be read, to fetch sources early.
+AHEAD = 48
 _HALF_WORD = 2.0**31
-_MOST_BLOCKS_BITS, _LEAST_BLOCK_BITS = 5, 10
+_MOST_BLOCKS_BITS, _LEAST_BLOCK_BITS = 6, 10
 _EDGES_WORTH_A_THREAD = 200_000
 
 
@@ -101,7 +103,10 @@ def _tiled(
     counts = np.zeros((parts, blocks * blocks), np.int64)
     deal(counts, np.empty(0, np.int64), np.empty(0))
     starts = offsets_of(counts.T.ravel())
-    out = np.empty(starts[-1], np.int64), np.empty(starts[-1] if len(weights) else 0)
+    out = (
+        np.empty(starts[-1] + AHEAD, np.int64)[:-AHEAD],
+        np.empty(starts[-1] if len(weights) else 0),
+    )
     deal(starts[:-1].reshape(-1, parts).T.copy(), *out)
     return *out, starts[::parts].copy()
 

@@ -8,15 +8,16 @@ import polars as pl
 
 from ...column_functions import column_function
 from ...errors import DataError, Error, OptionError
-from ...jit import kernel
+from ...jit import inlined_part, kernel
 from ...labels import Labels
 from ...limits import afford
+from ...memory import address_of, prefetch, words
 from ...options import Level, NonNegative, Share
 from ...parallel import over_groups, stop_flag
 from ...progress import progress
 from ...results import Like
 from ..listed import Listed, places_listed
-from .links import TARGET_MASK, WHOLE, Links
+from .links import AHEAD, TARGET_MASK, WHOLE, Links
 
 _NODE = Like("source", "target")
 _UNDEFINED = "there are no nodes, or none of them is a place to restart"
@@ -68,8 +69,8 @@ def pagerank(
             matrix.flat[:: len(matrix) + 1] -= 1
             ranks = np.linalg.solve(matrix.T, (damping - 1) * restarts)
         ranks = np.abs(ranks).round(_DENSE_DECIMALS)
-    rows = pl.DataFrame({"node": links.nodes, "rank": ranks})
-    return rows.sort("rank", descending=True, maintain_order=True)
+    order = _highest_first(ranks)
+    return pl.DataFrame({"node": links.nodes[order], "rank": ranks[order]})
 
 
 @column_function([{"source": _NODE, "target": _NODE, "chance": float}], _UNDEFINED)
@@ -120,6 +121,13 @@ def _restarts(
     return chances / chances.sum()
 
 
+def _highest_first(ranks: np.ndarray) -> np.ndarray:
+    """A stable argsort. Sorting plain words is far faster, and leaves it little to do."""
+    bits = len(ranks).bit_length()
+    rough = np.sort(~ranks.view(np.int64) >> bits << bits | np.arange(len(ranks))) & 2**bits - 1
+    return rough[np.argsort(-ranks[rough], kind="stable")]
+
+
 def _check_dense(links: Links, bytes_per_cell: int, job: str, advice: str) -> None:
     size = len(links.nodes)
     needs = bytes_per_cell * size**2
@@ -151,13 +159,15 @@ class _DenseWalk:
 class _SparseWalk:
     def __init__(self, links: Links, restarts: np.ndarray, damping: float) -> None:
         self._links, self._restarts, self._damping = links, restarts, damping
-        self._blocks, self.ranks = links.blocks, np.zeros(len(restarts))
+        self.ranks = np.zeros(len(restarts))
         # What each node sends down an edge of weight 1, in this step and in the next.
         self._sent, self._next = np.zeros((2, len(restarts)), np.int64)
         # For each block: how far its ranks moved, and how much they pass on by edges.
-        self._sums = np.zeros((2, len(self._blocks) - 1))
-        self._restarting = 1.0
+        self._sums = np.zeros((2, len(links.blocks) - 1))
+        # The first ranks are the restarts, which a step along no edges gives.
+        self._restarting, self._blocks = 1.0, np.zeros_like(links.blocks)
         self.step()
+        self._blocks = links.blocks
 
     def step(self) -> float:
         over_groups(self._step_blocks, self._blocks, 2)
@@ -210,12 +220,11 @@ def _step(
         start, stop = np.uint64(blocks[block]), np.uint64(blocks[block + 1])
         if len(weights):
             for i in range(start, stop):
-                amount = int(sent[np.uint64(edges[i] >> 32)] * weights[i])
+                amount = int(_sent_down(edges, i, sent) * weights[i])
                 to_send[np.uint64(edges[i] & TARGET_MASK)] += amount
         else:
             for i in range(start, stop):
-                edge = edges[i]
-                to_send[np.uint64(edge & TARGET_MASK)] += sent[np.uint64(edge >> 32)]
+                to_send[np.uint64(edges[i] & TARGET_MASK)] += _sent_down(edges, i, sent)
         moved = passed = 0.0
         for node in nodes:
             rank = damping / WHOLE * to_send[node] + restarting * restarts[node]
@@ -224,3 +233,9 @@ def _step(
             passed += rank * min(outflows[node], 1.0)
             ranks[node], to_send[node] = rank, int(rank * WHOLE / max(outflows[node], 1.0))
         sums[0, block], sums[1, block] = moved, passed
+
+
+@inlined_part
+def _sent_down(edges: np.ndarray, i: int, sent: np.ndarray) -> int:
+    prefetch(address_of(sent) + 8 * (words(address_of(edges) + 8 * AHEAD)[i] >> 32))
+    return sent[np.uint64(edges[i] >> 32)]
