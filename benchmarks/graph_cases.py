@@ -31,6 +31,12 @@ def _edges() -> dict[str, np.ndarray]:
 
 
 @cache
+def _hashed_edges() -> dict[str, np.ndarray]:
+    ids = np.sort(np.random.default_rng(1).integers(2**63, size=_NODES))
+    return {end: ids[_edges()[end]] for end in ("source", "target")}
+
+
+@cache
 def _sales() -> dict[str, np.ndarray]:
     """Each basket has most of the items of three habits, some of which are far more common."""
     rng = np.random.default_rng(0)
@@ -53,17 +59,21 @@ def _query(columns: Callable[[], dict[str, np.ndarray]], call: str) -> Callable[
     return lambda: _stored(columns).sql(f"SELECT unnest({call}, recursive := true) FROM t")
 
 
-def _ranks_race(ours: Callable[[], pl.DataFrame], is_weighted: bool = False) -> Race:
-    def theirs() -> np.ndarray:
-        from scipy.sparse import csr_matrix
-        from sknetwork.ranking import PageRank
+def _their_ranks(source: np.ndarray, target: np.ndarray, weight: Any = None) -> np.ndarray:
+    from scipy.sparse import csr_matrix
+    from sknetwork.ranking import PageRank
 
-        # Its own from_edge_list is slower, and the ids are already the rows of its matrix.
-        source, target, weight = _edges().values()
-        weight = weight if is_weighted else np.ones(_EDGES)
-        matrix = csr_matrix((weight, (source, target)), (_NODES, _NODES))
-        return PageRank(n_iter=1000, tol=_TOLERANCE).fit_predict(matrix)
+    # Its own from_edge_list is slower.
+    weight = np.ones(_EDGES) if weight is None else weight
+    matrix = csr_matrix((weight, (source, target)), (_NODES, _NODES))
+    return PageRank(n_iter=1000, tol=_TOLERANCE).fit_predict(matrix)
 
+
+def _their_plain_ranks() -> np.ndarray:
+    return _their_ranks(_edges()["source"], _edges()["target"])
+
+
+def _ranks_race(ours: Callable[[], pl.DataFrame], theirs: Callable[[], np.ndarray]) -> Race:
     def check(found: pl.DataFrame, expected: np.ndarray) -> None:
         assert np.abs(found.sort("node")["rank"].to_numpy() - expected).sum() < 10 * _TOLERANCE
 
@@ -73,19 +83,36 @@ def _ranks_race(ours: Callable[[], pl.DataFrame], is_weighted: bool = False) -> 
 @case
 def pagerank(stores: Stores) -> Race:
     """PageRank of 1M nodes from 10M edges in arrays, to a change of 1e-10"""
-    return _ranks_race(lambda: splaydb.ml.pagerank(_edges()["source"], _edges()["target"]))
+    return _ranks_race(
+        lambda: splaydb.ml.pagerank(_edges()["source"], _edges()["target"]), _their_plain_ranks
+    )
 
 
 @case
 def pagerank_sql(stores: Stores) -> Race:
     """the same from a stored table; the peer starts from arrays"""
-    return _ranks_race(_query(_edges, "pagerank(source, target)"))
+    return _ranks_race(_query(_edges, "pagerank(source, target)"), _their_plain_ranks)
 
 
 @case
 def pagerank_weighted(stores: Stores) -> Race:
     """the same with weights"""
-    return _ranks_race(_query(_edges, "pagerank(source, target, w)"), is_weighted=True)
+    return _ranks_race(
+        _query(_edges, "pagerank(source, target, w)"), lambda: _their_ranks(*_edges().values())
+    )
+
+
+@case
+def pagerank_hashed(stores: Stores) -> Race:
+    """the same without weights and with random 64-bit ids, which pandas numbers for the peer"""
+
+    def theirs() -> np.ndarray:
+        import pandas as pd
+
+        codes, ids = pd.factorize(np.concatenate(list(_hashed_edges().values())))
+        return _their_ranks(*np.split(codes, 2))[np.argsort(ids)]
+
+    return _ranks_race(_query(_hashed_edges, "pagerank(source, target)"), theirs)
 
 
 @cache
@@ -100,6 +127,7 @@ def _one_hot() -> Any:
 def _their_itemsets() -> Any:
     from mlxtend.frequent_patterns import fpgrowth
 
+    # Its apriori takes half as long again, even with low_memory.
     return fpgrowth(_one_hot(), _LIMITS["min_support"])
 
 

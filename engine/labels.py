@@ -1,18 +1,13 @@
 """Values that only name something, such as classes, symbols or ids, as small whole numbers."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from .arrays import as_series, from_arrow, read_only, to_arrow
+from .arrays import as_series, from_arrow, to_arrow
 from .errors import DataError
-from .jit import kernel
-from .parallel import over_rows
-
-# Integers that span no more are numbered by a table.
-_PLACES_PER_ROW = 4
+from .numbering import numbered, occurring
 
 
 class Labels(NamedTuple):
@@ -25,7 +20,7 @@ class Labels(NamedTuple):
     def of(cls, data: Any, what: str) -> "Labels":
         """From text, numbers, dates or times. `what` names them in errors."""
         series = as_series(data, what)
-        if labels := _of_close_integers(series):
+        if labels := _of_integers(series):
             return labels
         if series.dtype.is_nested() or series.dtype == pl.Binary:
             raise DataError(f"{what} must hold text, numbers, dates or times, not {series.dtype}")
@@ -48,64 +43,23 @@ class Labels(NamedTuple):
         if 16 * len(codes) < size:
             used = np.unique(codes[codes >= 0])
             return Labels(np.where(codes < 0, -1, used.searchsorted(codes)), self.values[used])
-        is_used = np.zeros(size + 1, np.bool_)
-        is_used[codes] = True
-        if is_used[:size].all():
+        is_used = occurring(codes, -1, size + 1)[1:]
+        if is_used.all():
             return Labels(codes, self.values)
-        renumbered = np.append(np.cumsum(is_used[:size]) - 1, -1)
-        return Labels(renumbered[codes], self.values[np.flatnonzero(is_used[:size])])
+        renumbered = np.append(np.cumsum(is_used) - 1, -1)
+        return Labels(renumbered[codes], self.values[np.flatnonzero(is_used)])
 
 
-def _of_close_integers(series: pl.Series) -> Labels | None:
-    """Classes and ids are usually such, and then need neither hashing nor sorting."""
+def _of_integers(series: pl.Series) -> Labels | None:
     if not (series.dtype.is_integer() or series.dtype == pl.Boolean):
         return None
     if series.dtype in (pl.Int128, pl.UInt128) or series.null_count() == len(series):
         return None
-    given = series.drop_nulls().to_numpy()
-    low = given.min(keepdims=True)
-    span = int(given.max()) - int(low[0]) + 1
-    if span > _PLACES_PER_ROW * len(given):
-        return None
-    # The largest unsigned numbers wrap around, and their differences are still right.
-    codes, first = np.ascontiguousarray(given, np.int64), int(low.astype(np.int64)[0])
-    is_used = np.zeros(span, np.bool_)
-    over_rows(partial(_mark, read_only(codes), first, is_used), len(codes), 1)
-    used = np.flatnonzero(is_used)
-    if first or len(used) < span:
-        ranks = np.empty(span, np.int64)
-        ranks[used] = np.arange(len(used))
-        codes = looked_up(ranks, codes, first)
-    elif codes is given:
-        codes = codes.copy()  # or kernels would compile again, for read-only codes
+    codes, values = numbered(series.drop_nulls().to_numpy())
     if series.has_nulls():
         codes, known = np.full(len(series), -1), codes
         codes[series.is_not_null().to_numpy()] = known
-    return Labels(codes, pl.Series((used + first).astype(given.dtype)))
-
-
-def looked_up(table: np.ndarray, keys: np.ndarray, first: int) -> np.ndarray:
-    """`table[keys - first]`, on every core. All are int64, and no key is checked."""
-    out = np.empty(len(keys), np.int64)
-    given = read_only(table), read_only(np.ascontiguousarray(keys))
-    over_rows(partial(_look_up, *given, first, out), len(keys), 2)
-    return out
-
-
-@kernel
-def _mark(keys: np.ndarray, first: int, is_used: np.ndarray, start: int, stop: int) -> None:
-    for i in range(np.uint64(start), np.uint64(stop)):
-        # Threads that only read a line do not take it from each other.
-        if not is_used[np.uint64(keys[i] - first)]:
-            is_used[np.uint64(keys[i] - first)] = True
-
-
-@kernel
-def _look_up(
-    table: np.ndarray, keys: np.ndarray, first: int, out: np.ndarray, start: int, stop: int
-) -> None:
-    for i in range(np.uint64(start), np.uint64(stop)):
-        out[i] = table[np.uint64(keys[i] - first)]
+    return Labels(codes, pl.Series(values))
 
 
 def common_type(first: pl.DataType, second: pl.DataType, what: str) -> pl.DataType:
@@ -126,7 +80,9 @@ def ranked(distinct: pl.Series) -> tuple[np.ndarray, pl.Series]:
     if distinct.dtype.is_float():
         distinct = distinct.fill_nan(None) + 0.0  # -0 equals 0
     ranks = distinct.rank("dense").fill_null(0).cast(pl.Int64).to_numpy() - 1
-    return ranks, distinct.drop_nulls().unique().sort()
+    holders = np.empty(ranks.max(initial=-1) + 2, np.int64)
+    holders[ranks] = np.arange(len(ranks))
+    return ranks, distinct.gather(holders[:-1])
 
 
 def check_comparable(given: pl.DataType, fitted: pl.DataType, what: str) -> None:

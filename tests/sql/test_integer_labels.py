@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from splaydb.engine import numbering
 from splaydb.engine.labels import Labels
 
 # The bits of NaN, which the reader keeps for NULL.
@@ -31,3 +32,13 @@ def test_sql_reads_every_integer_as_itself(db, column):
     found = db.sql(f"SELECT unnest({call}, recursive := true) FROM t")
     expected = column.drop_nulls().value_counts().rows()
     assert sorted((items[0], count) for items, count, _ in found.rows()) == sorted(expected)
+
+
+def test_scattered_integers_are_numbered_alike_on_any_threads(monkeypatch):
+    monkeypatch.setattr(numbering, "_ROWS_WORTH_A_THREAD", 1)
+    rng = np.random.default_rng(0)
+    column = rng.choice(rng.integers(2**64, size=5000, dtype=np.uint64), 20_000)
+    expected = np.unique(column, return_inverse=True)[::-1]
+    for threads in (1, 3):
+        monkeypatch.setattr(numbering, "THREADS", threads)
+        assert all(map(np.array_equal, Labels.of(column, "x"), expected))

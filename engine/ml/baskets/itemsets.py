@@ -150,7 +150,7 @@ def _grow(
         if row < 0:
             return
         for i in range(partners):
-            findings.record(tree, row + i, root, seen[i], counts[seen[i]])
+            findings.record(tree, row + i, root, seen[i], int(counts[seen[i]]))
             counts[seen[i]] = 0
         if longest < 3 or partners < 2:
             continue

@@ -11,7 +11,7 @@ from ...column_functions import column_function
 from ...errors import Error
 from ...labels import Labels
 from ...options import NonNegative, Share
-from ...parallel import parallel_map, stop_flag
+from ...parallel import new_stop_flag, parallel_map, stop_flag
 from ...results import Like
 from ..listed import Listed, places_listed
 from .findings import MOST_ROWS, Budget, Length, MostRows, joined
@@ -107,6 +107,7 @@ class _Splitter:
         self._max_consequent, self._budget = max_consequent or len(found.levels), budget
         self._starts = offsets_of([len(level) for level in found.levels]).tolist()
         self._stop, self._lock, self._rules, self._items = stop_flag(), threading.Lock(), 0, 0
+        self._has_failed = new_stop_flag()
         # For each level: each itemset's key, which ascend, and the itemset without each item.
         self._keys: list[np.ndarray] = []
         self._without: list[np.ndarray] = []
@@ -142,10 +143,8 @@ class _Splitter:
             wanted = np.flatnonzero(self._may_be_left[start:end] & self._may_be_right[start:end])
             step = max(_SPLITS_AT_ONCE >> length, 1)
             jobs += [(length, wanted[i : i + step]) for i in range(0, len(wanted), step)]
-        parts = [
-            part for some in parallel_map(lambda job: self._split(*job), jobs) for part in some
-        ]
-        return [joined([part[i] for part in parts]) for i in range(3)]
+        done = parallel_map(lambda job: self._split(*job), jobs, self._has_failed)
+        return [joined([part[i] for parts in done for part in parts]) for i in range(3)]
 
     def _split(self, length: int, rows: np.ndarray) -> list[tuple[np.ndarray, ...]]:
         found, start, parts = self._found, self._starts[length - 1], []
@@ -155,6 +154,8 @@ class _Splitter:
         for size in range(min(length - 1, self._max_consequent)):
             if self._stop[0]:
                 raise Error("interrupted")
+            if self._has_failed[0]:
+                break
             choices = length - 1 - moved
             origin = np.repeat(np.arange(len(whole)), choices)
             moved = np.arange(len(origin)) - (np.cumsum(choices) - length)[origin]

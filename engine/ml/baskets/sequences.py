@@ -167,7 +167,7 @@ def _grow(
             chosen = int(uniform(seed, 0, length) * children) if seed != _EVERY_BRANCH else -1
             size = 1
             for i in range(children):
-                findings.record(tree, first + i, pattern, seen[i], counts[seen[i]])
+                findings.record(tree, first + i, pattern, seen[i], int(counts[seen[i]]))
                 if length < longest and (chosen < 0 or chosen == i):
                     places[seen[i]] = size
                     size += sizes[seen[i]]
@@ -194,5 +194,5 @@ def _reach(
 
     Any row can lead to more items of its step. Later steps need only a sequence's first.
     """
-    step_end, end = step_ends[rows[i]], ends[rows[i]]
+    step_end, end = int(step_ends[rows[i]]), int(ends[rows[i]])
     return step_end, end, end if i == 0 or ends[rows[i - 1]] != end else step_end

@@ -13,7 +13,8 @@ import polars as pl
 from ...arrays import offsets_of, read_only
 from ...errors import DataError
 from ...jit import kernel
-from ...labels import Labels, common_type, held_by, looked_up
+from ...labels import Labels, common_type, held_by
+from ...numbering import looked_up
 from ...parallel import THREADS, over_rows, parallel_map
 
 # A chance of 1, as an integer.
@@ -79,14 +80,30 @@ def _numbered(
     sides = [held_by(dtype, side.values) for side in (source, target)]
     if any(side.has_nulls() for side in sides):
         raise DataError(f"{what} differ in type, and some ids do not fit {dtype}: cast one of them")
-    places, nodes = Labels.of(pl.concat(sides), what)
+    nodes, places = _merged(*sides)
     if len(nodes) >= 2**31:
         raise DataError(f"{owner} takes fewer than {2**31:,} nodes, not {len(nodes):,}")
     sources, targets = (
         side.codes if len(own) == len(nodes) else looked_up(np.append(-1, own), side.codes, -1)
-        for side, own in zip((source, target), np.split(places, [len(sides[0])]), strict=True)
+        for side, own in zip((source, target), places, strict=True)
     )
     return nodes, sources, targets
+
+
+def _merged(first: pl.Series, second: pl.Series) -> tuple[pl.Series, list[np.ndarray]]:
+    """The union of two ascending series, and the places in it of each one's values."""
+    # Integers are numbered afresh in less time than a merge takes.
+    if first.dtype.is_integer() or not len(first) or not len(second):
+        places, nodes = Labels.of(pl.concat([first, second]), "the nodes")
+        return nodes, np.split(places, [len(first)])
+    sides = [
+        pl.DataFrame({"node": values, "is_second": np.full(len(values), is_second)})
+        for values, is_second in [(first, False), (second, True)]
+    ]
+    nodes, is_second = sides[0].merge_sorted(sides[1], "node")
+    is_new = nodes.ne_missing(nodes.shift())
+    places, is_second = np.cumsum(is_new.to_numpy()) - 1, is_second.to_numpy()
+    return nodes.filter(is_new), [places[~is_second], places[is_second]]
 
 
 def _tiled(

@@ -98,6 +98,7 @@ def test_a_row_with_a_null_is_no_edge_but_names_nodes(db):
         ("-1::BIGINT", "18446744073709551615::UBIGINT", pl.Decimal(38, 0)),
         ("1::INT", "2::HUGEINT", pl.Decimal(38, 0)),
         ("1", "2.5::DOUBLE", pl.Float64),
+        ("true", "false", pl.Boolean),
         ("'b'", "'a'", pl.String),
         ("DATE '2024-01-02'", "DATE '2024-01-01'", pl.Date),
     ],
@@ -108,6 +109,12 @@ def test_ids_come_back_in_a_type_that_holds_both_columns(db, source, target, dty
     assert found["node"].dtype == dtype
     assert found["node"].to_list() == [edge["t"][0], edge["s"][0]]
     assert found.equals(pagerank(edge["s"], edge["t"]))
+
+
+def test_text_ids_give_the_same_ranks():
+    ends = [pl.Series(end) for end in random_edges(60, 100)[:2]]
+    found = pagerank(*(end.cast(pl.String) for end in ends))
+    assert_ranks(found, {str(node): rank for node, rank in oracle(*ends).items()})
 
 
 def test_each_group_has_its_own_graph(db):

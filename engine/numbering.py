@@ -1,0 +1,125 @@
+"""Numbering integers by their place among the distinct ones, on every core."""
+
+from functools import partial
+
+import numpy as np
+
+from .arrays import offsets_of, read_only
+from .chance import mixed
+from .jit import inlined_part, kernel
+from .memory import address_of, prefetch
+from .parallel import THREADS, over_rows, parallel_map
+
+# Integers that span no more are numbered by a plain table.
+_PLACES_PER_ROW = 4
+_ROWS_WORTH_A_THREAD = 200_000
+_FIRST_SLOTS, _GROWTH = 2**10, 4
+# How many rows ahead a slot is fetched.
+_AHEAD = 24
+
+
+def numbered(given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The code of each of some integers or booleans, and the distinct ones in ascending order."""
+    low = given.min(keepdims=True)
+    span = int(given.max()) - int(low[0]) + 1
+    # The largest unsigned numbers wrap around, and their differences are still right.
+    keys, first = np.ascontiguousarray(given, np.int64), int(low.astype(np.int64)[0])
+    if span > _PLACES_PER_ROW * len(keys):
+        return _by_hashing(read_only(keys), given.dtype)
+    used = np.flatnonzero(occurring(keys, first, span))
+    if first or len(used) < span:
+        ranks = np.empty(span, np.int64)
+        ranks[used] = np.arange(len(used))
+        keys = looked_up(ranks, keys, first)
+    elif keys is given:
+        # A copy, or kernels would compile again for read-only codes.
+        keys = np.empty_like(given)
+        over_rows(lambda a, b: np.copyto(keys[a:b], given[a:b]), len(keys), 1)
+    return keys, (used + first).astype(given.dtype)
+
+
+def occurring(keys: np.ndarray, first: int, span: int) -> np.ndarray:
+    """Whether each of `span` integers from `first` is among the keys, which hold no other."""
+    is_used, keys = np.zeros(span, np.bool_), np.ascontiguousarray(keys, np.int64)
+    over_rows(partial(_mark, read_only(keys), first, is_used), len(keys), 1)
+    return is_used
+
+
+def looked_up(table: np.ndarray, keys: np.ndarray, first: int) -> np.ndarray:
+    """`table[keys - first]`. All are int64, and no key is checked."""
+    out = np.empty(len(keys), np.int64)
+    given = read_only(table), read_only(np.ascontiguousarray(keys))
+    over_rows(partial(_look_up, *given, first, out), len(keys), 2)
+    return out
+
+
+def _by_hashing(keys: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Each thread numbers some rows in its own way, and the numbers are then made to agree."""
+    parts, codes = min(THREADS, 1 + len(keys) // _ROWS_WORTH_A_THREAD), np.empty_like(keys)
+    cuts = [len(keys) * part // parts for part in range(parts + 1)]
+    found = parallel_map(lambda i: _by_arrival(keys, codes, cuts[i], cuts[i + 1]), range(parts))
+    values, ranks = np.unique(np.concatenate(found).astype(dtype), return_inverse=True)
+    given, firsts = (read_only(ranks), read_only(codes)), offsets_of(list(map(len, found))).tolist()
+    parallel_map(lambda i: _look_up(*given, -firsts[i], codes, cuts[i], cuts[i + 1]), range(parts))
+    return codes, values
+
+
+def _by_arrival(keys: np.ndarray, codes: np.ndarray, row: int, stop: int) -> np.ndarray:
+    """Write those rows' codes, and give the key of each code."""
+    known, size = np.empty(0, np.int64), _FIRST_SLOTS
+    while row < stop:
+        table = np.zeros((size, 2), np.int64), np.empty(size // 2, np.int64)
+        _add(*table, 0, read_only(known), np.empty_like(known), 0, len(known))
+        row, count = _add(*table, len(known), keys, codes, row, stop)
+        known, size = table[1][:count], _GROWTH * size
+    return known
+
+
+@kernel
+def _add(
+    slots: np.ndarray,
+    known: np.ndarray,
+    count: int,
+    keys: np.ndarray,
+    codes: np.ndarray,
+    start: int,
+    stop: int,
+) -> tuple[int, int]:
+    """A slot is a key, and its code plus 1. The row at which `known` was full, and its count."""
+    mask = np.uint64(len(slots) - 1)
+    for row in range(start, stop):
+        early = _slot(keys[np.uint64(min(row + _AHEAD, stop - 1))], mask)
+        prefetch(address_of(slots) + 16 * np.int64(early))
+        key = keys[np.uint64(row)]
+        slot = _slot(key, mask)
+        while slots[slot, 1] and slots[slot, 0] != key:
+            slot = (slot + np.uint64(1)) & mask
+        if not slots[slot, 1]:
+            if count == len(known):
+                return row, count
+            known[count] = slots[slot, 0] = key
+            count += 1
+            slots[slot, 1] = count
+        codes[np.uint64(row)] = slots[slot, 1] - 1
+    return stop, count
+
+
+@inlined_part
+def _slot(key: int, mask: np.uint64) -> np.uint64:
+    return mixed(np.uint64(key)) & mask
+
+
+@kernel
+def _mark(keys: np.ndarray, first: int, is_used: np.ndarray, start: int, stop: int) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        # Threads that only read a line do not take it from each other.
+        if not is_used[np.uint64(keys[i] - first)]:
+            is_used[np.uint64(keys[i] - first)] = True
+
+
+@kernel
+def _look_up(
+    table: np.ndarray, keys: np.ndarray, first: int, out: np.ndarray, start: int, stop: int
+) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        out[i] = table[np.uint64(keys[i] - first)]
