@@ -12,7 +12,7 @@ from ..jit import Callback
 from ..limits import afford
 from ..memory import address_of, doubles, words
 from ..options import Between
-from ..parallel import stop_flag
+from ..parallel import parallel_map, stop_flag
 from .clusters.runs import Spread
 from .estimator import Arrays, Shape
 from .predictors import Predictor
@@ -27,6 +27,8 @@ _WEAKEST = 1e-4
 
 class _Projection(Transformer):
     components: Annotated[int, Between(1, 100_000)] | None = None
+
+    summary: ClassVar = {"explained": float}
 
     def frame(self, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
         """Each group's centres and scales."""
@@ -62,8 +64,6 @@ class _Projection(Transformer):
 
         bounds = enumerate(pairwise(rows.offsets.tolist()))
         return [fit(group, rows.features[start:stop]) for group, (start, stop) in bounds]
-
-    summary: ClassVar = {"explained": float}
 
     def shapes(self) -> dict[str, Shape]:
         return {
@@ -146,9 +146,8 @@ class TruncatedSVD(_Projection, kind="truncated_svd"):
     """As `fit_pca`, but the features are not centred.
 
     Example:
-        SELECT transform(model, d)
-        FROM daily d,
-            (SELECT fit_truncated_svd(struct_pack(open, close), components := 1) AS model FROM daily)
+        WITH m AS (SELECT fit_truncated_svd([open, close], components := 1) AS model FROM daily)
+        SELECT sym, date, transform(model, [open, close]) FROM daily, m
     """
 
 
@@ -159,21 +158,22 @@ def _decomposed(
     (count, width), stop = rows.shape, stop_flag()
     step = max(_CELLS_AT_ONCE // width, 4 * width)
 
-    def parts() -> Any:
-        for start in range(0, count, step):
-            if stop[0]:
-                raise Error("interrupted")
-            yield rows[start : start + step] - centres
+    starts = range(0, count, step)
+
+    def centred(start: int) -> np.ndarray:
+        if stop[0]:
+            raise Error("interrupted")
+        return rows[start : start + step] - centres
 
     if count >= 2 * width:
-        products: Any = sum(part.T @ part for part in parts())
+        products: Any = sum(parallel_map(lambda a: (part := centred(a)).T @ part, starts))
         squares, axes = np.linalg.eigh(products / scales / scales[:, None])
         squares, axes = squares[::-1][:wanted], axes.T[::-1][:wanted]
         if squares[-1] > _WEAKEST**2 * squares[0]:
             return np.sqrt(squares), axes.copy()
     triangle = np.empty((0, width))
-    for part in parts():
-        triangle = np.linalg.qr(np.vstack([triangle, part / scales]), mode="r")
+    for start in starts:
+        triangle = np.linalg.qr(np.vstack([triangle, centred(start) / scales]), mode="r")
     _, values, axes = np.linalg.svd(triangle, full_matrices=False)
     return values[:wanted], axes[:wanted]
 

@@ -181,7 +181,7 @@ def nearest(
     labels: int,
     lowest: int,
 ) -> None:
-    """Each row's first nearest centre or NaN, and its total. `lowest` has room for twice as many."""
+    """Each row's first nearest centre or NaN, and its total. `lowest` needs twice the room."""
     metric, power, scales = measures
     found = lowest + 8 * count
     for i in range(count):

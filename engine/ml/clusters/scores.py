@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from ...arrays import offsets_of
+from ...arrays import offsets_of, read_only
 from ...column_functions import column_function
 from ...features import Features
 from ...jit import kernel, summing_part
@@ -42,7 +42,7 @@ def inertia(
     # The second pass mends the first one's rounding.
     for _ in range(2):
         sums, squares = np.zeros((2, *means.shape))
-        _sum_gaps(np.require(rows, requirements="CW"), np.array(codes), means, sums, squares)
+        _sum_gaps(read_only(np.ascontiguousarray(rows)), read_only(codes), means, sums, squares)
         means += sums / sizes[:, None]
         squares -= sums * sums / sizes[:, None]
     gaps = means - means[0]

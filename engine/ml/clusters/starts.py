@@ -113,7 +113,7 @@ def _pick(
     first: int,
     last: int,
 ) -> None:
-    """Each centre is the best of `trials` rows, drawn by distance, or without trials the farthest."""
+    """Each centre is the best of `trials` rows, drawn by distance, or else the farthest."""
     width, tries = rows.shape[1], max(trials, 1)
     for run in range(first, last):
         restart, start, count = runs[run, 1], runs[run, 2], runs[run, 3]

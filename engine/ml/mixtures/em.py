@@ -23,6 +23,7 @@ from ..model import Clusterer
 from ..predictors import Predictor
 from ..training import Training
 from . import passes
+from .blocks import BLOCK
 from .passes import Moments
 
 _KMEANS_ROUNDS = 30
@@ -145,7 +146,7 @@ class SoftClusterer(Clusterer):
         parts = [self.fitted.arrays[name] for name in ("origins", "factors", "constants")]
         parameters = what, self.family, float(self.detail), self.k, *parts
         outputs, steps = self.k if what == passes.SHARES else 1, parts[1].size + 10 * self.k
-        return Predictor(passes.predict, parameters, outputs, steps=steps, block=2 * passes.BLOCK)
+        return Predictor(passes.predict, parameters, outputs, steps=steps, block=2 * BLOCK)
 
     def predictor(self) -> Predictor:
         return self._giving(passes.LIKELIEST)
@@ -188,8 +189,8 @@ class Mixture(SoftClusterer):
         """The logarithm of a mixture's density at one row. It is low for an unusual row.
 
         Example:
-            SELECT sym, date, log_density(model, d)
-            FROM daily d, (SELECT fit_gaussian_mixture(struct_pack(open, close)) AS model FROM daily)
+            WITH m AS (SELECT fit_gaussian_mixture(struct_pack(open, close)) AS model FROM daily)
+            SELECT sym, date, log_density(model, d) FROM daily d, m
         """
         return self._giving(passes.LOG_DENSITY)
 

@@ -20,8 +20,8 @@ class FuzzyCMeans(SoftClusterer, kind="fuzzy_cmeans"):
     are as in `fit_gaussian_mixture`.
 
     Example:
-        SELECT sym, date, predict_proba(model, d)
-        FROM daily d, (SELECT fit_fuzzy_cmeans(struct_pack(open, close), k := 3) AS model FROM daily)
+        WITH m AS (SELECT fit_fuzzy_cmeans(struct_pack(open, close), k := 3) AS model FROM daily)
+        SELECT sym, date, predict_proba(model, d) FROM daily d, m
     """
 
     tolerance: NonNegative = 1e-7

@@ -34,6 +34,7 @@ def _floored(spreads: np.ndarray, whole: Moments, floor: float) -> tuple[np.ndar
     variances, axes = np.linalg.eigh(spreads / roots / roots.swapaxes(2, 3))
     lengths = np.sqrt(variances := np.maximum(variances, floor))[..., None, :]
     halves, factors = axes * lengths * roots, (axes / lengths / roots).swapaxes(2, 3)
+    factors = np.linalg.qr(factors, mode="r")
     return halves @ halves.swapaxes(2, 3), factors, np.log(variances * units).sum(axis=2)
 
 
@@ -55,13 +56,23 @@ class _Gaussians(Mixture):
     def shapes(self) -> dict[str, Shape]:
         return (shapes := super().shapes()) | {"covariances": shapes["factors"]}
 
+    def details(self) -> list[str]:
+        variances = (
+            self.covariances_.diagonal(0, 1, 2) if self.family == FULL else self.covariances_
+        )
+        shape, parts = "{} {:.6g} ± {:.4g}", (self.weights_, self.means_, np.sqrt(variances))
+        return [
+            f"{label}: {', '.join(map(shape.format, self.column_names, *own))}; weight {weight:.4g}"
+            for label, (weight, *own) in enumerate(zip(*parts, strict=True))
+        ]
+
     @property
     def covariances_(self) -> np.ndarray:
         return self.fitted.arrays["covariances"]
 
 
 class GaussianMixture(_Gaussians, FiniteMixture, kind="gaussian_mixture"):
-    """`k` Gaussians by EM. `predict` gives a row's likeliest, and `predict_proba` each one's chance.
+    """`k` Gaussians by EM. `predict` gives a row's likeliest, and `predict_proba` their chances.
 
     It keeps the best of `restarts` runs. Each stops after `iterations` rounds, or when the
     `log_likelihood` gains less than `tolerance` for each row. `start` is the clusters of k-means,
@@ -92,8 +103,8 @@ class DirichletMixture(_Gaussians, kind="dirichlet_mixture"):
 
     A higher `concentration` favours more; by default it is 1 / `k`. The fit is variational, with
     the priors of scikit-learn's `BayesianGaussianMixture`, and raises a `lower_bound` on the log
-    evidence. Clusters are numbered from the heaviest. Other options are as in
-    `fit_gaussian_mixture`.
+    evidence. Clusters are numbered from the heaviest. With many rows, needless ones fade slowly, so
+    raise `iterations`. Other options are as in `fit_gaussian_mixture`.
 
     Example:
         SELECT describe_model(fit_dirichlet_mixture(struct_pack(open, close), k := 5))

@@ -2,8 +2,10 @@
 
 A component has an origin, factors and a constant. With g a row's gap from the origin, its score is:
 
-    FULL      constant - ½|F·g|², for a matrix F       DIAGONAL  the same, for a vector
-    COUNTS    constant + F·g                           FUZZY     -log|g|² / (fuzziness - 1)
+    FULL      constant - ½|F·g|², for an upper triangle F
+    DIAGONAL  the same, for a diagonal
+    COUNTS    constant + F·g
+    FUZZY     -log|g|² / (fuzziness - 1)
 
 Shares are the softmax of the scores. `detail` is the fuzziness, or the trials of binomial counts.
 """
@@ -13,20 +15,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import Callback, inlined_part, kernel, part, summing_part
+from ...jit import Callback, inlined_part, kernel, part
 from ...memory import address_of, doubles, words
 from ..clusters.runs import COUNT, RUN, START, Pieces
 from ..estimator import Arrays
 from ..losses import decay
-from ..products import add_inner_products, fill, inner, multiply, padded
+from ..products import add_inner_products, fill, inner, padded
 from ..training import Training
+from .blocks import BLOCK, scaled, weighted_gaps, whitened
 
 FULL, DIAGONAL, COUNTS, FUZZY = range(4)
 # HARD gives each row wholly to its best component. WHOLE also counts the ways to get the counts.
 SOFT, HARD, WHOLE = range(3)
 # What the predictor gives.
 SHARES, LIKELIEST, LOG_DENSITY = range(3)
-BLOCK = 104
 _RUN = 8 * BLOCK
 # Smaller shares would slow the products down, as their terms underflow.
 _NEGLIGIBLE = 1e-100
@@ -82,7 +84,6 @@ class _Room(NamedTuple):
 
     rows: int
     gaps: int
-    spare: int
     shares: int
     highest: int
     totals: int
@@ -90,14 +91,14 @@ class _Room(NamedTuple):
 
 @inlined_part
 def _runs_needed(k: int, width: int) -> int:
-    return 3 * width + k + 3
+    return 2 * width + k + 3
 
 
 @inlined_part
 def _room_in(buffer: np.ndarray, k: int, width: int) -> _Room:
     rows, size = (address_of(buffer) + 63) & -64, _RUN * width
-    highest = rows + 3 * size + _RUN * k
-    return _Room(rows, rows + size, rows + 2 * size, rows + 3 * size, highest, highest + _RUN)
+    highest = rows + 2 * size + _RUN * k
+    return _Room(rows, rows + size, rows + 2 * size, highest, highest + _RUN)
 
 
 @part
@@ -109,20 +110,13 @@ def _score(
     highest, totals = doubles(room.highest), doubles(room.totals)
     fill(room.highest, count, -math.inf)
     for c in range(k):
-        own = factors + 8 * c * width * (width if family == FULL else 1)
-        out, constant = doubles(room.shares + _RUN * c), doubles(constants)[c]
-        _gaps(origins + 8 * c * width, width, count, room)
+        origin, shares = origins + 8 * c * width, room.shares + _RUN * c
         if family == FULL:
-            shape, stride = (width, width), np.int64(BLOCK)
-            multiply(own, width, np.int64(1), shape, room.gaps, room.spare, count, stride)
-        fill(room.shares + _RUN * c, count, 0.0)
-        for j in range(width):
-            gaps = doubles((room.spare if family == FULL else room.gaps) + _RUN * j)
-            factor = 1.0 if family == FULL else doubles(own)[j]
-            for i in range(count if family == COUNTS else 0):
-                out[i] += factor * gaps[i]
-            for i in range(0 if family == COUNTS else count):
-                out[i] += (factor * gaps[i]) * (factor * gaps[i])
+            whitened(origin, factors + 8 * c * width * width, room.rows, width, count, shares)
+        else:
+            own = factors + 8 * c * width
+            scaled(origin, own, room.rows, width, count, family != COUNTS, shares)
+        out, constant = doubles(shares), doubles(constants)[c]
         for i in range(count if family == FUZZY else 0):
             out[i] = 2 * math.log(out[i] + 1e-300) / (detail - 1)
         for i in range(count):
@@ -134,18 +128,6 @@ def _score(
         for i in range(count):
             out[i] = decay(out[i] - highest[i])
             totals[i] += out[i]
-
-
-@part
-def _gaps(origin: int, width: int, count: int, room: _Room) -> None:
-    for j in range(width):
-        x, out, centre = (
-            doubles(room.rows + _RUN * j),
-            doubles(room.gaps + _RUN * j),
-            doubles(origin)[j],
-        )
-        for i in range(count):
-            out[i] = x[i] - centre
 
 
 @part
@@ -202,8 +184,8 @@ def _expect(
             values[piece] += _weigh(family, detail, mode, own, k, width, real, room)
             for c in range(k):
                 out = address_of(sums) + 8 * (piece * k + c) * sums.shape[2]
-                _gaps(fit[0] + 8 * c * width, width, count, room)
-                _add_moments(family, room.shares + _RUN * c, width, count, room, out)
+                origin, shares = fit[0] + 8 * c * width, room.shares + _RUN * c
+                _add_moments(family, origin, shares, width, count, room, out)
 
 
 @part
@@ -234,24 +216,23 @@ def _weigh(
     return value
 
 
-@summing_part
-def _add_moments(family: int, shares: int, width: int, count: int, room: _Room, out: int) -> None:
-    size = 0.0
+@part
+def _add_moments(
+    family: int, origin: int, shares: int, width: int, count: int, room: _Room, out: int
+) -> None:
+    """The weight, the sums of the gaps, and those of their products."""
     for i in range(count):
-        size += doubles(shares)[i]
+        doubles(shares)[i] = math.sqrt(doubles(shares)[i])
+    size, squares = inner(shares, shares, count), out + 8 * (1 + width)
     doubles(out)[0] += size
-    squares = out + 8 * (1 + width)
     for j in range(width if size else 0):
-        gaps, weighted, total = room.gaps + _RUN * j, room.spare + _RUN * j, 0.0
-        for i in range(count):
-            doubles(weighted)[i] = product = doubles(gaps)[i] * doubles(shares)[i]
-            total += product
-        doubles(out)[1 + j] += total
+        x, gaps = room.rows + _RUN * j, room.gaps + _RUN * j
+        doubles(out)[1 + j] += weighted_gaps(x, doubles(origin)[j], shares, count, gaps)
         if family == DIAGONAL:
-            doubles(squares)[j] += inner(weighted, gaps, count)
+            doubles(squares)[j] += inner(gaps, gaps, count)
     if family == FULL and size:
         shape, stride = (width, width), np.int64(BLOCK)
-        add_inner_products(room.spare, room.gaps, shape, count, stride, squares, width, True)
+        add_inner_products(room.gaps, room.gaps, shape, count, stride, squares, width, True)
 
 
 @Callback

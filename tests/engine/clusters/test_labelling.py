@@ -85,7 +85,7 @@ def test_symbols_cluster_by_their_trades(db, data):
     db.load("daily", data / "djia/daily/*.csv.gz", time="Date", by="Name", partition="year")
     found = db.sql("""
         SELECT unnest(series_clusters(Name, Date, r, k := 9), recursive := true)
-        FROM (SELECT Name, Date, returns(Close) OVER (PARTITION BY Name ORDER BY Date) AS r FROM daily)
+        FROM (SELECT *, returns(Close) OVER (PARTITION BY Name ORDER BY Date) AS r FROM daily)
     """)
     of = dict(found.select("key", "cluster").rows())
     trades = [["CVX", "XOM"], ["AXP", "GS", "JPM"], ["MRK", "PFE"], ["CSCO", "INTC", "MSFT"]]

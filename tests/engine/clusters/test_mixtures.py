@@ -121,6 +121,11 @@ def test_mixtures_of_counts_find_their_sources(model, X, log_chance):
     assert model.log_likelihood_ == pytest.approx(model.score_samples(X).sum())
 
 
+def test_a_description_shows_each_mean_and_deviation():
+    lines = GaussianMixture().fit({"x": [0, 2, 0, 2, 100, 104]}).describe().splitlines()
+    assert lines[1:] == ["0: x 1 ± 1; weight 0.6667", "1: x 102 ± 2; weight 0.3333"]
+
+
 def test_two_coins_with_fixed_weights():
     heads, chances = np.array([[5], [9], [8], [4], [7]]), np.array([0.6, 0.5])
     model = BinomialMixture(
