@@ -61,7 +61,7 @@ INDEX = {
     'fit_forest_regressor': ('ml.trees.forests', 'unordered', 'A random forest: `fit_bagging_regressor` that tries a third of the features at each node.'),
     'fit_fuzzy_cmeans': ('ml.mixtures.fuzzy', 'unordered', "`k` overlapping clusters. `predict_proba` gives a row's membership of each."),
     'fit_garch': ('ml.forecasts.garch', 'ordered', 'GARCH(1,1) of returns, by maximum likelihood as in the arch package.'),
-    'fit_gaussian_mixture': ('ml.mixtures.gaussian', 'unordered', "`k` Gaussians by EM. `predict` gives a row's likeliest, and `predict_proba` each one's chance."),
+    'fit_gaussian_mixture': ('ml.mixtures.gaussian', 'unordered', "`k` Gaussians by EM. `predict` gives a row's likeliest, and `predict_proba` their chances."),
     'fit_implicit_als': ('ml.recommenders.factorization', 'unordered', 'Recommends from activity, such as plays or purchases, where there are no ratings.'),
     'fit_item_item': ('ml.recommenders.neighbourhoods', 'unordered', 'Recommends items like those that a user liked. An item counts as one of its own `k`.'),
     'fit_kmeans': ('ml.clusters.kmeans', 'unordered', '`k` centres that minimise `inertia`, the summed squared distance to the nearest centre.'),

@@ -188,7 +188,7 @@ def _project(parameters: int, width: int, columns: int, count: int, out: int) ->
             room[j, i] = doubles(columns)[j * count + i] - doubles(centres)[j]
     gaps, shape = address_of(room), (outputs, width)
     found = gaps + 8 * width * stride
-    multiply(weights, width, np.int64(1), shape, gaps, found, padded(count), stride)
+    multiply(weights, width, 1, shape, gaps, found, padded(count), stride)
     for i in range(count):
         for c in range(outputs):
             doubles(out)[i * outputs + c] = room[width + c, i]

@@ -138,7 +138,7 @@ def _from_centre(
     n, centre = state.shape[1], address_of(room) + 8 * (len(room) - blocks.shape[1])
     for j in range(blocks.shape[1]):
         doubles(centre)[j] = blocks[own // BLOCK, j, own % BLOCK]
-    measure(np.int64(SQUARED), 2.0, centre, centre, blocks, start, address_of(room))
+    measure(SQUARED, 2.0, centre, centre, blocks, start, address_of(room))
     out, size = doubles(address_of(room) + 8 * start), state[_SIZE, own]
     sizes, gone = doubles(_row(state, _SIZE) + 8 * start), doubles(_row(state, _GONE) + 8 * start)
     for i in range(n - start):
@@ -202,10 +202,10 @@ def _merge(
     n = state.shape[1]
     room, bounds = np.empty(n + BLOCK + blocks.shape[1]), _row(state, _BOUND)
     for step in range(first, last):
-        a = _lowest(bounds, np.int64(0), n)
+        a = _lowest(bounds, 0, n)
         while state[_NEAREST, a] == _STALE:
             _search(linkage, blocks, matrix, state, a, room)
-            a = _lowest(bounds, np.int64(0), n)
+            a = _lowest(bounds, 0, n)
         b, gap = int(state[_NEAREST, a]), state[_BOUND, a]
         size_a, size_b = state[_SIZE, a], state[_SIZE, b]
         merges[step, 0] = min(state[_NODE, a], state[_NODE, b])
@@ -219,7 +219,7 @@ def _merge(
             for j in range(blocks.shape[1]):
                 x, y = blocks[a // BLOCK, j, a % BLOCK], blocks[b // BLOCK, j, b % BLOCK]
                 blocks[b // BLOCK, j, b % BLOCK] = y + share * (x - y)
-            _from_centre(linkage, blocks, state, b, np.int64(0), room)
+            _from_centre(linkage, blocks, state, b, 0, room)
         for other in range(0 if len(blocks) else n):
             room[other] = math.inf
             if other != b and not state[_GONE, other]:

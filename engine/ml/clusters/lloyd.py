@@ -49,7 +49,7 @@ def lloyd(
         centres[is_active], moved[is_active] = new, np.square(steps).sum(axis=(1, 2))
         is_refilled = _refill(assigned, centres, is_active & (assigned.sizes == 0).any(axis=1))
         for run in np.flatnonzero(is_refilled | (is_active & (moved > _FAR * variances))):
-            assigned.forget(run)
+            assigned.forget(int(run))
         is_last = ~is_refilled & ((moved <= stops.tolerance * variances) | (changed <= few))
         is_last |= number == stops.iterations
         for run in np.flatnonzero(is_active) if stops.until else ():

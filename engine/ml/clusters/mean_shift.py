@@ -106,7 +106,7 @@ def _climb(
         for _ in range(iterations):
             if stop[0]:
                 return
-            measure(np.int64(SQUARED), 2.0, own, own, blocks, np.int64(0), address_of(squares))
+            measure(SQUARED, 2.0, own, own, blocks, 0, address_of(squares))
             sums, size, moved = np.zeros(width), 0, 0.0
             for row in range(len(rows)):
                 if squares[row] <= reach:

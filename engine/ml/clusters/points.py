@@ -66,7 +66,7 @@ def prepared(rows: np.ndarray, metric: int) -> np.ndarray:
 
 def usable(features: Features, metric: int) -> np.ndarray:
     """Which rows have every feature, and a direction if the metric needs one."""
-    is_usable = ~np.isnan(features.values).any(axis=1)
+    is_usable: Any = ~np.isnan(features.values).any(axis=1)
     for column in np.flatnonzero((np.abs(features.values) >= LARGEST).any(axis=0)).tolist():
         raise too_large(features.label(column))
     if not features.values.shape[1]:
@@ -146,7 +146,7 @@ def measure(
     width = blocks.shape[1]
     for block in range(start // BLOCK, len(blocks)):
         columns, own = address_of(blocks) + 8 * BLOCK * width * block, out + 8 * BLOCK * block
-        totals(metric, power, row, columns, scales, width, np.int64(BLOCK), own)
+        totals(metric, power, row, columns, scales, width, BLOCK, own)
         for i in range(BLOCK):
             doubles(own)[i] = finished(metric, power, doubles(own)[i], width)
 
@@ -156,7 +156,7 @@ def distances_from(
     metric: int, power: float, scales: np.ndarray, rows: np.ndarray, blocks: np.ndarray, row: int
 ) -> np.ndarray:
     out, own = np.empty(len(blocks) * BLOCK), address_of(rows) + 8 * row * rows.shape[1]
-    measure(metric, power, address_of(scales), own, blocks, np.int64(0), address_of(out))
+    measure(metric, power, address_of(scales), own, blocks, 0, address_of(out))
     return out
 
 

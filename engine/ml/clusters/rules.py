@@ -94,7 +94,7 @@ def _medians(
         for j in range(rows.shape[1] if count else 0):
             for i in range(count):
                 keys[i] = rows[members[start + i], j]
-            select(keys, unused, np.int64(0), count, count // 2)
+            select(keys, unused, 0, count, count // 2)
             below, above = -math.inf, math.inf
             for i in range(count // 2):
                 below = max(below, keys[i])
@@ -129,7 +129,7 @@ def _total_distances(
             if stop[0]:
                 return
             row, total = address_of(rows) + 8 * width * members[i], 0.0
-            measure(metric, power, own, row, blocks, np.int64(0), address_of(found))
+            measure(metric, power, own, row, blocks, 0, address_of(found))
             for other in range(end - start):
                 total += found[other]
             out[i] = total

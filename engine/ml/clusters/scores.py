@@ -38,10 +38,10 @@ def inertia(
     if not len(rows):
         return None
     sizes = np.bincount(codes)
-    means, squares = np.zeros((2, len(sizes), rows.shape[1]))
+    means = squares = np.zeros((len(sizes), rows.shape[1]))
     # The second pass mends the first one's rounding.
     for _ in range(2):
-        sums, squares = np.zeros((2, *means.shape))
+        sums, squares = np.zeros(means.shape), np.zeros(means.shape)
         _sum_gaps(read_only(np.ascontiguousarray(rows)), read_only(codes), means, sums, squares)
         means += sums / sizes[:, None]
         squares -= sums * sums / sizes[:, None]
@@ -94,7 +94,8 @@ def silhouette(
         return None
     rows = taken(examples.features.values, chosen[codes.argsort(kind="stable")])
     out, stop = np.empty(len(rows)), stop_flag()
-    given = *Points.of(rows, code, p), offsets_of(sizes), stop, out
+    points = Points.of(rows, code, p)
+    given = code, p, points.scales, points.rows, points.blocks, offsets_of(sizes), stop, out
     over_rows(lambda a, b: _silhouettes(*given, a, b), len(rows), rows.size // 4 + 1, stop)
     return float(out.mean())
 
@@ -117,7 +118,7 @@ def _silhouettes(
         if stop[0]:
             return
         own, inside, outside = address_of(rows) + 8 * row * rows.shape[1], np.nan, np.inf
-        measure(metric, power, address_of(scales), own, blocks, np.int64(0), address_of(found))
+        measure(metric, power, address_of(scales), own, blocks, 0, address_of(found))
         for cluster in range(len(offsets) - 1):
             start, size = offsets[cluster], offsets[cluster + 1] - offsets[cluster]
             total = _sum(address_of(found) + 8 * start, size)

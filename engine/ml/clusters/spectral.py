@@ -56,8 +56,8 @@ def spectral_clusters(
     if affinity == "gaussian":
         afford(32 * n * n, f"{job}, with all their pairs,", "use affinity := 'neighbours'")
         squares = np.square(distance_matrix(rows, metric=metric, p=p))
-        gamma = gamma or 1 / (np.partition(squares, nearest - 1)[:, nearest - 1].mean() or 1)
-        links = np.exp(-gamma * squares, out=squares)
+        rate = gamma or 1 / (np.partition(squares, nearest - 1)[:, nearest - 1].mean() or 1)
+        links = np.exp(-rate * squares, out=squares)
     else:
         afford(n * (128 * nearest + 16 * _basis(k)), job, "cluster a sample, or lower neighbours")
         links = _nearest_links(rows, nearest, metric, p)

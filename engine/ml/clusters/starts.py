@@ -24,7 +24,7 @@ _CANDIDATES_PER_CENTRE = 4
 _MERGED, _MERGED_PER_CENTRE = 200, 10
 
 
-def check_start(owner: str, start: Start, k: int) -> None:
+def check_start(owner: str, start: str | Centres, k: int) -> None:
     if not isinstance(start, str) and len(start) != k:
         raise OptionError(f"{owner}: start has {len(start)} centres, so k must be that, not {k}")
 
@@ -135,7 +135,7 @@ def _pick(
                 )
                 row = address_of(rows) + 8 * width * chosen[start + place]
                 out, own = costs + 8 * room.shape[1] * (tried - now), 8 * width * runs[run, 0]
-                measure(metric, power, address_of(scales) + own, row, blocks, np.int64(0), out)
+                measure(metric, power, address_of(scales) + own, row, blocks, 0, out)
                 left, weight = 0.0, doubles(address_of(weights) + 8 * start)
                 for i in range(count):
                     doubles(out)[i] = min(doubles(out)[i] * weight[i], doubles(costs)[i])

@@ -34,7 +34,7 @@ def _floored(spreads: np.ndarray, whole: Moments, floor: float) -> tuple[np.ndar
     variances, axes = np.linalg.eigh(spreads / roots / roots.swapaxes(2, 3))
     lengths = np.sqrt(variances := np.maximum(variances, floor))[..., None, :]
     halves, factors = axes * lengths * roots, (axes / lengths / roots).swapaxes(2, 3)
-    factors = np.linalg.qr(factors, mode="r")
+    factors = np.asarray(np.linalg.qr(factors, mode="r"))
     return halves @ halves.swapaxes(2, 3), factors, np.log(variances * units).sum(axis=2)
 
 

@@ -231,7 +231,7 @@ def _add_moments(
         if family == DIAGONAL:
             doubles(squares)[j] += inner(gaps, gaps, count)
     if family == FULL and size:
-        shape, stride = (width, width), np.int64(BLOCK)
+        shape, stride = (width, width), BLOCK
         add_inner_products(room.gaps, room.gaps, shape, count, stride, squares, width, True)
 
 

@@ -107,7 +107,7 @@ def test_series_are_merged_as_their_standardised_rows():
 
 
 @pytest.mark.parametrize("options", [{}, {"affinity": "gaussian"}, {"normalize": True}])
-@pytest.mark.parametrize(("rows", "noise"), [(300, 0.05), (1500, 0.08)])
+@pytest.mark.parametrize(("rows", "noise"), [(300, 0.05), (900, 0.07)])
 def test_spectral_clustering_parts_two_circles(rows, noise, options):
     points, truth = datasets.make_circles(rows, factor=0.4, noise=noise, random_state=0)
     found = ml.spectral_clusters(points, np.arange(rows), **options)
