@@ -7,7 +7,7 @@ when two of DuckDB's threads enter it at once.
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
@@ -24,6 +24,7 @@ R = TypeVar("R")
 THREADS: int = getattr(config, "NUMBA_NUM_THREADS")  # noqa: B009
 # Below this many inner-loop steps, waking a thread costs more than it saves.
 _WORTH_A_THREAD = 1_000_000
+_SECONDS_BETWEEN_LOOKS = 0.1
 _NAME = "splaydb pool"
 _SHARES = np.arange(2 * THREADS + 1)
 
@@ -60,13 +61,23 @@ def parallel_map(
         return [function(item) for item in items]
     futures = [_pool().submit(copy_context().run, function, item) for item in items]
     try:
-        return [future.result() for future in futures]
+        return [_result(future) for future in futures]
     except BaseException:
         if stop is not None:
             stop[0] = True
         raise
     finally:
         wait([future for future in futures if not future.cancel()])
+
+
+def _result(future: Future[R]) -> R:
+    """Polars' handler of Ctrl-C resumes an endless wait, so Python would never get to raise."""
+    while True:
+        try:
+            future.exception(_SECONDS_BETWEEN_LOOKS)
+        except TimeoutError:
+            continue
+        return future.result()
 
 
 def shared_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
