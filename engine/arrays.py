@@ -1,6 +1,7 @@
 """The arrays that kernels take and give, and how users' data becomes them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from .errors import DataError
 
 DAY = 86_400 * 10**9
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_CACHE_LINE = 64
 _DOUBLE = np.dtype(np.float64)
 
 
@@ -53,6 +55,13 @@ def offsets_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def aligned(make: Callable[..., np.ndarray], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """`np.zeros` or `np.empty` that starts a line of the cache, so that no load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = make(size + _CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 def is_sparse(data: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import offsets_of
+from ...arrays import aligned, offsets_of
 from ...jit import inlined_summing_part, kernel, part
 from ...memory import address_of, doubles, int32s
 from ..neighbours.distances import GOWER, SQUARED, finished, gower_scales, sums_squares, total_of
@@ -28,7 +28,7 @@ class Space:
         self.frames = np.stack([means, self.scales * units], axis=1)
         lanes = offsets_of(self.counts + -self.counts % TILE)
         self.shifts = lanes[:-1] - self.offsets[:-1]
-        self.tiles = _aligned((int(lanes[-1]) // TILE, rows.width + 1, TILE))
+        self.tiles = aligned(np.empty, (int(lanes[-1]) // TILE, rows.width + 1, TILE), np.float32)
         given = self.rows, self.frames, self.shifts, self.tiles
         Pieces.of(self.offsets, np.arange(rows.size)).each(sieve.fill_tiles, 4 * rows.width, *given)
 
@@ -36,12 +36,6 @@ class Space:
         """In proportion to each row's squared distance from the group's mean."""
         first, count = (self.offsets[group] + self.shifts[group]) // TILE, self.counts[group]
         return self.tiles[first : first + count // TILE + 1, -1].ravel()[:count].astype(float)
-
-
-def _aligned(shape: tuple[int, int, int]) -> np.ndarray:
-    size = shape[0] * shape[1] * shape[2]
-    room = np.empty(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 class Assignment:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import offsets_of, read_only
+from ...arrays import aligned, offsets_of, read_only
 from ...errors import DataError, Error
 from ...jit import Callback, kernel
 from ...limits import afford
@@ -96,12 +96,6 @@ class Optima(NamedTuple):
         return np.concatenate([weights, intercepts], axis=-1)
 
 
-def _aligned(length: int) -> np.ndarray:
-    """Zeros that start a line of the cache, so that no load of lanes straddles two."""
-    room = np.zeros(length + 8)
-    return room[-room.ctypes.data % 64 // 8 :][:length]
-
-
 class Worker:
     """A run and its buffers, for one thread."""
 
@@ -122,7 +116,9 @@ class Worker:
             "order": longest * (settings.batch_rows < longest),
         }
         afford(8 * _MOST_SHARES * sum(lengths.values()), objective.name, "use a smaller model")
-        self.buffers = {name: _aligned(length) for name, length in lengths.items() if length}
+        self.buffers = {
+            name: aligned(np.zeros, (length,), float) for name, length in lengths.items() if length
+        }
         fields = {name: buffer.ctypes.data for name, buffer in self.buffers.items()} | {
             "width": rows.width,
             "add_block": objective.add_block.address,
