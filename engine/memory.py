@@ -7,6 +7,8 @@ from llvmlite import ir
 from numba import extending, from_dtype, types
 from numba.core import cgutils
 
+from .registers import broadcast, call, packed, pointer
+
 _WORD = ir.IntType(64)
 _BYTES = ir.PointerType(ir.IntType(8))
 
@@ -17,14 +19,15 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _pointer_to(element: Any) -> Any:
-    pointer = types.CPointer(element)
+    # numba holds a record by its address.
+    kind = element if isinstance(element, types.Record) else types.CPointer(element)
 
     @intrinsic
     def at(_: Any, address: Any) -> Any:
         def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            return builder.inttoptr(args[0], context.get_value_type(pointer))
+            return builder.inttoptr(args[0], context.get_value_type(kind))
 
-        return pointer(types.intp), build
+        return kind(types.intp), build
 
     return at
 
@@ -37,6 +40,7 @@ int8s = _pointer_to(types.int8)
 int16s = _pointer_to(types.int16)
 int32s = _pointer_to(types.int32)
 uint8s = _pointer_to(types.uint8)
+uint16s = _pointer_to(types.uint16)
 uint32s = _pointer_to(types.uint32)
 uint64s = _pointer_to(types.uint64)
 
@@ -93,11 +97,8 @@ def count_at_most(_: Any, address: Any, limit: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         vector, mask = ir.VectorType(_WORD, AT_ONCE), ir.IntType(AT_ONCE)
-        values = builder.load(builder.inttoptr(args[0], ir.PointerType(vector)), align=1)
-        limits = builder.insert_element(vector(ir.Undefined), args[1], ir.IntType(32)(0))
-        limits = builder.shuffle_vector(
-            limits, limits, ir.VectorType(ir.IntType(32), AT_ONCE)(None)
-        )
+        values = builder.load(pointer(builder, args[0], vector), align=1)
+        limits = broadcast(builder, args[1], AT_ONCE)
         above = builder.ctpop(builder.bitcast(builder.icmp_signed(">", values, limits), mask))
         return builder.sub(_WORD(AT_ONCE), builder.zext(above, _WORD))
 
@@ -109,10 +110,8 @@ def stream_pair(_: Any, address: Any, low: Any, high: Any) -> Any:
     """Write two words at a multiple of 16, past the cache. End such writes with `fence`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        vector = ir.VectorType(_WORD, 2)
-        pair = builder.insert_element(vector(ir.Undefined), args[1], ir.IntType(32)(0))
-        pair = builder.insert_element(pair, args[2], ir.IntType(32)(1))
-        store = builder.store(pair, builder.inttoptr(args[0], ir.PointerType(vector)), align=16)
+        pair = packed(builder, *args[1:])
+        store = builder.store(pair, pointer(builder, args[0], pair.type), align=16)
         store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
         return context.get_dummy_value()
 
@@ -133,10 +132,7 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where the processor has it."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        shape = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, shape, "llvm.fmuladd.f64"), args
-        )
+        return call(builder, "fmuladd", *args)
 
     return types.float64(types.float64, types.float64, types.float64), build
 
@@ -178,16 +174,7 @@ def invoke(_: Any, address: Any, arguments: Any) -> Any:
 
 def record_at(dtype: Any) -> Callable[[int], Any]:
     """An intrinsic that gives the record of that NumPy type at an address, to use in place."""
-    record = from_dtype(dtype)
-
-    @intrinsic
-    def at(_: Any, address: Any) -> Any:
-        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            return builder.inttoptr(args[0], context.get_value_type(record))
-
-        return record(types.intp), build
-
-    return at
+    return _pointer_to(from_dtype(dtype))
 
 
 @intrinsic

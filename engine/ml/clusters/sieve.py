@@ -13,10 +13,11 @@ from numba.core import cgutils
 
 from ...jit import kernel, part
 from ...memory import address_of, floats, int32s, intrinsic
-from ..neighbours.sieve import coarsen, slack
+from ...registers import broadcast, pointer
+from ..neighbours.sieve import QUERIES, coarsen, slack, tile_scores
 from .runs import COUNT, GROUP, START
 
-TILE, _CENTRES = 16, 4
+TILE, _CENTRES = QUERIES, 4
 DOUBTFUL = -1
 # Below this, singles lose digits.
 _LEAST_MARGIN = 1e-30
@@ -89,19 +90,6 @@ def _two_nearest(
         tile, centres, width, fours, labels, margins = args
         word, single, whole = ir.IntType(64), ir.FloatType(), ir.IntType(32)
         vector, numbers = ir.VectorType(single, TILE), ir.VectorType(whole, TILE)
-        shape, name = ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{TILE}f32"
-        multiply_add = cgutils.get_or_insert_function(builder.module, shape, name)
-
-        def at(address: Any, kind: Any, index: Any) -> Any:
-            return builder.gep(builder.inttoptr(address, ir.PointerType(kind)), [index])
-
-        def spread(value: Any, kind: Any) -> Any:
-            first = builder.insert_element(kind(ir.Undefined), value, whole(0))
-            return builder.shuffle_vector(first, first, numbers(None))
-
-        def of_centre(centre: Any, j: Any) -> Any:
-            start = builder.mul(builder.add(width, word(1)), centre)
-            return spread(builder.load(at(centres, single, builder.add(start, j))), vector)
 
         def lesser(a: Any, b: Any) -> Any:
             return builder.select(builder.fcmp_ordered("<", a, b), a, b)
@@ -111,23 +99,18 @@ def _two_nearest(
         with cgutils.for_range(builder, fours) as outer:
             first = builder.mul(outer.index, word(_CENTRES))
             own = [builder.add(first, word(i)) for i in range(_CENTRES)]
-            sums = [cgutils.alloca_once_value(builder, of_centre(c, width)) for c in own]
-            with cgutils.for_range(builder, width) as inner:
-                negated = builder.fneg(builder.load(at(tile, vector, inner.index), align=4))
-                for centre, total in zip(own, sums, strict=True):
-                    terms = negated, of_centre(centre, inner.index), builder.load(total)
-                    builder.store(builder.call(multiply_add, terms), total)
-            for centre, total in zip(own, sums, strict=True):
-                score, lowest = builder.load(total), builder.load(best)
+            scores = tile_scores(builder, centres, own, tile, width, 4)
+            for centre, score in zip(own, scores, strict=True):
+                lowest = builder.load(best)
                 wins = builder.fcmp_ordered("<", score, lowest)
                 loser = builder.select(builder.fcmp_ordered(">", score, lowest), score, lowest)
-                number = spread(builder.trunc(centre, whole), numbers)
+                number = broadcast(builder, builder.trunc(centre, whole), TILE)
                 builder.store(builder.select(wins, number, builder.load(label)), label)
                 builder.store(lesser(loser, builder.load(second)), second)
                 builder.store(lesser(score, lowest), best)
         margin = builder.fsub(builder.load(second), builder.load(best))
-        builder.store(builder.load(label), at(labels, numbers, word(0)), align=4)
-        builder.store(margin, at(margins, vector, word(0)), align=4)
+        builder.store(builder.load(label), pointer(builder, labels, numbers), align=4)
+        builder.store(margin, pointer(builder, margins, vector), align=4)
         return context.get_dummy_value()
 
     return types.void(*[types.intp] * 6), build

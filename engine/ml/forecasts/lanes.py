@@ -11,39 +11,22 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
-from numba.core.datamodel.models import PrimitiveModel
 
 from ...jit import inlined_part
 from ...memory import intrinsic
+from ...registers import Register, broadcast, call, pointer
 
 # In annotations: such a number, and a pointer to several.
 Lanes = Any
 LANES = 8
 LANE_BYTES = 8 * LANES
-
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-
-
-class _LanesType(types.Type):
-    pass
-
-
-_LANES = _LanesType("lanes")
-
-
-@extending.register_model(_LanesType)
-class _Model(PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+_LANES = Register(types.float64, LANES)
 
 
 def _vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if kind == _LANES:
         return value
-    number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(_VECTOR(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    return broadcast(builder, context.cast(builder, value, kind, types.float64), LANES)
 
 
 def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
@@ -55,17 +38,16 @@ def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
         return getattr(builder, instruction)(a, b, flags=["contract"])
 
     extending.type_callable(operation)(lambda _: result)
-    for kinds in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+    for kinds in (_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES):
         extending.lower_builtin(operation, *kinds)(build)
 
 
 def _define_function(function: Callable[..., Any]) -> None:
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        shape, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.{function.__name__}.v{LANES}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
+        return call(builder, function.__name__, *args)
 
     extending.type_callable(function)(lambda _: lambda x: _LANES if x == _LANES else None)
-    extending.lower_builtin(function, _LanesType)(build)
+    extending.lower_builtin(function, _LANES)(build)
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
@@ -90,7 +72,7 @@ def lanes(_: Any, address: Any, skip: Any) -> Any:
     """`lanes(address, skip)[i]` is number `skip + i` there. It must be aligned to `LANE_BYTES`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.gep(builder.inttoptr(args[0], ir.PointerType(_VECTOR)), [args[1]])
+        return pointer(builder, args[0], _LANES.vector, args[1])
 
     return types.CPointer(_LANES)(types.intp, types.intp), build
 

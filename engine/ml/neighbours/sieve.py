@@ -17,6 +17,7 @@ from ...arrays import read_only
 from ...jit import Callback, inlined_part, kernel, part
 from ...memory import address_of, doubles, floats, int16s, intrinsic, stack_words, words
 from ...parallel import over_rows
+from ...registers import broadcast, call, pointer
 from ...ticks.words import empty
 from . import heaps
 from .distances import highest_squares
@@ -133,34 +134,36 @@ def _measure(
             i += 1
 
 
+def tile_scores(
+    builder: Any, coarse: Any, rows: list[Any], tile: Any, width: Any, align: int
+) -> list[Any]:
+    """For intrinsics: ½|x|² - x·q of each of those coarse `rows` x, with a lane for each q."""
+    single, step = ir.FloatType(), builder.add(width, width.type(1))
+
+    def of_row(row: Any, j: Any) -> Any:
+        place = pointer(builder, coarse, single, builder.add(builder.mul(step, row), j))
+        return broadcast(builder, builder.load(place), QUERIES)
+
+    sums = [cgutils.alloca_once_value(builder, of_row(row, width)) for row in rows]
+    with cgutils.for_range(builder, width) as loop:
+        feature = pointer(builder, tile, ir.VectorType(single, QUERIES), loop.index)
+        negated = builder.fneg(builder.load(feature, align=align))
+        for row, total in zip(rows, sums, strict=True):
+            terms = negated, of_row(row, loop.index), builder.load(total)
+            builder.store(call(builder, "fmuladd", *terms), total)
+    return [builder.load(total) for total in sums]
+
+
 @intrinsic
 def _sift_tile(_: Any, rows: Any, queries: Any, width: Any, passed: Any) -> Any:
     """Whether any ½|x|² - x·q is within its query's limit. If so, write each row's bits."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         rows, queries, width, passed = args
-        word, single, bits = ir.IntType(64), ir.FloatType(), ir.IntType(QUERIES)
-        vector, lanes = ir.VectorType(single, QUERIES), ir.VectorType(ir.IntType(32), QUERIES)
-        shape, name = ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{QUERIES}f32"
-        multiply_add = cgutils.get_or_insert_function(builder.module, shape, name)
-
-        def at(address: Any, kind: Any, index: Any) -> Any:
-            return builder.gep(builder.inttoptr(address, ir.PointerType(kind)), [index])
-
-        def of_row(row: int, j: Any) -> Any:
-            start = builder.mul(builder.add(width, word(1)), word(row))
-            value = builder.load(at(rows, single, builder.add(start, j)))
-            first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, first, lanes(None))
-
-        sums = [cgutils.alloca_once_value(builder, of_row(row, width)) for row in range(_ROWS)]
-        with cgutils.for_range(builder, width) as loop:
-            negated = builder.fneg(builder.load(at(queries, vector, loop.index), align=64))
-            for row, total in enumerate(sums):
-                terms = negated, of_row(row, loop.index), builder.load(total)
-                builder.store(builder.call(multiply_add, terms), total)
-        limits = builder.load(at(queries, vector, width), align=64)
-        lowest, *others = totals = [builder.load(total) for total in sums]
+        word, bits = ir.IntType(64), ir.IntType(QUERIES)
+        own = [word(row) for row in range(_ROWS)]
+        lowest, *others = totals = tile_scores(builder, rows, own, queries, width, 64)
+        limits = builder.load(pointer(builder, queries, lowest.type, width), align=64)
         for total in others:
             lowest = builder.select(builder.fcmp_ordered("<", total, lowest), total, lowest)
 
@@ -170,7 +173,7 @@ def _sift_tile(_: Any, rows: Any, queries: Any, width: Any, passed: Any) -> Any:
         any_passed = builder.icmp_unsigned("!=", within(lowest), bits(0))
         with builder.if_then(any_passed, likely=False):
             for row, total in enumerate(totals):
-                builder.store(within(total), at(passed, bits, word(row)))
+                builder.store(within(total), pointer(builder, passed, bits, word(row)))
         return any_passed
 
     return types.boolean(types.intp, types.intp, types.intp, types.intp), build

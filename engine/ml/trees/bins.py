@@ -7,10 +7,10 @@ import numpy as np
 
 from ...arrays import offsets_of, read_only
 from ...jit import kernel, part
-from ...memory import address_of, doubles
+from ...memory import address_of, doubles, uint16s
 from ...parallel import THREADS, over_rows, parallel_map
 from ..training import Training
-from .machine import either, uint16s
+from .machine import either
 
 MOST_BINS = 65_000
 # Unless the user sets the bins, each value of a group with this many rows has its own.

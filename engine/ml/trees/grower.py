@@ -6,10 +6,9 @@ import numpy as np
 
 from ...chance import uniform
 from ...jit import Callback, part
-from ...memory import copy_bytes, doubles, floats, int32s, invoke, uint8s, words
+from ...memory import copy_bytes, doubles, floats, int32s, invoke, uint8s, uint16s, words
 from .criteria import NEARLY, TIED, above, cost
 from .kept import ROWS_FOR_A_HISTOGRAM, free_histogram, new_histogram
-from .machine import uint16s
 from .medians import median_and_deviation, sort_by_target
 from .partition import has_routes, partition
 from .presorted import is_sorted

@@ -1,16 +1,8 @@
 """The sums of a node's rows for each bin of a feature, and the bins that are in use."""
 
 from ...jit import inlined_part, part
-from ...memory import doubles, floats, int32s, uint8s, words
-from .machine import (
-    CODES_AT_ONCE,
-    add_pair,
-    count_below,
-    count_ones,
-    flags_at,
-    lowest_one,
-    uint16s,
-)
+from ...memory import count_bits, doubles, floats, int32s, uint8s, uint16s, words
+from .machine import CODES_AT_ONCE, add_pair, count_below, flags_at, lowest_one
 from .records import Bench, Grower, Node
 
 _NO_CODE = 0xFFFF
@@ -116,7 +108,7 @@ def _flagged(bench: Bench, size: int) -> int:
     order, seen, listed = uint16s(bench.order), bench.seen, 0
     for first in range(0, size, 64):
         flags, place = flags_at(seen + first), listed
-        listed += count_ones(flags)
+        listed += count_bits(flags)
         for word in range(8):
             words(seen + first)[word] = 0
         while flags:

@@ -16,6 +16,7 @@ from numba import types
 from numba.core import cgutils
 
 from ...memory import intrinsic
+from ...registers import broadcast, packed, pointer
 
 R = TypeVar("R")
 Int32 = Annotated[int, np.int32]
@@ -61,27 +62,13 @@ def new_record(record: type, **fields: Any) -> np.ndarray:
     return np.array([tuple((_zeros(record) | plain).values())], dtype_of(record))
 
 
-def _pointer(builder: Any, address: Any, kind: Any) -> Any:
-    return builder.inttoptr(address, ir.PointerType(kind))
-
-
-@intrinsic
-def uint16s(_: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return _pointer(builder, args[0], ir.IntType(16))
-
-    return types.CPointer(types.uint16)(types.intp), build
-
-
 @intrinsic
 def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
     """Add to the two doubles at `address`, in one instruction."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), 2)
-        pair = builder.insert_element(vector(ir.Undefined), args[1], _INDEX(0))
-        pair = builder.insert_element(pair, args[2], _INDEX(1))
-        target = _pointer(builder, args[0], vector)
+        pair = packed(builder, *args[1:])
+        target = pointer(builder, args[0], pair.type)
         builder.store(builder.fadd(builder.load(target, align=8), pair), target, align=8)
         return context.get_dummy_value()
 
@@ -94,9 +81,8 @@ def count_below(_: Any, address: Any, code: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         vector = ir.VectorType(ir.IntType(16), CODES_AT_ONCE)
-        codes = builder.load(_pointer(builder, args[0], vector), align=1)
-        limit = builder.insert_element(vector(ir.Undefined), args[1], _INDEX(0))
-        limit = builder.shuffle_vector(limit, limit, ir.VectorType(_INDEX, CODES_AT_ONCE)(None))
+        codes = builder.load(pointer(builder, args[0], vector), align=1)
+        limit = broadcast(builder, args[1], CODES_AT_ONCE)
         below = builder.bitcast(builder.icmp_unsigned("<", codes, limit), ir.IntType(CODES_AT_ONCE))
         return builder.zext(builder.ctpop(below), _WORD)
 
@@ -109,7 +95,7 @@ def flags_at(_: Any, address: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         vector = ir.VectorType(ir.IntType(8), 64)
-        flags = builder.load(_pointer(builder, args[0], vector), align=1)
+        flags = builder.load(pointer(builder, args[0], vector), align=1)
         return builder.bitcast(builder.icmp_unsigned("!=", flags, vector(None)), _WORD)
 
     return types.intp(types.intp), build
@@ -121,7 +107,7 @@ def copy_picked(_: Any, target: Any, source: Any, places: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         vector = ir.VectorType(_INDEX, 8)
-        numbers, picks = (builder.load(_pointer(builder, x, vector), align=4) for x in args[1:])
+        numbers, picks = (builder.load(pointer(builder, x, vector), align=4) for x in args[1:])
         if "+avx2" in context.codegen().magic_tuple()[2]:
             shape = ir.FunctionType(vector, [vector, vector])
             permute = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.permd")
@@ -131,15 +117,10 @@ def copy_picked(_: Any, target: Any, source: Any, places: Any) -> Any:
             for i in map(_INDEX, range(8)):
                 number = builder.extract_element(numbers, builder.extract_element(picks, i))
                 picked = builder.insert_element(picked, number, i)
-        builder.store(picked, _pointer(builder, args[0], vector), align=4)
+        builder.store(picked, pointer(builder, args[0], vector), align=4)
         return context.get_dummy_value()
 
     return types.void(types.intp, types.intp, types.intp), build
-
-
-@intrinsic
-def count_ones(_: Any, word: Any) -> Any:
-    return types.intp(types.intp), lambda context, builder, _, args: builder.ctpop(args[0])
 
 
 @intrinsic
@@ -167,7 +148,7 @@ def either(_: Any, condition: Any, first: Any, second: Any) -> Any:
 @intrinsic
 def atomic_read(_: Any, address: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load_atomic(_pointer(builder, args[0], _WORD), "acquire", 8)
+        return builder.load_atomic(pointer(builder, args[0], _WORD), "acquire", 8)
 
     return types.intp(types.intp), build
 
@@ -177,7 +158,7 @@ def atomic_replace(_: Any, address: Any, old: Any, new: Any) -> Any:
     """Write `new` to the word at `address` if it holds `old`, and say whether it did."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        result = builder.cmpxchg(_pointer(builder, args[0], _WORD), args[1], args[2], "seq_cst")
+        result = builder.cmpxchg(pointer(builder, args[0], _WORD), args[1], args[2], "seq_cst")
         return builder.extract_value(result, 1)
 
     return types.boolean(types.intp, types.intp, types.intp), build

@@ -3,9 +3,8 @@
 import numpy as np
 
 from ...jit import Callback, part
-from ...memory import doubles, int32s, words
+from ...memory import doubles, int32s, uint16s, words
 from .histograms import codes_of
-from .machine import uint16s
 from .records import Grower, Node, bench_at, grower_at, node_at
 
 

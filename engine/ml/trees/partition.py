@@ -4,9 +4,9 @@ import numpy as np
 
 from ...chance import mixed
 from ...jit import Callback, inlined_part, part
-from ...memory import copy_bytes, doubles, floats, int32s, words
+from ...memory import copy_bytes, doubles, floats, int32s, uint16s, words
 from .histograms import codes_of
-from .machine import as_word, uint16s
+from .machine import as_word
 from .records import (
     ALL,
     EACH,

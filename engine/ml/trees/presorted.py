@@ -8,10 +8,21 @@ step is one flat loop for all the features.
 import numpy as np
 
 from ...jit import Callback, inlined_part, part
-from ...memory import address_of, copy_bytes, doubles, floats, int32s, uint8s, uint32s, words
+from ...memory import (
+    address_of,
+    copy_bytes,
+    count_bits,
+    doubles,
+    floats,
+    int32s,
+    uint8s,
+    uint16s,
+    uint32s,
+    words,
+)
 from .criteria import TIED, above, least_side
 from .histograms import codes_of
-from .machine import as_word, copy_picked, count_ones, uint16s
+from .machine import as_word, copy_picked
 from .records import ALL, Grower, Node, bench_at, choice_at, grower_at, node_at, split_at
 
 # Above this many rows, or twice the bins if that is more, histograms are quicker.
@@ -116,7 +127,7 @@ def _sift(g: Grower, index: int, target: int) -> None:
             bits, word = word & 0xFF, word >> 8
             copy_picked(left, source + 32 * eight, picks + 32 * (bits ^ 0xFF))
             copy_picked(right, source + 32 * eight, picks + 32 * bits)
-            left, right = left + 32 - 4 * count_ones(bits), right + 4 * count_ones(bits)
+            left, right = left + 32 - 4 * count_bits(bits), right + 4 * count_bits(bits)
     for i in range(total & -8, total):
         uint32s(left)[0] = uint32s(right)[0] = uint32s(source)[i]
         left, right = left + 4 - 4 * sides[numbers[2 * i]], right + 4 * sides[numbers[2 * i]]

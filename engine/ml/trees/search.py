@@ -4,11 +4,11 @@ import math
 
 from ...chance import uniform
 from ...jit import Callback, inlined_part, part
-from ...memory import doubles, int32s, invoke, words
+from ...memory import doubles, int32s, invoke, uint16s, words
 from .criteria import NEARLY, NEGLIGIBLE, above, cost, least_side, times_log
 from .histograms import clear, occupied, tally
 from .kept import BYTE_CODES, completed
-from .machine import as_word, uint16s
+from .machine import as_word
 from .records import (
     ABSOLUTE,
     ALL,

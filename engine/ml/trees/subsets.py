@@ -6,9 +6,9 @@ import numpy as np
 
 from ...chance import uniform
 from ...jit import Callback, part
-from ...memory import doubles
+from ...memory import doubles, uint16s
 from .criteria import cost
-from .machine import lowest_one, uint16s
+from .machine import lowest_one
 from .records import RANDOM, Bench, Grower, bench_at, grower_at
 
 # With more than two classes, every subset of up to this many categories is tried.
