@@ -1,10 +1,11 @@
 """Small numerical parts that several kernels share."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from .jit import part, summing_part
+from .jit import inlined_part, part, summing_part
 
 # A column of which earlier columns leave less than this share unexplained is rounding noise.
 DEPENDENT = 1e-13
@@ -64,3 +65,12 @@ def cholesky(gram: np.ndarray) -> float:
                 value -= gram[i, k] * gram[j, k]
             gram[i, j] = value / gram[j, j] if independent else 0.0
     return least
+
+
+@inlined_part
+def substitute_back(factor: np.ndarray, x: Any, size: int) -> None:
+    """Divide the doubles `x` by the transpose of a `cholesky` factor. A column left out gets 0."""
+    for i in range(size - 1, -1, -1):
+        value = x[i] = x[i] / factor[i, i] if factor[i, i] else 0.0
+        for j in range(i):
+            x[j] -= factor[i, j] * value

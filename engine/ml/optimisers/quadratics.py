@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from ...jit import part
-from ...memory import doubles
-from ...numerics import cholesky
+from ...memory import address_of, doubles
+from ...numerics import cholesky, substitute_back
 from ..losses import shrunk
 
 _SWEEPS_BETWEEN_SOLVES = 8
@@ -76,12 +76,10 @@ def solve_active(hessian: int, step: int, size: int, l1: int, point: int, gradie
         factor[count, i] = -doubles(gradient)[j] - math.copysign(doubles(l1)[j], x[j])
     factor[count, count] = 0.0
     cholesky(factor)
+    substitute_back(factor, doubles(address_of(factor) + 8 * count * (count + 1)), count)
     share, stopper = 1.0, -1
     for i in range(count - 1, -1, -1):
-        change = factor[count, i] = factor[count, i] / factor[i, i] if factor[i, i] > 0 else 0.0
-        for k in range(i):
-            factor[count, k] -= change * factor[i, k]
-        j = active[i]
+        j, change = active[i], factor[count, i]
         if doubles(l1)[j] > 0 and (x[j] + share * change) * x[j] < 0:
             share, stopper = -x[j] / change, j
     for i in range(count):

@@ -13,7 +13,7 @@ import numpy as np
 from ...arrays import read_only
 from ...jit import inlined_part, kernel, part, summing_part
 from ...memory import address_of, copy_bytes, doubles, floats, int32s
-from ...numerics import cholesky
+from ...numerics import cholesky, substitute_back
 from ...parallel import over_groups, parallel_map, stop_flag
 from ...singles import SINGLES_BYTES, fused, load, padded_rows, splat, store, times, totals
 from .sparse import Sparse
@@ -83,10 +83,7 @@ def _solve_rows(
             for j in range(i):
                 x[i] -= system[i, j] * x[j]
             x[i] = x[i] / system[i, i] if system[i, i] else 0.0
-        for i in range(width - 1, -1, -1):
-            x[i] = x[i] / system[i, i] if system[i, i] else 0.0
-            for j in range(i):
-                x[j] -= system[i, j] * x[i]
+        substitute_back(system, x, width)
 
 
 def gram_of(vectors: np.ndarray) -> np.ndarray:
