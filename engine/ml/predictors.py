@@ -10,6 +10,7 @@ from ..arrays import read_only
 from ..jit import Callback, kernel, part
 from ..memory import address_of, copy_bytes, doubles, invoke, words
 from ..parallel import over_rows, stop_flag
+from .losses import sigmoid
 
 # The words of a predictor, before its parameters.
 KERNEL, OUTPUTS, BLOCK, _HEADER_WORDS = range(4)
@@ -151,6 +152,7 @@ def softmax(parameters: int, width: int, columns: int, count: int, out: int) -> 
     inner = words(parameters)[0]
     classes = words(inner)[OUTPUTS]
     run(inner, width, columns, count, out)
+    # `losses.softmax` serves any step, and is a tenth slower here.
     for row in range(count):
         scores, highest, total = doubles(out + 8 * row * classes), -math.inf, 0.0
         for k in range(classes):
@@ -160,3 +162,11 @@ def softmax(parameters: int, width: int, columns: int, count: int, out: int) -> 
             total += scores[k]
         for k in range(classes):
             scores[k] /= total
+
+
+@Callback
+def squashed(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    """The sigmoid of the first parameter's one output."""
+    run(words(parameters)[0], width, columns, count, out)
+    for row in range(count):
+        doubles(out)[row] = sigmoid(doubles(out)[row])

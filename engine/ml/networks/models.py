@@ -15,7 +15,7 @@ from ..losses import CROSS_ENTROPY, LOG, SQUARED, SQUARED_SIGMOID
 from ..model import Classifier, Model, Regressor
 from ..optimisers.driver import BatchSize, Iterations, Momentum, Objective, Settings, optimise
 from ..optimisers.history import Optimised
-from ..predictors import Predictor
+from ..predictors import Predictor, squashed
 from ..training import Training
 from . import passes
 from .layers import PLANES, layers_of, matrix_of, vector_of
@@ -228,4 +228,4 @@ class NetworkRegressor(_Network, Regressor, kind="network_regressor"):
 
     def predictor(self) -> Predictor:
         members = self._members()
-        return _mean([m.then(passes.squashed) if self.output == "sigmoid" else m for m in members])
+        return _mean([m.then(squashed) if self.output == "sigmoid" else m for m in members])

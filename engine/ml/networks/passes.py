@@ -8,7 +8,6 @@ import numpy as np
 from ...chance import mixed
 from ...jit import Callback, inlined_part, part, summing_part
 from ...memory import address_of, copy_bytes, doubles, invoke, words
-from ..losses import sigmoid
 from ..optimisers.runs import run_at
 from ..predictors import OUTPUTS, run
 from ..products import add_inner_products, fill, inner, multiply, padded, stride_for
@@ -171,13 +170,6 @@ def predict(parameters: int, width: int, columns: int, count: int, out: int) -> 
     for k in range(units):
         for row in range(count):
             doubles(out)[row * units + k] = scratch[first + k * stride + row]
-
-
-@Callback
-def squashed(parameters: int, width: int, columns: int, count: int, out: int) -> None:
-    run(words(parameters)[0], width, columns, count, out)
-    for row in range(count):
-        doubles(out)[row] = sigmoid(doubles(out)[row])
 
 
 @Callback

@@ -12,12 +12,12 @@ from ...options import NonNegative, Positive
 from ...singles import padded_rows
 from ..estimator import Arrays
 from ..losses import LOG
-from ..predictors import Predictor
+from ..predictors import Predictor, squashed
 from . import solvers
 from .base import Count, Ratings
 from .descents import add_histories
 from .factors import Factors, Rank
-from .ranking import squashed
+from .ranking import squashed_scores
 from .solvers import Penalty, Problem
 from .sparse import Sparse
 
@@ -125,10 +125,10 @@ class LogisticFactorization(_OfRatings, kind="logistic_factorization"):
         return ratings.fit(self._learned(problem, taken))
 
     def rating_of(self) -> Predictor:
-        return super().rating_of().then(squashed, 1)
+        return super().rating_of().then(squashed)
 
     def best_items(self, k: int, left_out: Sparse | None) -> Predictor:
-        return super().best_items(k, left_out).then(squashed, 2)
+        return super().best_items(k, left_out).then(squashed_scores)
 
 
 class SvdPlusPlus(_OfRatings, kind="svd_plus_plus"):

@@ -127,9 +127,9 @@ def _products(parameters: int, _: int, columns: int, count: int, out: int) -> No
 
 
 @Callback
-def squashed(parameters: int, width: int, columns: int, count: int, out: int) -> None:
-    """The first parameter's outputs, with the sigmoid of the last of every so many."""
-    scores, every = words(parameters)[0], words(parameters)[1]
-    run(scores, width, columns, count, out)
-    for i in range(every - 1, count * words(scores)[OUTPUTS], every):
+def squashed_scores(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    """The first parameter's ranking, with the sigmoid of each score."""
+    pairs = words(parameters)[0]
+    run(pairs, width, columns, count, out)
+    for i in range(1, count * words(pairs)[OUTPUTS], 2):
         doubles(out)[i] = sigmoid(doubles(out)[i])

@@ -5,12 +5,10 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from ...jit import Callback
-from ...memory import doubles, words
 from ...options import Between, Level, NonNegative, Seed, Share
 from ..estimator import Arrays, Shape
-from ..losses import CROSS_ENTROPY, LOG, SQUARED, sigmoid
-from ..predictors import Predictor, run, softmax
+from ..losses import CROSS_ENTROPY, LOG, SQUARED
+from ..predictors import Predictor, softmax, squashed
 from ..training import Training
 from .base import (
     BinCount,
@@ -39,14 +37,7 @@ def complexity(leaves: np.ndarray, gamma: float, reg_lambda: float) -> float:
 
 
 def from_log_odds(predictor: Predictor, classes: int) -> Predictor:
-    return with_first_class(predictor.then(_sigmoid), classes)
-
-
-@Callback
-def _sigmoid(parameters: int, width: int, columns: int, count: int, out: int) -> None:
-    run(words(parameters)[0], width, columns, count, out)
-    for row in range(count):
-        doubles(out)[row] = sigmoid(doubles(out)[row])
+    return with_first_class(predictor.then(squashed), classes)
 
 
 class _Boosting(TreeModel):
