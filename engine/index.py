@@ -173,7 +173,7 @@ INDEX = {
     'variance_ratio': ('series.mean_reversion', 'ordered', "Lo and MacKinlay's test of a random walk, as in arch. A small `pvalue` means that it is not."),
     'vocabulary': ('ml.text.terms', 'scalar', "A text model's terms: each one's index in a sparse vector, count, and documents."),
     'vwap': ('series.averages', 'unordered', 'The volume-weighted average price.'),
-    'walk_forward': ('ml.walking', 'ordered', "Each row's prediction by a model that is fitted on earlier rows, anew `every` so many rows."),
+    'walk_forward': ('ml.out_of_sample', 'ordered', "Each row's prediction by a model that is fitted on earlier rows, anew `every` so many rows."),
     'word_vector': ('ml.text.word2vec', 'scalar', "A word's vector as a list, which can be another model's features. NULL if it has none."),
     'word_vectors': ('ml.text.word2vec', 'scalar', 'Each word of a word2vec model, with its count and its vector.'),
     'zscore': ('series.relative', 'formula', 'How many sample standard deviations a value lies above the mean of its frame.'),

@@ -62,6 +62,7 @@ from .neighbours.models import KNNRegressor as KNNRegressor
 from .neighbours.models import NearestRows as NearestRows
 from .networks.models import NetworkClassifier as NetworkClassifier
 from .networks.models import NetworkRegressor as NetworkRegressor
+from .out_of_sample import walk_forward as walk_forward
 from .recommenders.content import ContentBased as ContentBased
 from .recommenders.factorization import ImplicitAls as ImplicitAls
 from .recommenders.factorization import LogisticFactorization as LogisticFactorization
@@ -101,4 +102,3 @@ from .trees.single import TreeRegressor as TreeRegressor
 from .validation import cross_validate as cross_validate
 from .values import from_value as from_value
 from .values import to_value as to_value
-from .walking import walk_forward as walk_forward

@@ -10,7 +10,7 @@ from ...jit import Callback, part
 from ...memory import doubles, invoke
 from ...numerics import DEPENDENT
 from ...options import NonNegative, Positive, Seed, Share
-from ..chances import outputs_for, probabilities_of, winner_of
+from ..class_scores import outputs_for, probabilities_of, winner_of
 from ..estimator import Arrays, Shape
 from ..losses import CROSS_ENTROPY, LOG, PERCEPTRON
 from ..model import Classifier

@@ -9,7 +9,7 @@ from ...arrays import read_only
 from ...errors import DataError, OptionError
 from ...limits import afford
 from ...options import Between, NonNegative, Positive, Seed, Share
-from ..chances import outputs_for, probabilities_of
+from ..class_scores import outputs_for, probabilities_of
 from ..estimator import Arrays, Shape
 from ..losses import CROSS_ENTROPY, LOG, SQUARED, SQUARED_SIGMOID
 from ..model import Classifier, Model, Regressor

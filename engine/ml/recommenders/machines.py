@@ -12,7 +12,7 @@ from ...options import Between, NonNegative, Positive, Seed
 from ...parallel import parallel_map, stop_flag
 from ...progress import progress
 from ...singles import SINGLES, padded_rows
-from ..chances import outputs_for, probabilities_of
+from ..class_scores import outputs_for, probabilities_of
 from ..estimator import Arrays, Shape
 from ..losses import LOG, SQUARED
 from ..model import Classifier, Model, Regressor
