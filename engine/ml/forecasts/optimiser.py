@@ -1,5 +1,7 @@
 """Maximum likelihood by BFGS, with gradients by central differences in `lanes`.
 
+`ml.optimisers` cannot serve: it adds up exact gradients over rows that do not depend on each other.
+
 An objective is a `Callback` of five addresses: a job, its series, a point, a workspace and the
 stop flag. A job is a row of doubles, which leads with the place and the length of the series.
 The point and the workspace hold lanes, and `report` fills the start of the workspace.
