@@ -13,17 +13,20 @@ import polars as pl
 from ...arrays import offsets_of
 from ...chance import uniform
 from ...column_functions import column_function
-from ...jit import inlined_part, kernel
+from ...jit import inlined_part, kernel, part
 from ...labels import Labels
 from ...options import Share
 from ...results import Like
 from . import findings
-from .findings import LENGTH, MOST_ROWS, Budget, Length, MostRows
+from .findings import COUNT, LENGTH, MOST_ROWS, Budget, Length, MostRows
 
-_EVERY_BRANCH = -1
 _PROBES, _PROBED_LENGTH = 5, 30
+# The paths of a probe, each of which can hold about a cell for each row.
+_MOST_PATHS, _PROBED_CELLS = 128, 2**25
 # How far an estimate must be over the limit for the search not to be tried.
-_DOUBT = 20
+_DOUBT = 1.5
+# A first estimate this far below the limit needs no more.
+_FAR_BELOW = 25
 
 
 @column_function(
@@ -68,8 +71,8 @@ def sequential_patterns(
     grow = partial(_grow, items, step_ends, ends, *by_item, least)
     roots = 2 * np.arange(len(frequent)) + 1, counts[frequent]
     budget, longest = Budget("sequential_patterns", "patterns", max_rows), max_length or len(items)
-    _refuse_explosion(grow, roots, longest, budget)
-    tree = findings.grown(partial(grow, longest, _EVERY_BRANCH), *roots, budget)
+    _refuse_explosion(grow, roots, len(items), longest, budget)
+    tree = findings.grown(partial(grow, longest, 0, 0, np.empty(0)), *roots, budget)
     levels = [findings.in_order(*level) for level in findings.levels(tree)]
     symbols = findings.joined([patterns for patterns, _ in levels])
     steps = findings.lists_of(
@@ -88,20 +91,24 @@ def _run_ends(is_last: np.ndarray, rows: int) -> np.ndarray:
 
 
 def _refuse_explosion(
-    grow: Any, roots: tuple[np.ndarray, np.ndarray], longest: int, budget: Budget
+    grow: Any, roots: tuple[np.ndarray, np.ndarray], rows: int, longest: int, budget: Budget
 ) -> None:
-    """Knuth's estimate: a random path down the tree stands for all that it might have been.
+    """Knuth's estimate: a few random patterns of each length stand for all of that length.
 
-    Each pattern can cost a pass over the rows, so counting up to the limit could take hours.
+    Each pattern can cost a pass over the rows, so counting up to the limit could take hours. A
+    single path would end early, and miss the few branches that hold nearly all of the patterns.
     """
     kinds, longest = len(roots[0]), min(longest, _PROBED_LENGTH)
-    room = budget._replace(max_rows=2 * kinds * longest)
     if not kinds or (2 * kinds) ** longest <= budget.max_rows:
         return
-    estimates = []
+    paths = min(max(_PROBED_CELLS // (rows + 8 * kinds * longest), 1), _MOST_PATHS)
+    room, estimates = budget._replace(max_rows=2 * kinds * longest * (paths + 1)), []
     for seed in range(_PROBES):
-        tree = findings.grown(partial(grow, longest, seed), *roots, room)
-        widths = np.cumprod(np.bincount(tree[:, LENGTH])[1:], dtype=np.float64)
+        widths = np.append(float(kinds), np.zeros(longest - 1))
+        findings.grown(partial(grow, longest, paths, seed, widths), *roots, room)
+        widths = widths[widths > 0]
+        if not seed and widths.sum() * _FAR_BELOW < MOST_ROWS:
+            return
         estimates.append((widths.sum(), widths @ np.arange(1, len(widths) + 1), len(widths)))
     patterns, symbols, length = sorted(estimates)[_PROBES // 2]
     if patterns > _DOUBT * max(budget.max_rows, MOST_ROWS):
@@ -118,12 +125,18 @@ def _grow(
     item_offsets: np.ndarray,
     least: int,
     longest: int,
+    paths: int,
     seed: int,
+    widths: np.ndarray,
     tree: np.ndarray,
     tally: np.ndarray,
     stop: np.ndarray,
 ) -> None:
-    """Rows are in order of sequence, time and item. With a seed, follow only one random path."""
+    """Rows are in order of sequence, time and item.
+
+    With `paths`, it is a probe, which extends about so many patterns of each length, and adds
+    their estimated numbers to `widths`.
+    """
     kinds = len(item_offsets) - 1
     # For each symbol: its sequences and its rows so far, and where its last sequence ends.
     counts, sizes = np.zeros(2 * kinds, np.int64), np.zeros(2 * kinds, np.int64)
@@ -132,15 +145,20 @@ def _grow(
     places = np.zeros(2 * kinds, np.int64)
     while longest > 1:
         root = findings.next_root(tally)
-        if root >= kinds:
+        if root >= (1 if paths else kinds):
             return
-        if seed != _EVERY_BRANCH and root != int(uniform(seed, 0, 0) * kinds):
-            continue
-        stack = [(root, rows_by_item[item_offsets[root] : item_offsets[root + 1]])]
-        while stack:
+        # A pattern, its rows, how many patterns it stands for, and a guess of their offspring.
+        waiting = []
+        for i in range(root, kinds if paths else root + 1):
+            own = rows_by_item[item_offsets[i] : item_offsets[i + 1]]
+            waiting.append((i, own, 1.0, float(tree[i, COUNT] - least + 1) ** 2))
+        stack = waiting[:0] if paths else waiting
+        while stack or waiting:
+            if not stack:
+                _draw(waiting, stack, paths, uniform(seed, 0, tree[waiting[0][0], LENGTH]))
             if findings.is_over(tally, stop):
                 return
-            pattern, rows = stack.pop()
+            pattern, rows, stands_for, _ = stack.pop()
             met, length = 0, tree[pattern, LENGTH] + 1
             for i in range(len(rows)):
                 step_end, end, reach = _reach(rows, i, step_ends, ends)
@@ -164,11 +182,12 @@ def _grow(
             first = findings.reserve(tree, tally, children, length)
             if first < 0:
                 return
-            chosen = int(uniform(seed, 0, length) * children) if seed != _EVERY_BRANCH else -1
+            if paths:
+                widths[length - 1] += stands_for * children
             size = 1
             for i in range(children):
                 findings.record(tree, first + i, pattern, seen[i], int(counts[seen[i]]))
-                if length < longest and (chosen < 0 or chosen == i):
+                if length < longest:
                     places[seen[i]] = size
                     size += sizes[seen[i]]
             delivered = np.empty(size, np.int64)
@@ -182,8 +201,24 @@ def _grow(
                 symbol = seen[i]
                 if places[symbol]:
                     own = delivered[places[symbol] - sizes[symbol] : places[symbol]]
-                    stack.append((first + i, own))
+                    promise = stands_for * children * float(counts[symbol] - least + 1) ** 2
+                    waiting.append((first + i, own, stands_for, promise))
                 counts[symbol] = sizes[symbol] = places[symbol] = 0
+
+
+@part
+def _draw(waiting: list[Any], drawn: list[Any], paths: int, place: float) -> None:
+    """Move at least one and about `paths`, each with a chance in proportion to its promise."""
+    total = 0.0
+    for each in waiting:
+        total += each[3]
+    while waiting:
+        pattern, rows, stands_for, promise = waiting.pop()
+        chance = min(paths * promise / total, 1.0)
+        place += chance
+        if place >= 1 or len(waiting) + len(drawn) == 0:
+            place -= 1
+            drawn.append((pattern, rows, stands_for / chance, promise))
 
 
 @inlined_part

@@ -198,3 +198,12 @@ def test_a_long_search_can_be_stopped():
             sequential_patterns(times % 10, times, items, max_length=7)
     finally:
         parallel.STOP.reset(token)
+
+
+def test_an_explosion_in_a_few_branches_is_foreseen():
+    rng = np.random.default_rng(0)
+    sequences, times = np.indices((400, 40))
+    items = rng.integers(2000, size=times.shape)
+    items[:4] = np.arange(40)
+    with pytest.raises(splaydb.Error, match=r"(roughly|upwards of) \S+ patterns"):
+        sequential_patterns(sequences.ravel(), times.ravel(), items.ravel(), min_support=0.01)
