@@ -21,7 +21,9 @@ from .ranking import squashed_scores
 from .solvers import Penalty, Problem
 from .sparse import Sparse
 
-_SPREAD, _NOISE = 0.1, 1e-6
+_SPREAD = 0.1
+# Less than this share of a number is rounding, in single precision and in double.
+_SINGLE_NOISE, _DOUBLE_NOISE = 1e-6, 1e-14
 # The penalty and the most rounds, unless they are given.
 _DEFAULTS = {"als": (10.0, 15), "als_wr": (0.1, 15), "sgd": (0.1, 40), "gradient": (10.0, 100)}
 
@@ -37,16 +39,21 @@ class _OfRatings(Factors):
 
     def _least_squares(
         self, cells: Sparse, alpha: float | None, default: Penalty
-    ) -> tuple[Problem, float, float]:
-        """And the penalty, and the unit of the ratings. A default is meant for a deviation of 1."""
-        size = float(np.abs(cells.values).max())
-        deviation = float(cells.values.std())
-        deviation = deviation if deviation > _NOISE * size else size or 1.0
+    ) -> tuple[Problem, float, tuple[float, float]]:
+        """And the penalty, and the ratings' centre and unit. A default is for a deviation of 1."""
+        size, deviation = float(np.abs(cells.values).max()) or 1.0, float(cells.values.std())
+        if self.biases:
+            centre, deviation = float(cells.values.mean()), max(deviation, _DOUBLE_NOISE * size)
+        else:
+            centre, deviation = 0.0, deviation if deviation > _SINGLE_NOISE * size else size
         unit, penalty = (
             (deviation, default) if alpha is None else (1.0, default._replace(alpha=alpha))
         )
-        cells, spread = cells.holding(cells.values / unit), self._spread(deviation / unit)
-        return self._problem(cells, penalty, self.biases, spread), penalty.alpha, unit
+        cells, spread = (
+            cells.holding((cells.values - centre) / unit),
+            self._spread(deviation / unit),
+        )
+        return self._problem(cells, penalty, self.biases, spread), penalty.alpha, (centre, unit)
 
     def _order(self) -> np.random.Generator | None:
         return np.random.default_rng([self.seed, 1]) if self.shuffle else None
@@ -80,7 +87,7 @@ class MatrixFactorization(_OfRatings, kind="matrix_factorization"):
             return None
         alpha, most = _DEFAULTS[self.method]
         default = Penalty(alpha, self.method in ("als_wr", "sgd"))
-        problem, alpha, unit = self._least_squares(ratings.cells, self.alpha, default)
+        problem, alpha, scale = self._least_squares(ratings.cells, self.alpha, default)
         if self.method == "sgd":
             rounds = solvers.by_sgd(problem, self.learning_rate, alpha, self._order())
         elif self.method == "gradient":
@@ -88,7 +95,7 @@ class MatrixFactorization(_OfRatings, kind="matrix_factorization"):
         else:
             rounds = solvers.alternate(problem, self.cg_steps, False)
         taken = self._run(problem, rounds, self.iterations or most, self.tolerance)
-        return ratings.fit(self._learned(problem, taken, unit))
+        return ratings.fit(self._learned(problem, taken, *scale))
 
 
 class LogisticFactorization(_OfRatings, kind="logistic_factorization"):
@@ -148,12 +155,12 @@ class SvdPlusPlus(_OfRatings, kind="svd_plus_plus"):
     def learn(self, user: Labels, item: Labels, rating: np.ndarray) -> tuple[Arrays, int] | None:
         if (ratings := Ratings.of(user, item, rating)) is None:
             return None
-        problem, alpha, unit = self._least_squares(ratings.cells, self.alpha, Penalty(0.05, True))
+        problem, alpha, scale = self._least_squares(ratings.cells, self.alpha, Penalty(0.05, True))
         traces = padded_rows(*problem.items.vectors.shape)
         steps = self.learning_rate, alpha, self._order()
         taken = self._run(problem, solvers.with_history(problem, traces, *steps), self.iterations)
         add_histories(*ratings.cells[:2], traces, problem.users.vectors)
-        return ratings.fit(self._learned(problem, taken, unit))
+        return ratings.fit(self._learned(problem, taken, *scale))
 
 
 class ImplicitAls(Factors, kind="implicit_als"):

@@ -71,10 +71,12 @@ class Factors(Recommender):
                     break
         return int(taken[0])
 
-    def _learned(self, problem: Problem, iterations: int, unit: float = 1.0) -> Arrays:
-        """`unit` is what the ratings were divided by."""
+    def _learned(
+        self, problem: Problem, iterations: int, centre: float = 0.0, unit: float = 1.0
+    ) -> Arrays:
+        """The fit saw the ratings' gaps from `centre`, divided by `unit`."""
         learned: Arrays = {
-            "intercept": np.float64(problem.shift * unit),
+            "intercept": np.float64(centre + problem.shift * unit),
             "iterations": np.int64(iterations),
         }
         for bias, (name, side) in enumerate([("user", problem.users), ("item", problem.items)]):

@@ -177,3 +177,16 @@ def test_threads_do_not_change_a_fit(model, monkeypatch):
 def test_bad_ratings_are_refused(model, ratings, message):
     with pytest.raises(splaydb.DataError, match=message):
         model.fit(*rows_of(ratings))
+
+
+@pytest.mark.parametrize("method", ["als", "als_wr", "sgd", "gradient", None])
+def test_an_offset_only_moves_the_scores(method):
+    model = ml.MatrixFactorization(method=method) if method else ml.SvdPlusPlus()
+    users, items = np.nonzero(~np.isnan(RATINGS))
+
+    def scores(ratings):
+        return model.fit(users, items, ratings).predict(users, items)
+
+    ratings = RATINGS[users, items]
+    np.testing.assert_allclose(scores(ratings + 1e9) - 1e9, scores(ratings), atol=1e-3)
+    np.testing.assert_allclose(scores(0 * ratings + 3), 3)
