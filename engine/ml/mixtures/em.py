@@ -71,6 +71,9 @@ class SoftClusterer(Clusterer):
     def rows_for_start(self, rows: Training) -> Training:
         return rows
 
+    def with_units(self, rows: Training, whole: Moments) -> Moments:
+        return whole
+
     def least_gain(self, values: np.ndarray, whole: Moments) -> np.ndarray:
         return self.tolerance * whole.sizes[:, 0]
 
@@ -88,6 +91,7 @@ class SoftClusterer(Clusterer):
             passes.about(origins, self.family),
         )
         whole = passes.expect(rows, pieces, self.family, self.detail, one, passes.WHOLE)
+        whole = self.with_units(rows, whole)
 
         def run(batch: Batch) -> Sequence[np.ndarray]:
             start = "kmeans++" if self.start == "kmeans" else self.start

@@ -1,6 +1,7 @@
 """Mixtures of Gaussians: a given number of them, or as many as a Dirichlet process keeps."""
 
 import math
+from itertools import pairwise
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -15,19 +16,17 @@ from .passes import DIAGONAL, FULL, Moments
 
 Floor = Annotated[float, Between(1e-14, 1)]
 _LOG_2_PI = math.log(2 * math.pi)
+_SAMPLED_ROWS = 256
 
 
 def _floored(spreads: np.ndarray, whole: Moments, floor: float) -> tuple[np.ndarray, ...]:
     """The covariances, the factors that whiten them, and their log determinants.
 
-    In units of the features' own variances, no direction's is left below the floor. Unlike adding
+    In the features' own units, no direction's variance is left below the floor. Unlike adding
     to the diagonal, that is the best fit under a constraint, so the likelihood still cannot fall.
     """
-    is_full = spreads.ndim == 4
-    units = whole.spreads.diagonal(axis1=2, axis2=3) if is_full else whole.spreads
-    # A feature that varies no more than its rounding is constant.
-    units = np.where(units > np.maximum(1e-30 * whole.means**2, 1e-280), units, 1 + whole.means**2)
-    if not is_full:
+    units = whole.units
+    if spreads.ndim == 3:
         variances = np.maximum(spreads, floor * units)
         return variances, 1 / np.sqrt(variances), np.log(variances).sum(axis=2)
     roots = np.sqrt(units)[..., None]
@@ -38,7 +37,27 @@ def _floored(spreads: np.ndarray, whole: Moments, floor: float) -> tuple[np.ndar
     return halves @ halves.swapaxes(2, 3), factors, np.log(variances * units).sum(axis=2)
 
 
+def _filled_widths(rows: np.ndarray) -> np.ndarray:
+    """The range of each feature, had its distinct values all been the median gap apart."""
+    sample = np.sort(rows[:: -(-len(rows) // _SAMPLED_ROWS)], axis=0)
+    gaps = np.sort(np.diff(sample, axis=0, prepend=sample[:1]), axis=0)
+    counts = (gaps > 0).sum(axis=0)
+    return np.where(counts, counts * gaps[-(counts // 2) - 1, np.arange(len(counts))], np.inf)
+
+
 class _Gaussians(Mixture):
+    # A share of the variance. With less, the widest direction's rounding would drown the others.
+    least_unit: ClassVar = 1e-9
+
+    def with_units(self, rows: Training, whole: Moments) -> Moments:
+        """The variances, but less where most of one is from the distance between clusters."""
+        variances = whole.spreads.diagonal(0, 2, 3) if self.family == FULL else whole.spreads
+        widths = [_filled_widths(rows.features[a:b]) for a, b in pairwise(rows.offsets.tolist())]
+        units = np.clip(np.square(widths)[:, None], self.least_unit * variances, variances)
+        # A feature that varies no more than its rounding is constant.
+        varies = variances > np.maximum(1e-30 * whole.means**2, 1e-280)
+        return whole._replace(units=np.where(varies, units, 1 + whole.means**2))
+
     def first_fit(
         self, rows: Training, pieces: Pieces, centres: np.ndarray, whole: Moments
     ) -> Arrays:
@@ -77,7 +96,8 @@ class GaussianMixture(_Gaussians, FiniteMixture, kind="gaussian_mixture"):
     It keeps the best of `restarts` runs. Each stops after `iterations` rounds, or when the
     `log_likelihood` gains less than `tolerance` for each row. `start` is the clusters of k-means,
     or else means that have the covariance of all rows: random rows, or a list. The `mixing` weights
-    are fitted, or stay equal or as listed. No variance falls below `floor` times that of all rows.
+    are fitted, or stay equal or as listed. No variance falls below `floor` times that of all rows,
+    not counting the wide gaps between them.
 
     Example:
         SELECT describe_model(fit_gaussian_mixture([close / open - 1], k := 2)) FROM daily
@@ -119,6 +139,8 @@ class DirichletMixture(_Gaussians, kind="dirichlet_mixture"):
 
     summary: ClassVar = {"clusters": int, "lower_bound": float}
     value: ClassVar = "lower_bound", 1
+    # Its prior is as wide as all rows.
+    least_unit: ClassVar = 1.0
 
     @property
     def family(self) -> int:

@@ -11,7 +11,7 @@ Shares are the softmax of the scores. `detail` is the fuzziness, or the trials o
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,9 +42,11 @@ class Moments(NamedTuple):
     spreads: np.ndarray
     # For each run, the log-likelihood, or minus the fuzzy objective.
     values: np.ndarray
+    # Of all of a run's rows, a model may note what it measures each feature's variance in.
+    units: Any = None
 
     def take(self, runs: np.ndarray) -> "Moments":
-        return Moments(*(each[runs] for each in self))
+        return Moments(*(each[runs] for each in self if each is not None))
 
 
 def factor_shape(family: int, width: int) -> tuple[int, ...]:

@@ -206,3 +206,14 @@ def test_duplicates_constants_and_tiny_scales_do_no_harm(kind):
 def test_bad_input_is_named(model, X, message):
     with pytest.raises(splaydb.Error, match=message):
         model.fit(X)
+
+
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+@pytest.mark.parametrize("remote", [1, 200])
+def test_remote_rows_do_not_blur_the_other_components(covariance, remote):
+    near, next_, far = np.split(np.random.default_rng(0).normal(size=(400 + remote, 2)), [200, 400])
+    parts = near, next_ + np.array([20, 0]), far + np.array([1e8, 0])
+    model = GaussianMixture(k=3, covariance=covariance).fit(np.vstack(parts))
+    variances = model.covariances_.diagonal(0, 1, 2) if covariance == "full" else model.covariances_
+    np.testing.assert_allclose(model.means_, [part.mean(axis=0) for part in parts])
+    np.testing.assert_allclose(variances[:2], [part.var(axis=0) for part in parts[:2]])
