@@ -32,7 +32,7 @@ def spectral_clusters(
     *,
     k: Annotated[int, Between(1, 1000)] = 2,
     affinity: Literal["neighbours", "gaussian"] = "neighbours",
-    neighbours: Annotated[int, Between(1, 10_000)] = 10,
+    neighbours: Annotated[int, Between(1, 10_000)] | None = None,
     gamma: Positive | None = None,
     metric: Metric = "euclidean",
     p: Power = 2.0,
@@ -41,8 +41,9 @@ def spectral_clusters(
 ) -> pl.DataFrame | None:
     """`k` clusters of any shape: k-means on the lowest eigenvectors of the Laplacian D - A.
 
-    The affinity A links each row to its `neighbours` nearest. Or it is exp(-`gamma` · distance²)
-    for all pairs, by default with 1 over the mean squared distance to the last of those neighbours.
+    The affinity A links each row to its `neighbours` nearest: by default √rows / 2, from 5 to 10.
+    Or it is exp(-`gamma` · distance²) for all pairs, by default with 1 over the mean squared
+    distance to the last of those neighbours.
     `normalize` divides by the degrees D. Ids are as in `agglomerative_clusters`.
 
     Example:
@@ -52,7 +53,9 @@ def spectral_clusters(
     rows, ids = by_id("spectral_clusters", features, id, code_of(metric, p))
     if (n := len(rows)) < k:
         return None
-    job, nearest = f"spectral_clusters of {n:,} rows", min(neighbours + 1, n)
+    # Among few rows, the tenth nearest is often in another cluster.
+    others = neighbours or min(max(round(n**0.5 / 2), 5), 10)
+    job, nearest = f"spectral_clusters of {n:,} rows", min(others + 1, n)
     if affinity == "gaussian":
         afford(32 * n * n, f"{job}, with all their pairs,", "use affinity := 'neighbours'")
         squares = np.square(distance_matrix(rows, metric=metric, p=p))

@@ -165,3 +165,10 @@ def test_scores_agree_with_scikit_learn():
 def test_what_cannot_be_done_is_refused(call, message):
     with pytest.raises(splaydb.Error, match=message):
         call(np.zeros((10**6, 1)), np.arange(10**6))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_spectral_clustering_parts_circles_of_few_rows(seed):
+    rows, rings = datasets.make_circles(100, noise=0.05, factor=0.5, random_state=seed)
+    found = ml.spectral_clusters(rows, np.arange(100))["cluster"]
+    assert metrics.adjusted_rand_score(rings, found) == 1
