@@ -100,7 +100,7 @@ class TermModel(TextModel):
         parts = []
         for n, tally in enumerate(tallies, 1):
             keep = (tally.counts >= self.min_count) & (tally.documents >= self.min_df)
-            keep &= tally.documents <= self.max_df * total
+            keep &= tally.documents / total <= self.max_df
             if n > 1 and self.min_g2:
                 keep &= _g2(tally, tallies[n - 2]) >= self.min_g2
             grams = np.pad(tally.grams[keep], [(0, 0), (0, self.ngrams - n)], constant_values=-1)

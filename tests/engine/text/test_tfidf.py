@@ -101,3 +101,8 @@ def test_a_pipeline_finds_spam(data, classifier):
     train, test = rows[:4000], rows[4000:]
     pipeline = make_pipeline(Tfidf(), classifier).fit(train["text"], train["label"])
     assert pipeline.score(test["text"], test["label"]) > 0.975
+
+
+def test_a_term_in_exactly_max_df_of_the_documents_stays():
+    model = Tfidf(max_df=0.29).fit(["a"] * 29 + ["b"] * 71)
+    assert model.vocabulary()["term"].to_list() == ["a"]
