@@ -119,6 +119,8 @@ class Model(Estimator):
         if fitted is None:
             usable = "NULLs" if sample_weight is None else "NULLs and have a weight above zero"
             problem = f"too few of the rows (n_samples={examples.offsets[-1]}) are free of {usable}"
+            if sample_weight is None and examples.usable(False).offsets[-1] == examples.offsets[-1]:
+                problem = f"there are too few rows (n_samples={examples.offsets[-1]})"
             raise DataError(f"{self!r} cannot be fitted: {problem}")
         self.fitted_ = fitted
         return self

@@ -87,7 +87,8 @@ def test_features_match_by_name(regression):
         (lambda f: Ridge(alpha=-1).fit(f, [1, 2, 3]), "alpha must be"),
         (lambda f: Ridge().fit({"s": [[1], [2]]}, [1, 2]), "feature 's' must hold numbers"),
         (lambda f: Ridge().predict(f), "not fitted"),
-        (lambda f: KMeans(k=4).fit(f), "too few"),
+        (lambda f: KMeans(k=4).fit(f), "there are too few rows"),
+        (lambda f: KMeans(k=2).fit([[1], [np.nan]]), "too few of the rows .* are free of NULLs"),
         (lambda f: KMeans(k=1).fit(f).predict([[1]]), "X has 1 features, but KMeans is exp"),
     ],
 )
