@@ -17,7 +17,7 @@ from . import scikit
 from .estimator import Arrays, Estimator, Fitted
 from .methods import model_method, row_method
 from .predictors import Predictor, likeliest
-from .training import Examples, Training, category_counts
+from .training import Examples, Training, category_counts, spread_width
 from .values import CATEGORIES, CLASSES, FIRST_CLASS, value_fields, values_of
 
 
@@ -87,6 +87,9 @@ class Model(Estimator):
         """Whether the order of the rows could change more than a fit's last digits."""
         return "seed" in self.declaration.options.by_name
 
+    def arranged(self, batch: Examples) -> Examples:
+        return batch.in_content_order() if self.depends_on_order else batch
+
     def fit_groups(self, examples: Examples) -> list[Fitted | None]:
         names, width = examples.features.names, examples.features.values.shape[1]
         if width < 1:
@@ -99,8 +102,7 @@ class Model(Estimator):
         for groups, batch in examples.usable(self.takes_nulls).by_labels():
             labels = {f"{CATEGORIES}{j}": x for j, x in batch.features.categories.items()}
             labels |= {} if batch.classes is None else {CLASSES: self.as_classes(batch.classes)}
-            batch = batch.in_content_order() if self.depends_on_order else batch
-            rows = batch.training(self.takes_categories)
+            rows = self.arranged(batch).training(self.takes_categories)
             learned = zip(groups.tolist(), self.learn(rows), rows.counts.tolist(), strict=True)
             for group, arrays, kept in learned:
                 if arrays is not None:
@@ -178,9 +180,7 @@ class Model(Estimator):
     @property
     def width(self) -> int:
         """The number of columns that `learn` and the predictors see."""
-        if self.takes_categories or not self.categories:
-            return self.fitted.width
-        return int(np.maximum(self.category_counts, 1).sum())
+        return spread_width(self.fitted.width, {} if self.takes_categories else self.categories)
 
     @property
     def column_names(self) -> list[str]:

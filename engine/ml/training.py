@@ -201,6 +201,11 @@ def category_counts(width: int, categories: Mapping[int, pl.Series]) -> np.ndarr
     return np.array([len(categories.get(j, ())) for j in range(width)], np.int64)
 
 
+def spread_width(width: int, categories: Mapping[int, pl.Series]) -> int:
+    """The number of columns once each category has its own."""
+    return width + sum(max(len(texts) - 1, 0) for texts in categories.values())
+
+
 @kernel
 def _has_odd(values: np.ndarray) -> bool:
     odd = 0

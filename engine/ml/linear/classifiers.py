@@ -31,7 +31,7 @@ from ..optimisers.sparse import optimise_sparse
 from ..predictors import Predictor
 from ..products import add_inner_products, multiply, padded
 from ..sparse_classifier import SparseClassifier, SparseRows
-from ..training import Training
+from ..training import Examples, Training, spread_width
 from .terms import LinearModel
 
 _BLOCK_ROWS = 512
@@ -70,6 +70,10 @@ def _add_hessian(run: Any, curvatures: int, k: int, other: int) -> None:
     add_inner_products(
         weighted, run.block, (terms, terms), count, stride, out, run.size, k == other
     )
+
+
+def _is_small(classes: int, width: int) -> bool:
+    return outputs_for(classes) * (width + 1) <= _MOST_FOR_NEWTON
 
 
 def linear_objective(name: str, loss: int, outputs: int, width: int) -> Objective:
@@ -154,9 +158,12 @@ class Logistic(_LinearClassifier, SparseClassifier, kind="logistic"):
     momentum: Momentum = 0.9
     seed: Seed = 0
 
-    @property
-    def depends_on_order(self) -> bool:
-        return self.batch_size is not None
+    def arranged(self, batch: Examples) -> Examples:
+        """Sorting would add half to a small model's time, and rounding has few steps to grow in."""
+        assert batch.classes is not None
+        width = spread_width(batch.features.values.shape[1], batch.features.categories)
+        is_quick = self.batch_size is None and _is_small(len(batch.classes), width)
+        return batch if is_quick else super().arranged(batch)
 
     def check_options(self) -> None:
         if self.batch_size is not None and self.optimizer in ("auto", "newton", "lbfgs"):
@@ -168,9 +175,8 @@ class Logistic(_LinearClassifier, SparseClassifier, kind="logistic"):
         return CROSS_ENTROPY if classes > 2 and self.multiclass == "softmax" else LOG
 
     def learn(self, rows: Training) -> Sequence[Arrays | None]:
-        is_small = outputs_for(rows.classes) * (rows.width + 1) <= _MOST_FOR_NEWTON
-        chosen = {"auto": "newton" if is_small else "lbfgs"}.get(self.optimizer, self.optimizer)
-        loss = self._loss(rows.classes)
+        best = "newton" if _is_small(rows.classes, rows.width) else "lbfgs"
+        chosen, loss = {"auto": best}.get(self.optimizer, self.optimizer), self._loss(rows.classes)
         found, fits = self._optimised(rows, loss, Settings.of(self, optimizer=chosen))
         for group, fit in enumerate(fits if self.alpha == 0 and loss == LOG else ()):
             if fit["converged"]:

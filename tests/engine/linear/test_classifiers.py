@@ -161,3 +161,12 @@ def test_the_perceptron_separates_what_can_be_separated():
 def test_a_batch_size_needs_a_descent():
     with pytest.raises(splaydb.OptionError, match="batch_size needs a descent"):
         Logistic(batch_size=10).fit([[1], [2]], [0, 1])
+
+
+@pytest.mark.parametrize("optimizer", ["auto", "adam"])
+def test_a_large_model_repeats_exactly_whatever_the_order_of_rows(optimizer):
+    X, y, _ = sample(2)
+    frame = pl.DataFrame(X).with_columns(text=(pl.int_range(len(X)) % 150).cast(str))
+    model = Logistic(optimizer=optimizer, iterations=50)
+    first = model.fit(frame, y).coef_
+    np.testing.assert_array_equal(model.fit(frame.reverse(), y[::-1]).coef_, first)
