@@ -51,6 +51,11 @@ class Training(NamedTuple):
     def counts(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
 
+    def between(self, start: int, stop: int) -> "Training":
+        """Those rows as one group."""
+        features, target, weights = (x[start:stop] for x in self[:3])
+        return Training(features, target, weights, np.array([0, stop - start]), *self[4:])
+
 
 class Examples(NamedTuple):
     """Many groups' rows as they were given. A column that was not given is empty."""

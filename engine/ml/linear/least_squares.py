@@ -1,12 +1,13 @@
 """Least squares, ridge, lasso and elastic net, which all learn from the sums of `moments`."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 
-from ...errors import DataError
+from ...errors import DataError, Error
 from ...features import Features, named_columns
 from ...limits import afford
 from ...options import Between, NonNegative, Share
@@ -18,6 +19,7 @@ from ..predictors import Predictor
 from ..training import Training, negative_weight, too_large
 from ..values import stacked_values
 from . import moments
+from .dual import ridge_by_rows
 from .solving import CONVERGED, FREEDOM, R2, TERMS, solve_sparse, solve_squares
 from .terms import LinearModel
 
@@ -193,6 +195,19 @@ class Ridge(_FromMoments, kind="ridge"):
     def solved(self, states: np.ndarray, width: int) -> Arrays:
         settings = self.alpha, self.standardize, self.fit_intercept
         return self._solve(solve_squares, states, width, *settings)[1]
+
+    def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        if rows.width <= _WIDEST_STATE or rows.counts.min() >= rows.width:
+            return super().learn(rows)
+        fits, settings = [], (self.alpha, self.standardize, self.fit_intercept)
+        for start, end in pairwise(rows.offsets.tolist()):
+            if stop_flag()[0]:
+                raise Error("interrupted")
+            own = rows.between(start, end)
+            is_wide = _FEWEST_ROWS <= end - start < rows.width
+            fit = is_wide and ridge_by_rows(own.features, own.target, own.weights, *settings)
+            fits.append(fit or super().learn(own)[0])
+        return fits
 
 
 class _Sparse(_FromMoments):

@@ -19,7 +19,7 @@ from .wide import plus, reciprocal, times
 R2, FREEDOM, TERMS = range(3)
 CONVERGED = FREEDOM
 # What is left of a sum of squares below this share comes from rounding the data or the sums.
-_NOISE = 1e-27
+NOISE = 1e-27
 # The rows of a matrix of figures about each column.
 _SQUARES, _SPREAD, _PIVOT, _PENALTY, _GRADIENT, _FIGURES = range(6)
 
@@ -38,7 +38,7 @@ def _unpack(state: int, matrix: np.ndarray, about: np.ndarray) -> None:
         offset = times(-high, -low, mean[0], mean[1])
         spread = plus(matrix[0, i, i], matrix[1, i, i], offset[0], offset[1])[0]
         about[_SQUARES, i] = matrix[0, i, i]
-        about[_SPREAD, i] = spread if spread > _NOISE * matrix[0, i, i] else 0.0
+        about[_SPREAD, i] = spread if spread > NOISE * matrix[0, i, i] else 0.0
 
 
 @inlined_part
@@ -51,7 +51,7 @@ def _eliminate(matrix: np.ndarray, about: np.ndarray, j: int, is_used: bool) -> 
     noise, width = about[_SQUARES, j], matrix.shape[2]
     for k in range(j):
         noise += matrix[0, j, k] * matrix[0, j, k] * about[_SQUARES, k]
-    is_used = is_used and matrix[0, j, j] > _NOISE * noise
+    is_used = is_used and matrix[0, j, j] > NOISE * noise
     about[_PIVOT, j] = matrix[0, j, j] if is_used else 0.0
     inverse = reciprocal(-matrix[0, j, j], -matrix[1, j, j]) if is_used else (0.0, 0.0)
     pivot_row, to_low = address_of(matrix) + 8 * j * width, 8 * matrix.shape[1] * width

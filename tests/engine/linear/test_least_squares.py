@@ -168,3 +168,33 @@ def test_wide_fits_by_interleaved_groups(db, width):
 def test_sums_refuse_what_a_fit_refuses(db, arguments, message):
     with pytest.raises(splaydb.DataError, match=message):
         db.sql(f"SELECT fit_linear({arguments}) FROM range(100) t(i)")
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("alpha", [2, 1e-9])
+def test_ridge_on_more_features_than_rows(alpha, standardize, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(1, 3, (30, 120)), rng.normal(5, 1, 30), rng.uniform(0.1, 3, 30)
+    X[:, 7] = 0.1
+    scales = StandardScaler().fit(X, sample_weight=weights).scale_ if standardize else 1
+    theirs = linear_model.Ridge(alpha, fit_intercept=fit_intercept, solver="svd")
+    theirs.fit(X / scales, y, weights)
+    ours = from_value(to_value(Ridge(alpha, standardize, fit_intercept).fit(X, y, weights)))
+    np.testing.assert_allclose(ours.coef_, theirs.coef_ / scales, atol=1e-10)
+    assert ours.intercept_ == pytest.approx(theirs.intercept_, abs=1e-9)
+    assert to_value(ours)["r2"] == pytest.approx(theirs.score(X / scales, y, weights), abs=1e-12)
+
+
+def test_wide_ridge_by_group_and_past_the_width_that_sums_allow(db):
+    rng = np.random.default_rng(0)
+    X, y, groups = rng.normal(size=(171, 110)), rng.normal(size=171), [0] + [1] * 20 + [2] * 150
+    db.write("t", pl.DataFrame({"x": (X + 1e6).tolist(), "y": y, "g": groups}))
+    query = "SELECT slopes(fit_ridge(x, y, standardize := false)) FROM t GROUP BY g ORDER BY g"
+    alone, wide, tall = db.sql(query).to_series()
+    assert alone is None
+    for found, own in (wide, slice(1, 21)), (tall, slice(21, None)):
+        np.testing.assert_allclose(found, linear_model.Ridge().fit(X[own], y[own]).coef_, atol=1e-8)
+    X, y = rng.normal(size=(10, 100_000)), y[:10]
+    expected = linear_model.Ridge().fit(X, y).coef_
+    np.testing.assert_allclose(Ridge(standardize=False).fit(X, y).coef_, expected, atol=1e-12)
