@@ -10,7 +10,7 @@ import polars as pl
 from ..arrays import as_numbers
 from ..column_functions import Gathering
 from ..errors import DataError
-from ..features import Features, matrix_like, spread_names
+from ..features import Features, matrix_like, named_columns, spread_names
 from ..labels import Labels
 from ..results import Like
 from . import scikit
@@ -135,8 +135,9 @@ class Model(Estimator):
         rows = features.values.shape[0]
         columns: list[Any] = [features]
         if self.target:
-            if getattr(y, "name", None) in (features.names or ()):
-                raise DataError(f"the target {y.name!r} is also among the features")
+            for name in named_columns(y) or [getattr(y, "name", None)]:
+                if name in (features.names or ()):
+                    raise DataError(f"the target {name!r} is also among the features")
             columns.append(self._target(y, rows))
         if sample_weight is not None:
             if "weight" not in self.declaration.arguments:

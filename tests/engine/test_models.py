@@ -81,6 +81,8 @@ def test_features_match_by_name(regression):
     ("call", "message"),
     [
         (lambda f: Ridge().fit(f, f["y"]), "target 'y' is also among the features"),
+        (lambda f: Ridge().fit(f, f.select("y")), "target 'y' is also among the features"),
+        (lambda f: Ridge().fit(f, f.to_pandas()[["y"]]), "target 'y' is also among the features"),
         (lambda f: Ridge().fit(f), "needs a target"),
         (lambda f: Ridge().fit(f, [1]), "3 rows of features but 1 targets"),
         (lambda f: Ridge().fit(f, [1, np.inf, 2]), "the target holds an infinite value"),
