@@ -55,6 +55,8 @@ def spread_names(
 
 def named_columns(table: Any) -> dict[str, Any] | None:
     """The columns of a data frame or a dict, or None if `table` does not name them."""
+    if isinstance(table, pl.LazyFrame):
+        table = table.collect()
     if isinstance(table, pl.Series) and table.dtype == pl.Struct:
         table = table.struct.unnest()
     if isinstance(table, Mapping) and not is_sparse(table):

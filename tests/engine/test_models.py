@@ -175,3 +175,8 @@ def test_damaged_values_are_refused(regression):
     ]:
         with pytest.raises(splaydb.DataError, match=message):
             from_value(bad)
+
+
+def test_features_can_be_a_lazy_frame():
+    features = pl.LazyFrame({"x": [1, 2, 3]})
+    assert Ridge(alpha=0).fit(features, [3, 5, 7]).predict(features) == pytest.approx([3, 5, 7])
