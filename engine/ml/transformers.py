@@ -72,21 +72,26 @@ class Scaler(Transformer, kind="scaler"):
     """Scaling of each feature as (x - centre) / scale, for `transform`.
 
     'zscore' takes the mean and the population's standard deviation, 'minmax' the lowest value and
-    the range, and 'centre' the mean and 1. A constant feature gets the scale 1. NULLs are skipped
-    in the fit, and stay NULL.
+    the range, and 'centre' the mean and 1. 'signed_minmax' maps the range onto -1 to 1. A constant
+    feature gets the scale 1. NULLs are skipped in the fit, and stay NULL.
 
     Example:
         SELECT describe_model(fit_scaler(struct_pack(close, volume), method := 'minmax')) FROM daily
     """
 
-    method: Literal["zscore", "minmax", "centre"] = "zscore"
+    method: Literal["zscore", "minmax", "signed_minmax", "centre"] = "zscore"
 
     takes_nulls: ClassVar = True
 
     def learn(self, rows: Training) -> Sequence[Arrays | None]:
         mean, deviation, low, high = summaries(rows)
-        centres, scales = (low, high - low) if self.method == "minmax" else (mean, deviation)
-        scales = np.where((scales > 0) & (self.method != "centre"), scales, 1.0)
+        centres, scales = {
+            "zscore": (mean, deviation),
+            "minmax": (low, high - low),
+            "signed_minmax": ((low + high) / 2, (high - low) / 2),
+            "centre": (mean, np.ones(mean.shape)),
+        }[self.method]
+        scales = np.where(scales > 0, scales, 1.0)
         return [{"centres": c, "scales": s} for c, s in zip(centres, scales, strict=True)]
 
     def shapes(self) -> dict[str, Shape]:

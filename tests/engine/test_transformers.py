@@ -48,3 +48,8 @@ def test_scaled_features_feed_another_model(db):
             scaled AS (SELECT g, transform(scaler, [x]) AS f, y FROM t JOIN s USING (g))
         SELECT predict(fit_ridge(f, y, alpha := 0), [1]) FROM scaled GROUP BY g ORDER BY g"""
     assert db.sql(query).to_series().to_list() == pytest.approx([24, 27])
+
+
+def test_scaling_onto_minus_one_to_one():
+    scaled = Scaler("signed_minmax").fit_transform([[2, 7], [10, 7], [4, 7], [np.nan, 7]])
+    np.testing.assert_array_equal(scaled, [[-1, 0], [1, 0], [-0.5, 0], [np.nan, 0]])
