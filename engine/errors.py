@@ -36,5 +36,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {by_lower[nearest[0]]!r}?"
     if not names:
         return "There are none."
+    if longer := [each for each in names if each.lower().startswith(f"{str(name).lower()}_")]:
+        return f"Did you mean {' or '.join(map(repr, longer[:12]))}?"
     more = ", ..." if len(names) > 12 else "."
     return f"Choose from {', '.join(map(repr, names[:12]))}{more}"

@@ -25,7 +25,7 @@ from .integers import IntegerReader
 from .kept_columns import KeptColumn, is_sparse_vector, token_type
 from .labels import LabelReader
 from .logical import INTEGERS, Arguments, Id, SqlType
-from .reading import number_format
+from .reading import is_number, number_format
 
 
 class GatheringCall(Call):
@@ -81,7 +81,10 @@ class GatheringCall(Call):
             if features.elements:
                 self.elements = 0, *features.elements, loops.NUMBER
             for i, (field, kind) in enumerate(features.fields):
-                add(0, field, kind, features.label(self.name, i), kind.id == Id.VARCHAR)
+                what, is_text = features.label(self.name, i), kind.id == Id.VARCHAR
+                if not (is_text or is_number(kind)):
+                    raise DataError(f"{what} must be a number or text: cast the {kind.text}")
+                add(0, field, kind, what, is_text)
             if not self._readers:
                 self._keep_sums(Features(np.empty((0, len(features.fields))), features.names, {}))
         self.result_type = arrow_type(function.returns, types.__getitem__)
