@@ -10,6 +10,7 @@ from ...errors import OptionError
 from ...jit import Callback
 from ...memory import doubles, words
 from ...options import Between, NonNegative, Seed
+from ..class_scores import outputs_for
 from ..estimator import Arrays, Shape
 from ..methods import model_method, row_method
 from ..model import Classifier, Model, Regressor
@@ -56,10 +57,6 @@ def features_tried(wanted: str | float, width: int) -> int:
     if isinstance(wanted, str):
         return max(1, {"all": width, "sqrt": math.isqrt(width), "third": width // 3}[wanted])
     return wanted if isinstance(wanted, int) else max(1, int(wanted * width))
-
-
-def node_values(classes: int) -> int:
-    return classes if classes > 2 else 1
 
 
 def with_first_class(predictor: Predictor, classes: int) -> Predictor:
@@ -125,7 +122,7 @@ class TreeModel(OfTrees):
         return trees.arrays() | {name: np.float64(x) for name, x in numbers.items()}
 
     def shapes(self) -> dict[str, Shape]:
-        outputs = 1 if self._fits_gradients else node_values(self.class_count)
+        outputs = 1 if self._fits_gradients else outputs_for(self.class_count)
         labels: dict[str, Shape] = (
             {CLASSES: (pl.Series, CLASSES)} if self.target is not np.ndarray else {}
         )

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from ...options import Between, Level, NonNegative, Seed, Share
+from ..class_scores import outputs_for
 from ..estimator import Arrays, Shape
 from ..losses import CROSS_ENTROPY, LOG, SQUARED
 from ..predictors import Predictor, softmax, squashed
@@ -18,7 +19,6 @@ from .base import (
     Regressing,
     TreeCount,
     TreeModel,
-    node_values,
     with_first_class,
 )
 from .bins import LARGE_BINS
@@ -62,10 +62,10 @@ class _Boosting(TreeModel):
 
     @property
     def trees_per_round(self) -> int:
-        return node_values(self.class_count)
+        return outputs_for(self.class_count)
 
     def learn(self, rows: Training) -> Sequence[Arrays]:
-        turns = node_values(rows.classes)
+        turns = outputs_for(rows.classes)
         results = np.empty((rows.size, turns + 1))
         settings = new_record(
             Boosting,
@@ -115,7 +115,7 @@ class _Boosting(TreeModel):
         return [f"starts at {start}; the trees' penalty is {penalty:.6g}", *super().details()]
 
     @property
-    def n_rounds_(self) -> int:
+    def n_iter_(self) -> int:
         return self.grown.size // self.trees_per_round
 
 

@@ -17,12 +17,13 @@ from ...jit import Callback
 from ...limits import afford
 from ...memory import address_of, copy_bytes, doubles, words
 from ...options import Between, Seed
+from ..class_scores import outputs_for
 from ..estimator import Arrays, Shape
 from ..predictors import OUTPUTS, Predictor, run
 from ..training import Training
 from ..values import CLASSES
 from .bagging import bag
-from .base import Classifying, Depth, MinSplit, OfTrees, Regressing, features_tried, node_values
+from .base import Classifying, Depth, MinSplit, OfTrees, Regressing, features_tried
 from .forests import COMPLETELY_RANDOM, averaged, score_of
 from .growing import shuffled
 from .stored import Trees
@@ -165,7 +166,7 @@ class _DeepForest(OfTrees):
     def shapes(self) -> dict[str, Shape]:
         shapes: dict[str, Shape] = dict.fromkeys(self.summary, (float,))
         for k in range(len(self._steps())):
-            shapes |= Trees.shapes(node_values(self.class_count), f"{k} ")
+            shapes |= Trees.shapes(outputs_for(self.class_count), f"{k} ")
         return shapes | ({} if self.target is np.ndarray else {CLASSES: (pl.Series, CLASSES)})
 
     def check_indexes(self) -> None:

@@ -77,11 +77,11 @@ def test_early_stopping_keeps_the_best_round(sample, classes):
             return metrics.log_loss(y[1000:], model.predict_proba(X[1000:]))
         return metrics.mean_squared_error(y[1000:], model.predict(X[1000:])) / 2
 
-    assert 3 < model.n_rounds_ < 40
+    assert 3 < model.n_iter_ < 40
     assert loss(model) == pytest.approx(model.fitted.arrays["validation_loss"], rel=0.25)
     if classes:
         assert loss(model) < loss(kind(**options).fit(X[:1000], y[:1000]))
-    options["trees"] = model.n_rounds_
+    options["trees"] = model.n_iter_
     again = kind(**options, early_stopping=1000, validation=0.25).fit(X[:1000], y[:1000])
     assert loss(again) == loss(model)
 
