@@ -46,14 +46,21 @@ class UnsortableKey(QueryError):
     """A series is ordered by text or another wide type, which DuckDB has to sort."""
 
 
-def needs_order(name: str, why: str = "") -> QueryError:
-    return QueryError(f"{name} depends on the order of rows{why}: write {name}(x ORDER BY time)")
+def _call_of(function: Function, clause: str = "") -> str:
+    # Of the optional arguments, such as a target and a weight, the last is seldom given.
+    usual = max(function.required, function.arguments[:-1], key=len)
+    return f"{function.name}({', '.join(usual) or '…'}{clause})"
+
+
+def needs_order(function: Function, why: str = "") -> QueryError:
+    call = _call_of(function, " ORDER BY time")
+    return QueryError(f"{function.name} depends on the order of rows{why}: write {call}")
 
 
 def needs_window(function: Function) -> QueryError:
     window = "OVER (PARTITION BY key ORDER BY time)"
     return QueryError(
-        f"{function.name} gives a value for each row: write {function.name}(x) {window}"
+        f"{function.name} gives a value for each row: write {_call_of(function)} {window}"
     )
 
 
@@ -65,7 +72,7 @@ class Call(Held):
     block_words = 0
 
     def __init__(self, function: Function, arguments: Arguments, context: int) -> None:
-        self.name = function.name
+        self.name, self._declaration = function.name, function
         self.given, self.options = arguments.given_to(function), arguments.options_of(function)
         self.elements: Input | None = None
         self.accumulate, self.state_words = 0, buffers.GATHER_WORDS
@@ -130,7 +137,7 @@ class OrderedCall(Call):
         values, keys = self.numbers(function, arguments), self.sort_keys(arguments)
         inputs = list(keys)
         if not inputs and PRESORTED not in arguments.named:
-            raise needs_order(self.name)
+            raise needs_order(function)
         self._same_word = len(inputs) if SAME_KEY in arguments.named else -1
         if index := arguments.named.get(SAME_KEY):
             inputs.append((index, -1, sort_storage(arguments.type(index)) or 0, 0, loops.SORT_KEY))
@@ -160,7 +167,7 @@ class OrderedCall(Call):
             order = self.sort_words, self._same_word
             found = loops.collect_series(states, offsets, first, last, *order, words)
             if found != loops.ORDERED:
-                raise needs_order(self.name, _WHY_UNORDERED[found])
+                raise needs_order(self._declaration, _WHY_UNORDERED[found])
 
         over_groups(collect, offsets, 10)
         words = read_only(words)

@@ -35,7 +35,7 @@ class InOrderCall(GatheringCall):
         if not (self._keys or PRESORTED in arguments.named) and function.needs_order(self.options):
             if isinstance(function, PerRow):
                 raise needs_window(function)
-            raise needs_order(self.name)
+            raise needs_order(function)
         self._settled = function.settled(self.options, len(self.given))
         # DuckDB calls no aggregate that reads nothing.
         self.given = self.given or [arguments.named[FILLER]]

@@ -30,14 +30,14 @@ def pass_order(call: Node, function: Function, arrivals: list[Arrival], presort:
     if not keys:
         timed = [arrival for arrival in arrivals if arrival.time]
         if len(timed) != 1:
-            raise needs_order(name)
+            raise needs_order(function)
         arrivals = sorted(arrivals, key=lambda arrival: not arrival.time)
         if timed[0].key:
             add_argument(call, SAME_KEY, timed[0].key)
         if weighs:
             # With keys of its own, a group is not one series of the table's.
             if not timed[0].times or len(arguments(call)) > 1:
-                raise needs_order(name)
+                raise needs_order(function)
             keys, presort = [sort_key(copied(timed[0].times))], False
     if weighs or isinstance(function, RowFunction):
         add_argument(call, f"{TIME} {_flags(keys[0])}", copied(keys[0]["expression"]))
