@@ -47,8 +47,8 @@ class UnsortableKey(QueryError):
 
 
 def _call_of(function: Function, clause: str = "") -> str:
-    # Of the optional arguments, such as a target and a weight, the last is seldom given.
-    usual = max(function.required, function.arguments[:-1], key=len)
+    # A target is optional only for the few models that have none.
+    usual = [name for name in function.arguments if name in (*function.required, "target")]
     return f"{function.name}({', '.join(usual) or '…'}{clause})"
 
 

@@ -193,6 +193,7 @@ MODEL = "(SELECT fit_ridge(struct_pack(a, b), y) FROM f)"
         ("fit_ridge({e: 'u'::ENUM('u')}, y)", "'e' must be a number or text: cast the ENUM"),
         ("cross_validate([a], y, model := 'tree' ORDER BY n)", "'tree_classifier' or 'tree_reg"),
         ("coint(a, b) OVER ()", r"write coint\(y, x ORDER BY time\)"),
+        ("walk_forward([a], y, model := 'ridge')", r"write walk_forward\(features, target\) OVER"),
         ("fit_ridge(f, y)", "target 'y' is also among the features"),
         ("fit_ridge({z: y}, f.y)", "target 'y' is also among the features"),
         ("fit_ridge([a, y], y)", "target 'y' is also among the features"),
