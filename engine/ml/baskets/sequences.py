@@ -23,10 +23,8 @@ from .findings import COUNT, LENGTH, MOST_ROWS, Budget, Length, MostRows
 _PROBES, _PROBED_LENGTH = 5, 30
 # The paths of a probe, each of which can hold about a cell for each row.
 _MOST_PATHS, _PROBED_CELLS = 128, 2**25
-# How far an estimate must be over the limit for the search not to be tried.
-_DOUBT = 1.5
-# A first estimate this far below the limit needs no more.
-_FAR_BELOW = 25
+# By what factor an estimate may be out: that of a single path, and the median of those of many.
+_WIDE_DOUBT, _DOUBT = 20, 1.5
 
 
 @column_function(
@@ -95,25 +93,30 @@ def _refuse_explosion(
 ) -> None:
     """Knuth's estimate: a few random patterns of each length stand for all of that length.
 
-    Each pattern can cost a pass over the rows, so counting up to the limit could take hours. A
-    single path would end early, and miss the few branches that hold nearly all of the patterns.
+    Each pattern can cost a pass over the rows, so counting up to the limit could take hours. Single
+    paths are quick, but miss an explosion that lies in a few branches.
     """
     kinds, longest = len(roots[0]), min(longest, _PROBED_LENGTH)
     if not kinds or (2 * kinds) ** longest <= budget.max_rows:
         return
-    paths = min(max(_PROBED_CELLS // (rows + 8 * kinds * longest), 1), _MOST_PATHS)
-    room, estimates = budget._replace(max_rows=2 * kinds * longest * (paths + 1)), []
-    for seed in range(_PROBES):
+
+    def estimate(paths: int, seed: int) -> tuple[float, float, int]:
         widths = np.append(float(kinds), np.zeros(longest - 1))
+        room = budget._replace(max_rows=2 * kinds * longest * (paths + 1))
         findings.grown(partial(grow, longest, paths, seed, widths), *roots, room)
-        widths = widths[widths > 0]
-        if not seed and widths.sum() * _FAR_BELOW < MOST_ROWS:
-            return
-        estimates.append((widths.sum(), widths @ np.arange(1, len(widths) + 1), len(widths)))
-    patterns, symbols, length = sorted(estimates)[_PROBES // 2]
-    if patterns > _DOUBT * max(budget.max_rows, MOST_ROWS):
-        how = "roughly" if length < _PROBED_LENGTH else "upwards of"
-        raise budget.refusal(patterns, symbols, how)
+        symbols = float(widths @ np.arange(1, longest + 1))
+        return widths.sum(), symbols, int(np.count_nonzero(widths))
+
+    def check(paths: int, doubt: float) -> None:
+        patterns, symbols, length = sorted(estimate(paths, i) for i in range(_PROBES))[_PROBES // 2]
+        if patterns > doubt * max(budget.max_rows, MOST_ROWS):
+            how = "roughly" if length < _PROBED_LENGTH else "upwards of"
+            raise budget.refusal(patterns, symbols, how)
+
+    check(1, _WIDE_DOUBT)
+    many = min(_PROBED_CELLS // (rows + 8 * kinds * longest), _MOST_PATHS)
+    if many > 1 and estimate(many, 0)[0] * _WIDE_DOUBT > MOST_ROWS:
+        check(many, _DOUBT)
 
 
 @kernel
