@@ -34,9 +34,9 @@ def _word2vec(stores: Stores, tokens: int, in_sql: bool = False, **options: Any)
 
     def ours() -> Any:
         if in_sql:
-            query = f"SELECT fit_word2vec(text, epochs := 1{named}) FROM corpus"
+            query = f"SELECT fit_word2vec(text, iterations := 1{named}) FROM corpus"
             return ml.from_value(_stored(tokens).sql(query).item())
-        return ml.Word2Vec(epochs=1, **options).fit(words)
+        return ml.Word2Vec(iterations=1, **options).fit(words)
 
     def theirs() -> Any:
         from gensim.models import Word2Vec

@@ -16,7 +16,7 @@ MODELS = {
     "fit_tfidf(text, ngrams := 2)": ml.Tfidf(ngrams=2),
     "fit_document_clusters(text, k := 4)": ml.DocumentClusters(k=4),
     "fit_plsa(text, topics := 4, iterations := 5)": ml.Plsa(topics=4, iterations=5),
-    "fit_word2vec(text, dimensions := 9, epochs := 1)": ml.Word2Vec(dimensions=9, epochs=1),
+    "fit_word2vec(text, dimensions := 9, iterations := 1)": ml.Word2Vec(dimensions=9, iterations=1),
 }
 
 
@@ -43,7 +43,8 @@ def test_the_threads_change_no_model():
     code = """from splaydb import ml
 import numpy as np
 ids = np.random.default_rng(0).zipf(1.5, (10_000, 30)) % 3000
-models = ml.Word2Vec(epochs=1), ml.Plsa(iterations=3), ml.DocumentClusters(iterations=3, ngrams=2)
+models = [ml.Word2Vec(iterations=1), ml.Plsa(iterations=3)]
+models += [ml.DocumentClusters(iterations=3, ngrams=2)]
 models = [x.fit(ids) for x in models]
 X = ml.Tfidf().fit_transform(np.tile(ids, (5, 1)))
 models.append(ml.Logistic(iterations=5).fit(X, np.arange(50_000) % 3))
@@ -147,7 +148,7 @@ def test_sparse_fits_by_group_and_with_nulls(db):
         ("predict(fit_ridge([g], id), [{index: 1, value: 1}])", "ridge model does not take"),
         ("predict(fit_tfidf(text), 'a')", "does not apply to a tfidf"),
         ("transform(fit_tfidf(text), 1)", "must be text, or lists"),
-        ("nearest_words(fit_word2vec(text, epochs := 1), 1)", "must be text"),
+        ("nearest_words(fit_word2vec(text, iterations := 1), 1)", "must be text"),
     ],
 )
 def test_a_wrong_call_says_why(db, query, message):

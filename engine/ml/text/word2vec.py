@@ -39,8 +39,8 @@ class Word2Vec(TextModel, kind="word2vec"):
     'cbow' predicts a word from the sum or the mean (`context`) of those within `window` of it, and
     'skip_gram' from each of them. The `loss` draws `negatives` words by their counts to the
     `sampling_power`, or follows a Huffman tree. Words that make up more than the share `subsample`
-    are thinned out, unless it is 0. `learning_rate` falls evenly to 0. By default it starts at
-    0.025; for a mean at 0.05, and for a sum at no more than 0.125 / `window`.
+    are thinned out, unless it is 0. `learning_rate` falls evenly to 0 over `iterations` epochs. By
+    default it starts at 0.025; for a mean at 0.05, and for a sum at no more than 0.125 / `window`.
 
     The fit learns on one core, and repeats exactly. With `repeatable := false` every core updates
     the same vectors without locks, which is quicker, but no two fits are alike.
@@ -59,7 +59,7 @@ class Word2Vec(TextModel, kind="word2vec"):
     sampling_power: Annotated[float, Between(-2, 2)] = 0.75
     subsample: Share = 1e-3
     min_count: Count = 5
-    epochs: Annotated[int, Between(1, 10**6)] = 5
+    iterations: Annotated[int, Between(1, 10**6)] = 5
     learning_rate: Positive | None = None
     repeatable: bool = True
     seed: Seed = 0
@@ -93,12 +93,12 @@ class Word2Vec(TextModel, kind="word2vec"):
         most_lessons = negatives + 1 if negatives else int(np.diff(corpus.step_offsets).max())
         kind = self.method == "cbow", self.context == "mean", self.window, negatives, most_lessons
         rate = self.learning_rate or self._usual_rate()
-        settings = training.Settings(*kind, self.epochs, rate, self.seed)
+        settings = training.Settings(*kind, self.iterations, rate, self.seed)
         inputs, outputs = (padded_rows(len(counts), self.dimensions) for _ in range(2))
         np.random.default_rng(self.seed).random(dtype=np.float32, out=inputs)
         inputs -= 0.5
         inputs *= (np.arange(inputs.shape[1]) < self.dimensions) * np.float32(2 / self.dimensions)
-        with progress("word2vec", self.epochs * len(corpus.firsts)) as tickets:
+        with progress("word2vec", self.iterations * len(corpus.firsts)) as tickets:
 
             def work(_: int) -> None:
                 spare = padded_rows(training.GROUP + 2, self.dimensions)

@@ -56,7 +56,7 @@ def test_only_the_seed_changes_a_fit(model):
 
 def test_windows_stay_within_sentences():
     alone = [["alone"]] * 500
-    models = [Word2Vec(**SMALL, epochs=n).fit([["a", "b"]] * 500 + alone) for n in (1, 2)]
+    models = [Word2Vec(**SMALL, iterations=n).fit([["a", "b"]] * 500 + alone) for n in (1, 2)]
     assert np.array_equal(*(x.word_vector("alone") for x in models))
     assert not np.array_equal(*(x.word_vector("a") for x in models))
 
