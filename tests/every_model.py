@@ -10,7 +10,7 @@ from splaydb.engine.registry import FUNCTIONS
 # For any model that has an option of that name.
 SMALL = {"k": 3, "restarts": 2, "trees": 10, "generations": 5, "population": 100}
 # For one kind of model.
-SMALL_BY_KIND = {"binomial_mixture": {"trials": 1000}}
+SMALL_BY_KIND = {"binomial_mixture": {"trials": 100_000}}
 
 FITS = [FUNCTIONS[name] for name in FUNCTIONS if name.startswith("fit_")]
 MODELS = {fit.model.kind: fit.model for fit in FITS if isinstance(fit, Fit)}

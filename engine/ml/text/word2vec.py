@@ -36,11 +36,11 @@ class Word2Vec(TextModel, kind="word2vec"):
     """A vector for each word, such that words in like contexts lie near each other.
 
     Each row is a sentence: a text, which it cuts as `tokens` does, or a list of tokens or ids.
-    'cbow' predicts a word from the sum or the mean (`context`) of those within `window` of it, and
+    'cbow' predicts a word from the sum or the mean (`context`) of those within `reach` of it, and
     'skip_gram' from each of them. The `loss` draws `negatives` words by their counts to the
     `sampling_power`, or follows a Huffman tree. Words that make up more than the share `subsample`
     are thinned out, unless it is 0. `learning_rate` falls evenly to 0 over `iterations` epochs. By
-    default it starts at 0.025; for a mean at 0.05, and for a sum at no more than 0.125 / `window`.
+    default it starts at 0.025; for a mean at 0.05, and for a sum at no more than 0.125 / `reach`.
 
     The fit learns on one core, and repeats exactly. With `repeatable := false` every core updates
     the same vectors without locks, which is quicker, but no two fits are alike.
@@ -54,7 +54,7 @@ class Word2Vec(TextModel, kind="word2vec"):
     method: Literal["cbow", "skip_gram"] = "cbow"
     loss: Literal["negative_sampling", "hierarchical_softmax"] = "negative_sampling"
     context: Literal["sum", "mean"] = "sum"
-    window: Annotated[int, Between(1, 1000)] = 5
+    reach: Annotated[int, Between(1, 1000)] = 5
     negatives: Annotated[int, Between(1, 1000)] = 5
     sampling_power: Annotated[float, Between(-2, 2)] = 0.75
     subsample: Share = 1e-3
@@ -91,7 +91,7 @@ class Word2Vec(TextModel, kind="word2vec"):
         corpus, stop = self._corpus(sentences, counts), stop_flag()
         negatives = self.negatives if self.loss == "negative_sampling" else 0
         most_lessons = negatives + 1 if negatives else int(np.diff(corpus.step_offsets).max())
-        kind = self.method == "cbow", self.context == "mean", self.window, negatives, most_lessons
+        kind = self.method == "cbow", self.context == "mean", self.reach, negatives, most_lessons
         rate = self.learning_rate or self._usual_rate()
         settings = training.Settings(*kind, self.iterations, rate, self.seed)
         inputs, outputs = (padded_rows(len(counts), self.dimensions) for _ in range(2))
@@ -116,7 +116,7 @@ class Word2Vec(TextModel, kind="word2vec"):
         if self.method == "skip_gram":
             return 0.025
         # A sum moves by the steps of all its words, so a wide one would overshoot.
-        return 0.05 if self.context == "mean" else 0.025 * min(5 / self.window, 1)
+        return 0.05 if self.context == "mean" else 0.025 * min(5 / self.reach, 1)
 
     def _corpus(self, sentences: Documents, counts: np.ndarray) -> training.Corpus:
         offsets, codes = sentences.offsets, sentences.codes
