@@ -10,7 +10,10 @@ import polars as pl
 
 from .display import as_table, texts
 
-_CALLS_A_PICTURE = re.compile(r"(?:sparkline|plot_\w+|describe_model)\"?\s*\(", re.IGNORECASE)
+_CALLS_A_PICTURE = re.compile(
+    r"(?:sparkline|plot_\w+|describe_model|dendrogram|tree_text|confusion_table)\"?\s*\(",
+    re.IGNORECASE,
+)
 # A line with a block mark, or a line of a plot's cells.
 _IS_A_PICTURE = re.compile(r'[▁-▐]|\| "[ .:=+x#%@-]+"\n')
 _MOST_ROWS, _DIGITS = 60, 7

@@ -42,6 +42,20 @@ def test_stored_pictures_show_whole_too(db):
     assert PLOT.split("\n")[-1] in str(db.sql("SELECT plot FROM kept"))
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "dendrogram([x], x) FROM (SELECT DISTINCT x FROM t WHERE x < 5)",
+        "tree_text(fit_tree_classifier([x], x > 50)) FROM t",
+        "confusion_table(x > 50, x > 60) FROM t",
+    ],
+)
+def test_trees_and_tables_show_whole(db, call):
+    result = db.sql(f"SELECT {call}")
+    lines = result.item().splitlines()
+    assert len(lines) > 2 and all(line.rstrip() in str(result) for line in lines)
+
+
 def test_a_long_or_empty_result(db):
     shown = str(db.sql("SELECT t, sparkline(x ORDER BY k) FROM t GROUP BY t")).split("\n")
     assert (len(shown), shown[-1]) == (64, "(100 rows)")
