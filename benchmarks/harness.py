@@ -16,6 +16,9 @@ _SECONDS_PER_CASE = 2
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 200
 # A runner sits out the remaining rounds once it has been timed for this long.
 _SECONDS_PER_RUNNER = 2
+# A shorter run wakes no thread that would spin after it.
+_SHORT_SECONDS = 0.002
+_PAUSE_SECONDS, _MOST_PAUSES = 0.005, 100
 
 
 def same_answers(ours: Any, theirs: Any) -> None:
@@ -46,6 +49,7 @@ def case(prepare: Callable[[Stores], Race]) -> Callable[[Stores], Race]:
 def measure(race: Race) -> dict[str, float]:
     """Each runner's median seconds. They take turns, so that noise falls on all alike."""
     _check(race)
+    _wait_until_idle()
     runners = {"splaydb": race.ours, **race.peers}
     times: dict[str, list[float]] = {name: [] for name in runners}
     began = time.perf_counter()
@@ -60,7 +64,18 @@ def measure(race: Race) -> dict[str, float]:
             started = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - started)
+            if times[name][-1] > _SHORT_SECONDS:
+                _wait_until_idle()
     return {name: statistics.median(each) for name, each in times.items()}
+
+
+def _wait_until_idle() -> None:
+    """OpenBLAS's threads spin for about 0.1 s after a call, on cores that the next runner needs."""
+    for _ in range(_MOST_PAUSES):
+        used = time.process_time()
+        time.sleep(_PAUSE_SECONDS)
+        if time.process_time() - used < _PAUSE_SECONDS / 10:
+            return
 
 
 def _check(race: Race) -> None:
