@@ -170,9 +170,9 @@ def rolling_beta(stores: Stores) -> Race:
     """the slope over 250 rows, for each of 2 million"""
     window = "OVER (PARTITION BY sym ORDER BY day ROWS 249 PRECEDING)"
 
-    def mean_of(slope: str) -> float:
+    def mean_of(slope: str, kernels: bool = True) -> float:
         query = f"SELECT avg(b) FROM (SELECT day, {slope} AS b FROM returns) WHERE day >= 249"
-        return _pairs().sql(query).item()
+        return _pairs().sql(query, kernels=kernels).item()
 
     def by_polars() -> float:
         slope = pl.rolling_cov("x", "y", window_size=250) / pl.col("x").rolling_var(250)
@@ -180,7 +180,10 @@ def rolling_beta(stores: Stores) -> Race:
 
     return Race(
         lambda: mean_of(f"(fit_linear(struct_pack(x), y) {window}).slope"),
-        {"DuckDB's regr_slope": lambda: mean_of(f"regr_slope(y, x) {window}"), "Polars": by_polars},
+        {
+            "DuckDB's regr_slope": lambda: mean_of(f"regr_slope(y, x) {window}", kernels=False),
+            "Polars": by_polars,
+        },
     )
 
 
