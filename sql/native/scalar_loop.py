@@ -26,6 +26,7 @@ SLOTS, PROBES = 1 << 19, 16
 HASH_LOW, HASH_HIGH, PREDICTOR, WIDTH, SLOW_ROWS, CLASSES, FEATURES = range(7)
 
 _VIEW_BYTES = 8 * reading.VIEW_WORDS
+_ROWS_COMPARED_AT_ONCE = 64
 
 _get_call = getter("scalar_function_exec_get_bind_data")
 _get_count = getter("scalar_function_exec_get_row_count")
@@ -72,8 +73,8 @@ def _apply(info: int, bound: int, result: int, views: int, err: int) -> None:
         width, predictor = words(model)[WIDTH], words(model)[PREDICTOR]
         slow_rows, block = words(model)[SLOW_ROWS], words(predictor)[BLOCK]
         stop, limit = start + 1, rows if slow_rows else min(rows, start + block)
-        while selection and stop < limit and int32s(selection)[stop] == int32s(selection)[start]:
-            stop += 1
+        if selection:
+            stop = _end_of_repeats(selection, start, limit)
         while stop < limit and _is_model(_blob(blobs, stop), model):
             stop += 1
         is_slow = 0 < slow_rows <= stop - start
@@ -97,6 +98,22 @@ def _apply(info: int, bound: int, result: int, views: int, err: int) -> None:
             is_well = outputs.write(call[RESULT], classes, result, start, count, out, each, err)
         start = stop
     free(room)
+
+
+@part
+def _end_of_repeats(selection: int, start: int, limit: int) -> int:
+    """The first row that selects another value than `start` does, or `limit`."""
+    rows, stop, step = int32s(selection), start, _ROWS_COMPARED_AT_ONCE
+    while stop + step <= limit and rows[stop + step - 1] == rows[start]:
+        differences = 0
+        for k in range(step):  # With no early exit, it vectorises.
+            differences |= rows[stop + k] ^ rows[start]
+        if differences:
+            break
+        stop += step
+    while stop < limit and rows[stop] == rows[start]:
+        stop += 1
+    return stop
 
 
 @part

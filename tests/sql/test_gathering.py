@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import splaydb
-from splaydb.ml import Logistic, to_value
+from splaydb.ml import Linear, Logistic, to_value
 from splaydb.sql.native.gathering import GatheringCall
 
 
@@ -51,3 +51,13 @@ def test_predict_gives_classes_of_any_type(db, classes):
     db.write("t", {"x": [*x, None]})
     found = db.sql("SELECT predict(model, [x]) FROM t, m ORDER BY x").to_series()
     assert found.to_list() == [*classes, None]
+
+
+def test_each_row_of_a_join_gets_its_own_model_however_long_the_runs(db):
+    lengths = [1, 63, 1, 64, 2, 65, 1, 20, 1, 20, 1, 127, 128, 129, 1, 511, 512, 513, 1, 3000]
+    keys = np.repeat(np.arange(len(lengths)) % 2, lengths)
+    models = [to_value(Linear().fit([[0], [1]], [key, key])) for key in (0, 1)]
+    db.write("m", {"key": [0, 1], "model": models})
+    db.write("t", {"key": keys, "x": np.arange(len(keys))})
+    found = db.sql("SELECT predict(model, [x]) FROM t JOIN m USING (key) ORDER BY x").to_series()
+    np.testing.assert_allclose(found, keys, atol=1e-9)
