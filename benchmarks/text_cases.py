@@ -78,7 +78,7 @@ def word2vec_tree(stores: Stores) -> Race:
 
 @case
 def word2vec_skip_gram(stores: Stores) -> Race:
-    """The same by skip-gram."""
+    """The same by skip-gram. Each starts at its default rate: ours 0.05, gensim's 0.025."""
     return _word2vec(stores, _FEWER, method="skip_gram", loss="hierarchical_softmax")
 
 

@@ -40,7 +40,8 @@ class Word2Vec(TextModel, kind="word2vec"):
     'skip_gram' from each of them. The `loss` draws `negatives` words by their counts to the
     `sampling_power`, or follows a Huffman tree. Words that make up more than the share `subsample`
     are thinned out, unless it is 0. `learning_rate` falls evenly to 0 over `iterations` epochs. By
-    default it starts at 0.025; for a mean at 0.05, and for a sum at no more than 0.125 / `reach`.
+    default it starts at 0.05 for a mean, at the lesser of 0.025 and 0.125 / `reach` for a sum, and
+    for skip-gram at 0.25 / `reach`, kept between 0.025 and 0.05.
 
     The fit learns on one core, and repeats exactly. With `repeatable := false` every core updates
     the same vectors without locks, which is quicker, but no two fits are alike.
@@ -114,7 +115,8 @@ class Word2Vec(TextModel, kind="word2vec"):
 
     def _usual_rate(self) -> float:
         if self.method == "skip_gram":
-            return 0.025
+            # A wide window repeats a word's lessons many times in a row, so it takes smaller steps.
+            return min(max(0.25 / self.reach, 0.025), 0.05)
         # A sum moves by the steps of all its words, so a wide one would overshoot.
         return 0.05 if self.context == "mean" else 0.025 * min(5 / self.reach, 1)
 

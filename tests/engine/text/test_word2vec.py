@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from texts import capitals
+from texts import capitals, topical
 
 import splaydb
 from splaydb.engine.ml.text.word_training import alias_table
@@ -34,6 +34,16 @@ def test_it_finds_planted_analogies(loss, options):
 
     assert np.mean([answer(i, (i + 1) % 8) == f"city{(i + 1) % 8}" for i in range(8)]) >= 7 / 8
     assert all(word.startswith("ofcity") for word in model.nearest_words("ofcity_0", k=4)["word"])
+
+
+@pytest.mark.parametrize(
+    ("loss", "texts"), [("negative_sampling", 600), ("hierarchical_softmax", 300)]
+)
+def test_skip_gram_finds_topics_in_one_epoch_of_little_text(loss, texts):
+    model = Word2Vec(method="skip_gram", loss=loss, dimensions=20, iterations=1)
+    model.fit(topical(texts, topics=20)["text"])
+    pairs = [(word, model.nearest_words(word, k=1)["word"][0]) for word in model.words_]
+    assert np.mean([a.split("w")[0] == b.split("w")[0] for a, b in pairs]) > 0.9
 
 
 def test_nearest_words_are_those_of_highest_cosine(model):
