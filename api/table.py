@@ -21,7 +21,6 @@ from ..partitions.segments import Segment
 from ..partitions.selections import many, of_keys, of_times, partition_number
 from ..partitions.snapshot import Snapshot
 from ..partitions.times import Period, date_of, first_tick_from
-from .lazy import lazy_frame
 
 # What only changes the store is imported where it is used, so that a query starts sooner.
 if TYPE_CHECKING:
@@ -107,6 +106,8 @@ class Table:
     def scan(self) -> pl.LazyFrame:
         """When collected, it reads only the columns, keys and partitions that its query needs."""
         # Polars reads on any of its threads, so it cannot be sure to see this one's transaction.
+        from .lazy import lazy_frame
+
         return lazy_frame(lambda: self._stored(committed=True), self.schema)
 
     def map_partitions(

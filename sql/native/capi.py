@@ -28,15 +28,19 @@ _library = C.CDLL(_duckdb.__file__)
 class Text(C.Structure):
     _fields_ = (("ptr", C.c_void_p), ("len", C.c_uint64))
 
-    @classmethod
-    def of(cls, text: str) -> "Text":
-        encoded = text.encode(errors="replace")
-        view = cls(C.cast(C.c_char_p(encoded), C.c_void_p), len(encoded))
-        view.owner = encoded
-        return view
-
     def __str__(self) -> str:
         return C.string_at(self.ptr, self.len).decode(errors="replace") if self.len else ""
+
+
+class _GivenText(C.Structure):
+    """A `Text` that keeps its bytes alive."""
+
+    _fields_ = (("ptr", C.c_char_p), ("len", C.c_uint64))
+
+
+def _view(text: str) -> Any:
+    encoded = text.encode(errors="replace")
+    return C.byref(_GivenText(encoded, len(encoded)))
 
 
 @cache
@@ -52,7 +56,7 @@ def call(name: str, *arguments: Any) -> None:
     """Call `duckdb_v2_<name>`. An int is passed as a word, and a str as a pointer to a view."""
     error = C.c_void_p()
     passed = [
-        C.c_int64(a) if isinstance(a, int) else C.byref(Text.of(a)) if isinstance(a, str) else a
+        C.c_int64(a) if isinstance(a, int) else _view(a) if isinstance(a, str) else a
         for a in arguments
     ]
     if symbol(f"duckdb_v2_{name}")(*passed, C.byref(error)):
@@ -97,7 +101,7 @@ def set_error(err: int, error: BaseException) -> None:
     slot, message = C.c_void_p.from_address(err), str(error) or type(error).__name__
     code = _NOT_RESOLVED if isinstance(error, Unresolved) else _INVALID_INPUT
     symbol("duckdb_v2_error_info_set_code")(slot, code)
-    symbol("duckdb_v2_error_info_set_text")(slot, C.byref(Text.of(message)))
+    symbol("duckdb_v2_error_info_set_text")(slot, _view(message))
 
 
 def _compiled(name: str, has_result: bool = False) -> Any:

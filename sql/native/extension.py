@@ -103,6 +103,7 @@ def _addresses() -> dict[Any, int]:
 class _Registrar:
     def __init__(self, extension: int, context: int) -> None:
         self._extension, self._context = extension, context
+        self._factory = get("context_get_factory", context)
 
     def register_all(self) -> None:
         self._scan()
@@ -128,9 +129,7 @@ class _Registrar:
 
     @contextmanager
     def _new(self, kind: str, callbacks: Mapping[str, Any]) -> Iterator[int]:
-        with owned(
-            kind, get(f"{kind}_create", get("context_get_factory", self._context))
-        ) as handle:
+        with owned(kind, get(f"{kind}_create", self._factory)) as handle:
             for step, callback in callbacks.items():
                 setter = "_".join(filter(None, [kind, "set", step, "callback"]))
                 call(setter, handle, _addresses().get(callback, callback))
