@@ -14,6 +14,7 @@ from .errors import DataError
 DAY = 86_400 * 10**9
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _CACHE_LINE = 64
+_POOLED_BYTES = 1 << 17
 _DOUBLE = np.dtype(np.float64)
 
 
@@ -62,6 +63,16 @@ def aligned(make: Callable[..., np.ndarray], shape: tuple[int, ...], dtype: Any)
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = make(size + _CACHE_LINE, np.uint8)
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
+def joined_bytes(parts: Sequence[Any]) -> pa.Buffer:
+    """A writable `b"".join(parts)`. Arrow's pool spares a large one the faults of new pages."""
+    size = sum(memoryview(part).nbytes for part in parts)
+    if size < _POOLED_BYTES:
+        return pa.py_buffer(bytearray().join(parts))
+    whole = pa.allocate_buffer(size)
+    np.concatenate([np.frombuffer(x, np.uint8) for x in parts], out=np.frombuffer(whole, np.uint8))
+    return whole
 
 
 def is_sparse(data: Any) -> bool:

@@ -19,6 +19,10 @@ class Labels(NamedTuple):
     @classmethod
     def of(cls, data: Any, what: str) -> "Labels":
         """From text, numbers, dates or times. `what` names them in errors."""
+        is_plain = type(data) is np.ndarray and data.ndim == 1 and data.dtype.isnative
+        if is_plain and data.dtype.kind in "iub" and len(data):
+            codes, values = numbered(data)
+            return cls(codes, pl.Series(values))
         series = as_series(data, what)
         if labels := _of_integers(series):
             return labels
@@ -55,7 +59,7 @@ def _of_integers(series: pl.Series) -> Labels | None:
         return None
     if series.dtype in (pl.Int128, pl.UInt128) or series.null_count() == len(series):
         return None
-    codes, values = numbered(series.drop_nulls().to_numpy())
+    codes, values = numbered((series.drop_nulls() if series.has_nulls() else series).to_numpy())
     if series.has_nulls():
         codes, known = np.full(len(series), -1), codes
         codes[series.is_not_null().to_numpy()] = known

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from .arrays import from_arrow, offsets_of, to_arrow
+from .arrays import from_arrow, joined_bytes, offsets_of, to_arrow
 from .labels import common_type
 from .ticks.columns import doubles_of, flags_of
 
@@ -74,9 +74,19 @@ def array_of(kind: Any, values: Sequence[Any] | pl.Series) -> pa.Array:
         columns = {name: [row and row[name] for row in values] for name in kind.names}
         children = [array_of(field.type, columns[field.name]) for field in kind]
         return nested(kind, _present(values), children=children)
+    if pa.types.is_large_binary(kind) and _are_buffers(values):
+        blobs = [value for value in values if value is not None]
+        offsets = offsets_of([0 if value is None else len(value) for value in values])
+        data: Any = joined_bytes(blobs) if blobs[1:] else blobs[0]
+        return nested(kind, _present(values), offsets, data)
     dtype = from_arrow(pa.nulls(0, kind)).dtype
     column = values.cast(dtype) if isinstance(values, pl.Series) else pl.Series("", values, dtype)
     return to_arrow(column.fill_nan(None) if dtype.is_float() else column)
+
+
+def _are_buffers(values: Any) -> bool:
+    """As models' blobs are, which a trip through Polars would copy twice."""
+    return isinstance(values, list) and set(map(type, values)) - {type(None)} == {pa.Buffer}
 
 
 def _present(values: Any) -> np.ndarray:

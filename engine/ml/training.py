@@ -106,6 +106,9 @@ class Examples(NamedTuple):
 
     def by_labels(self) -> Iterator[tuple[np.ndarray, "Examples"]]:
         """Groups that hold the same classes and categories, and their rows with only those."""
+        if len(self.offsets) == 2 and self.offsets[1]:
+            yield np.zeros(1, np.intp), self._with_own_labels()
+            return
         counts, values = np.diff(self.offsets), self.features.values
         labelled = [(values[:, j], texts) for j, texts in self.features.categories.items()]
         labelled += [] if self.classes is None else [(self.target, self.classes)]

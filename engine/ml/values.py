@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..arrays import from_arrow, to_arrow
+from ..arrays import from_arrow, joined_bytes, read_only, to_arrow
 from ..chance import mixed
 from ..errors import DataError
 from ..jit import kernel
@@ -48,11 +48,15 @@ def typed_fields(model: type[Estimator], fitted: Fitted) -> Mapping[str, str]:
 
 def to_value(model: Estimator) -> dict[str, Any]:
     """A fitted model as the struct that SQL and tables hold."""
-    return values_of(type(model), [model.fitted])[0] or {}
+    value = values_of(type(model), [model.fitted])[0] or {}
+    return value | {"data": value["data"].to_pybytes()}
 
 
 def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dict[str, Any] | None]:
-    """The value of each of a model's fits, which differ only in their arrays and counts."""
+    """The value of each of a model's fits, which differ only in their arrays and counts.
+
+    Its blob is an Arrow buffer, which `array_of` passes on as it is.
+    """
     common = next(filter(None, fits), None)
     labels: dict[int, tuple[np.ndarray, Any]] = {}
 
@@ -69,17 +73,18 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
                     labels[id(array)] = _encoded(array), array.first()
                 array = labels[id(array)][0]
             layout.append((name, None if is_labels else array.dtype, array.shape))
-            is_whole = array.ndim and array.flags.c_contiguous and array.dtype.kind in "iuf"
-            parts += array if is_whole else array.tobytes(), bytes(-array.nbytes % 8)
+            is_whole = array.flags.c_contiguous and array.dtype.kind in "iuf"
+            parts.append(array if is_whole else array.tobytes())
+            if padding := -array.nbytes % 8:
+                parts.append(bytes(padding))
         head = header(tuple(layout))
-        body = b"".join([_COUNTS.pack(fitted.rows, fitted.dropped, len(head)), head, *parts])
         fields = {"kind": model.kind, "rows": fitted.rows, "dropped": fitted.dropped}
         for name, kind in model.summary.items():
             number = fitted.arrays[name]
             fields[name] = kind(number) if number == number else None
         for field, name in typed_fields(model, fitted).items():
             fields[field] = labels[id(fitted.arrays[name])][1]
-        fields["data"] = sealed(body)
+        fields["data"] = sealed(_COUNTS.pack(fitted.rows, fitted.dropped, len(head)), head, *parts)
         return fields
 
     return [None if fitted is None else value(fitted) for fitted in fits]
@@ -229,9 +234,12 @@ def _check_shapes(arrays: Arrays, shapes: Mapping[str, Shape]) -> None:
             raise ValueError(f"its array {name!r} has the wrong type or shape")
 
 
-def sealed(body: bytes) -> bytes:
-    """The blob of a body, which is a whole number of words."""
-    return struct.pack("<2Q", *_hash(np.frombuffer(body, np.uint64))) + body
+def sealed(*body: Any) -> pa.Buffer:
+    """The blob of a body, whose parts add up to a whole number of words."""
+    blob = joined_bytes([bytes(HASH_BYTES), *body])
+    words = np.frombuffer(blob, np.uint64)
+    words[0], words[1] = _hash(read_only(words[_ROWS_WORD:]))
+    return blob
 
 
 def _is_intact(blob: bytes) -> bool:

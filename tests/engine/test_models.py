@@ -164,7 +164,7 @@ def test_damaged_values_are_refused(regression):
     blob = to_value(KMeans(k=3).fit(regression[0]))["data"]
 
     def resealed(old, new):
-        return sealed(blob[16:].replace(old, new))
+        return sealed(blob[16:].replace(old, new)).to_pybytes()
 
     for bad, message in [
         (blob[:-1], "damaged"),

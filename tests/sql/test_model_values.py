@@ -10,7 +10,6 @@ from every_model import MODELS, examples, in_sql, small, small_options, target_o
 
 import splaydb
 from splaydb.engine.ml.methods import RowMethod
-from splaydb.engine.ml.values import values_of
 from splaydb.engine.registry import FUNCTIONS
 from splaydb.ml import from_value, to_value
 
@@ -65,7 +64,7 @@ def test_a_model_that_was_altered_and_sealed_again_is_refused_or_harmless(kind):
     refused = survived = 0
     for fit in altered_fits(fitted(kind).fitted):
         try:
-            value = values_of(MODELS[kind], [fit])[0]
+            value = to_value(MODELS[kind].of(fit))
         except (TypeError, ValueError, OverflowError):  # its summary is no longer a number
             continue
         try:

@@ -9,7 +9,6 @@ from texts import messages, topical
 
 import splaydb
 from splaydb import ml
-from splaydb.engine.ml.values import values_of
 
 ROWS = topical(5000).with_columns(pl.when(pl.col("id") % 97 != 5).then("text"), g=pl.col("id") % 3)
 MODELS = {
@@ -168,7 +167,7 @@ def test_a_stored_model_is_checked_before_use(fit):
         for other in altered:
             changed = fitted._replace(arrays=fitted.arrays | {name: other})
             try:
-                model = ml.from_value(values_of(type(MODELS[fit]), [changed])[0])
+                model = ml.from_value(ml.to_value(MODELS[fit].of(changed)))
             except (splaydb.DataError, LookupError):
                 refused += 1
                 continue

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import Error
 from ...jit import Callback, kernel, part
 from ...memory import address_of, doubles, invoke, words
-from ...parallel import over_rows, stop_flag
+from ...parallel import over_rows, parallel_map, stop_flag
 from ..estimator import Arrays, Shape
 from ..predictors import Predictor
 from .machine import dtype_of, new_record
@@ -20,6 +20,7 @@ RECORDS = {"splits": Split, "notes": Note, "routes": Route, "starts": Start}
 # Columns of such lengths do not compete for the same lines of the cache.
 _SHORT_BLOCK, _LONG_BLOCK = 272, 1040
 _STORED_BLOCK = 2048
+_BYTES_FOR_THREADS = 1 << 22
 
 
 class Trees(NamedTuple):
@@ -41,7 +42,9 @@ class Trees(NamedTuple):
             return parts[0]
         ends = np.cumsum([(0, 0, 0), *(each.starts[-1] for each in parts)], axis=0) * (1, 1, 0)
         starts = [each.starts[:-1] + end for each, end in zip(parts, ends[:-1], strict=True)]
-        whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        is_large = sum(each.bytes for each in parts) >= _BYTES_FOR_THREADS
+        fields = list(zip(*parts, strict=True))
+        whole = cls(*(parallel_map if is_large else map)(np.concatenate, fields))
         return whole._replace(starts=np.concatenate([*starts, ends[-1:]]))
 
     @staticmethod
@@ -80,9 +83,7 @@ class Trees(NamedTuple):
             self.starts[first].tolist(),
             self.starts[last].tolist(),
         )
-        starts = self.starts[first : last + 1].copy()
-        starts[:, 0] -= node
-        starts[:, 1] -= route
+        starts = self.starts[first : last + 1] - (node, route, 0)
         starts[-1, 2] = 0
         nodes = slice(node, end)
         routes = self.routes[route:last_route]

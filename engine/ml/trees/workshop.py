@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -211,7 +212,7 @@ class Workshop:
         finally:
             _release(grower)
         self.bytes = whole.bytes
-        return [whole] if len(ends) == 2 else list(map(whole.between, ends[:-1], ends[1:]))
+        return [whole] if len(ends) == 2 else list(starmap(whole.between, pairwise(ends.tolist())))
 
     def _copied(self) -> Trees:
         g = dict(zip(dtype_of(Grower).names or (), self._grower.item(0), strict=True))

@@ -14,7 +14,6 @@ from sklearn.metrics.pairwise import cosine_similarity
 import splaydb
 from splaydb import ml
 from splaydb.engine import limits, parallel
-from splaydb.engine.ml.values import values_of
 
 RATINGS = matrix(40, 150)
 ROWS = rows_of(RATINGS)
@@ -164,7 +163,7 @@ def test_a_model_that_was_altered_and_sealed_again_is_refused_or_harmless(kind):
         fitted(kind, rows_of(matrix(8, 6)).cast({"user": str, "item": str})).fitted
     ):
         try:
-            model = ml.from_value(values_of(RECOMMENDERS[kind], [fit])[0])
+            model = ml.from_value(ml.to_value(RECOMMENDERS[kind].of(fit)))
         except (splaydb.DataError, TypeError, ValueError, OverflowError):
             refused += 1
             continue
