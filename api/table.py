@@ -105,9 +105,9 @@ class Table:
 
     def scan(self) -> pl.LazyFrame:
         """When collected, it reads only the columns, keys and partitions that its query needs."""
-        # Polars reads on any of its threads, so it cannot be sure to see this one's transaction.
         from .lazy import lazy_frame
 
+        # Polars reads on any of its threads, so it cannot be sure to see this one's transaction.
         return lazy_frame(lambda: self._stored(committed=True), self.schema)
 
     def map_partitions(
