@@ -47,6 +47,11 @@ def inlined_summing_part(function: F) -> F:
     return _compiled(register_jitable, function, forceinline=True, fastmath=_REORDER)
 
 
+def ordered_part(function: F) -> F:
+    """A `part` that keeps its order of operations. A plain one takes a `summing_part`'s licence."""
+    return _compiled(register_jitable, function, forceinline=True, fastmath=set())
+
+
 def _compiled(decorator: Any, function: Callable[..., Any], **options: Any) -> Any:
     options |= _OPTIONS
     setattr(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..jit import part, summing_part
+from ..jit import ordered_part, part, summing_part
 from ..numerics import unit_scale
 
 # By their number of terms: none, a constant, a line, a parabola.
@@ -13,7 +13,7 @@ TRENDS = ("n", "c", "ct", "ctt")
 ROUNDING = 1e-27
 
 
-@part
+@ordered_part
 def scaled(value: float, scale: float, origin: float) -> float:
     # Apart from its callers, whose sums may be reordered: this subtraction must come first.
     return value * scale - origin
