@@ -13,13 +13,21 @@ import numpy as np
 from ..arrays import Groups
 from ..errors import Error, OptionError
 from ..jit import kernel, part
-from ..numerics import without_null_ends
+from ..numerics import unit_scale, without_null_ends
 from ..options import Between
 from ..parallel import over_groups, parallel_map, stop_flag
 from ..series_functions import series_function
 from .detrending import ROUNDING, TRENDS
 from .lag_products import LONG, summed_in_pieces
-from .lag_regression import Design, change_products, design_of, factor_of, usable_rows
+from .lag_regression import (
+    Design,
+    change_products,
+    design_of,
+    factor_of,
+    long_design_of,
+    unlagged_size,
+    usable_rows,
+)
 from .mackinnon import write_result
 
 Lags = Annotated[int, Between(0, 2000)]
@@ -86,8 +94,9 @@ def dickey_fuller(x: Groups, terms: int, choice: LagChoice) -> np.ndarray:
     over_groups(lambda a, b: _test(*x, a, b, terms, *choice, stop, out), x.offsets, steps, stop)
 
     def test_long(group: int) -> None:
-        design, lags = _prepare(x.values, x.offsets[group], x.offsets[group + 1], terms, choice[1])
-        if lags >= 0:
+        span = _span(x.values, x.offsets[group], x.offsets[group + 1])
+        design = long_design_of((x.values, *span), terms)
+        if (lags := _most_lags(design, choice.longest)) >= 0:
             sums = partial(change_products, design, lags, design.n)
             products = summed_in_pieces(sums, 0, design.n)
             parallel_map(
@@ -122,40 +131,45 @@ def _test(
     for group in range(first, last):
         out[group, 0] = math.nan
         if 0 < offsets[group + 1] - offsets[group] < LONG and not stop[0]:
-            design, lags = _prepare(values, offsets[group], offsets[group + 1], terms, longest)
+            start, n, scale = _span(values, offsets[group], offsets[group + 1])
+            design = design_of((values, start, n, scale), terms)
+            lags = _most_lags(design, longest)
             if lags >= 0:
                 products = change_products(design, lags, design.n, (0, design.n))
                 _conclude(design, products, rule, stop, out[group])
 
 
 @kernel
-def _prepare(
-    values: np.ndarray, first: int, last: int, terms: int, longest: int
-) -> tuple[Design, int]:
-    """The design and the most lags to try, which are below 0 if the series is too short."""
+def _span(values: np.ndarray, first: int, last: int) -> tuple[int, int, float]:
+    """The first row, the length and the scale. A series of NULLs keeps one of them."""
     start, stop = without_null_ends(values, first, last)
-    n = stop - start
-    design = design_of(values, start if n else first, max(n, 1), terms)
+    return start if start < stop else first, max(stop - start, 1), unit_scale(values, start, stop)
+
+
+@kernel
+def _most_lags(design: Design, longest: int) -> int:
+    """The most lags to try, which are below 0 if the series is too short."""
+    n, terms = design.n, design.terms
     lags = min(n // 2 - terms - 1, (n - 3) // 2)
     if longest != _AUTOMATIC:
-        return design, longest if longest <= lags else -1
+        return longest if longest <= lags else -1
     lags, enough = min(lags, schwert_lags(n)), usable_rows(design, 0) // 2
     while lags > 0 and usable_rows(design, lags) < max(enough, terms + lags + 2):
         lags -= 1
-    return design, lags
+    return lags
 
 
 @kernel
 def _conclude(
     design: Design, products: np.ndarray, rule: int, stop: np.ndarray, out: np.ndarray
 ) -> None:
-    terms, lags = design.terms, len(products) - 1
+    terms, lags = design.terms, len(products) - unlagged_size(design.terms) - 1
     if rule != _FIXED:
         longest, factor = lags, factor_of(design, products, lags, terms, stop)
         lags = _best_lags(factor, usable_rows(design, longest), terms, longest, rule)
         regained = change_products(design, lags, longest, (0, design.n))
-        for lag in range(lags + 1):
-            products[lag] += regained[lag]
+        for i in range(len(regained)):
+            products[i] += regained[i]
     level, change, rows = terms + lags, terms + lags + 1, usable_rows(design, lags)
     factor = factor_of(design, products, lags, level, stop)
     residual = factor[change, change]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..jit import part, summing_part
 from ..memory import address_of, doubles
+from ..numerics import dot
 from ..parallel import shared_map
 
 # Every lag passes over this many values while they are in the processor's cache.
@@ -16,11 +17,15 @@ LONG = 2**18
 _PIECE = 2**17
 
 
+def pieces(start: int, stop: int) -> list[tuple[int, int]]:
+    return list(pairwise([*range(start, stop, _PIECE), stop]))
+
+
 def summed_in_pieces(
     sums: Callable[[tuple[int, int]], np.ndarray], start: int, stop: int
 ) -> np.ndarray:
     """The total of `sums` over ranges that cover the rows, on every core."""
-    return np.sum(shared_map(sums, list(pairwise([*range(start, stop, _PIECE), stop]))), axis=0)
+    return np.sum(shared_map(sums, pieces(start, stop)), axis=0)
 
 
 @part
@@ -28,17 +33,21 @@ def add_products(
     x: np.ndarray, x_start: int, y: np.ndarray, y_start: int, rows: int, lags: int, out: np.ndarray
 ) -> None:
     """Add the sum of `x[x_start + t] * y[y_start + t - lag]` to `out[lag]`, for 0 to `lags`."""
+    # One or two lags left over cost less alone than as a set of twelve.
+    in_sets = lags + 1 - (lags + 1) % 12 if (lags + 1) % 12 <= 2 else lags + 1
     for block in range(0, rows, BLOCK):
         now, before = address_of(x) + 8 * (x_start + block), address_of(y) + 8 * (y_start + block)
         count = min(BLOCK, rows - block)
         edge = min(6, count)
-        for first in range(0, lags + 1, 12):
+        for first in range(0, in_sets, 12):
             sums = _twelve_lags(now, before - 8 * first, count - edge, lags - first)
             for i in range(min(12, lags + 1 - first)):
                 total, lag, left_out = sums[i], first + i, count - edge if i < 6 else 0
                 for t in range(left_out, left_out + edge):
                     total += doubles(now)[t] * doubles(before)[t - lag]
                 out[lag] += total
+        for lag in range(in_sets, lags + 1):
+            out[lag] += dot(x, x_start + block, y, y_start + block - lag, count)
 
 
 @summing_part

@@ -5,14 +5,16 @@ product per lag and the rows at the ends of each unbroken run.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import kernel, part
+from ..jit import kernel, part, summing_part
 from ..numerics import cholesky, dot
-from .detrending import ROUNDING, load, mean_about
-from .lag_products import add_products
+from ..parallel import shared_map
+from .detrending import ROUNDING, scaled
+from .lag_products import BLOCK, add_products, pieces, summed_in_pieces
 
 # A Gram matrix loses as many digits as this share of a column, left by the earlier ones, has zeros.
 _WELL_CONDITIONED = 1e-6
@@ -29,33 +31,89 @@ class Design(NamedTuple):
     runs: np.ndarray
 
 
+# Some values, the first row and the length of a series among them, and its `unit_scale`.
+Series = tuple[np.ndarray, int, int, float]
+
+
 @part
-def design_of(values: np.ndarray, start: int, n: int, terms: int) -> Design:
+def design_of(series: Series, terms: int) -> Design:
     """What the trend terms would absorb is subtracted first, to keep the Gram matrix accurate."""
+    n = series[2]
+    columns, sums = np.empty((2 + terms) * n), _step_sums(series, terms, (0, n))
+    _fill(series, terms, sums, columns, (0, n))
+    return _with_runs(columns, n, terms, sums)
+
+
+def long_design_of(series: Series, terms: int) -> Design:
+    """The same on every core, in NumPy's memory, whose huge pages spare most page faults."""
+    n = series[2]
     columns = np.empty((2 + terms) * n)
-    changes, levels = columns[:n], columns[n : 2 * n]
-    load(values, start, terms, levels)
-    for t in range(n - 1):
-        changes[t] = levels[t + 1] - levels[t]
-    changes[n - 1] = math.nan
-    drift, present = mean_about(columns, 0, n, 1.0, 0.0)
-    slope = drift if terms > 1 else 0.0
+    sums = summed_in_pieces(partial(_step_sums, series, terms), 0, n)
+    shared_map(partial(_fill, series, terms, sums, columns), pieces(0, n))
+    return _with_runs(columns, n, terms, sums)
+
+
+@kernel
+def _step_sums(series: Series, terms: int, rows: tuple[int, int]) -> np.ndarray:
+    """Of the rows that have a change: their number, and the sums of their changes and levels."""
+    values, start, n, scale = series
+    origin, sums = values[start] * scale if terms else 0.0, np.empty(3)
+    low, high = start + rows[0], start + min(rows[1], n - 1)
+    sums[0], sums[1], sums[2] = _sum_steps(values, low, high, scale, origin)
+    return sums
+
+
+@summing_part
+def _sum_steps(
+    values: np.ndarray, start: int, stop: int, scale: float, origin: float
+) -> tuple[float, float, float]:
+    count = changes = levels = 0.0
+    for t in range(np.uint64(start), np.uint64(stop)):
+        level = scaled(values[t], scale, origin)
+        change = scaled(scaled(values[t + np.uint64(1)], scale, origin), 1.0, level)
+        present = not math.isnan(change)
+        count += 1.0 if present else 0.0
+        changes += change if present else 0.0
+        levels += level if present else 0.0
+    return count, changes, levels
+
+
+@kernel
+def _fill(
+    series: Series, terms: int, sums: np.ndarray, columns: np.ndarray, rows: tuple[int, int]
+) -> None:
+    values, start, n, scale = series
+    low, high = rows
+    origin = drift = centre = 0.0
     if terms:
-        centre = mean_about(columns, n, 2 * n, 1.0, 0.0)[0]
-        for t in range(n):
-            changes[t] -= drift
-            levels[t] -= centre + slope * (t - 0.5 * n)
+        origin, drift, centre = values[start] * scale, sums[1] / sums[0], sums[2] / sums[0]
+    slope, step = drift if terms > 1 else 0.0, 2.0 / n
+    given, changes, levels = values[start + low :], columns[low:high], columns[n + low : n + high]
+    for t in range(min(high, n - 1) - low):
+        changes[t] = scaled(given[t + 1], scale, origin) - scaled(given[t], scale, origin) - drift
+    if high == n:
+        columns[n - 1] = math.nan
+    # The slope's line passes through the centre halfway along.
+    middle = 0.5 * n - low
+    for t in range(len(levels)):
+        trend = centre + slope * (t - middle) if terms > 1 else centre
+        levels[t] = scaled(given[t], scale, origin) - trend
     for term in range(terms):
-        column, step = columns[(2 + term) * n :], 2.0 / n
-        for t in range(n):
-            u = t * step - 1.0
+        column = columns[(2 + term) * n + low :]
+        for t in range(high - low):
+            u = (low + t) * step - 1.0
             column[t] = 1.0 if term == 0 else u if term == 1 else u * u
+
+
+@kernel
+def _with_runs(columns: np.ndarray, n: int, terms: int, sums: np.ndarray) -> Design:
+    present = int(sums[0])
     runs, count, first = np.empty((n - present, 2), np.int64), 0, 0
     for t in range(n - 1 if present == n - 1 else 0, n):
-        if math.isnan(changes[t]):
+        if math.isnan(columns[t]):
             runs[count, 0], runs[count, 1] = first, t
             count, first = count + (t > first), t + 1
-    return Design(columns, n, terms, drift - slope if terms else 0.0, runs[:count])
+    return Design(columns, n, terms, sums[1] / sums[0] if terms == 1 else 0.0, runs[:count])
 
 
 @part
@@ -66,18 +124,37 @@ def usable_rows(design: Design, lags: int) -> int:
     return rows
 
 
+@part
+def unlagged_size(terms: int) -> int:
+    return (terms + 2) * (terms + 1)
+
+
 @kernel
 def change_products(design: Design, lags: int, reach: int, rows: tuple[int, int]) -> np.ndarray:
-    """The change times each earlier one, over the usable ones of a range of rows.
+    """All the long sums of the Gram matrix, over the usable ones of a range of rows.
 
-    Only the first `reach` rows of each run count.
+    First come the `unlagged_size` among the trend terms, the level and the change, and then the
+    change times each earlier one. Only the first `reach` rows of each run count.
     """
-    products, columns, runs = np.zeros(lags + 1), design.columns, design.runs
-    low, high = rows
+    columns, n, terms, runs = design.columns, design.n, design.terms, design.runs
+    products = np.zeros(unlagged_size(terms) + lags + 1)
+    lagged, (low, high) = products[unlagged_size(terms) :], rows
     for run in range(len(runs)):
         start, stop = max(runs[run, 0] + lags, low), min(runs[run, 0] + reach, runs[run, 1], high)
-        add_products(columns, start, columns, start, stop - start, lags, products)
+        for block in range(start, stop, BLOCK):
+            count = min(BLOCK, stop - block)
+            for i in range(terms + 2):
+                for j in range(min(i, terms) + 1):
+                    left, right = block + _row_zero(i, n, terms), block + _row_zero(j, n, terms)
+                    products[i * (terms + 1) + j] += dot(columns, left, columns, right, count)
+            add_products(columns, block, columns, block, count, lags, lagged)
     return products
+
+
+@part
+def _row_zero(column: int, n: int, terms: int) -> int:
+    """Where a column starts, in the order of `_gram`."""
+    return (2 + column) * n if column < terms else n if column == terms else terms + 1 - column
 
 
 @part
@@ -94,7 +171,7 @@ def factor_of(
     shift, place = np.empty(size, np.int64), np.empty(size, np.int64)
     for j in range(size):
         lag = j - terms - 1
-        shift[j] = (2 + j) * design.n if j < terms else design.n if j == terms else -lag
+        shift[j] = _row_zero(j, design.n, terms)
         lagged = size - 1 if lag == 0 else j - 2 + (j - 2 >= level)
         place[j] = j if j < terms else level if j == terms else lagged
     gram, factor = _gram(design, products, lags, shift), np.zeros((size, size))
@@ -117,18 +194,16 @@ def _gram(design: Design, products: np.ndarray, lags: int, shift: np.ndarray) ->
     gram, change = np.zeros((size, size)), terms + 1
     for run in range(len(design.runs)):
         start, stop = design.runs[run, 0] + lags, design.runs[run, 1]
-        for i in range(size if start < stop else 0):
-            if i <= change:
-                for j in range(min(i + 1, change)):
-                    rows = stop - start
-                    gram[i, j] += dot(columns, shift[i] + start, columns, shift[j] + start, rows)
-                continue
+        for i in range(change + 1, size if start < stop else 0):
             entering, leaving = columns[shift[i] + start], columns[shift[i] + stop]
             for j in range(i + 1):
                 gram[i, j] += entering * columns[shift[j] + start]
                 gram[i, j] -= leaving * columns[shift[j] + stop]
+    for i in range(change + 1):
+        for j in range(min(i + 1, change)):
+            gram[i, j] = products[i * change + j]
     for lag in range(lags + 1):
-        gram[change + lag, change] = products[lag]
+        gram[change + lag, change] = products[unlagged_size(terms) + lag]
     step = 2.0 / design.n
     for i in range(change + 1, size):
         for j in range(i + 1):

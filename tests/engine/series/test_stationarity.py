@@ -114,6 +114,18 @@ def test_a_series_long_enough_to_be_shared_among_threads():
     assert_kpss_agrees(x, "c")
 
 
+@pytest.mark.parametrize("trend", ["n", "c", "ct", "ctt"])
+def test_a_long_series_with_gaps_where_its_pieces_meet(trend):
+    x = pd.Series(lfilter([1], [1, -0.4, -0.3], noise(2**18 + 1) + 0.01).cumsum())
+    x[[5, 2**17 - 1, 2**17 + 2]] = np.nan
+    columns = [x.shift(), x.diff().shift(1), x.diff().shift(2)]
+    terms = np.vander(x.index / len(x), ["n", "c", "ct", "ctt"].index(trend))
+    fit = sm.OLS(x.diff().to_numpy(), np.column_stack([*columns, terms]), missing="drop").fit()
+    found = adf(x, trend=trend, autolag="bic", max_lags=13)
+    assert (found.lags, found.nobs) == (2, fit.nobs)
+    assert found.statistic == pytest.approx(fit.tvalues[0], abs=1e-7)
+
+
 def share_of(verdict, differences, many):
     return np.mean([found[:2] == (verdict, differences) for found in stationarity.each(many)])
 
