@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...jit import Callback, part, summing_part
+from ...jit import Callback, ordered_part, part, summing_part
 from ...memory import doubles, words
 from ...reductions import reduction
 
@@ -71,7 +71,7 @@ def mae(sums: np.ndarray) -> np.ndarray:
     return _mean(sums, _ABSOLUTE)
 
 
-@part
+@ordered_part
 def _gap(actual: int, predicted: int, row: int, origin: float, mean: float) -> float:
     # Apart from its caller, whose sums may be reordered: these subtractions must come first.
     truth = doubles(actual)[row]
