@@ -23,6 +23,7 @@ from .capi import getter
 from .integers import read_integers
 from .labels import read_codes
 from .repeats import condensed
+from .sorting import sorted_records
 
 # The words of a bound call. ACCUMULATE is 0 if it gathers, and MERGE unless it has a `Mergeable`.
 # Its inputs follow, and then the list.
@@ -249,7 +250,7 @@ def collect_series(
     for group in range(first, last):
         records, width = states[group, BUFFER], 8 * states[group, WIDTH]
         count = offsets[group + 1] - offsets[group]
-        order = _sorted(records, width, count, sort_words)
+        order = sorted_records(records, width, count, sort_words)
         previous = 0
         for row in range(count):
             record = order[row] if len(order) else records + row * width
@@ -270,50 +271,3 @@ def _first_difference(a: int, b: int, count: int) -> int:
         if words(a)[k] != words(b)[k]:
             return k
     return count
-
-
-@part
-def _before(a: int, b: int, count: int) -> bool:
-    """The last of the words is the value, a double. NaN comes last."""
-    for k in range(count - 1):
-        if words(a)[k] != words(b)[k]:
-            return words(a)[k] < words(b)[k]
-    first, second = doubles(a)[max(count - 1, 0)], doubles(b)[max(count - 1, 0)]
-    return count > 0 and first == first and not first >= second
-
-
-@part
-def _sorted(records: int, width: int, count: int, sort_words: int) -> np.ndarray:
-    """The records' addresses in order, or none if they are in order already.
-
-    They arrive as a few sorted runs, one for each thread, so this merges runs.
-    """
-    order, spare = np.empty(0, np.int64), np.empty(0, np.int64)
-    for row in range(1, count):
-        if _before(records + row * width, records + (row - 1) * width, sort_words):
-            order, spare = np.empty(count, np.int64), np.empty(count, np.int64)
-            break
-    for row in range(len(order)):
-        order[row] = records + row * width
-    merges = len(order)
-    while merges > 1:
-        merges = start = 0
-        while start < count:
-            middle = _run_end(order, start, sort_words)
-            stop = _run_end(order, middle, sort_words)
-            i, j = start, middle
-            for row in range(start, stop):
-                second = j < stop and (i == middle or _before(order[j], order[i], sort_words))
-                spare[row] = order[j if second else i]
-                i, j = i + (not second), j + second
-            merges, start = merges + 1, stop
-        order, spare = spare, order
-    return order
-
-
-@part
-def _run_end(order: np.ndarray, start: int, sort_words: int) -> int:
-    stop = start + 1
-    while stop < len(order) and not _before(order[stop], order[stop - 1], sort_words):
-        stop += 1
-    return min(stop, len(order))

@@ -65,3 +65,14 @@ def test_python_says_what_to_give_in_place_of_a_data_frame():
 def test_a_description_prints_whole(market):
     shown = str(market.sql("SELECT describe_model(fit_arima(x, d := 1)) FROM prices"))
     assert "ARIMA(d=1): 60 rows" in shown and "log_likelihood" in shown
+
+
+@pytest.mark.parametrize("stretch", [1, 7, 16, 17, 100, 700])
+def test_rows_are_sorted_from_stretches_in_any_order(market, stretch):
+    random = np.random.default_rng(stretch)
+    x = random.normal(size=2001)
+    stretches = np.split(np.arange(len(x)), range(stretch, len(x), stretch))
+    t = np.concatenate([stretches[i] for i in random.permutation(len(stretches))])
+    shuffled = pl.DataFrame({"t": t, "x": x[t]})  # noqa: F841
+    found = market.sql("SELECT acf(x, lags := 40 ORDER BY t) FROM shuffled").item()
+    np.testing.assert_array_equal(found, series.acf(x, lags=40))
