@@ -44,7 +44,7 @@ class Word2Vec(TextModel, kind="word2vec"):
     for skip-gram at 0.25 / `reach`, kept between 0.025 and 0.05.
 
     The fit learns on one core, and repeats exactly. With `repeatable := false` every core updates
-    the same vectors without locks, which is quicker, but no two fits are alike.
+    the same vectors without locks, so no two fits are alike. Two cores gain nothing by it.
 
     Example:
         SELECT nearest_words(fit_word2vec(movers, dimensions := 16), 'KO', k := 3)
