@@ -4,9 +4,9 @@ import numpy as np
 
 from ..arrays import read_only
 from ..jit import kernel
-from ..memory import words
+from ..memory import address_of, words
 from .search import advance
-from .words import address_of, empty, shifted
+from .words import empty, shifted
 
 
 def cut_into_cells(

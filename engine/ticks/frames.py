@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import kernel
-from ..memory import words
+from ..memory import address_of, words
 from .search import Limits, Ranges, advance, rows_after
-from .words import address_of, empty
+from .words import empty
 
 MOST_ROWS = 2**60
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 from ..arrays import offsets_of, read_only
 from ..jit import inlined_part, kernel
 from ..limits import afford
-from ..memory import copy_bytes, fence, int32s, stream_pair, uint8s, words
+from ..memory import address_of, copy_bytes, fence, int32s, stream_pair, uint8s, words
 from ..parallel import THREADS
 from .search import Ranges
-from .words import address_of, empty
+from .words import empty
 
 _NONE = np.empty(0, np.int64)
 

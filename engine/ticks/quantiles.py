@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..jit import inlined_part, kernel
-from ..memory import stack_words, words
+from ..memory import address_of, stack_words, words
 from .search import Ranges
-from .words import HIGHEST, NULL, address_of, as_double, as_word, empty, from_sortable, sortable
+from .words import HIGHEST, NULL, as_double, as_word, empty, from_sortable, sortable
 
 
 def sliding_quantiles(values: np.ndarray, frames: Ranges, share: float) -> np.ndarray:

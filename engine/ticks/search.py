@@ -6,8 +6,8 @@ import numpy as np
 
 from ..arrays import read_only
 from ..jit import inlined_part, kernel, part
-from ..memory import AT_ONCE, count_at_most, words
-from .words import HIGHEST, LOWEST, address_of, empty, shifted
+from ..memory import AT_ONCE, address_of, count_at_most, words
+from .words import HIGHEST, LOWEST, empty, shifted
 
 
 class Ranges(NamedTuple):

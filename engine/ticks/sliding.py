@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..jit import inlined_part, kernel
-from ..memory import words
+from ..memory import address_of, words
 from .accumulators import Goal, is_present, joined, load, nothing, of_row, result, store
-from .words import address_of, as_double
+from .words import as_double
 
 Array = np.ndarray
 

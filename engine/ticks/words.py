@@ -38,11 +38,6 @@ def with_nan(words: np.ndarray) -> np.ndarray:
 
 
 @inlined_part
-def address_of(array: np.ndarray) -> Any:
-    return np.int64(array.ctypes.data)
-
-
-@inlined_part
 def as_double(word: int) -> Any:
     return np.int64(word).view(np.float64)
 
