@@ -1,6 +1,6 @@
 """Models of rows of features, with scikit-learn's protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -221,6 +221,13 @@ def _mean(values: np.ndarray, known: np.ndarray, sample_weight: Any) -> float:
     return float(np.average(values[known], weights=weights[known]))
 
 
+def explained(target: np.ndarray, predicted: np.ndarray, mean: Callable[..., Any]) -> float:
+    """R², as scikit-learn's `score` gives it."""
+    unexplained = mean(np.square(target - predicted))
+    spread = mean(np.square(target - mean(target)))
+    return float(1 - unexplained / spread if spread else unexplained == 0)
+
+
 class Regressor(Model):
     target = np.ndarray
     _estimator_type = "regressor"
@@ -234,9 +241,7 @@ class Regressor(Model):
         predicted = self.predict(X)
         target = self._target(y, len(predicted))
         mean = partial(_mean, known=~np.isnan(target - predicted), sample_weight=sample_weight)
-        unexplained = mean(np.square(target - predicted))
-        spread = mean(np.square(target - mean(target)))
-        return float(1 - unexplained / spread if spread else unexplained == 0)
+        return explained(target, predicted, mean)
 
 
 class Classifier(Model):

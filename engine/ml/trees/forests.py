@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from ...options import Seed
 from ..estimator import Arrays
+from ..model import explained
 from ..predictors import Predictor
 from ..training import Training
 from .bagging import bag
@@ -45,9 +47,7 @@ def score_of(means: np.ndarray, target: np.ndarray, weights: np.ndarray, classes
     means, target, weights = means[is_known], target[is_known], weights[is_known]
     if classes:
         return float(np.average(likeliest_classes(means) == target, weights=weights))
-    unexplained = np.average((target - means[:, 0]) ** 2, weights=weights)
-    spread = np.average((target - np.average(target, weights=weights)) ** 2, weights=weights)
-    return float(1 - unexplained / spread if spread else unexplained == 0)
+    return explained(target, means[:, 0], partial(np.average, weights=weights))
 
 
 class _Bagged(AnyTrees):
