@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..engine.errors import DataError, StoreError
 from . import history, leftovers
-from .files import ColumnFiles, sync
+from .files import ColumnFiles
 from .keys import Keys
 from .names import check_name
 from .reader import StoredTable
@@ -20,9 +20,8 @@ from .records import Records
 from .schema import Schema
 from .segments import Segment
 from .snapshot import Snapshot
+from .syncing import start_sync, sync_all
 
-# More threads than cores: they wait, and the disk serves many of them in one flush.
-_SYNCS_AT_ONCE = 32
 # A larger file goes to the disk while the next is made. Smaller ones are cheaper all at once.
 _SYNCED_EARLY = 2**20
 _TIDY_EVERY = 16
@@ -43,7 +42,7 @@ class Commit(Snapshot):
         self._written: list[str] = []
         self._places: set[str] = set()
         self._syncs: dict[str, Future[None]] = {}
-        self._syncing: ThreadPoolExecutor | None = None
+        self._folders: set[str] = set()
         self._lock = threading.Lock()
         leftovers.remove_if_failed(records, files, self.version)
 
@@ -97,22 +96,22 @@ class Commit(Snapshot):
         self.changes(table.schema.name, destroys=True)
 
     def write_file(self, path: str, content: pa.Buffer) -> None:
-        syncing = self._expect(path)
+        self._expect(path)
         Path(path).write_bytes(content)
         if content.size >= _SYNCED_EARLY:
-            self._syncs[path] = syncing.submit(sync, path)
+            self._syncs[path] = start_sync(path)
 
     def adopt_file(self, path: str, staged: str) -> None:
         self._expect(path)
         shutil.move(staged, path)
 
-    def _expect(self, path: str) -> ThreadPoolExecutor:
-        with self._lock:
-            syncing = self._syncing = self._syncing or ThreadPoolExecutor(_SYNCS_AT_ONCE)
-            self._announce(leftovers.place_of(path, self.files.root))
-            self._written.append(path)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        return syncing
+    def _expect(self, path: str) -> None:
+        self._written.append(path)
+        if (folder := os.path.dirname(path)) not in self._folders:
+            with self._lock:
+                self._announce(leftovers.place_of(folder, self.files.root))
+            os.makedirs(folder, exist_ok=True)
+            self._folders.add(folder)
 
     def _announce(self, place: str) -> None:
         if place not in self._places:
@@ -160,23 +159,22 @@ class Commit(Snapshot):
     def finish(self) -> None:
         """All but ending the catalog's transaction. One that changed nothing makes no version."""
         self._check_open()
-        if self._syncing:
+        if self._places:
             folders = {os.path.dirname(path) for path in self._written}
             folders |= {os.path.dirname(folder) for folder in folders} | {str(self.files.root)}
             waiting = [path for path in [*self._written, *folders] if path not in self._syncs]
-            with self._syncing as pool:
-                for each in [*self._syncs.values(), *(pool.submit(sync, path) for path in waiting)]:
-                    each.result()
+            sync_all(waiting, self._syncs.values())
         if self._changed:
             history.add_version(
                 self.records, self.version, self._operation, list(self._changed), self._destroys
             )
         # Small appends leave nothing to free, and need not each pay for looking.
-        if self._changed and (self._syncing or self._destroys or self.version % _TIDY_EVERY == 0):
+        if self._changed and (self._places or self._destroys or self.version % _TIDY_EVERY == 0):
             history.expire(self.records, self.version)
 
     def remove_files(self, first: int = 0) -> None:
         paths, self._written = self._written[first:], self._written[:first]
+        self._folders.clear()  # those left empty go too
         for path in paths:
             if syncing := self._syncs.pop(path, None):
                 syncing.exception()

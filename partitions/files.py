@@ -53,17 +53,6 @@ def _schema_of(name: str, kind: pa.DataType) -> pa.Schema:
     return pa.schema([(name, kind)])
 
 
-def sync(path: str | Path) -> None:
-    """Make a file, or a folder's list of names, survive a power cut."""
-    if os.name == "nt" and os.path.isdir(path):
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 class ColumnData:
     """One column of one segment, in memory."""
 

@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from .catalog import FILE_NAME
-from .files import ColumnFiles, sync
+from .files import ColumnFiles
 from .records import Records
+from .syncing import sync
 
 # It holds the version for which files were last written, and a line for each of their tables.
 _NOTICE = "writing.txt"
@@ -17,9 +18,9 @@ _STAGING = re.compile(r"staging\.[0-9a-f]{32}")
 _COLUMN_FILE = re.compile(r"[a-z0-9_-]+\.\d+\.(arrow|zstd\.arrow|parquet)")
 
 
-def place_of(path: str, root: Path) -> str:
-    """Where a file's table has its folders: "*/trade" if in partitions, or else "trade"."""
-    *partition, table = Path(path).parent.relative_to(root).parts
+def place_of(folder: str, root: Path) -> str:
+    """Where a folder's table has its folders: "*/trade" if in partitions, or else "trade"."""
+    *partition, table = Path(folder).relative_to(root).parts
     return "*/" * len(partition) + table
 
 

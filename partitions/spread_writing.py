@@ -1,6 +1,5 @@
 """Sorting staged rows into segments on a cluster's workers. The caller moves them into place."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -13,17 +12,15 @@ import pyarrow as pa
 
 from ..engine.limits import room
 from ..engine.workers import TASKS_A_THREAD, Workers
-from .files import sync
 from .pieces import Selection
 from .pinned import Pinned, pin
 from .schema import Schema
 from .segments import Segment
 from .sorting import by_partition
 from .staging import Part, Staging, new_file, staged_rows, writing_in
+from .syncing import sync_all
 from .times import period_starts
 from .writer import COPIES, TableWriter, in_schema, largest_pending, written_segment
-
-_SYNCS_AT_ONCE = 16
 
 
 class _Target(NamedTuple):
@@ -142,6 +139,5 @@ def _write(
             write(id, number, frames[number], absorbed, has_files)
             for id, number, absorbed, has_files in task.targets
         ]
-        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-            list(pool.map(sync, files.values()))
+        sync_all(list(files.values()))
     return written, files

@@ -10,9 +10,10 @@ from ..engine.errors import NotFoundError, QueryError, StoreError
 from . import history, leftovers
 from .catalog import FILE_NAME, Catalog
 from .commit import Commit
-from .files import ColumnFiles, sync
+from .files import ColumnFiles
 from .keys import Keys
 from .snapshot import Snapshot
+from .syncing import sync
 from .times import time_zone
 
 

@@ -1,0 +1,58 @@
+"""Making files, and folders' lists of names, survive a power cut."""
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from pathlib import Path
+
+# More threads than cores: they wait, and the disk serves many of them in one flush.
+_AT_ONCE = 24
+
+
+def sync(path: str | Path) -> None:
+    if os.name == "nt" and os.path.isdir(path):
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def start_sync(*paths: str) -> Future[None]:
+    try:
+        return _pool().submit(_sync_each, paths)
+    except RuntimeError:  # Python is ending, and a write from `atexit` gets no threads
+        _sync_each(paths)
+        (done := Future[None]()).set_result(None)
+        return done
+
+
+def sync_all(paths: Sequence[str], started: Iterable[Future[None]] = ()) -> None:
+    """Nothing is still running when this returns or raises."""
+    shares = range(min(_AT_ONCE, len(paths)))
+    for each in wait([*started, *(start_sync(*paths[i::_AT_ONCE]) for i in shares)]).done:
+        each.result()
+
+
+def _sync_each(paths: Iterable[str]) -> None:
+    for path in paths:
+        sync(path)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """It lasts, since starting its threads takes longer than a small commit."""
+    pool, gate = ThreadPoolExecutor(_AT_ONCE, "splaydb sync"), threading.Event()
+    try:
+        for _ in range(_AT_ONCE):
+            pool.submit(gate.wait)
+    finally:
+        gate.set()
+    return pool
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
