@@ -107,6 +107,8 @@ def _spread(tokens: Tokens, caller: Caller, workers: Workers, has_sink: bool) ->
         raise Miss("workers cannot see an open transaction")
     caller.connection.check_workers_agree(parsed)
     survey = Survey(caller, written, parsed)
+    if caller.tables.cut_columns is not None and survey.reads_nanosecond_durations():
+        raise Miss("only a local scan notices nanoseconds that SQL would cut")
     is_of_the_store = survey.reads_only_the_store()
     splitter = Splitter(survey, workers, is_streamed=has_sink or first > start)
     splitter.split(may_skip_duckdb=first == start)

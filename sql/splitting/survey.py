@@ -80,6 +80,10 @@ class Survey:
         tokens = Tokens(self.syntax.text(tree))
         return plan_statement(tokens, self.syntax, self._engine, Strategy(kernels=False)).text
 
+    def reads_nanosecond_durations(self) -> bool:
+        columns = (c for leaf in leaves_of(self.tree) for c in self.table(leaf).schema.columns)
+        return any("duration[ns]" in str(column.arrow_type) for column in columns)
+
     def takes_latest_rows(self, select: Node) -> bool:
         """Whether a kernel finds them from the newest partition back, and reads nothing else."""
         nodes = list(walk(select, True))

@@ -381,3 +381,12 @@ def test_versions_and_transactions(both):
         assert spread.sql(query).item() < 1500
     finally:
         spread.sql("ROLLBACK")
+
+
+def test_a_cluster_does_not_store_durations_that_sql_has_cut(db, monkeypatch):
+    monkeypatch.setattr(LEAST_WORK, 20)
+    waits = pl.col("n").cast(pl.Duration("ns"))
+    rows = ticks(np.random.default_rng(0), 500, ["A", "B"]).with_columns(wait=waits)
+    db.write("trade", rows, time="time", by="sym", partition="day")
+    with beside(db) as spread, pytest.raises(splaydb.QueryError, match="cut the nanoseconds"):
+        spread.sql("CREATE TABLE copy AS SELECT wait, upper(sym) FROM trade")
