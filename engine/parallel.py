@@ -4,12 +4,10 @@ Kernels are serial and run on a shared pool, because numba's own `prange` aborts
 when two of DuckDB's threads enter it at once.
 """
 
-import os
 import threading
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import Context, ContextVar, copy_context
-from functools import cache, partial
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import Context, ContextVar
 from itertools import pairwise
 from typing import TypeVar
 
@@ -17,23 +15,13 @@ import numpy as np
 
 from .budget import BUDGET, Budget, budget, thread_count
 from .errors import Error
+from .pool import SECONDS_BETWEEN_LOOKS, is_in_pool, pool_of
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Below this many inner-loop steps, waking a thread costs more than it saves.
 _WORTH_A_THREAD = 1_000_000
-_SECONDS_BETWEEN_LOOKS = 0.1
-_NAME = "splaydb pool"
-
-
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix=_NAME)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def new_stop_flag() -> np.ndarray:
@@ -68,25 +56,17 @@ def parallel_map(
     function: Callable[[T], R], items: Sequence[T], stop: np.ndarray | None = None
 ) -> list[R]:
     """`function` of each item, in order. Nothing is still running when this returns or raises."""
-    # Work that can be stopped leaves this thread free to notice Ctrl-C.
-    # And the pool's own threads cannot wait for it.
-    if (len(items) < 2 and stop is None) or threading.current_thread().name.startswith(_NAME):
+    if (len(items) < 2 and stop is None) or is_in_pool():
         return [function(item) for item in items]
-    pool = _pool(thread_count())
-    if CROWDED.get() or thread_count() == 1:
-        if stop is None or threading.current_thread() is not threading.main_thread():
+    # Work that can be stopped leaves the main thread free to notice Ctrl-C.
+    takes_part = stop is None or threading.current_thread() is not threading.main_thread()
+    threads = thread_count()
+    if CROWDED.get() or threads == 1:
+        if takes_part:
             return [function(item) for item in items]
         if len(items) > 1:
             return parallel_map(lambda _: parallel_map(function, items), [None], stop)[0]
-    futures = [pool.submit(copy_context().run, function, item) for item in items]
-    try:
-        return [result_of(future) for future in futures]
-    except BaseException:
-        if stop is not None:
-            stop[0] = True
-        raise
-    finally:
-        wait([future for future in futures if not future.cancel()])
+    return pool_of(threads).map(function, items, stop, takes_part)
 
 
 def own_pool(jobs: int) -> ThreadPoolExecutor:
@@ -100,10 +80,10 @@ def own_pool(jobs: int) -> ThreadPoolExecutor:
 
 
 def result_of(future: Future[R]) -> R:
-    """Polars' handler of Ctrl-C resumes an endless wait, so Python would never get to raise."""
+    """A wait that Ctrl-C can end."""
     while True:
         try:
-            future.exception(_SECONDS_BETWEEN_LOOKS)
+            future.exception(SECONDS_BETWEEN_LOOKS)
         except TimeoutError:
             continue
         return future.result()
@@ -111,18 +91,9 @@ def result_of(future: Future[R]) -> R:
 
 def shared_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """A `parallel_map` that one of the pool's threads can share with any that are idle."""
-    if not threading.current_thread().name.startswith(_NAME):
-        return parallel_map(function, items)
-    # A cancelled task stays in the pool's queue behind all earlier ones, so it must hold no data.
-    pool, calls = _pool(thread_count()), [partial(copy_context().run, function, x) for x in items]
-    futures = [pool.submit(lambda i: calls[i](), i) for i in range(len(items))]
-    try:
-        # It takes back what has not started, so it never waits for a thread to come free.
-        own = {i: function(items[i]) for i in reversed(range(len(items))) if futures[i].cancel()}
-        return [own[i] if i in own else future.result() for i, future in enumerate(futures)]
-    finally:
-        wait([future for future in futures if not future.cancel()])
-        calls.clear()
+    if is_in_pool() and len(items) > 1:
+        return pool_of(thread_count()).map(function, items, None, takes_part=True)
+    return parallel_map(function, items)
 
 
 def over_groups(
@@ -136,8 +107,9 @@ def over_groups(
     if (groups < 2 and stop is None) or int(offsets[-1]) * steps_per_row < _WORTH_A_THREAD:
         run(0, groups)
     else:
-        shares = np.linspace(0, offsets[-1], 2 * thread_count() + 1)[1:-1]
-        cuts = sorted({0, *np.searchsorted(offsets, shares).tolist(), groups})
+        rows, count = int(offsets[-1]), 2 * thread_count()
+        shares = [-(-rows * share // count) for share in range(1, count)]
+        cuts = sorted({0, *offsets.searchsorted(shares).tolist(), groups})
         parallel_map(lambda bounds: run(*bounds), list(pairwise(cuts)), stop)
     if stop is not None and stop[0]:
         raise Error("interrupted")

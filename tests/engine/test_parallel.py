@@ -1,10 +1,15 @@
 import subprocess
 import sys
+import threading
+import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
-from splaydb.engine.parallel import parallel_map, shared_map
+from splaydb.engine.budget import thread_count
+from splaydb.engine.parallel import new_stop_flag, parallel_map, shared_map
 
 
 def test_ctrl_c_stops_work_before_any_query_has_run():
@@ -32,3 +37,35 @@ def test_work_that_was_taken_back_holds_no_data_while_the_pool_is_busy():
         return sum(each() is not None for each in held)
 
     assert max(parallel_map(work, range(500))) < 250
+
+
+def test_the_earliest_failure_is_raised_and_then_the_rest_stop():
+    stop, later_has_failed = new_stop_flag(), threading.Event()
+
+    def work(number):
+        if number:
+            later_has_failed.set()
+        else:
+            later_has_failed.wait(1)
+            assert not stop[0]
+        raise ValueError(number)
+
+    with pytest.raises(ValueError, match="0"):
+        parallel_map(work, range(50), stop)
+    assert stop[0]
+
+
+def test_callers_on_many_threads_get_their_own_results_within_the_budget():
+    inside, counts = set(), []
+
+    def double(number):
+        inside.add(threading.get_ident())
+        counts.append(len(inside))
+        time.sleep(0)
+        inside.discard(threading.get_ident())
+        return 2 * number
+
+    with ThreadPoolExecutor(5) as callers:
+        found = list(callers.map(lambda n: parallel_map(double, range(n)), range(2, 40)))
+    assert found == [list(range(0, 2 * n, 2)) for n in range(2, 40)]
+    assert thread_count() == 1 or max(counts) <= thread_count()
