@@ -4,7 +4,6 @@ import dataclasses
 import datetime as dt
 import os
 import sys
-from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, Never, TypeVar
@@ -226,7 +225,7 @@ class Database(Opened):
         self, query: str, outlet: Outlet, parameters: Parameters = None, *, kernels: bool = True
     ) -> None:
         """For the command line: each statement's result goes to the outlet, in parts."""
-        self._sql().run(query, Request(parameters, {}, {}, kernels, self._version, outlet))
+        self._sql().run(query, Request(parameters, {}, (), kernels, self._version, outlet))
 
     def stream(
         self,
@@ -348,7 +347,7 @@ class Database(Opened):
                 f"tables must be a dict of frames by name, not {type(tables).__name__}"
             )
         caller = sys._getframe(2)
-        variables = ChainMap(caller.f_locals, caller.f_globals)
+        variables = caller.f_locals, caller.f_globals
         return Request(parameters, tables or {}, variables, kernels, self._version)
 
     def _repr_html_(self) -> str | None:

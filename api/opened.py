@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from ..engine.budget import Budget
 from ..engine.errors import Error, OptionError, StoreError
-from ..engine.workers import Workers, using
+from ..engine.workers import Allowed, Workers
 from ..partitions.commit import Commit
 from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
@@ -79,8 +79,7 @@ class Opened:
     @contextmanager
     def _commit(self, operation: str) -> Iterator[Commit]:
         with (
-            self.budget.applied(),
-            using(self._workers),
+            Allowed(self.budget, self._workers),
             self._writable().commit(operation) as commit,
         ):
             yield commit
@@ -88,14 +87,15 @@ class Opened:
     @contextmanager
     def _snapshot(self, committed: bool = False) -> Iterator[Snapshot]:
         with (
-            self.budget.applied(),
-            using(self._workers),
+            Allowed(self.budget, self._workers),
             self._store().snapshot(self._version, committed) as snapshot,
         ):
             yield snapshot
 
     def _sql(self) -> Session:
         store, owner = self._store(), self._owner or self
+        if owner._session:
+            return owner._session
         with self._lock:
             if owner._session is None:
                 owner._session = Session(store, self.budget, self._workers)

@@ -1,7 +1,7 @@
 """The arrays that kernels take and give, and how users' data becomes them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -197,6 +197,11 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def to_arrow(series: pl.Series) -> pa.Array:
     """The series in the Arrow layouts that the column files use: offsets, not views."""
     return series.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+
+def frame_of(columns: Iterable[tuple[str, pl.Series]]) -> pl.DataFrame:
+    """Named series of one length. Polars takes twice as long over a dict."""
+    return pl.DataFrame([series.alias(name) for name, series in columns])
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> pl.Series:

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -38,11 +38,12 @@ def _settle() -> None:
         _limits.append(found.limit(limits=min(*_asked, *now, _CORES)))
 
 
+def blas_within(threads: int) -> AbstractContextManager[None]:
+    return nullcontext() if threads >= _CORES else _limited(threads)
+
+
 @contextmanager
-def blas_within(threads: int) -> Iterator[None]:
-    if threads >= _CORES:
-        yield
-        return
+def _limited(threads: int) -> Iterator[None]:
     try:
         with _lock:
             _asked.append(threads)

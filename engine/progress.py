@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from typing import Any
 
@@ -94,12 +94,13 @@ def _is_seen() -> bool:
         return False
 
 
-@contextmanager
-def working(name: str, gives_way: bool = True) -> Iterator[None]:
+def working(name: str, gives_way: bool = True) -> AbstractContextManager[None]:
     """A job whose steps are told by `expect` as they become known."""
-    if not _is_seen():
-        yield
-        return
+    return _shown(name, gives_way) if _is_seen() else nullcontext()
+
+
+@contextmanager
+def _shown(name: str, gives_way: bool) -> Iterator[None]:
     token = JOB.set(job := Job(name, gives_way))
     _bar.jobs.append(job)
     try:

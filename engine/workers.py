@@ -7,7 +7,9 @@ from contextvars import ContextVar
 from threading import Event
 from typing import Any, Protocol, TypeVar
 
+from .budget import BUDGET, Budget
 from .errors import ClusterError
+from .libraries import blas_within
 from .watch import Watch
 
 R = TypeVar("R")
@@ -80,3 +82,20 @@ def using(workers: Workers | None) -> Iterator[None]:
         yield
     finally:
         WORKERS.reset(token)
+
+
+class Allowed:
+    """The budget and the workers of a data set, for the length of one of its calls."""
+
+    def __init__(self, budget: Budget, workers: Workers | None) -> None:
+        self._budget, self._workers = budget, workers
+
+    def __enter__(self) -> None:
+        self._blas = blas_within(self._budget.threads)
+        self._blas.__enter__()
+        self._tokens = BUDGET.set(self._budget), WORKERS.set(self._workers)
+
+    def __exit__(self, *_: object) -> None:
+        BUDGET.reset(self._tokens[0])
+        WORKERS.reset(self._tokens[1])
+        self._blas.__exit__(None, None, None)

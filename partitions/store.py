@@ -124,6 +124,17 @@ class Store:
             self._thread.life = _Life()
             weakref.finalize(self._thread.life, _abandon, weakref.ref(self), thread).atexit = False
 
+    @contextmanager
+    def script(self) -> Iterator[None]:
+        """If it fails after a BEGIN, its COMMIT never comes, and later writes would wait for it."""
+        was_in_transaction = self.in_transaction
+        try:
+            yield
+        except BaseException:
+            if self.in_transaction and not was_in_transaction:
+                self.end(keep=False)
+            raise
+
     def abandon(self, thread: int) -> None:
         if thread in self._begun:
             self.end(keep=False, thread=thread)

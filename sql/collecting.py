@@ -1,6 +1,5 @@
 """Taking a query's whole result into memory, unless it is too large."""
 
-import re
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,6 @@ from .native.callbacks import current
 
 ROWS_AT_ONCE = ContextVar("rows at once", default=2**20)
 _MOST_OF_THE_MACHINE = 0.92
-_IS_A_QUERY = re.compile(r"[\s(]*(select|from|with|pivot)\b", re.IGNORECASE)
 _ROWS_OF_A_BATCH = 2**17
 
 
@@ -51,10 +49,10 @@ def _fetcher() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, thread_name_prefix="splaydb fetcher")
 
 
-def whole(cursor: Any, sql: str, parameters: Any) -> pl.DataFrame:
+def whole(cursor: Any, sql: str, parameters: Any, is_query: bool) -> pl.DataFrame:
     """DuckDB converts on all its threads only if it is asked for everything at once."""
     has_no_limit = budget().memory >= machine().memory
-    if has_no_limit and _IS_A_QUERY.match(sql):
+    if has_no_limit and is_query:
         with _while_memory_lasts(cursor):
             # What a relation calls in the end. Making one would bind the query a second time.
             result = cursor._submit(sql, parameters or None, "arrow", _ROWS_OF_A_BATCH)

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine import ml
-from ..engine.arrays import from_arrow, to_arrow
+from ..engine.arrays import frame_of, from_arrow, to_arrow
 from ..engine.errors import QueryError
 from ..partitions.dtypes import exact_cast
 from .native.logical import type_text
@@ -104,14 +104,14 @@ def to_frame(table: pa.Table, sql_types: Sequence[Any]) -> pl.DataFrame:
             series = from_arrow(array)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             raise QueryError(f"Polars has no type for column {name!r}: cast it") from None
-        if series.dtype == pl.Time and series.null_count() > array.null_count:
+        if pa.types.is_time(array.type) and series.null_count() > array.null_count:
             raise QueryError(f"Polars has no time 24:00, which is in column {name!r}: cast it")
         # A sum of integers is a HUGEINT, which Arrow can only pass as a decimal.
-        if series.dtype == pl.Decimal(38, 0) and sql_types[position].id == "hugeint":
+        if sql_types[position].id == "hugeint" and series.dtype == pl.Decimal(38, 0):
             narrow = exact_cast(series, pl.Int64())
             series = series.cast(pl.Int128) if narrow is None else narrow
         columns.append(series)
-    return pl.DataFrame(dict(zip(unique_names(table.column_names, False), columns, strict=True)))
+    return frame_of(zip(unique_names(table.column_names, False), columns, strict=True))
 
 
 def _refuse_altered(kind: Any, name: str) -> None:

@@ -1,9 +1,7 @@
 """Handing each statement's result over in parts, on the caller's own thread."""
 
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import polars as pl
 
@@ -29,8 +27,7 @@ def deliver(run: Callable[[Sink, bool], pl.DataFrame], sink: Sink, is_query: boo
         nonlocal empty, has_rows
         if frame.height:
             has_rows = True
-            with _stopped_by_ctrl_c():
-                sink(frame)
+            sink(frame)
         elif frame.width:
             empty = frame
 
@@ -51,22 +48,3 @@ def deliver(run: Callable[[Sink, bool], pl.DataFrame], sink: Sink, is_query: boo
         attempt(False)
     if not has_rows and empty is not None:
         sink(empty)
-
-
-@contextmanager
-def _stopped_by_ctrl_c() -> Iterator[None]:
-    """A running statement holds Ctrl-C back, but a sink may be slow or wait for its reader."""
-    holding = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(holding):
-        yield
-        return
-
-    def interrupt(number: int, _: object) -> None:
-        holding(number, None)
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, holding)

@@ -38,10 +38,17 @@ def running(
     cursor: duckdb.DuckDBPyConnection, execution: Execution, sql: str = "", parameters: Any = None
 ) -> Iterator[None]:
     """What DuckDB binds within the block belongs to the execution."""
+    with _serving(cursor, execution, sql, parameters), interruptible(cursor, execution.stop):
+        yield
+
+
+@contextmanager
+def _serving(
+    cursor: duckdb.DuckDBPyConnection, execution: Execution, sql: str, parameters: Any
+) -> Iterator[None]:
     token = CURRENT.set(execution)
     try:
-        with interruptible(cursor, execution.stop):
-            yield
+        yield
     except duckdb.Error as error:
         from .mistakes.clues import of_binding
 
@@ -58,20 +65,35 @@ def execute(
     sql: str,
     parameters: Any,
     tables: Tables,
-    sink: Sink | None = None,
+    is_query: bool = False,
 ) -> pl.DataFrame:
-    if sink is None:
-        with running(cursor, Execution(tables), sql, parameters):
-            return whole(cursor, sql, parameters)
-    with bound(cursor, sql, parameters, tables) as relation:
-        if relation is not None:
+    with running(cursor, Execution(tables), sql, parameters):
+        return whole(cursor, sql, parameters, is_query)
+
+
+def execute_in_parts(
+    cursor: duckdb.DuckDBPyConnection, sql: str, parameters: Any, tables: Tables, sink: Sink
+) -> None:
+    """Ctrl-C is not held back from the sink, which may be slow or wait for its reader."""
+    execution = Execution(tables)
+    with _serving(cursor, execution, sql, parameters):
+        with interruptible(cursor, execution.stop):
+            if (relation := cursor.sql(sql, params=parameters)) is None:
+                return
             types, reader = relation.types, reader_of(relation)
-            # `empty_table` would import pandas.
-            empty = [pa.nulls(0, kind) for kind in reader.schema.types]
-            sink(to_frame(pa.Table.from_arrays(empty, schema=reader.schema), types))
-            for batch in batches(reader):
-                sink(to_frame(pa.Table.from_batches([batch]), types))
-    return pl.DataFrame()
+        # `empty_table` would import pandas.
+        empty = [pa.nulls(0, kind) for kind in reader.schema.types]
+        table, parts = pa.Table.from_arrays(empty, schema=reader.schema), batches(reader)
+        try:
+            while table is not None:
+                sink(to_frame(table, types))
+                with interruptible(cursor, execution.stop):
+                    batch = next(parts, None)
+                table = None if batch is None else pa.Table.from_batches([batch])
+        except KeyboardInterrupt:
+            execution.stop[0] = True
+            cursor.interrupt()
+            raise
 
 
 def as_ours(error: Exception) -> QueryError:

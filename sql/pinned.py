@@ -29,7 +29,7 @@ def run_pinned(
 ) -> pl.DataFrame:
     """As `Database.sql`, within a task. `timezone` is the caller's, if a SET has changed it."""
     with _session(pinned, timezone) as session:
-        return session.run(sql, Request(parameters, frames or {}, {}, kernels, None))
+        return session.run(sql, Request(parameters, frames or {}, (), kernels, None))
 
 
 @contextmanager

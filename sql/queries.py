@@ -21,7 +21,7 @@ from ..partitions.dtypes import stored_type
 from ..partitions.snapshot import Snapshot
 from .connections import Connection
 from .conversion import to_frame, used_parameters
-from .execution import Sink, as_ours, bound, execute
+from .execution import Sink, as_ours, bound, execute, execute_in_parts
 from .native.aggregates import UnsortableKey
 from .native.tables import ComputedTable, Table, Tables
 from .planner.lending import lend_parameters
@@ -108,7 +108,9 @@ class Query:
     def run_here(self, tokens: Tokens, sink: Sink | None = None) -> pl.DataFrame:
         if tokens.word(0) == "create" and _KEEPS_A_QUERY & {token.word for token in tokens[:6]}:
             self._strategy = replace(self._strategy, kernels=False, is_kept=True)
-        self._strategy, first_failure = replace(self._strategy, streams=sink is not None), None
+        if self._strategy.streams != (sink is not None):
+            self._strategy = replace(self._strategy, streams=sink is not None)
+        first_failure = None
         while True:
             plan = None
             try:
@@ -165,9 +167,11 @@ class Query:
             return pl.DataFrame()
         if plan.result:
             return next(plan.result.frames(sys.maxsize))
-        result = execute(
-            self._connection.cursor, plan.text, self._used(plan.text), self._tables, sink
-        )
+        statement = self._connection.cursor, plan.text, self._used(plan.text), self._tables
+        if sink:
+            execute_in_parts(*statement, sink)
+            return pl.DataFrame()
+        result = execute(*statement, tokens.is_query)
         notes = sorted(plan.notes + self._notes, key=lambda note: not note.startswith("kernel"))
         if is_explain and notes:
             row = dict(zip(result.columns, ("kernels", "\n".join(notes)), strict=True))
@@ -231,7 +235,7 @@ class Query:
 
     def frame(self, query: str) -> pl.DataFrame:
         with self._views.shown(query, self):
-            return execute(self._connection.cursor, query, self._used(query), self._tables)
+            return execute(self._connection.cursor, query, self._used(query), self._tables, True)
 
     @contextmanager
     def _apart(self, query: str, table: ComputedTable | None) -> Iterator[Any]:

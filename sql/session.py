@@ -1,7 +1,7 @@
 """Running SQL on a data set."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -13,7 +13,7 @@ from ..engine.budget import Budget
 from ..engine.errors import Error, QueryError
 from ..engine.progress import working
 from ..engine.ticks.words import Unfit
-from ..engine.workers import Workers, using
+from ..engine.workers import Allowed, Workers
 from ..partitions.reader import StoredTable
 from ..partitions.snapshot import Snapshot
 from ..partitions.sources import as_frame, is_frame
@@ -43,15 +43,13 @@ from .planner.tokens import Tokens
 from .queries import Query, QueryAt
 from .streaming import Stream
 
-_STARTS_A_QUERY = ("select", "from", "with", "(", "values", "pivot", "unpivot", "table")
-
 
 class Request(NamedTuple):
     parameters: Parameters
     # Data frames by name, which hide stored tables.
     frames: Mapping[str, Any]
-    # The caller's variables. Those that are data frames are tables too, unless one is stored.
-    variables: Mapping[str, Any]
+    # The caller's scopes, innermost first. Their data frames are tables too, unless one is stored.
+    variables: Sequence[Mapping[str, Any]]
     kernels: bool
     # The version to read, if not the latest.
     version: int | None
@@ -92,24 +90,14 @@ class Session:
 
     def run(self, sql: str, request: Request) -> pl.DataFrame:
         """The result of the last statement."""
-        with self._budget.applied(), using(self._workers):
-            return self._run(sql, request)
-
-    def _run(self, sql: str, request: Request) -> pl.DataFrame:
-        result, was_in_transaction = pl.DataFrame(), self._store.in_transaction
-        try:
-            statements = self._statements(sql, request)
+        with Allowed(self._budget, self._workers), self._store.script():
+            result, statements = None, self._statements(sql, request)
             for number, (tokens, given) in enumerate(statements):
                 try:
                     result = self._outcome(tokens, given, request, number == len(statements) - 1)
                 except Error as error:
                     raise _explained(error, sql, number, request)  # noqa: B904
-        except BaseException:
-            # The COMMIT of a script that failed never comes, and later writes would wait for it.
-            if self._store.in_transaction and not was_in_transaction:
-                self._store.end(keep=False)
-            raise
-        return result
+        return pl.DataFrame() if result is None else result
 
     def _outcome(self, tokens: Tokens, given: Any, request: Request, is_last: bool) -> pl.DataFrame:
         def run(sink: Sink | None, kernels: bool) -> pl.DataFrame:
@@ -118,7 +106,7 @@ class Session:
 
         if request.outlet:
             with request.outlet(is_last) as sink:
-                deliver(run, sink, tokens.word(0) in _STARTS_A_QUERY)
+                deliver(run, sink, tokens.is_query)
             return pl.DataFrame()
         try:
             return self._statement(tokens, given, request)
@@ -127,11 +115,7 @@ class Session:
 
     def stream(self, sql: str, request: Request, rows: int) -> Iterator[pl.DataFrame]:
         statements, own = self._statements(sql, request), self._connections.caught_up()
-        if (
-            len(statements) != 1
-            or statements[0][0].word(0) not in _STARTS_A_QUERY
-            or change_to_store(statements[0][0], set())
-        ):
+        if len(statements) != 1 or not statements[0][0].is_query:
             raise QueryError("stream takes one query, and no other statement")
         ((tokens, given),) = statements
         # Another thread cannot see a transaction, nor what DuckDB holds for this one.
@@ -140,8 +124,7 @@ class Session:
 
         def produce(sink: Sink) -> None:
             with (
-                self._budget.applied(),
-                using(self._workers),
+                Allowed(self._budget, self._workers),
                 self._store.snapshot(request.version) as snapshot,
             ):
                 self._connections.own.take_settings(own)
@@ -181,9 +164,26 @@ class Session:
             for each in statements
         ]
 
-    @working("query")
     def _statement(self, tokens: Tokens, parameters: Any, request: Request) -> pl.DataFrame:
-        connection = self._connections.caught_up()
+        with working("query"):
+            connection = self._connections.caught_up()
+            try:
+                if not tokens.is_query:
+                    return self._command(tokens, parameters, request, connection)
+                with self._store.snapshot(request.version) as snapshot:
+                    frames = _frames_named(tokens, request, snapshot)
+                    query = partial(self._query_of, Tables(snapshot, frames), parameters, request)
+                    if frames or self._store.in_transaction or request.sink:
+                        return query().run(tokens, request.sink)
+                    options = request.kernels, request.version, connection.last_set
+                    return self._plans.run(tokens, options, parameters, snapshot, query)
+            except duckdb.Error as error:
+                raise as_ours(error) from None
+
+    def _command(
+        self, tokens: Tokens, parameters: Any, request: Request, connection: Connection
+    ) -> pl.DataFrame:
+        """Any statement that is not a query."""
         query_at = partial(self._query, tokens, parameters, request)
         if tokens.word(0) == "explain":
             tokens = without_change(tokens, connection.own_names)
@@ -195,29 +195,14 @@ class Session:
         if step:
             self._store.begin() if step == "begin" else self._store.end(keep=step == "commit")
             return pl.DataFrame()
-        try:
-            if change:
-                return self._change(change, query_at)
-            with self._store.snapshot(request.version) as snapshot:
-                result = self._read(tokens, parameters, request, snapshot)
-            if changes_connection(tokens):
-                self._plans.forget()
-                self._connections.has_run(tokens)
-        except duckdb.Error as error:
-            raise as_ours(error) from None
+        if change:
+            return self._change(change, query_at)
+        with self._store.snapshot(request.version) as snapshot:
+            result = self._query(tokens, parameters, request, snapshot).run(tokens)
+        if changes_connection(tokens):
+            self._plans.forget()
+            self._connections.has_run(tokens)
         return result
-
-    def _read(
-        self, tokens: Tokens, parameters: Any, request: Request, snapshot: Snapshot
-    ) -> pl.DataFrame:
-        frames = _frames_named(tokens, request, snapshot)
-        query = partial(self._query_of, Tables(snapshot, frames), parameters, request)
-        if tokens.word(0) not in _STARTS_A_QUERY:
-            return query().run(tokens)
-        if frames or self._store.in_transaction or request.sink:
-            return query().run(tokens, request.sink)
-        options = request.kernels, request.version, self._connections.own.last_set
-        return self._plans.run(tokens, options, parameters, snapshot, query)
 
     def _change(self, change: Change, query_at: QueryAt) -> pl.DataFrame:
         from . import row_statements, table_statements  # so that a query starts sooner
@@ -266,14 +251,21 @@ def _explained(error: Error, script: str, number: int | None, request: Request) 
 def _frames_named(tokens: Tokens, request: Request, snapshot: Snapshot) -> dict[str, Table]:
     given = {str(name).lower(): frame for name, frame in request.frames.items()}
     frames: dict[str, Table] = {}
-    for name in tokens.possible_tables():
+    for name in tokens.possible_tables:
         if name.lower() in given:
             frames[name.lower()] = _frame_table(name, given[name.lower()])
-        elif is_frame(variable := request.variables.get(name)) and not (
+        elif is_frame(variable := _variable(name, request)) and not (
             snapshot.find(name) or snapshot.find_view(name)
         ):
             frames[name.lower()] = _frame_table(name, variable)
     return frames
+
+
+def _variable(name: str, request: Request) -> Any:
+    for scope in request.variables:
+        if name in scope:
+            return scope[name]
+    return None
 
 
 def _frame_table(name: str, data: Any) -> Table:

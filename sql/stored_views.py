@@ -86,7 +86,7 @@ class StoredViews:
 
     def _views_named(self, query: str) -> list[str]:
         snapshot = self._tables.snapshot
-        names = Tokens(query).possible_tables() if snapshot.views else []
+        names = Tokens(query).possible_tables if snapshot.views else []
         views = list(filter(None, map(snapshot.find_view, names)))
         # Tokens cannot tell a view from a column or a function of its name.
         if views and (tree := self._syntax.parse(query)):
@@ -96,7 +96,7 @@ class StoredViews:
 
     def _read_by(self, node: Node) -> list[str]:
         if node.get("type") == "TABLE_FUNCTION":
-            return Tokens(self._syntax.expression_text(node["function"])).possible_tables()
+            return Tokens(self._syntax.expression_text(node["function"])).possible_tables
         if node.get("type") == "SHOW_REF":  # whose name keeps its quotes
             return [token.value for token in Tokens(node["table_name"])]
         return [node["table_name"]] if "table_name" in node else []

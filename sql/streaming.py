@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import polars as pl
 
-from ..engine.errors import Error
+from ..engine.errors import Error, QueryError
 from .execution import Sink
 
 
@@ -57,6 +57,7 @@ class _Channel:
     def __init__(self, rows: int) -> None:
         self.parts: queue.Queue[pl.DataFrame | BaseException | None] = queue.Queue(1)
         self.is_closed, self._rows = False, rows
+        self._dtypes: list[pl.DataType] = []
 
     def run(self, produce: Callable[[Sink], object]) -> None:
         with suppress(_Closed):
@@ -67,8 +68,21 @@ class _Channel:
                 self._put(error)
 
     def _give(self, frame: pl.DataFrame) -> None:
-        for part in frame.iter_slices(self._rows):
-            self._put(part)
+        if frame.height:
+            for part in self._like_the_first(frame).iter_slices(self._rows):
+                self._put(part)
+
+    def _like_the_first(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A sum of integers comes as an Int128 only in the parts where it needs to be."""
+        self._dtypes = self._dtypes or frame.dtypes
+        for name, dtype, first in zip(frame.columns, frame.dtypes, self._dtypes, strict=True):
+            if (first, dtype) == (pl.Int128, pl.Int64):
+                frame = frame.cast({name: pl.Int128})
+            elif (first, dtype) == (pl.Int64, pl.Int128):
+                raise QueryError(
+                    f"{name!r} outgrows the Int64 of the earlier frames: cast it to DECIMAL(38)"
+                )
+        return frame
 
     def _put(self, part: pl.DataFrame | BaseException | None) -> None:
         while not self.is_closed:

@@ -46,21 +46,17 @@ class Interpreter:
 
     def run(self, script: str) -> None:
         """It stops at the first failure, and undoes a transaction that the script has begun."""
-        was_in_transaction, parts = self.in_transaction, list(pieces(script))
+        parts = list(pieces(script))
         try:
-            for piece in parts:
-                if self.has_quit:
-                    break
-                if piece.is_command:
-                    dot_commands.run(self, piece.text)
-                else:  # with the lines before it, so that an error counts from the script's start
-                    self.db._send(
-                        "\n" * piece.line + piece.text, self._result, kernels=self._kernels
-                    )
-        except BaseException:
-            if self.in_transaction and not was_in_transaction:
-                self.db.sql("ROLLBACK")
-            raise
+            with self.db._store().script():
+                for piece in parts:
+                    if self.has_quit:
+                        break
+                    if piece.is_command:
+                        dot_commands.run(self, piece.text)
+                    else:  # with the lines before it, so that an error counts from the start
+                        text = "\n" * piece.line + piece.text
+                        self.db._send(text, self._result, kernels=self._kernels)
         finally:
             self.names = Names(self.db)
 

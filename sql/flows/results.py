@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from ...engine.arrays import frame_of
 from ...engine.limits import check_result
 from ...engine.parallel import STOP, new_stop_flag, parallel_map
 from ...engine.progress import expect
@@ -50,7 +51,7 @@ class Result(NamedTuple):
             yield from self._stored_rows(pieces_at_once)
 
     def _computed(
-        self, more: set[str], pieces_at_once: int, frame_of: Callable[[Batch], pl.DataFrame]
+        self, more: set[str], pieces_at_once: int, to_frame: Callable[[Batch], pl.DataFrame]
     ) -> Iterator[pl.DataFrame]:
         run, stop = Run(self.flow, {*self.columns.values(), *more}), new_stop_flag()
         pieces = run.batches(self.keeps_order)
@@ -62,7 +63,7 @@ class Result(NamedTuple):
             """`held` counts the bytes of the frames that are kept together."""
             if (batch := compute()) is None:
                 return None
-            size = size_in_memory(made := frame_of(batch), shared=keys)
+            size = size_in_memory(made := to_frame(batch), shared=keys)
             held[0] += size
             check_result(held[0])
             return made
@@ -77,11 +78,12 @@ class Result(NamedTuple):
                 yield pl.concat(frames, rechunk=False) if frames[1:] else frames[0]
 
     def _sorted(self, order: Order) -> pl.DataFrame:
-        def frame_of(batch: Batch) -> pl.DataFrame:
-            return self._frame(batch).hstack(order.sort_columns(batch))
+        def to_frame(batch: Batch) -> pl.DataFrame:
+            return self._frame(batch).hstack(order.sort_columns(batch), in_place=True)
 
-        frame = next(self._computed(order.columns, sys.maxsize, frame_of))
-        return frame[order.rows(frame[order.sort_names]), : len(self.columns)]
+        frame = next(self._computed(order.columns, sys.maxsize, to_frame))
+        rows = order.rows([frame.drop_in_place(name) for name in order.sort_names])
+        return frame[rows]
 
     def _stored_rows(self, pieces_at_once: int) -> Iterator[pl.DataFrame]:
         """In the table's own order."""
@@ -90,9 +92,11 @@ class Result(NamedTuple):
 
         def frame() -> pl.DataFrame:
             read = table.frame(partitions, list(columns.values()))
-            return self._named({name: read[column.stem] for name, column in columns.items()})
+            return self._named(
+                {name: read.get_column(column.stem) for name, column in columns.items()}
+            )
 
-        selection, segments = self.flow.selection, table.segments()
+        selection, segments = self.flow.selection, table.candidates(self.flow.selection)
         if pieces_at_once == sys.maxsize:
             partitions += parts(table, segments, selection)
             yield frame()
@@ -117,4 +121,4 @@ class Result(NamedTuple):
         for name, each in series.items():
             if getattr(each.dtype, "time_zone", None) not in (None, self.timezone):
                 series[name] = each.dt.convert_time_zone(self.timezone)
-        return pl.DataFrame({shown: series[name] for shown, name in self.columns.items()})
+        return frame_of((shown, series[name]) for shown, name in self.columns.items())

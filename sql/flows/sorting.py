@@ -15,6 +15,8 @@ from .flow import Step, Worker
 
 # A bound from every 64th row drops nearly all, and the others give the exact one.
 _STRIDES = (64, 1)
+# Polars takes as long to wake its threads as NumPy to sort so many rows.
+_FEW_ROWS = 2000
 
 
 class SortKey(NamedTuple):
@@ -42,15 +44,36 @@ class Order(NamedTuple):
         columns = (_sortable(batch, key.column) for key in self.keys)
         return [each.alias(name) for each, name in zip(columns, self.sort_names, strict=True)]
 
-    def rows(self, sort_columns: pl.DataFrame) -> pl.Series:
+    def rows(self, sort_columns: list[pl.Series]) -> pl.Series:
         """The numbers of the rows that it takes, in its order."""
-        numbered = sort_columns.with_row_index("row").lazy()
+        if len(sort_columns[0]) <= _FEW_ROWS and all(map(_is_plain, sort_columns)):
+            return self._few_rows(sort_columns)
+        numbered = pl.DataFrame(sort_columns).with_row_index("row").lazy()
         ordered = numbered.sort(
             [*self.sort_names, "row"],
             descending=[*(key.descends for key in self.keys), self.reverses_ties],
             nulls_last=[*(key.nulls_last for key in self.keys), True],
         )
         return ordered.slice(self.offset, self.limit).collect(engine="in-memory")["row"]
+
+    def _few_rows(self, sort_columns: list[pl.Series]) -> pl.Series:
+        keys = []
+        for key, column in zip(self.keys, sort_columns, strict=True):
+            values = column.to_physical().to_numpy()
+            if not key.descends:
+                keys.append(values)
+            elif values.dtype.kind == "f":  # NaN is the greatest, but stays last when negated
+                keys += [values == values, -values]
+            else:
+                keys.append(~values)
+        if self.reverses_ties:
+            keys.append(np.arange(len(keys[0]), 0, -1))
+        rows = np.lexsort(keys[::-1])[self.offset :][: self.limit]
+        return pl.Series(rows.astype(np.uint32))
+
+
+def _is_plain(column: pl.Series) -> bool:
+    return has_bounds(column.dtype) and not column.null_count()
 
 
 def _sortable(batch: Batch, name: str) -> pl.Series:
@@ -88,7 +111,7 @@ class Leading(Step):
                 batch = self._within_bound(batch, count, stride) if batch.rows > few else batch
             if batch.rows <= few:
                 return batch
-            rows = order.rows(pl.DataFrame(order.sort_columns(batch)))
+            rows = order.rows(order.sort_columns(batch))
             return batch.at(np.sort(rows.to_numpy()).astype(np.int64))
 
         return leading

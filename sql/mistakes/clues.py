@@ -53,7 +53,7 @@ def of_binding(
         if found := _blamed(cursor, lambda: cursor.execute(before + sql, parameters), error):
             span = Span(found.start - len(before), found.stop - len(before))
     views = list(tables.snapshot.views)
-    named = filter(None, map(tables.snapshot.find, tokens.possible_tables()))
+    named = filter(None, map(tables.snapshot.find, tokens.possible_tables))
     columns = [column.name for table in named for column in table.schema.columns]
     return Clue(sql, span, [*tables.snapshot.names, *views], views, columns)
 

@@ -1,5 +1,6 @@
 """A statement as tokens, for what DuckDB's parse tree does not cover."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import duckdb
 from ..native.scan import is_default_schema
 
 _COMMENT: object = duckdb.token_type.comment
+_STARTS_A_QUERY = {"select", "from", "with", "(", "values", "pivot", "unpivot", "table"}
 _BEFORE_A_TABLE = {"from", "join", "using", "table", "copy", ",", "(", "[", ".", ":"}
 _BEFORE_A_TABLE |= {"pivot", "pivot_wider", "unpivot", "pivot_longer"}
 _BEFORE_A_TABLE |= {"describe", "desc", "show", "summarize"}
@@ -17,11 +19,8 @@ class Token(NamedTuple):
     text: str
     # In bytes of UTF-8, as DuckDB counts.
     start: int
-
-    @property
-    def word(self) -> str:
-        """For comparing with keywords and punctuation."""
-        return self.text.lower()
+    # For comparing with keywords and punctuation.
+    word: str
 
     @property
     def value(self) -> str:
@@ -37,7 +36,7 @@ class Tokens(list[Token]):
         self._sql = sql.encode()
         found = [*duckdb.tokenize(sql), (len(self._sql), None)]
         super().__init__(
-            Token(self._sql[start:stop].decode().rstrip(), start)
+            Token(text := self._sql[start:stop].decode().rstrip(), start, text.lower())
             for (start, kind), (stop, _) in pairwise(found)
             if kind != _COMMENT
         )
@@ -46,6 +45,17 @@ class Tokens(list[Token]):
 
     def word(self, position: int) -> str:
         return self[position].word if 0 <= position < len(self) else ""
+
+    def starts_query(self, position: int) -> bool:
+        return self.word(position) in _STARTS_A_QUERY
+
+    @cached_property
+    def is_query(self) -> bool:
+        """Whether it only gives rows. A WITH clause can also stand before a change."""
+        if self.word(0) != "with":
+            return self.starts_query(0)
+        (cursor := Cursor(self)).until("insert", "update", "delete")
+        return not cursor.word
 
     def text(self, first: int = 0, stop: int | None = None) -> str:
         """The statement from token `first` up to token `stop`."""
@@ -70,13 +80,14 @@ class Tokens(list[Token]):
             first = self.end_of_group(first + 1) + 1 if self[first].text == "(" else first + 1
         return places
 
+    @cached_property
     def possible_tables(self) -> list[str]:
         """Each name that stands where a table can. A string can be a table function's argument."""
         names = []
         for i, (before, token) in enumerate(pairwise(self)):
             if before.word in _BEFORE_A_TABLE:
                 is_sql = token.text.startswith("'") and self.word(i - 1) == "query"
-                names += Tokens(token.value).possible_tables() if is_sql else [token.value]
+                names += Tokens(token.value).possible_tables if is_sql else [token.value]
         return list(dict.fromkeys(names))
 
     def with_numbered_parameters(self) -> "Tokens":

@@ -19,8 +19,6 @@ from .planning import Splitter
 from .remote import Job
 from .survey import Caller, Survey
 
-_STARTS_A_QUERY = ("select", "from", "with", "(")
-
 
 @dataclass
 class Spread:
@@ -101,7 +99,7 @@ def _spread(tokens: Tokens, caller: Caller, workers: Workers, has_sink: bool) ->
     if (tokens.word(first), tokens.word(first + 1)) == ("copy", "("):
         first, stop = first + 2, tokens.end_of_group(first + 2)
     written = tokens.text(first, stop)
-    if tokens.word(first) not in _STARTS_A_QUERY or not (parsed := caller.syntax.parse(written)):
+    if not tokens.starts_query(first) or not (parsed := caller.syntax.parse(written)):
         raise Miss("it is not a plain query")
     if isinstance(caller.tables.snapshot, Commit):
         raise Miss("workers cannot see an open transaction")

@@ -58,3 +58,12 @@ def test_a_limit_among_many_rows_and_ties(db, monkeypatch):
         "CREATE TABLE u AS SELECT sym, count(*) AS n FROM t GROUP BY sym ORDER BY n, sym LIMIT 2"
     )
     assert sorted(db.sql("FROM u").rows()) == [(1, 2857), (2, 2857)]
+
+
+def test_a_few_rows_without_nulls_at_the_ends_of_their_types(db):
+    floats = [float("nan"), float("inf"), -float("inf"), 0.0, -0.0, 1.5] * 4
+    integers = [2**63 - 1, -(2**63), 0, -1] * 6
+    db.write("t", {"time": range(24), "x": floats, "i": integers}, time="time")
+    for keys in ["x, i", "x DESC, i", "i DESC, x DESC", "x DESC, i DESC"]:
+        query = f"SELECT x, i, lag(time) OVER (ORDER BY time) FROM t ORDER BY {keys}, time DESC"
+        in_order(db, query, "kernel: window")
