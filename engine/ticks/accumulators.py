@@ -23,8 +23,7 @@ OVERFLOW = NULL + 1
 Sums = tuple[int, int, float, float, float, float, float]
 # Squares are summed about these values of x and y. They lie among the rows, so little cancels.
 Centres = tuple[float, float]
-# The statistic that is wanted, and whether the words are doubles. Of WEIGHTED, that concerns only
-# the weights, which are then never NULL.
+# The statistic that is wanted, and whether the words are doubles.
 Goal = tuple[int, bool]
 
 
@@ -44,8 +43,6 @@ def is_present(kind: int, x: int, y: int) -> bool:
 @inlined_part
 def of_row(kind: int, x: int, y: int, centres: Centres, goal: Goal, dense: bool) -> Sums:
     """`dense` rows are known to be present."""
-    if kind == WEIGHTED and not goal[1]:
-        y = as_word(whole_as_double(y))
     count = 1 * (dense or is_present(kind, x, y))
     if SUM <= kind <= WEIGHTED:  # a branch would keep their sums from vectorising
         x, y = x & -count, y & -count

@@ -55,11 +55,6 @@ class Statistic(NamedTuple):
     def takes_integers(self) -> bool:
         return self.kind in (a.EXTREME, a.INTEGER_SUM)
 
-    @property
-    def with_whole_weights(self) -> "Statistic | None":
-        """The same for weights that are integers and not NULL, which spares converting them."""
-        return self._replace(goal=(self.goal[0], False)) if self.kind == a.WEIGHTED else None
-
     def new_states(self, count: int) -> np.ndarray:
         return np.zeros((count, a.STATE_WORDS[self.kind]), np.int64)
 

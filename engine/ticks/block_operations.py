@@ -1,7 +1,7 @@
 """The operations of a formula, each on one block of rows. Each is compiled when first used.
 
 Numbers are words, and truths are bits. An operation takes the addresses of its result and of up to
-three operands. If it meets a case that SQL may treat otherwise, it sets the word at `doubt`.
+three operands. If it meets a case that SQL may treat otherwise, it notes a doubt at `block`.
 """
 
 import math
@@ -11,28 +11,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..jit import Callback, inlined_part
-from ..memory import doubles, words
+from ..memory import doubles, int8s, int16s, int32s, words
 from .words import HIGHEST, whole_as_double
 
 BLOCK = 256
 _WORDS_OF_BITS = BLOCK // 64
+# The words at `block`. Its rows belong to some of the groups whose offsets are at an address.
+DOUBT, FIRST_ROW, FIRST_GROUP, LAST_GROUP, OFFSETS = range(5)
 
 
 class Operation(NamedTuple):
     callback: Callback
     gives_bits: bool = False
+    # If its result is a state for each group, the length of one.
+    state_words: int = 0
 
 
 def _of_numbers(formula: Callable[..., Any], kind: Any = doubles, result: Any = None) -> Operation:
     """`formula` gives the value, and a number whose sign bit is set for a doubt."""
     each, result = inlined_part(formula), result or kind
 
-    def run(out: int, a: int, b: int, c: int, doubt: int) -> None:
+    def run(out: int, a: int, b: int, c: int, block: int) -> None:
         doubts = 0
         for i in range(BLOCK):
             result(out)[i], sign = each(kind(a)[i], kind(b)[i])
             doubts |= sign
-        words(doubt)[0] |= doubts < 0
+        words(block)[DOUBT] |= doubts < 0
 
     return Operation(Callback(run))
 
@@ -40,7 +44,7 @@ def _of_numbers(formula: Callable[..., Any], kind: Any = doubles, result: Any = 
 def _comparison(test: Callable[..., Any], kind: Any) -> Operation:
     each = inlined_part(test)
 
-    def run(out: int, a: int, b: int, c: int, doubt: int) -> None:
+    def run(out: int, a: int, b: int, c: int, block: int) -> None:
         for word in range(_WORDS_OF_BITS):
             x, y, bits = kind(a + 512 * word), kind(b + 512 * word), 0
             for i in range(64):
@@ -96,17 +100,16 @@ def _subtract_whole(a: int, b: int) -> tuple[int, Any]:
     return difference, (a ^ b) & (a ^ difference)
 
 
-def _multiply_whole(a: int, b: int) -> tuple[Any, Any]:
-    is_large = abs(whole_as_double(a) * whole_as_double(b)) > 9e18
-    return np.int64(np.uint64(a) * np.uint64(b)), -np.int64(is_large)
-
-
 def _to_double(a: int, _: int) -> tuple[float, int]:
     return whole_as_double(a), 0
 
 
 def _within(a: int, limit: int) -> tuple[int, Any]:
     return a, -np.int64((a >= limit) | (a <= -limit))
+
+
+def _widen(a: int, _: int) -> tuple[int, int]:
+    return a, 0
 
 
 def _is_less(a: Any, b: Any) -> bool:
@@ -118,7 +121,7 @@ def _is_equal(a: Any, b: Any) -> bool:
     return (a == b) | ((a != a) & (b != b))
 
 
-def _choose(out: int, bits: int, a: int, b: int, doubt: int) -> None:
+def _choose(out: int, bits: int, a: int, b: int, block: int) -> None:
     for word in range(_WORDS_OF_BITS):
         x, y, chosen = words(a + 512 * word), words(b + 512 * word), words(out + 512 * word)
         mask = words(bits)[word]
@@ -127,19 +130,45 @@ def _choose(out: int, bits: int, a: int, b: int, doubt: int) -> None:
             chosen[i] = first if mask & (1 << i) else second
 
 
-def _choose_bits(out: int, bits: int, a: int, b: int, doubt: int) -> None:
+def _choose_bits(out: int, bits: int, a: int, b: int, block: int) -> None:
     for word in range(_WORDS_OF_BITS):
         mask = words(bits)[word]
         words(out)[word] = (mask & words(a)[word]) | (~mask & words(b)[word])
 
 
-def _whole_periods(out: int, times: int, lengths: int, c: int, doubt: int) -> None:
+def _low_words(out: int, pairs: int, valid: int, c: int, block: int) -> None:
+    """Of 128-bit integers, with a doubt if one that is not NULL needs the other word."""
+    lost = 0
+    for i in range(BLOCK):
+        words(out)[i] = words(pairs)[2 * i]
+        lost |= (words(pairs)[2 * i] >> 63) ^ words(pairs)[2 * i + 1]
+    for i in range(BLOCK if lost else 0):
+        is_long = words(pairs)[2 * i] >> 63 != words(pairs)[2 * i + 1]
+        words(block)[DOUBT] |= is_long & (words(valid)[i >> 6] >> (i & 63))
+
+
+def _multiply_whole(out: int, a: int, b: int, c: int, block: int) -> None:
+    """Most factors fit 32 bits, and such products take one instruction."""
+    high = 0
+    for i in range(BLOCK):
+        x, y = words(a)[i], words(b)[i]
+        words(out)[i] = np.int64(np.int32(x)) * np.int64(np.int32(y))
+        high |= (x + 2**31) | (y + 2**31)
+    large = 0
+    for i in range(BLOCK if high >> 32 else 0):
+        x, y = words(a)[i], words(b)[i]
+        words(out)[i] = np.int64(np.uint64(x) * np.uint64(y))
+        large |= -np.int64(abs(whole_as_double(x) * whole_as_double(y)) > 9e18)
+    words(block)[DOUBT] |= large != 0
+
+
+def _whole_periods(out: int, times: int, lengths: int, c: int, block: int) -> None:
     """Neighbours mostly lie in one period, which spares dividing."""
     length, count, start = words(lengths)[0], 0, 0
     for i in range(BLOCK):
         time = words(times)[i]
         if np.uint64(time) - np.uint64(start) >= np.uint64(length):
-            words(doubt)[0] |= not length - HIGHEST < time < HIGHEST - length
+            words(block)[DOUBT] |= not length - HIGHEST < time < HIGHEST - length
             count = time // length
             start = count * length
         words(out)[i] = count
@@ -148,10 +177,18 @@ def _whole_periods(out: int, times: int, lengths: int, c: int, doubt: int) -> No
 ADD, SUBTRACT, MULTIPLY, DIVIDE = map(_of_numbers, (_add, _subtract, _multiply, _divide))
 ABSOLUTE, FLOOR, ROOT, LOGARITHM = map(_of_numbers, (_absolute, _floor, _root, _logarithm))
 SIGN, TO_DOUBLE = _of_numbers(_sign, doubles, words), _of_numbers(_to_double, words, doubles)
-ADD_WHOLE, SUBTRACT_WHOLE, MULTIPLY_WHOLE, WITHIN = (
-    _of_numbers(each, words) for each in (_add_whole, _subtract_whole, _multiply_whole, _within)
+ADD_WHOLE, SUBTRACT_WHOLE, WITHIN = (
+    _of_numbers(each, words) for each in (_add_whole, _subtract_whole, _within)
 )
 LESS, EQUAL = _comparison(_is_less, doubles), _comparison(_is_equal, doubles)
 LESS_WHOLE, EQUAL_WHOLE = _comparison(_is_less, words), _comparison(_is_equal, words)
 CHOOSE, CHOOSE_BITS = Operation(Callback(_choose)), Operation(Callback(_choose_bits), True)
+MULTIPLY_WHOLE = Operation(Callback(_multiply_whole))
 WHOLE_PERIODS = Operation(Callback(_whole_periods))
+# By the bits of an integer in a column, what makes a word of it.
+TO_WORDS = {
+    8: _of_numbers(_widen, int8s, words),
+    16: _of_numbers(_widen, int16s, words),
+    32: _of_numbers(_widen, int32s, words),
+    128: Operation(Callback(_low_words)),
+}

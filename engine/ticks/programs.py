@@ -1,19 +1,16 @@
 """Formulas over columns, run a block of rows at a time so that their parts stay in the cache."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import kernel
-from ..memory import address_of, copy_bytes, invoke, prefetch, words
-from .block_operations import BLOCK, CHOOSE_BITS, Operation
+from .block_loop import FETCHED, GATE, run_blocks
+from .block_operations import BLOCK, CHOOSE_BITS, LOGARITHM, Operation
+from .columns import numbers_of, packed_bits
 from .words import empty
 
-# A slot is a little longer than a block, or all would compete for the same places in the cache.
-_SLOT = BLOCK + 8
-_BYTES, _LINE = 8 * BLOCK, 64
-_BLOCKS_AHEAD = 2
+_LINE, _BLOCKS_AHEAD = 64, 2
 # The terms that every formula starts with. As bits, they are false and true.
 NONE, ALL = 0, 1
 
@@ -23,7 +20,7 @@ class Input(NamedTuple):
 
     name: str
     buffer: int
-    is_bits: bool
+    row_bits: int
 
 
 class Formula:
@@ -45,6 +42,11 @@ class Formula:
     def constant_of(self, term: int) -> int | None:
         return self._constants.get(term)
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether it takes far longer than reading its inputs."""
+        return any(source is LOGARITHM for source, _ in self.terms)
+
     def choose_bits(self, test: int, first: int, second: int) -> int:
         if test in (NONE, ALL) or first == second:
             return second if test == NONE else first
@@ -64,87 +66,75 @@ class Formula:
 class Program:
     """What it takes to work out some terms. Each has a place: an input, an output or a slot."""
 
-    def __init__(self, formula: Formula, wanted: Sequence[int]) -> None:
-        terms, last_uses = list(formula.terms), dict.fromkeys(wanted, -1)
+    def __init__(self, formula: Formula, wanted: Sequence[int], gate: int = ALL) -> None:
+        """If all that is wanted is states, a block in which `gate` has no bit set is skipped."""
+        terms, last_uses = list(formula.terms), dict.fromkeys([*wanted, gate], -1)
         for term in reversed(range(len(terms))):
             for operand in terms[term][1] if term in last_uses else ():
                 last_uses.setdefault(operand, term)
         sources = {term: terms[term][0] for term in sorted(last_uses)}
-        inputs = {t: s for t, s in sources.items() if isinstance(s, Input)}
-        self.inputs = dict(sorted(inputs.items(), key=lambda each: each[1].is_bits))
         constants = {t: s for t, s in sources.items() if isinstance(s, int)}
         operations = {t: s for t, s in sources.items() if isinstance(s, Operation)}
-        self._outputs = {t: s.gives_bits for t, s in operations.items() if t in wanted}
-        self._constants = np.array(list(constants.values()), np.int64)[:, None]
-        places = {t: i for i, t in enumerate([*self.inputs, *self._outputs, *constants])}
+        self._inputs = {t: s for t, s in sources.items() if isinstance(s, Input)}
+        self._passed_on = {t: s for t, s in self._inputs.items() if t in wanted}
+        self._outputs = {t: s for t, s in operations.items() if t in wanted}
+        self._skips = gate != ALL
+        places = {t: i for i, t in enumerate([*self._inputs, *self._outputs, *constants])}
         count, free, steps = len(places), [], []
         for term, operation in operations.items():
             if term not in places:
                 places[term], count = (free.pop(), count) if free else (count, count + 1)
             operands = terms[term][1]
             steps.append([operation.callback.address, places[term]])
-            steps[-1] += [places[each] for each in (operands * 3)[:3]]
+            steps[-1] += [*(places[each] for each in (operands * 3)[:3]), 0, -1]
             free += [places[t] for t in set(operands) if t in operations and last_uses[t] == term]
-        self._steps = np.array(steps, np.int64).reshape(-1, 5)
-        are_bits = [each.is_bits for each in self.inputs.values()] + list(self._outputs.values())
-        self._strides = np.array([BLOCK // 8 if each else _BYTES for each in are_bits], np.int64)
-        self._slots, self._columns = count - len(are_bits), are_bits[: len(inputs)].count(False)
+        table = np.array(steps, np.int64).reshape(-1, GATE + 1)
+        if self._skips:
+            table[sum(term <= gate for term in operations), GATE] = places[gate]
+        row_bits = [each.row_bits for each in self._inputs.values()]
+        fetches = [
+            (place, _BLOCKS_AHEAD * BLOCK * bits // 8 + line)
+            for place, bits in enumerate(row_bits)
+            for line in range(0, BLOCK * bits // 8 if bits > 1 else 0, _LINE)
+        ]
+        # Each step fetches a share of a later block, so that memory is busy all the time.
+        table[:, FETCHED] = np.linspace(0, len(fetches), len(table) + 1)[1:]
+        row_bits += [_row_bits(each) for each in self._outputs.values()]
+        lists = (np.array(x, np.int64).ravel() for x in (fetches, row_bits, [*constants.values()]))
+        self._code: Any = table, *lists, (len(self._inputs), count)
 
-    def run(self, given: Mapping[int, np.ndarray], rows: int) -> dict[int, np.ndarray] | None:
-        """From the inputs' words or packed bits, those of the wanted terms. None for a doubt."""
-        padded, arrays = -(-rows // BLOCK) * BLOCK, {}
-        for term, source in self.inputs.items():
-            arrays[term] = _padded(given[term], rows, padded) if source.is_bits else given[term]
-        for term, is_bits in self._outputs.items():
-            arrays[term] = empty(padded // 8, np.uint8) if is_bits else empty(padded)
-        if len(self._steps):
-            scratch = empty((self._slots + self._columns) * _SLOT).reshape(-1, _SLOT)
-            scratch[: len(self._constants)] = self._constants
-            places = np.array([each.ctypes.data for each in arrays.values()], np.int64)
-            if _run(self._steps, places, self._strides, self._columns, scratch, rows):
+    def run(self, arrays: Mapping[str, Any], offsets: np.ndarray) -> dict[int, np.ndarray] | None:
+        """The wanted terms' words, packed bits or states, from Arrow arrays. None for a doubt.
+
+        States are for the groups between the offsets. Other terms need all rows to be one group.
+        """
+        rows, groups, found = int(offsets[-1]), len(offsets) - 1, {}
+        for term, each in self._outputs.items():
+            if each.state_words:
+                found[term] = empty(groups * each.state_words).reshape(groups, each.state_words)
+                if self._skips or not rows:
+                    found[term].fill(0)
+            else:
+                padded = -(-rows // BLOCK) * BLOCK
+                found[term] = empty(padded // 8, np.uint8) if each.gives_bits else empty(padded)
+        if rows and found:
+            starts = [_start(arrays[each.name], each) for each in self._inputs.values()]
+            starts += [each.ctypes.data for each in found.values()]
+            if run_blocks(*self._code, np.array(starts), offsets):
                 return None
-        return arrays
+        for term, (name, buffer, bits) in self._passed_on.items():
+            array = arrays[name]
+            found[term] = packed_bits(array, buffer) if bits == 1 else numbers_of(array).view("i8")
+        return found
 
 
-def _padded(bits: np.ndarray, rows: int, padded: int) -> np.ndarray:
-    """With zeros, by which the rows after the last are NULL."""
-    out = np.zeros(padded // 8, np.uint8)
-    out[: -(-rows // 8)] = bits[: -(-rows // 8)]
-    if rows % 8:
-        out[rows // 8] &= (1 << rows % 8) - 1
-    return out
+def _row_bits(operation: Operation) -> int:
+    return 0 if operation.state_words else 1 if operation.gives_bits else 64
 
 
-@kernel
-def _run(
-    steps: np.ndarray,
-    moving: np.ndarray,
-    strides: np.ndarray,
-    columns: int,
-    scratch: np.ndarray,
-    rows: int,
-) -> int:
-    """The first `columns` of the moving places may end within a block, so their last is copied."""
-    places = np.empty(len(moving) + len(scratch) + 1, np.int64)
-    for i in range(len(places) - 1):
-        slot = address_of(scratch) + 8 * _SLOT * (i - len(moving))
-        places[i] = moving[i] if i < len(moving) else slot
-    places[-1], at, doubt = 0, words(address_of(places)), address_of(places) + 8 * len(places) - 8
-    # Each step fetches a share of a later block, so that memory is busy all the time.
-    share = -(-_BYTES // _LINE // len(steps)) * _LINE
-    for first in range(0, rows, BLOCK):
-        for i in range(columns if rows - first < BLOCK else 0):
-            spare, last = at[len(places) - 2 - i], words(at[i])[rows - first - 1]
-            for row in range(BLOCK):
-                words(spare)[row] = last
-            copy_bytes(spare, at[i], 8 * (rows - first))
-            at[i] = spare
-        for k in range(len(steps)):
-            for line in range(k * share, min((k + 1) * share, _BYTES), _LINE):
-                for i in range(columns):
-                    prefetch(at[i] + _BLOCKS_AHEAD * _BYTES + line)
-            operands = at[steps[k, 1]], at[steps[k, 2]], at[steps[k, 3]], at[steps[k, 4]], doubt
-            invoke(steps[k, 0], operands)
-        for i in range(len(moving)):
-            at[i] += strides[i]
-    return places[-1]
+def _start(array: Any, source: Input) -> int:
+    """The address of its first row. That of a bit counts in bits."""
+    address = array.buffers()[source.buffer].address
+    if source.row_bits == 1:
+        return 8 * address + array.offset
+    return address + array.offset * source.row_bits // 8

@@ -3,21 +3,20 @@
 A batch that holds a doubtful case, such as a zero to divide by, goes to DuckDB after all.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.ticks.columns import array_of, packed_bits, raw_words
+from ...engine.ticks.columns import array_of
 from ...engine.ticks.programs import ALL, NONE, Formula, Program
-from ...engine.ticks.words import Unfit
 from ...partitions.batches import Batch
 from ...partitions.schema import arrow_type
 from .flow import Types
 from .translation import Dialect, Node, Translator
-from .values import Declined, Value
+from .values import Declined, Value, column_value
 
 
 class Shortcut(NamedTuple):
@@ -26,8 +25,13 @@ class Shortcut(NamedTuple):
     dialect: Dialect
     result: pl.DataType
 
-    def value_in(self, formula: Formula, has_nulls: Callable[[str], bool]) -> Value:
-        return Translator(formula, self.types, has_nulls, self.dialect).value(self.expression)
+    def value_in(self, formula: Formula, column: Callable[[str], Value], among: int = ALL) -> Value:
+        return Translator(formula, column, self.dialect, among).value(self.expression)
+
+    def of_columns(self, formula: Formula, nullable: Container[str]) -> Value:
+        return self.value_in(
+            formula, lambda name: column_value(formula, name, self.types[name], name in nullable)
+        )
 
     @property
     def field(self) -> tuple[str, int] | None:
@@ -46,7 +50,7 @@ class Shortcut(NamedTuple):
         if self.field:
             return self
         try:
-            return self if self.value_in(Formula(), lambda _: True).gives(self.result) else None
+            return self if self.of_columns(Formula(), self.types).gives(self.result) else None
         except Declined:
             return None
 
@@ -67,14 +71,7 @@ class Calculator:
         done = {name: structs[of].flatten()[place] for name, (of, place) in self._fields.items()}
         nullable = frozenset(name for name, array in arrays.items() if array.null_count)
         program, formula, values = self._programs.get(nullable) or self._compile(nullable)
-        given = {}
-        try:
-            for term, (name, buffer, is_bits) in program.inputs.items():
-                array = arrays[name]
-                given[term] = packed_bits(array, buffer) if is_bits else raw_words(array)
-        except Unfit:
-            return done
-        if (terms := program.run(given, batch.rows)) is None:
+        if (terms := program.run(arrays, np.array([0, batch.rows]))) is None:
             return done
         for name, value in values.items():
             done[name] = _array(value, formula, terms, self._shortcuts[name].result, batch.rows)
@@ -82,7 +79,7 @@ class Calculator:
 
     def _compile(self, nullable: frozenset[str]) -> tuple[Program, Formula, dict[str, Value]]:
         formula, shortcuts = Formula(), self._shortcuts.items()
-        values = {name: each.value_in(formula, nullable.__contains__) for name, each in shortcuts}
+        values = {name: each.of_columns(formula, nullable) for name, each in shortcuts}
         wanted = [term for value in values.values() for term in (value.term, value.valid)]
         self._programs[nullable] = Program(formula, wanted), formula, values
         return self._programs[nullable]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -50,17 +51,16 @@ class Buckets:
         low -= (low - self.origin) % self.width
         return low, (high - low) // self.width + 1 if max(-low, high) < 2**62 else 0
 
-    def across_keys(self, batch: Batch) -> tuple[Scattered, np.ndarray] | None:
-        """Each row's bucket, and the labels of the buckets. Some may hold no rows.
-
-        None unless each key has so few rows in a bucket that summing them apart would not pay.
-        """
+    def are_sparse(self, batch: Batch) -> bool:
+        """Whether each key has so few rows in a bucket that summing them apart would not pay."""
         if len(batch.codes) < 2:
-            return None
-        times, runs = words_of(batch[self.time]), batch.runs
-        low, count = self._cells_among(times, runs)
-        if not count <= batch.rows < _FEW_ROWS * count * len(batch.codes):
-            return None
+            return False
+        _, count = self._cells_among(words_of(batch[self.time]), batch.runs)
+        return count <= batch.rows < _FEW_ROWS * count * len(batch.codes)
+
+    def across_keys(self, batch: Batch) -> tuple[Scattered, np.ndarray]:
+        """Each row's bucket, and the labels of the buckets. Some may hold no rows."""
+        low, count = self._cells_among(times := words_of(batch[self.time]), batch.runs)
         labels = self._labels(low + np.arange(count) * self.width)
         return by_cell(times, low, self.width, count), labels
 
@@ -93,8 +93,8 @@ class LabelledBuckets(Buckets):
     def step(self) -> int:
         return 1
 
-    def across_keys(self, batch: Batch) -> None:
-        return None
+    def are_sparse(self, batch: Batch) -> bool:
+        return False
 
     def split(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         if found := self._split_at_edges(batch):
@@ -132,9 +132,15 @@ class LabelledBuckets(Buckets):
         return np.append(starts[has_rows], batch.rows), np.tile(labels[heads], keys)[has_rows]
 
 
-def split(buckets: Buckets | None, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The offsets and labels of the groups, and the offsets of each key's groups among them."""
+class Split(NamedTuple):
+    offsets: np.ndarray
+    labels: np.ndarray
+    # The offsets of each key's groups among them.
+    of_keys: np.ndarray
+
+
+def split(buckets: Buckets | None, batch: Batch) -> Split:
     if buckets is None:
-        return batch.offsets, np.zeros(len(batch.codes), np.int64), np.arange(len(batch.offsets))
+        return Split(batch.offsets, batch.codes, np.arange(len(batch.offsets)))
     offsets, labels = buckets.split(batch)
-    return offsets, labels, offsets.searchsorted(batch.offsets)
+    return Split(offsets, labels, offsets.searchsorted(batch.offsets))

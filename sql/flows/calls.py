@@ -1,6 +1,6 @@
 """The functions that a step works out over frames or groups of rows."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
@@ -114,13 +114,6 @@ class Aggregate(Call):
             is_of_truths = self.counts == "truths"
             bits = arrow.packed_truths(array) if is_of_truths else arrow.packed_bits(array, 0)
             states[:, 0] = count_between(bits, offsets)
-        elif len(self.inputs) == 1 and not self.counts:  # whose counts spare `values_of` its pass
-            array = rows[self.inputs[0]]
-            states = self.statistic.states([arrow.words_of(array, self.statistic.goal[1])], offsets)
-            arrow.check_count(array, states[:, 0].sum())
-        elif (whole := self.statistic.with_whole_weights) and _is_whole(rows[self.inputs[-1]]):
-            values, weights = (rows[name] for name in self.inputs)
-            states = whole.states([arrow.words_of(values, True), arrow.words_of(weights)], offsets)
         else:
             states = self.statistic.states(
                 [] if self._counts_all(rows) else self._words(rows), offsets
@@ -139,10 +132,6 @@ class Aggregate(Call):
 
     def finish(self, summaries: Columns) -> Arrays:
         return self._arrays(self.statistic.results(arrow.states_of(summaries[self.output])))
-
-
-def _is_whole(array: pa.Array) -> bool:
-    return pa.types.is_int64(array.type) and not array.null_count
 
 
 @dataclass(frozen=True)
@@ -287,5 +276,5 @@ def inputs_of(calls: list[Call]) -> set[str]:
     return {name for call in calls for name in call.inputs}
 
 
-def outputs_of(calls: tuple[Call, ...]) -> set[str]:
+def outputs_of(calls: Sequence[Call]) -> set[str]:
     return {name for call in calls for name in call.outputs}

@@ -1,14 +1,15 @@
 """GROUP BY the key, a bucket of time, or both. A group's rows lie together: nothing is hashed."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from ...engine.limits import afford_peak, peak_room, room
-from ...engine.ticks.columns import array_of, words_of
+from ...engine.ticks.columns import array_of, states_array, words_of
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.search import Ranges
 from ...engine.ticks.words import HIGHEST, Unfit
@@ -18,8 +19,9 @@ from ...partitions.reader import partitions_of
 from ...partitions.schema import Column
 from ...partitions.segments import time_bounds
 from ...partitions.sorting import stable_order
-from .buckets import Buckets, split
-from .calls import Call, inputs_of, outputs_of, used
+from .buckets import Buckets, Split, split
+from .calls import Arrays, Call, inputs_of, outputs_of, used
+from .feeds import PASSED, Feed
 from .flow import Flow, Step, Types, Worker
 from .pieces import GATHERED_COPIES
 
@@ -31,31 +33,56 @@ class Grouping:
     # The column that gives each group's bucket.
     label: Column | None
     calls: tuple[Call, ...]
+    feed: Feed
 
     @property
     def by_label(self) -> Buckets | None:
         return self.label and Buckets(self.label.name)
 
-    def needs(self, wanted: Set[str]) -> set[str]:
-        return inputs_of(used(self.calls, wanted)) | (
-            {self.buckets.time} if self.buckets else set()
-        )
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        return self.feed.needs(self._inputs(used(self.calls, wanted)))
+
+    def _inputs(self, calls: list[Call]) -> set[str]:
+        return inputs_of(calls) | ({self.buckets.time} if self.buckets else set())
+
+    @cached_property
+    def _unfed(self) -> "Grouping":
+        return replace(self, feed=Feed(self.feed.types))
 
     def across_keys(self, batch: Batch, calls: list[Call]) -> Batch:
         """One summary for each bucket."""
-        if not (self.label and (found := self.buckets and self.buckets.across_keys(batch))):
-            return self.joined(self.summaries(batch, self.buckets, calls), calls)
-        groups, labels = found
-        columns = {n: a for c in calls for n, a in c.summarise_scattered(batch, groups).items()}
+        if not (self.buckets and self.label):
+            return self.summaries(self.as_one_run(batch, self.needs(outputs_of(calls))), calls)
+        if not self.buckets.are_sparse(batch):
+            return self.joined(self.summaries(batch, calls), calls)
+        if not (rows := self.feed.rows(batch, self._inputs(calls))).rows:
+            return self.joined(self._unfed.summaries(rows, calls), calls)
+        groups, labels = self.buckets.across_keys(rows)
+        columns = {n: a for c in calls for n, a in c.summarise_scattered(rows, groups).items()}
         columns[self.label.name] = array_of(labels, self.label.arrow_type, np.True_)
         return Batch.of_one_run(columns, len(labels)).at(np.flatnonzero(groups.sizes))
 
-    def summaries(self, batch: Batch, buckets: Buckets | None, calls: list[Call]) -> Batch:
-        offsets, labels, of_keys = split(buckets, batch)
-        columns = {n: a for call in calls for n, a in call.summarise(batch, offsets).items()}
+    def summaries(self, batch: Batch, calls: list[Call]) -> Batch:
+        """Of rows that have yet to pass through the feed."""
+        groups = split(self.buckets, batch)
+        if (states := self.feed.folder(calls)(batch, groups.offsets)) is None and self.feed.steps:
+            rows = self.feed.rows(batch, inputs := self._inputs(calls))
+            rows = rows if self.by_key or self.buckets else self.as_one_run(rows, inputs)
+            return self._unfed.summaries(rows, calls)
+        passed = states.pop(PASSED, None) if states else None
+        folded = {name: states_array(each) for name, each in (states or {}).items()}
+        if others := [call for call in calls if call.output not in folded]:
+            batch = self.feed.rows(batch, inputs_of(others))
+        found = self._summaries(batch, groups, others, folded)
+        if passed is None or not (self.by_key or self.buckets) or passed[:, 0].all():
+            return found
+        return found.at(np.flatnonzero(passed[:, 0]))
+
+    def _summaries(self, batch: Batch, groups: Split, calls: list[Call], more: Arrays) -> Batch:
+        columns = {n: a for c in calls for n, a in c.summarise(batch, groups.offsets).items()}
         if self.label:
-            columns[self.label.name] = array_of(labels, self.label.arrow_type, np.True_)
-        return Batch(columns, batch.codes, of_keys, batch.key)
+            columns[self.label.name] = array_of(groups.labels, self.label.arrow_type, np.True_)
+        return Batch(columns | more, batch.codes, groups.of_keys, batch.key)
 
     def joined(self, summaries: Batch, calls: list[Call]) -> Batch:
         """With one summary for each group."""
@@ -71,14 +98,16 @@ class Grouping:
             )
             summaries = summaries.beside({n: order.of([a]) for n, a in summaries.columns.items()})
         if not self.by_key:
-            summaries = self.as_one_run(summaries.columns, summaries.rows)
-        return self.summaries(summaries, self.by_label, [call.merger or call for call in calls])
+            summaries = self.as_one_run(summaries, summaries.columns.keys())
+        mergers = [call.merger or call for call in calls]
+        return self._summaries(summaries, split(self.by_label, summaries), mergers, {})
 
-    def as_one_run(self, columns: Mapping[str, pa.Array], rows: int) -> Batch:
+    def as_one_run(self, batch: Batch, names: Set[str]) -> Batch:
+        columns = {name: batch[name] for name in names}
         if self.buckets:
-            return Batch.of_one_run(columns, rows)
+            return Batch.of_one_run(columns, batch.rows)
         # Without GROUP BY, even no rows are a group.
-        return Batch(columns, np.zeros(1, np.int64), np.array([0, rows]), None)
+        return Batch(columns, np.zeros(1, np.int64), np.array([0, batch.rows]), None)
 
     def results(self, summaries: Batch, calls: list[Call]) -> Batch:
         return summaries.beside({n: a for call in calls for n, a in call.finish(summaries).items()})
@@ -89,10 +118,12 @@ def grouped(flow: Flow, grouping: Grouping, types: Types) -> Flow:
     label, key = grouping.label, flow.key if grouping.by_key else None
     ordering: dict[str, pl.DataType] = {key: flow.types[key]} if key else {}
     ordering |= {label.name: label.dtype} if label else {}
-    if grouping.by_key and _within_partitions(flow, grouping.buckets):
-        steps = (_WholeGroups(grouping, keeps_state=False),)
-    elif all(call.merger for call in grouping.calls):
-        steps = _Summarise(grouping), _Join(grouping)
+    is_whole = grouping.by_key and _within_partitions(flow, grouping.buckets)
+    if is_whole or all(call.merger for call in grouping.calls):
+        flow, feed = Feed.taken_from(flow, grouping.calls)
+        grouping = replace(grouping, feed=feed)
+        parts = _Summarise(grouping), _Join(grouping)
+        steps = (_WholeGroups(grouping, keeps_state=False),) if is_whole else parts
     else:
         steps = (_WholeGroups(grouping),)
     return replace(
@@ -180,7 +211,9 @@ class _GroupStep(Step):
 
     @property
     def skims(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return self.grouping.buckets is None and all(call.skims for call in self.grouping.calls)
+        grouping = self.grouping
+        has_work = grouping.buckets or grouping.feed.steps
+        return not has_work and all(call.skims for call in grouping.calls)
 
     @property
     def gives_keys_whole(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -200,7 +233,7 @@ class _Summarise(_GroupStep):
 
         def summarise(batch: Batch, _: bool) -> Batch:
             if grouping.by_key:
-                return grouping.summaries(batch, grouping.buckets, calls)
+                return grouping.summaries(batch, calls)
             return grouping.across_keys(batch, calls)
 
         return summarise
@@ -246,9 +279,7 @@ class _WholeGroups(_GroupStep):
         def summarise(batch: Batch, is_last: bool) -> Batch | None:
             rows = held.whole_groups(batch, is_last) if self.keeps_state else batch
             if rows and not grouping.by_key:
-                rows = grouping.as_one_run({name: rows[name] for name in inputs}, rows.rows)
-            return rows and grouping.results(
-                grouping.summaries(rows, grouping.buckets, calls), calls
-            )
+                rows = grouping.as_one_run(rows, inputs)
+            return rows and grouping.results(grouping.summaries(rows, calls), calls)
 
         return summarise

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from ...engine.arrays import DAY, tick_length
+from ...engine.arrays import DAY
 from ...engine.ticks import block_operations as op
-from ...engine.ticks.programs import ALL, NONE, Formula, Input
+from ...engine.ticks.programs import ALL, NONE, Formula
 from ...engine.ticks.words import HIGHEST
-from .flow import Types
-from .values import EXACT, NARROW_LIMITS, WHOLE, Declined, Kind, Value, Values, decimal_type
+from .values import EXACT, WHOLE, Declined, Kind, Value, Values, decimal_type
 
 Node = dict[str, Any]
 # For each comparison: whether it is an equality, whether its sides swap, and whether it is negated.
@@ -59,10 +58,10 @@ def clock_of(node: Node) -> int | None:
 
 class Translator(Values):
     def __init__(
-        self, formula: Formula, types: Types, has_nulls: Callable[[str], bool], dialect: Dialect
+        self, formula: Formula, column: Callable[[str], Value], dialect: Dialect, among: int = ALL
     ) -> None:
-        super().__init__(formula)
-        self._types, self._has_nulls, self._dialect = types, has_nulls, dialect
+        super().__init__(formula, among)
+        self._column, self._dialect = column, dialect
 
     def value(self, node: Node) -> Value:
         kind = node["class"]
@@ -73,10 +72,7 @@ class Translator(Values):
         if kind == "CAST":
             return self._cast(node["child"], cast_type(node))
         if kind == "CASE":
-            checks = node["case_checks"]
-            tests = [self.truth(self.value(check["when_expr"])).term for check in checks]
-            choices = *(check["then_expr"] for check in checks), node["else_expr"]
-            return self.first_passing(tests, list(map(self.value, choices)))
+            return self._case(node["case_checks"], node["else_expr"])
         if node["type"] in _COMPARISONS:
             return self._comparison(node["type"], node["left"], node["right"])
         if kind == "BETWEEN":
@@ -92,23 +88,16 @@ class Translator(Values):
             raise Declined
         return (self._of_one if len(given) == 1 else self._of_two)(node["function_name"], *given)
 
-    def _column(self, name: str) -> Value:
-        dtype, formula = self._types[name], self.formula
-        valid = formula.term(Input(name, 0, True)) if self._has_nulls(name) else ALL
-        if dtype == pl.Boolean:
-            truths = formula.term(Input(name, 1, True))
-            return Value(formula.both(valid, truths), Kind.TRUTH, valid)
-        term = formula.term(Input(name, 1, False))
-        if dtype in (pl.Date, pl.Datetime):
-            return Value(term, Kind.TIME, valid, dtype, tick_length(dtype))
-        if dtype in NARROW_LIMITS:
-            return Value(term, Kind.NARROW, valid, dtype)
-        if isinstance(dtype, pl.Decimal):
-            digits = (dtype.precision or 38) - dtype.scale
-            return Value(term, Kind.DECIMAL, valid, decimal_type(digits, dtype.scale))
-        if dtype in (pl.Int64, pl.Float64):
-            return Value(term, Kind.BIGINT if dtype == pl.Int64 else Kind.DOUBLE, valid)
-        raise Declined
+    def _case(self, checks: list[Node], otherwise: Node) -> Value:
+        formula, among, tests, choices = self.formula, self.among, [], []
+        for check in checks:
+            tests.append(test := self.truth(self.value(check["when_expr"])).term)
+            left, self.among = self.among, formula.both(self.among, test)
+            choices.append(self.value(check["then_expr"]))
+            self.among = formula.choose_bits(test, NONE, left)
+        choices.append(self.value(otherwise))
+        self.among = among
+        return self.first_passing(tests, choices)
 
     def _literal(self, kind: str, text: str) -> Value:
         if kind == "NULL_LITERAL":
@@ -192,7 +181,7 @@ class Translator(Values):
         if name == "sign":
             return self.applied(op.SIGN, Kind.NARROW, self.as_double(x))._replace(dtype=pl.Int8())
         if name in ("sqrt", "ln"):
-            x = self.harmless(self.as_double(x))
+            x = self.guarded(self.as_double(x))
             return self.applied(op.ROOT if name == "sqrt" else op.LOGARITHM, Kind.DOUBLE, x)
         if name == "-" and x.kind in (*EXACT, Kind.DOUBLE):
             return self._of_two("*", x, self.whole(-1))
@@ -226,4 +215,4 @@ class Translator(Values):
     def _quotient(self, a: Value, b: Value) -> Value:
         if b == self.double(2):  # as for a mid price, and exactly the same
             return self.applied(op.MULTIPLY, Kind.DOUBLE, a, self.double(0.5))
-        return self.applied(op.DIVIDE, Kind.DOUBLE, a, self.harmless(b))
+        return self.applied(op.DIVIDE, Kind.DOUBLE, a, self.guarded(b))

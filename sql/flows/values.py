@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from ...engine.arrays import tick_length
 from ...engine.ticks import block_operations as op
-from ...engine.ticks.programs import ALL, NONE, Formula
+from ...engine.ticks.programs import ALL, NONE, Formula, Input
+from ...partitions.schema import arrow_type
 
 
 class Declined(Exception):
@@ -28,6 +30,11 @@ WHOLE = Kind.NARROW, Kind.BIGINT
 EXACT = *WHOLE, Kind.DECIMAL
 # Each narrow type, and the least number that it cannot hold.
 NARROW_LIMITS: dict[Any, int] = {pl.Int8(): 2**7, pl.Int16(): 2**15, pl.Int32(): 2**31}
+_KINDS: dict[Any, Kind] = {
+    pl.Boolean(): Kind.TRUTH,
+    pl.Int64(): Kind.BIGINT,
+    pl.Float64(): Kind.DOUBLE,
+}
 # Of a decimal that fits a word, past which DuckDB may report an overflow, and of any decimal.
 _WORD_DIGITS, _MOST_DIGITS = 18, 38
 
@@ -57,9 +64,8 @@ class Value(NamedTuple):
             return isinstance(dtype, pl.Decimal) and dtype.scale == self.scale
         if self.kind == Kind.NARROW:
             return dtype.is_signed_integer() and dtype != pl.Int128
-        exact = {Kind.TRUTH: pl.Boolean, Kind.BIGINT: pl.Int64, Kind.DOUBLE: pl.Float64}
         is_same_time = self.kind == Kind.TIME and dtype == self.dtype != pl.Time
-        return is_same_time or (self.kind in exact and dtype == exact[self.kind])
+        return is_same_time or _KINDS.get(dtype) == self.kind
 
 
 def decimal_type(digits: int, scale: int) -> pl.Decimal:
@@ -68,9 +74,34 @@ def decimal_type(digits: int, scale: int) -> pl.Decimal:
     return pl.Decimal(min(digits + scale, _MOST_DIGITS), scale)
 
 
+def typed(term: int, valid: int, dtype: pl.DataType) -> Value:
+    """What a column of that type holds."""
+    if dtype in (pl.Date, pl.Datetime):
+        return Value(term, Kind.TIME, valid, dtype, tick_length(dtype))
+    if dtype in NARROW_LIMITS:
+        return Value(term, Kind.NARROW, valid, dtype)
+    if isinstance(dtype, pl.Decimal):
+        digits = (dtype.precision or _MOST_DIGITS) - dtype.scale
+        return Value(term, Kind.DECIMAL, valid, decimal_type(digits, dtype.scale))
+    if dtype in (pl.Boolean, pl.Int64, pl.Float64):
+        return Value(term, _KINDS[dtype], valid)
+    raise Declined
+
+
+def column_value(formula: Formula, name: str, dtype: pl.DataType, has_nulls: bool) -> Value:
+    value = typed(NONE, formula.term(Input(name, 0, 1)) if has_nulls else ALL, dtype)
+    term = formula.term(Input(name, 1, bits := arrow_type(dtype).bit_width))
+    if bits == 1:
+        return value._replace(term=formula.both(value.valid, term))
+    if bits != 64:
+        term = formula.term(op.TO_WORDS[bits], term, value.valid)
+    return value._replace(term=term)
+
+
 class Values:
-    def __init__(self, formula: Formula) -> None:
-        self.formula = formula
+    def __init__(self, formula: Formula, among: int = ALL) -> None:
+        # The results for rows that are not `among` those bits will not be used.
+        self.formula, self.among = formula, among
         # Terms that hold 1 wherever certain bits of validity are not set.
         self._harmless: set[tuple[int, int]] = set()
 
@@ -147,6 +178,13 @@ class Values:
             return x
         one = self.double(1) if x.kind == Kind.DOUBLE else self.whole(1)
         return x._replace(term=self.formula.term(op.CHOOSE, x.valid, x.term, one.term))
+
+    def guarded(self, x: Value) -> Value:
+        """Also with 1 where it is not used: a condition often keeps a zero from dividing."""
+        if self.formula.constant_of(x.term) is not None:
+            return self.harmless(x)
+        used = x._replace(valid=self.formula.both(self.among, x.valid))
+        return self.harmless(used)._replace(valid=x.valid)
 
     def compared(self, a: Value, b: Value, is_equality: bool) -> Value:
         """Whether `a` is equal to `b`, or else less."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ....partitions.schema import Column
 from ...flows.buckets import Buckets
+from ...flows.feeds import Feed
 from ...flows.groups import Grouping, grouped
 from ...flows.value_groups import can_group_by, grouped_by_values
 from ..context import Miss
@@ -64,7 +65,8 @@ class Groups:
                 else "a median or a series needs the key among its groups"
             )
         types = {name: dtype for each in planned for name, dtype in each.types.items()}
-        grouping = Grouping(self.by_key, self.buckets, self.label, tuple(p.call for p in planned))
+        calls, feed = tuple(each.call for each in planned), Feed(relation.flow.types)
+        grouping = Grouping(self.by_key, self.buckets, self.label, calls, feed)
         if self.values:
             relation.restart(grouped_by_values(relation.flow, grouping, self.values, types))
         else:

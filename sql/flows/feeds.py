@@ -1,0 +1,159 @@
+"""Formulas, filters and aggregates in one pass, so that no column is written out between them."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...engine.ticks import block_operations as op
+from ...engine.ticks.accumulators import EXTREME, MOMENTS
+from ...engine.ticks.folds import COUNTING, folding, goal_word
+from ...engine.ticks.programs import ALL, NONE, Formula, Program
+from ...partitions.batches import Batch
+from .calls import Aggregate, Call
+from .expressions import Compute, Keep
+from .flow import Flow, Step, Types
+from .values import Declined, Kind, Value, Values, column_value, typed
+
+# Among the states, the name of those that count the rows that passed the filters.
+PASSED = ""
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The last steps before some aggregates, which the aggregates' own step has taken over."""
+
+    types: Types
+    steps: tuple[Compute | Keep, ...] = ()
+    # By their calls, for the next run of the plan.
+    _folders: dict[tuple[str, ...], "Folder"] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def taken_from(cls, flow: Flow, calls: Sequence[Call]) -> tuple[Flow, "Feed"]:
+        """A filter is taken if the rows that it drops can cheaply be carried along instead."""
+        steps, feed = list[Step](flow.steps), cls(flow.types)
+        while steps and isinstance(step := steps[-1], Compute | Keep):
+            if isinstance(step, Keep):
+                terms = _Terms(feed, lambda _: True)
+                if len(terms.folds(calls)) < len(calls) or terms.formula.is_costly:
+                    break
+            elif not all(e.shortcut and not e.shortcut.field for e in step.expressions.values()):
+                break
+            feed = cls(flow.types, (step, *feed.steps))
+            steps.pop()
+        return replace(flow, steps=tuple(steps)), feed
+
+    @property
+    def filters(self) -> bool:
+        return any(isinstance(step, Keep) for step in self.steps)
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        for step in reversed(self.steps):
+            wanted = step.needs(wanted)
+        return wanted
+
+    def rows(self, batch: Batch, wanted: Set[str]) -> Batch:
+        """What the steps give when each runs by itself."""
+        workers = []
+        for step in reversed(self.steps):
+            if step.adds is None or step.adds & wanted:
+                workers.insert(0, step.worker(wanted))
+                wanted = step.needs(wanted)
+        for worker in workers:
+            batch = worker(batch, True) or batch
+        return batch
+
+    def folder(self, calls: Sequence[Call]) -> "Folder":
+        if (names := tuple(call.output for call in calls)) not in self._folders:
+            self._folders[names] = Folder(self, calls)
+        return self._folders[names]
+
+
+class Folder:
+    """Works out those of some calls that it can. It has a program for each set of NULLs."""
+
+    def __init__(self, feed: Feed, calls: Sequence[Call]) -> None:
+        self._feed, taken = feed, _Terms(feed, lambda _: True).folds(calls)
+        self._calls = [call for call in calls if call.output in taken]
+        self._columns = feed.needs({name for call in self._calls for name in call.inputs})
+        self._programs: dict[frozenset[str], tuple[Program, Mapping[str, int | None]]] = {}
+
+    def __call__(self, batch: Batch, offsets: np.ndarray) -> dict[str, np.ndarray] | None:
+        """The states of the groups for each call. None for a doubt."""
+        arrays = {name: batch[name] for name in self._columns}
+        nullable = frozenset(name for name, array in arrays.items() if array.null_count)
+        program, terms = self._programs.get(nullable) or self._compile(nullable)
+        if (states := program.run(arrays, offsets)) is None:
+            return None
+        return {n: _sizes(offsets) if t is None else states[t] for n, t in terms.items()}
+
+    def _compile(self, nullable: frozenset[str]) -> tuple[Program, Mapping[str, int | None]]:
+        terms = _Terms(self._feed, nullable.__contains__)
+        folds = terms.folds(self._calls)
+        if self._feed.filters:
+            folds[PASSED] = terms.count(ALL)
+        wanted = [term for term in folds.values() if term is not None]
+        self._programs[nullable] = Program(terms.formula, wanted, terms.among), folds
+        return self._programs[nullable]
+
+
+def _sizes(offsets: np.ndarray) -> np.ndarray:
+    states = np.zeros((len(offsets) - 1, folding(COUNTING, True).state_words), np.int64)
+    np.subtract(offsets[1:], offsets[:-1], states[:, 0])
+    return states
+
+
+class _Terms(Values):
+    """One formula for all the steps of a feed."""
+
+    def __init__(self, feed: Feed, has_nulls: Callable[[str], bool]) -> None:
+        super().__init__(Formula())
+        self._types, self._has_nulls, self._computed = feed.types, has_nulls, dict[str, Value]()
+        for step in feed.steps:
+            if isinstance(step, Keep):
+                self.among = self.formula.both(self.among, self._column(step.condition).term)
+                continue
+            for name, each in step.expressions.items():
+                assert each.shortcut is not None
+                value = each.shortcut.value_in(self.formula, self._column, self.among)
+                self._computed[name] = value
+
+    def _column(self, name: str) -> Value:
+        if name in self._computed:
+            value = self._computed[name]
+            return typed(value.term, value.valid, self._types[name])
+        return column_value(self.formula, name, self._types[name], self._has_nulls(name))
+
+    def folds(self, calls: Sequence[Call]) -> dict[str, int | None]:
+        """The term of each call that has one. None stands for a count of all rows."""
+        found = {}
+        for call in calls:
+            if isinstance(call, Aggregate) and call.statistic.kind < MOMENTS:
+                with suppress(Declined):
+                    found[call.output] = self._fold(call)
+        return found
+
+    def count(self, bits: int, checked: int = NONE) -> int | None:
+        """The term that is `checked` is worked out only for its doubts."""
+        if bits == self.among == ALL and checked == NONE:
+            return None
+        return self._into(COUNTING, checked, NONE, bits)
+
+    def _fold(self, call: Aggregate) -> int | None:
+        given, (kind, goal) = list(map(self._column, call.inputs)), call.statistic
+        if not given:
+            return self.count(ALL)
+        if call.counts == "truths":
+            return self.count(given[0].term)
+        if call.counts:
+            is_checked = call.inputs[0] in self._computed and given[0].kind != Kind.TRUTH
+            return self.count(given[0].valid, given[0].term if is_checked else NONE)
+        x, y = (self.as_double(each) if goal[1] else each for each in (given[0], given[-1]))
+        second = self.formula.term(goal_word(goal)) if kind == EXTREME else y.term
+        return self._into(kind, x.term, second, self.formula.both(x.valid, y.valid))
+
+    def _into(self, kind: int, x: int, y: int, valid: int) -> int:
+        bits = self.formula.both(self.among, valid)
+        marks = ALL if bits == ALL else self.formula.term(op.CHOOSE, bits, ALL, NONE)
+        return self.formula.term(folding(kind, bits == ALL), x, y, marks)
