@@ -21,7 +21,7 @@ from .engine.ml.mixtures.counts import BinomialMixture as _BinomialMixture
 from .engine.ml.clusters.bisecting import BisectingKMeans as _BisectingKMeans
 from .engine.ml.trees.boosting import BoostingClassifier as _BoostingClassifier
 from .engine.ml.trees.boosting import BoostingRegressor as _BoostingRegressor
-from .engine.ml.model import Clusterer as Clusterer
+from .engine.ml.roles import Clusterer as Clusterer
 from .engine.ml.trees.forests import CompletelyRandomForestClassifier as _CompletelyRandomForestClassifier
 from .engine.ml.trees.forests import CompletelyRandomForestRegressor as _CompletelyRandomForestRegressor
 from .engine.ml.recommenders.content import ContentBased as _ContentBased

@@ -54,7 +54,6 @@ from .mixtures.counts import MultinomialMixture as MultinomialMixture
 from .mixtures.fuzzy import FuzzyCMeans as FuzzyCMeans
 from .mixtures.gaussian import DirichletMixture as DirichletMixture
 from .mixtures.gaussian import GaussianMixture as GaussianMixture
-from .model import Clusterer as Clusterer
 from .model import Model as Model
 from .neighbours.measures import distance as distance
 from .neighbours.measures import distance_matrix as distance_matrix
@@ -74,6 +73,7 @@ from .recommenders.machines import FmClassifier as FmClassifier
 from .recommenders.machines import FmRegressor as FmRegressor
 from .recommenders.neighbourhoods import ItemItem as ItemItem
 from .recommenders.neighbourhoods import UserUser as UserUser
+from .roles import Clusterer as Clusterer
 from .search import grid_search as grid_search
 from .search import random_search as random_search
 from .splits import split_rows as split_rows

@@ -11,7 +11,8 @@ from ..errors import Error
 from ..parallel import stop_flag
 from ..progress import progress
 from ..ticks.gathering import row_numbers
-from .model import Classifier, Model
+from .model import Model
+from .roles import Classifier
 from .training import Examples
 
 Method = Literal["ordered", "forward", "shuffled", "stratified"]

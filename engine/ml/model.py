@@ -1,7 +1,6 @@
 """Models of rows of features, with scikit-learn's protocol."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,10 +14,10 @@ from ..labels import Labels
 from ..results import Like
 from . import scikit
 from .estimator import Arrays, Estimator, Fitted
-from .methods import model_method, row_method
-from .predictors import Predictor, likeliest
+from .methods import row_method
+from .predictors import Predictor
 from .training import Examples, Training, category_counts, spread_width
-from .values import CATEGORIES, CLASSES, FIRST_CLASS, value_fields, values_of
+from .values import CATEGORIES, CLASSES, value_fields, values_of
 
 
 class Fit(Gathering):
@@ -169,7 +168,7 @@ class Model(Estimator):
         if sample_weight is not None:
             if "weight" not in self.declaration.arguments:
                 raise DataError(f"{type(self).__name__} takes no weights: omit sample_weight")
-            columns.append(_weights(sample_weight, rows))
+            columns.append(weights_of(sample_weight, rows))
         return Examples.of(np.array([0, rows]), *columns, has_target=bool(self.target))
 
     def _target(self, y: Any, rows: int) -> Any:
@@ -237,118 +236,6 @@ def _check_length(rows: int, count: int, what: str) -> None:
         raise DataError(f"there are {rows:,} rows of features but {count:,} {what}")
 
 
-def _weights(given: Any, rows: int) -> np.ndarray:
+def weights_of(given: Any, rows: int) -> np.ndarray:
     _check_length(rows, len(weights := as_numbers(given, "the weights")), "weights")
     return weights
-
-
-def _mean(values: np.ndarray, known: np.ndarray, sample_weight: Any) -> float:
-    weights = np.ones(len(known)) if sample_weight is None else _weights(sample_weight, len(known))
-    known = known & (weights > 0)
-    if not known.any():
-        raise DataError("there is nothing to score: no row has a prediction and a target")
-    return float(np.average(values[known], weights=weights[known]))
-
-
-def explained(target: np.ndarray, predicted: np.ndarray, mean: Callable[..., Any]) -> float:
-    """R², as scikit-learn's `score` gives it."""
-    unexplained = mean(np.square(target - predicted))
-    spread = mean(np.square(target - mean(target)))
-    return float(1 - unexplained / spread if spread else unexplained == 0)
-
-
-class Regressor(Model):
-    target = np.ndarray
-    _estimator_type = "regressor"
-
-    def predict(self, X: Any) -> np.ndarray:
-        """A prediction for each row, or NaN."""
-        return self.outputs("predictor", X)[:, 0]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² over the rows that have a prediction and a target."""
-        predicted = self.predict(X)
-        target = self._target(y, len(predicted))
-        mean = partial(_mean, known=~np.isnan(target - predicted), sample_weight=sample_weight)
-        return explained(target, predicted, mean)
-
-
-class Classifier(Model):
-    """A subclass supplies `probabilities`, and `predictor` only if it has a quicker way."""
-
-    target = Labels
-    _estimator_type = "classifier"
-
-    @row_method("predict_proba", [float])
-    def probabilities(self) -> Predictor:
-        """The probability of each class for one row, in the order of `model_classes`.
-
-        Example:
-            SELECT predict_proba(model, [volume])[2] AS chance_of_a_rise
-            FROM daily, (SELECT fit_naive_bayes([volume], close > open) AS model FROM daily)
-        """
-        raise DataError(f"a {self.kind} model gives no probabilities")
-
-    def predictor(self) -> Predictor:
-        return self.probabilities().then(likeliest, outputs=1)
-
-    def as_classes(self, labels: pl.Series) -> pl.Series:
-        if labels.dtype.is_float() and ((labels != labels.round()) | labels.is_infinite()).any():
-            problem = "Unknown label type: the target is continuous"
-            raise DataError(f"{problem}. Use a regressor, or turn it into classes")
-        return labels
-
-    @model_method("model_classes", [Like(FIRST_CLASS)])
-    def classes(self) -> pl.Series:
-        """The classes that a classifier was fitted on, in ascending order.
-
-        Example:
-            SELECT model_classes(fit_naive_bayes([close], sym)) FROM daily
-        """
-        return self.fitted.arrays[CLASSES]
-
-    @property
-    def classes_(self) -> np.ndarray:
-        """The classes of the fit, in ascending order."""
-        return self.classes().to_numpy()
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class for each row, or NaN or None."""
-        return self.classes_at(self.outputs("predictor", X)[:, 0])
-
-    def classes_at(self, places: np.ndarray) -> np.ndarray:
-        if not np.isnan(places).any():
-            return self.classes_[places.astype(np.intp)]
-        return self.classes().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)).to_numpy()
-
-    @scikit.offered_with(probabilities, "gives no probabilities")
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """A row for each of `X`, with a column for each of `classes_`."""
-        return self.outputs("probabilities", X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy over the rows that have a prediction and a target."""
-        places = self.outputs("predictor", X)[:, 0]
-        target = self._target(y, len(places))
-        place_of = {x: i for i, x in enumerate(self.classes())}
-        expected = np.array([*(place_of.get(x, -1) for x in target.values), np.nan])[target.codes]
-        return _mean(places == expected, ~np.isnan(places + expected), sample_weight)
-
-
-class Clusterer(Model):
-    """Its summary must have `clusters`, by which SQL knows that it predicts integers."""
-
-    _estimator_type = "clusterer"
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from a data frame, a dict of columns or a matrix."""
-        self.labels_ = super().fit(X, y, sample_weight).predict(X)
-        return self
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The cluster of each row, or -1."""
-        return np.nan_to_num(self.outputs("predictor", X)[:, 0], nan=-1).astype(np.int32)
-
-    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
-        """Fit, and give the cluster of each row."""
-        return self.fit(X).labels_

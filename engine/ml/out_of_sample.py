@@ -12,7 +12,8 @@ from ..labels import Labels
 from ..results import Like
 from .by_name import Gap, ModelOrName, OfAnyModel, RowCount, model_named
 from .folds import held_out, walking
-from .model import Clusterer, Model
+from .model import Model
+from .roles import Clusterer
 from .training import Examples
 
 

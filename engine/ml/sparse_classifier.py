@@ -17,8 +17,8 @@ from ..memory import doubles
 from ..results import arrow_type, column_of, nested
 from ..sparse_vectors import Vectors, arrays_of, csr, holds_vectors
 from .estimator import Arrays, Fitted
-from .model import Classifier
 from .predictors import Predictor
+from .roles import Classifier
 from .training import LARGEST, Examples, negative_weight, too_large
 from .values import CLASSES
 

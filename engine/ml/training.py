@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +15,8 @@ from ..features import Features
 from ..jit import kernel
 from ..labels import Labels
 from ..limits import afford
-from ..parallel import over_groups, over_rows
+from ..parallel import over_rows
+from .content_order import content_order
 
 T = TypeVar("T")
 
@@ -168,30 +168,9 @@ class Examples(NamedTuple):
         return Examples.of(self.offsets, features, target, self.weights)
 
     def in_content_order(self) -> "Examples":
-        """Each group's rows in an order that their values alone decide, which is as if shuffled.
-
-        DuckDB's threads deliver rows in any order, and that must not change the model.
-        """
-        rows, width = self.features.values.shape
-        hashes, order = np.zeros(rows, np.uint64), np.empty(rows, np.uint64)
+        """Each group's rows in an order that their values alone decide."""
         columns = filter(len, [self.features.values, self.target, self.weights])
-        matrices = [read_only(x.reshape(rows, -1)) for x in columns]
-        # A hash's lowest bits give way to its row, since sorting is much quicker than `argsort`.
-        low = np.uint64(2 ** rows.bit_length() - 1)
-
-        def hash_some(start: int, stop: int) -> None:
-            for x in matrices:
-                hash_rows(x[start:stop], hashes[start:stop])
-            order[start:stop] = hashes[start:stop] & ~low | np.arange(start, stop, dtype=np.uint64)
-
-        def sort(first: int, last: int) -> None:
-            for start, stop in pairwise(self.offsets[first : last + 1].tolist()):
-                order[start:stop].sort()
-            _settle(order, hashes, low, read_only(self.offsets[first : last + 1]))
-
-        over_rows(hash_some, rows, 4 * width)
-        over_groups(sort, self.offsets, 10)
-        return self.take(order.view(np.int64), self.offsets)
+        return self.take(content_order(list(columns), self.offsets), self.offsets)
 
     def training(self, takes_categories: bool) -> Training:
         values, _, categories = self.features
@@ -279,35 +258,3 @@ def _mark_labels(codes: np.ndarray, offsets: np.ndarray, seen: np.ndarray, out: 
                 seen[int(codes[row])] = group
                 mark += mixed(np.uint64(codes[row]))
         out[group] = mark
-
-
-@kernel
-def hash_rows(rows: np.ndarray, out: np.ndarray) -> None:
-    """Mix each row into its word of `out`."""
-    bits = rows.view(np.uint64)
-    salts = np.empty(rows.shape[1], np.uint64)
-    for column in range(len(salts)):
-        salts[column] = mixed(np.uint64(column))
-    for row in range(len(out)):
-        state = out[row]
-        for column in range(len(salts)):
-            # NaN has many patterns of bits, and 0 has two.
-            word = bits[row, column] if abs(rows[row, column]) > 0 else np.uint64(0)
-            is_null = np.uint64(math.isnan(rows[row, column]))
-            state += mixed(word + is_null + salts[column])
-        out[row] = mixed(state)
-
-
-@kernel
-def _settle(order: np.ndarray, hashes: np.ndarray, low: np.uint64, offsets: np.ndarray) -> None:
-    """From sorted keys to their rows, with those whose high bits tie in order of the whole hash."""
-    for group in range(len(offsets) - 1):
-        before = np.uint64(0)
-        for i in range(offsets[group], offsets[group + 1]):
-            high, row, place = order[i] & ~low, order[i] & low, i
-            while high == before and place > offsets[group]:
-                if hashes[order[place - 1]] <= hashes[row]:
-                    break
-                order[place] = order[place - 1]
-                place -= 1
-            order[place], before = row, high

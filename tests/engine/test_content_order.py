@@ -1,7 +1,7 @@
 import numpy as np
 
 from splaydb.engine.arrays import read_only
-from splaydb.engine.ml.training import _settle
+from splaydb.engine.ml.content_order import _settle
 
 
 def test_rows_whose_high_bits_tie_follow_their_whole_hashes_within_each_group():

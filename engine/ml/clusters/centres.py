@@ -6,10 +6,10 @@ import numpy as np
 
 from ...jit import Callback
 from ...memory import address_of, doubles, words
-from ..model import Clusterer
 from ..neighbours import heaps
 from ..neighbours.distances import SQUARED, finished, is_angle, prepare
 from ..predictors import Predictor
+from ..roles import Clusterer
 from .points import BLOCK, nearest, prepared
 
 

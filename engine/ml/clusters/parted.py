@@ -7,10 +7,11 @@ import numpy as np
 from ...arrays import read_only
 from ...chance import mixed
 from ...jit import kernel
+from ..content_order import hash_rows
 from ..neighbours.distances import SQUARED
 from ..parts import Means, added, part_rows, side_by_side
 from ..passes import Passes, Rows
-from ..training import Training, hash_rows
+from ..training import Training
 from ..transformers import summaries
 from .assignment import Assignment, Space
 from .runs import Spread

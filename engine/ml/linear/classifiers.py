@@ -14,7 +14,6 @@ from ...options import NonNegative, Positive, Seed, Share
 from ..class_scores import outputs_for, probabilities_of, winner_of
 from ..estimator import Arrays, Shape
 from ..losses import CROSS_ENTROPY, LOG, PERCEPTRON
-from ..model import Classifier
 from ..optimisers.batches import add_linear_row, weights_of
 from ..optimisers.driver import (
     BatchSize,
@@ -33,6 +32,7 @@ from ..optimisers.sparse import optimise_sparse
 from ..passes import Rows
 from ..predictors import Predictor
 from ..products import add_inner_products, multiply, padded
+from ..roles import Classifier
 from ..sparse_classifier import SparseClassifier, SparseRows
 from ..training import Examples, Training, spread_width
 from .terms import LinearModel

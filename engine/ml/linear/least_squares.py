@@ -15,9 +15,10 @@ from ...options import Between, NonNegative, Share
 from ...parallel import over_rows, stop_flag
 from ...reductions import Mergeable
 from ..estimator import Arrays, Fitted, Shape
-from ..model import Fit, Regressor
+from ..model import Fit
 from ..passes import Rows
 from ..predictors import Predictor
+from ..roles import Regressor
 from ..training import Training, negative_weight, too_large
 from ..values import stacked_values
 from . import moments

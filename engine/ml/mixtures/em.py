@@ -19,9 +19,9 @@ from ..clusters.runs import Batch, Pieces, best_runs
 from ..clusters.starts import Centres, check_start, first_centres
 from ..estimator import Arrays, Shape
 from ..methods import row_method
-from ..model import Clusterer
 from ..passes import Rows
 from ..predictors import Predictor
+from ..roles import Clusterer
 from . import passes
 from .blocks import BLOCK
 from .passes import Moments

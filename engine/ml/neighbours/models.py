@@ -17,8 +17,9 @@ from ...registry import FUNCTIONS
 from ...results import Like
 from ..estimator import Arrays, Shape
 from ..methods import row_method
-from ..model import Classifier, Model, Regressor
+from ..model import Model
 from ..predictors import Predictor
+from ..roles import Classifier, Regressor
 from ..training import Training
 from ..transformers import summaries
 from ..values import CLASSES, FIRST_CLASS

@@ -12,10 +12,11 @@ from ...options import Between, NonNegative, Positive, Seed, Share
 from ..class_scores import outputs_for, probabilities_of
 from ..estimator import Arrays, Shape
 from ..losses import CROSS_ENTROPY, LOG, SQUARED, SQUARED_SIGMOID
-from ..model import Classifier, Model, Regressor
+from ..model import Model
 from ..optimisers.driver import BatchSize, Iterations, Momentum, Objective, Settings, optimise
 from ..optimisers.history import Optimised
 from ..predictors import Predictor, squashed
+from ..roles import Classifier, Regressor
 from ..training import Training
 from . import passes
 from .layers import PLANES, layers_of, matrix_of, vector_of

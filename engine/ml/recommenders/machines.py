@@ -15,8 +15,9 @@ from ...singles import SINGLES, padded_rows
 from ..class_scores import outputs_for, probabilities_of
 from ..estimator import Arrays, Shape
 from ..losses import LOG, SQUARED
-from ..model import Classifier, Model, Regressor
+from ..model import Model
 from ..predictors import Predictor
+from ..roles import Classifier, Regressor
 from ..training import Training
 from . import interactions
 

@@ -14,8 +14,8 @@ from ...parallel import parallel_map, stop_flag
 from ...progress import progress
 from ..estimator import Arrays, Shape
 from ..methods import model_method
-from ..model import Regressor
 from ..predictors import Predictor
+from ..roles import Regressor
 from ..training import Training
 from . import formulas
 from .evolution import Settings, evolve, on_its_line

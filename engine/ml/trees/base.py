@@ -13,8 +13,9 @@ from ...options import Between, NonNegative, Seed
 from ..class_scores import outputs_for
 from ..estimator import Arrays, Shape
 from ..methods import model_method, row_method
-from ..model import Classifier, Model, Regressor
+from ..model import Model
 from ..predictors import Predictor, run
+from ..roles import Classifier, Regressor
 from ..training import Training
 from ..values import CLASSES
 from .bins import MOST_BINS

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...options import Seed
 from ..estimator import Arrays
-from ..model import explained
 from ..predictors import Predictor
+from ..roles import explained
 from ..training import Training
 from .bagging import bag
 from .base import (
