@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numba import types
 
-from .arrays import to_arrow
 from .chance import mixed
 from .jit import Callback, part
-from .memory import copy_bytes, free, malloc, realloc, uint8s, words
+from .memory import copy_bytes, free, int32s, malloc, realloc, uint8s, words
+from .strings import layout_of, text_at, viewed
 
 # The words of a dictionary. Each of its 2 * CAPACITY slots is a hash, and a code plus 1.
 _LOCK, _COUNT, _CAPACITY, _SLOTS, _OFFSETS, _BYTES, _ROOM, _WORDS = range(8)
@@ -33,12 +34,18 @@ class Dictionary:
         self.address: int = self._words.ctypes.data
         _free.address  # noqa: B018 (it must not compile within the garbage collector)
         if texts is not None:
-            array = to_arrow(texts)
-            offsets, content = (buffer.address if buffer else 0 for buffer in array.buffers()[1:])
-            _add_all(self.address, offsets + 8 * array.offset, content, len(array))
+            self.codes_of(viewed(texts), adds=True)
 
     def __len__(self) -> int:
         return int(self._words[_COUNT])
+
+    def codes_of(self, texts: pa.Array, adds: bool) -> np.ndarray:
+        """That of each text, none of which is NULL. A new one is `MISSING`, unless it `adds`."""
+        layout, codes = layout_of(texts), np.empty(len(texts), np.int32)
+        _code_all(self.address, layout.ctypes.data, len(codes), adds, codes.ctypes.data)
+        if adds and codes.min(initial=0) == MISSING:
+            raise MemoryError("no room for the distinct texts")
+        return codes
 
     def contents(self) -> tuple[np.ndarray, np.ndarray]:
         """The offsets and the bytes of what it holds so far, as Arrow lays out text."""
@@ -138,10 +145,10 @@ def _grow(dictionary: int) -> bool:
 
 
 @Callback
-def _add_all(dictionary: int, offsets: int, content: int, count: int) -> None:
-    for i in range(count):
-        start = words(offsets)[i]
-        code_of(dictionary, content + start, words(offsets)[i + 1] - start, count > 0)
+def _code_all(dictionary: int, layout: int, count: int, adds: int, out: int) -> None:
+    for row in range(count):
+        text, length = text_at(layout, row)
+        int32s(out)[row] = code_of(dictionary, text, length, adds != 0)
 
 
 @Callback

@@ -1,5 +1,6 @@
 """A column of texts or of lists of labels, as the codes of their tokens."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,13 +10,17 @@ import polars as pl
 from .arrays import as_series, from_arrow, offsets_of, read_only, to_arrow
 from .budget import thread_count
 from .chance import mixed
+from .dictionary import Dictionary
 from .errors import DataError
 from .jit import kernel
 from .labels import Labels
 from .parallel import parallel_map
 from .scripts import split
+from .strings import TextLists, presence, texts_of
 
 _ROWS_WORTH_A_THREAD = 4096
+# The tokens of so many texts are numbered while they are in the cache.
+_ROWS_AT_ONCE = 4096
 
 
 class Documents(NamedTuple):
@@ -36,12 +41,14 @@ class Documents(NamedTuple):
         """If not `ascending`, the values are in no order and may repeat, which is quicker."""
         if isinstance(data, Documents):
             return data
-        column = _column(data, what)
+        column = column_of_documents(data, what)
         shares = thread_count() if len(column) >= _ROWS_WORTH_A_THREAD else 1
         cuts = (np.arange(shares + 1) * len(column) // shares).tolist()
-        parts = parallel_map(lambda x: _encoded(column[x[0] : x[1]], what), list(pairwise(cuts)))
+        parts = parallel_map(
+            lambda x: _encoded(column.slice(x[0], x[1] - x[0]), what), list(pairwise(cuts))
+        )
         counts, codes, distinct = zip(*parts, strict=True)
-        labels = numbered(pl.concat(distinct), ascending)
+        labels = numbered(pl.concat(distinct) if shares > 1 else distinct[0], ascending)
         firsts = offsets_of(list(map(len, distinct)))
         offsets = offsets_of(np.concatenate(counts))
         whole, tables = np.empty(offsets[-1], np.int32), np.split(labels.codes, firsts[1:-1])
@@ -51,9 +58,19 @@ class Documents(NamedTuple):
             _look_up(read_only(codes[share]), _table(np.append(tables[share], -1)), own)
 
         parallel_map(renumber, range(shares))
-        is_present, is_text = column.is_not_null().to_numpy(), column.dtype == pl.String
+        is_present, is_text = presence(column), column.dtype == pl.String
         found = cls(is_present, offsets, whole, labels.values, is_text)
         return found._without_nulls() if whole.min(initial=0) < 0 else found
+
+    @classmethod
+    def of_tokens(cls, cut: TextLists) -> "Documents":
+        """From what `split` gave. The values are in no order."""
+        return cls(cut.is_present, cut.offsets, *_coded([cut])[1:], is_text=True)
+
+    def lists(self) -> TextLists:
+        """Each token as text."""
+        texts = self.values.cast(pl.String)[self.codes]
+        return TextLists(self.is_present, self.offsets, to_arrow(texts))
 
     @property
     def size(self) -> int:
@@ -97,11 +114,13 @@ class Documents(NamedTuple):
 def numbered(values: pl.Series, ascending: bool) -> Labels:
     if ascending:
         return Labels.of(values, "the tokens")
-    is_known = values.is_not_null().to_numpy()
+    if not values.null_count():
+        return Labels(np.arange(len(values)), values)
+    is_known = presence(values)
     return Labels(np.where(is_known, np.cumsum(is_known) - 1, -1), values.drop_nulls())
 
 
-def _column(data: Any, what: str) -> pl.Series:
+def column_of_documents(data: Any, what: str) -> pl.Series:
     if isinstance(data, str):
         raise DataError(f"{what} must be a column of texts: put a single one in a list")
     is_matrix = isinstance(data, np.ndarray) and data.ndim == 2
@@ -114,15 +133,22 @@ def _column(data: Any, what: str) -> pl.Series:
 
 
 def _encoded(column: pl.Series, what: str) -> tuple[np.ndarray, np.ndarray, pl.Series]:
-    if column.dtype == pl.String:
-        return split(column)
+    if column.dtype == pl.String or column.dtype.inner == pl.String:  # pyright: ignore
+        read = split if column.dtype == pl.String else TextLists.of
+        starts = range(0, max(len(column), 1), _ROWS_AT_ONCE)
+        return _coded(read(column.slice(start, _ROWS_AT_ONCE)) for start in starts)
     counts = column.list.len().fill_null(0).cast(pl.Int64).to_numpy()
-    tokens = as_series(column.explode(empty_as_null=False, keep_nulls=False), what)
-    if tokens.dtype == pl.String:
-        encoded = to_arrow(tokens).dictionary_encode(null_encoding="encode")
-        return counts, from_arrow(encoded.indices).to_numpy(), from_arrow(encoded.dictionary)
+    tokens = column.explode(empty_as_null=False, keep_nulls=False)
     codes, values = Labels.of(tokens, f"a list of {what}")
     return counts, codes.astype(np.int32), values
+
+
+def _coded(parts: Iterable[TextLists]) -> tuple[np.ndarray, np.ndarray, pl.Series]:
+    """The number of tokens in each row, their codes end to end, and the token of each code."""
+    known = Dictionary()
+    found = [(np.diff(part.offsets), known.codes_of(part.texts, adds=True)) for part in parts]
+    counts, codes = map(np.concatenate, zip(*found, strict=True))
+    return counts, codes, from_arrow(texts_of(*known.contents()))
 
 
 def _table(codes: np.ndarray) -> np.ndarray:

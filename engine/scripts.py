@@ -4,12 +4,11 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from .arrays import from_arrow, read_only, to_arrow
-from .dictionary import MISSING, Dictionary, code_of
+from .arrays import read_only, recycled
 from .jit import kernel
-from .memory import address_of
+from .memory import address_of, uint8s
+from .strings import TextLists, bytes_in, layout_of, presence, text_at, texts_of, viewed
 
 # A token is a run of _WORD, a run of _KATAKANA, or one _SINGLE. A _MARK only extends a token.
 _BETWEEN, _WORD, _KATAKANA, _SINGLE, _MARK = range(5)
@@ -34,50 +33,45 @@ def _classes(end: int) -> np.ndarray:
     return read_only(classes)
 
 
-def split(texts: pl.Series) -> tuple[np.ndarray, np.ndarray, pl.Series]:
-    """The number of tokens in each text, their codes end to end, and the token of each code."""
-    array, dictionary = to_arrow(texts.fill_null("")), Dictionary()
-    _, ends, content = (buffer or b"" for buffer in array.buffers())
-    offsets = read_only(np.frombuffer(ends, np.int64, len(array) + 1, 8 * array.offset))
-    content = read_only(np.frombuffer(content, np.uint8))
-    classes = _classes(_ASCII if content.max(initial=0) < _ASCII else _END_OF_LETTERS)
-    counts = np.zeros(len(array), np.int64)
-    codes = np.empty(len(content) // 2 + len(array), np.int32)
-    if not _split(content, offsets, classes, dictionary.address, counts, codes):
-        raise MemoryError("no room for the distinct tokens")
-    buffers = [None, *map(pa.py_buffer, dictionary.contents())]
-    tokens = pa.Array.from_buffers(pa.large_string(), len(dictionary), buffers)
-    return counts, codes[: counts.sum()], from_arrow(tokens)
+def split(column: pl.Series) -> TextLists:
+    """The tokens of each text, as they are spelled there."""
+    layout, rows = layout_of(texts := viewed(column)), np.zeros(len(texts) + 1, np.int64)
+    size = bytes_in(layout, len(texts))
+    starts, content = recycled(size // 2 + len(rows), np.int64), recycled(size + 1, np.uint8)
+    if not _split(layout, _classes(_ASCII), rows, starts, content):
+        _split(layout, _classes(_END_OF_LETTERS), rows, starts, content)
+    starts = starts[: rows[-1] + 1]
+    return TextLists(presence(column), rows, texts_of(starts, content[: starts[-1]]))
 
 
 @kernel
 def _split(
-    content: np.ndarray,
-    offsets: np.ndarray,
-    classes: np.ndarray,
-    dictionary: int,
-    counts: np.ndarray,
-    codes: np.ndarray,
+    layout: np.ndarray, classes: np.ndarray, rows: np.ndarray, starts: np.ndarray, out: np.ndarray
 ) -> bool:
-    found = 0
-    for text in range(len(counts)):
-        place, end = offsets[text], offsets[text + 1]
-        start, within = place, _BETWEEN
-        while place <= end:
-            point, size = np.int64(content[np.uint64(place)] if place < end else 0), 1
+    """False if the classes are those of ASCII and the text is not. It seldom branches."""
+    found = used = 0
+    for row in range(len(rows) - 1):
+        place, length = text_at(address_of(layout), row)
+        end, within = place + length, _BETWEEN
+        while place < end:
+            point, size = np.int64(uint8s(place)[0]), 1
+            out[np.uint64(used)] = point
             if point >= _ASCII:
+                if len(classes) == _ASCII:
+                    return False
                 size = min(2 + (point >= 0xE0) + (point >= 0xF0), end - place)
                 point &= 0x7F >> size
                 for i in range(1, size):
-                    point = (point << 6) | (content[place + i] & 0x3F)
-            kind = classes[np.uint64(point)] + 0 if point < len(classes) else _BETWEEN
-            if (kind != within or kind == _SINGLE) and kind != _MARK:
-                if within != _BETWEEN:
-                    key = address_of(content) + start
-                    codes[found] = code_of(dictionary, key, place - start, end > 0)
-                    if codes[found] == MISSING:
-                        return False
-                    found, counts[text] = found + 1, counts[text] + 1
-                start, within = place, kind
+                    out[used + i] = uint8s(place)[i]
+                    point = (point << 6) | (uint8s(place)[i] & 0x3F)
+                point = point if point < len(classes) else 0
+            kind = np.int64(classes[np.uint64(point)])
+            is_letter = (kind != _BETWEEN) & (kind != _MARK)
+            starts[np.uint64(found)] = used
+            found += is_letter & ((kind != within) | (kind == _SINGLE))
+            within = within if kind == _MARK else kind
+            used += size * (within != _BETWEEN)
             place += size
+        rows[row + 1] = found
+    starts[found] = used
     return True

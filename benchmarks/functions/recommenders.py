@@ -8,7 +8,7 @@ import polars as pl
 
 from .. import graph_cases
 from ..recommender_cases import als_cost, ratings, their_als
-from .checks import as_good, plain, same
+from .checks import agree, as_good, plain, same
 from .entries import NO_PEER, Fitting, Library, Runner, entry, scipy
 from .inputs import EDGES, SALES, VISITS, Inputs, Source, features
 
@@ -137,10 +137,15 @@ _peer = {"implicit": lambda d: d.theirs[0].similar_users(d.user, N=11)[1][:, 1:]
 _method("similar_users", ASKED, "user", _peer, "similarity")
 
 
-def _google(d: Inputs) -> np.ndarray:
+def _google(d: Inputs) -> tuple[np.ndarray, ...]:
+    """The three columns of our result."""
     nodes = d.source.max() + 1
     links = np.bincount(d.source * nodes + d.target, d.w, nodes * nodes).reshape(nodes, nodes)
-    return links * (0.85 / links.sum(axis=1, keepdims=True)) + 0.15 / nodes
+    chances, ids = (
+        links * (0.85 / links.sum(axis=1, keepdims=True)) + 0.15 / nodes,
+        np.arange(nodes),
+    )
+    return np.repeat(ids, nodes), np.tile(ids, nodes), chances.ravel()
 
 
 def _itemsets(d: Inputs) -> Any:
@@ -149,7 +154,8 @@ def _itemsets(d: Inputs) -> Any:
 
 _peer = {"scikit-network": lambda d: graph_cases.their_ranks(d.source, d.target, d.w)}
 entry("pagerank", EDGES, "source target w", _peer, plain(graph_cases.same_ranks))
-entry("google_matrix", EDGES.to(10_000), "source target w", {"NumPy": _google}, same("chance"))
+_check = agree(lambda columns, _: np.stack(list(columns)))
+entry("google_matrix", EDGES.to(10_000), "source target w", {"NumPy": _google}, _check)
 for _name, _mine, _check in [
     ("frequent_itemsets", _itemsets, graph_cases.same_itemsets),
     (

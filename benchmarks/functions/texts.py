@@ -144,6 +144,7 @@ _peer, _check = {"gensim": _vectors}, as_good(_quality, 0.02)
 entry("fit_word2vec", TEXTS.to(30_000), "text", _peer, _check, theirs=_in_a_file, iterations=1)
 entry("word_vectors", TEXTS.to(30_000), "", NO_PEER, of=Fitting("fit_word2vec"))
 _of = {"of": Fitting("fit_word2vec", 30_000), "theirs": _with_our_vectors}
-entry("word_vector", ASKED.to(20_000), "a", {"gensim": lambda d: d.theirs[d.a.to_list()]}, **_of)
+_peer = {"gensim": lambda d: d.theirs[d.a.to_list()]}
+entry("word_vector", ASKED.to(20_000), "a", _peer, python=lambda d: d.model.word_vector(d.a), **_of)
 entry("nearest_words", ASKED, "a", {"gensim": _nearest}, same("similarity", 1e-4), **_of)
 entry("analogy", ASKED, "a b c", {"gensim": _analogies}, same("similarity", 1e-4), **_of)

@@ -1,7 +1,8 @@
 """Models that learn from named columns, such as ratings or documents, with rows in any order."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,7 +10,12 @@ from ..column_functions import Column, Gathering
 from ..errors import DataError
 from ..results import Like
 from .estimator import Arrays, Estimator, Fitted
+from .ids import Ids
 from .values import value_fields, values_of
+
+T = TypeVar("T")
+# What follows from a fit holds addresses, so it is kept apart from the model, which may be pickled.
+_derived: WeakKeyDictionary[Any, tuple[Fitted, dict[Any, Any]]] = WeakKeyDictionary()
 
 
 class ColumnFit(Gathering):
@@ -66,3 +72,20 @@ class ColumnModel(Estimator):
             raise DataError(f"{self!r} cannot be fitted: {self.undefined}")
         self.fitted_ = fitted
         return self
+
+    def derived(self, compute: Callable[..., T], *given: Any) -> T:
+        """`compute(self, *given)`, once for each fit. SQL asks again for each vector of rows."""
+        fitted, found = _derived.get(self, (None, {}))
+        if fitted is not self.fitted:
+            _derived[self] = self.fitted, (found := {})
+        if (key := (compute, given)) not in found:
+            found[key] = compute(self, *given)
+        return found[key]
+
+    def ids(self, name: str) -> Ids:
+        """The fit's array of labels of that name."""
+        return self.derived(_ids, name)
+
+
+def _ids(model: ColumnModel, name: str) -> Ids:
+    return Ids(model.fitted.arrays[name])

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..arrays import offsets_of, to_arrow
+from ..arrays import offsets_of, recycled, to_arrow
 from ..documents import hashes_of
 from ..errors import DataError
 from ..jit import Callback
@@ -119,7 +119,11 @@ class SparseClassifier(Classifier):
 def lists_of(rows: np.ndarray) -> pa.Array:
     """A list for each row of a matrix, or NULL for one that starts with NaN."""
     valid = ~np.isnan(rows[:, 0])
-    offsets, numbers = offsets_of(valid * rows.shape[1]), column_of(float, rows[valid].ravel())
+    kept = rows if valid.all() else rows[valid]
+    if kept.dtype != float:
+        singles, kept = kept, recycled(kept.shape)
+        kept[:] = singles
+    offsets, numbers = offsets_of(valid * rows.shape[1]), column_of(float, kept.ravel())
     return nested(arrow_type([float]), valid, offsets, children=[numbers])
 
 

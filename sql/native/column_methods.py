@@ -109,4 +109,4 @@ class ColumnScalarCall(PythonCall):
         return arrow_type(function.returns)
 
     def compute(self, columns: list[pl.Series], count: int) -> pa.Array:
-        return to_arrow(self._function.source(*columns, **self._options))
+        return self._function.source(*columns, **self._options)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ...arrays import offsets_of, read_only
+from ...arrays import offsets_of, read_only, recycled
 from ...budget import thread_count
 from ...errors import DataError
 from ...jit import kernel
 from ...labels import Labels, common_type, held_by
+from ...memory import address_of, words
 from ...numbering import looked_up
 from ...parallel import over_rows, parallel_map
 
@@ -63,13 +64,11 @@ class Links(NamedTuple):
         """Where the edges into each block of nodes start."""
         return self.tiles[:: -(-len(self.nodes) >> self.bits)].copy()
 
-    def matrix(self) -> np.ndarray:
-        """The chance of going from each node to each other. A dangling node's row is 0."""
-        size, sources = len(self.nodes), self.edges >> 32
-        shares = (self.weights if len(self.weights) else 1.0) / self.outflows[sources]
-        cells = np.zeros((size, size), np.int64)
-        np.add.at(cells, (sources, self.edges & TARGET_MASK), (shares * WHOLE).astype(np.int64))
-        return cells / WHOLE
+    def matrix(self, damping: float, restarts: np.ndarray, added: np.ndarray) -> np.ndarray:
+        """`damping` times the chance of each step, plus a row. A dangling node restarts."""
+        out = recycled((len(self.nodes), len(self.nodes)))
+        _fill_matrix(self.edges, self.weights, self.outflows, damping, restarts, added, out)
+        return out
 
 
 def _numbered(
@@ -93,6 +92,8 @@ def _numbered(
 
 def _merged(first: pl.Series, second: pl.Series) -> tuple[pl.Series, list[np.ndarray]]:
     """The union of two ascending series, and the places in it of each one's values."""
+    if first.equals(second):
+        return first, [np.arange(len(first))] * 2
     # Integers are numbered afresh in less time than a merge takes.
     if first.dtype.is_integer() or not len(first) or not len(second):
         places, nodes = Labels.of(pl.concat([first, second]), "the nodes")
@@ -189,3 +190,26 @@ def _weigh(
                 sums[node, 1] += int((weights[edge] * _HALF_WORD - high) * _HALF_WORD)
         for i in range(size):
             outflows[base + i] = sums[i, 0] / _HALF_WORD + sums[i, 1] / WHOLE
+
+
+@kernel
+def _fill_matrix(
+    edges: np.ndarray,
+    weights: np.ndarray,
+    outflows: np.ndarray,
+    damping: float,
+    restarts: np.ndarray,
+    added: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    size, sums = len(out), words(address_of(out))
+    for cell in range(size * size):
+        sums[cell] = 0
+    for i in range(len(edges)):
+        source = edges[i] >> 32
+        share = (weights[i] if len(weights) else 1.0) / outflows[source]
+        sums[source * size + (edges[i] & TARGET_MASK)] += int(share * WHOLE)
+    for source in range(size):
+        for target in range(size):
+            chance = sums[source * size + target] / WHOLE if outflows[source] else restarts[target]
+            out[source, target] = chance * damping + added[target]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from ...arrays import recycled
 from ...column_functions import column_function
 from ...errors import DataError, Error, OptionError
 from ...jit import inlined_part, kernel
@@ -61,9 +62,8 @@ def pagerank(
         ranks = _settled(_SparseWalk(links, restarts, damping), damping, tolerance)
     else:
         _check_dense(links, 24, f"pagerank by the method {method!r}", "use method := 'sparse'")
-        matrix = _transitions(links, restarts, damping)
+        matrix = links.matrix(damping, restarts, (1 - damping) * restarts * (method == "dense"))
         if method == "dense":
-            matrix += (1 - damping) * restarts
             ranks = _settled(_DenseWalk(matrix, restarts), damping, tolerance)
         else:
             matrix.flat[:: len(matrix) + 1] -= 1
@@ -92,11 +92,17 @@ def google_matrix(
     if (restarts := _restarts(links.nodes, restart, restart_weights, "google_matrix")) is None:
         return None
     _check_dense(links, 100, "google_matrix", "take part of the graph. pagerank needs no matrix")
-    matrix = _transitions(links, restarts, damping) + (1 - damping) * restarts
-    rows, columns = np.indices(matrix.shape, np.uint32).reshape(2, -1)
-    return pl.DataFrame(
-        {"source": links.nodes[rows], "target": links.nodes[columns], "chance": matrix.ravel()}
-    )
+    matrix = links.matrix(damping, restarts, (1 - damping) * restarts)
+    sources, targets = _every_pair(links.nodes)
+    return pl.DataFrame({"source": sources, "target": targets, "chance": matrix.ravel()})
+
+
+def _every_pair(nodes: pl.Series) -> list[pl.Series]:
+    is_plain = nodes.dtype in (pl.Int32, pl.Int64)  # Repeating them beats looking them up.
+    ids = nodes.to_numpy() if is_plain else np.arange(len(nodes), dtype=np.uint32)
+    sides = [recycled((len(ids), len(ids)), ids.dtype) for _ in range(2)]
+    sides[0][:], sides[1][:] = ids[:, None], ids
+    return [pl.Series(side.ravel()) if is_plain else nodes[side.ravel()] for side in sides]
 
 
 def _restarts(
@@ -137,14 +143,6 @@ def _check_dense(links: Links, bytes_per_cell: int, job: str, advice: str) -> No
             f"{job} {limit}, and {size:,} would need {needs / 2**30:,.1f} GiB: {advice}"
         )
     afford(needs, f"{job} on {size:,} nodes", advice)
-
-
-def _transitions(links: Links, restarts: np.ndarray, damping: float) -> np.ndarray:
-    """The Google matrix, less the restarts that damping causes."""
-    matrix = links.matrix()
-    matrix[links.outflows == 0] = restarts
-    matrix *= damping
-    return matrix
 
 
 class _DenseWalk:

@@ -1,15 +1,14 @@
 """What every model of ratings has: its users and items, what each has seen, and the methods."""
 
-from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
+from ...arrays import recycled
 from ...errors import DataError
-from ...labels import Labels, places_among
+from ...labels import Labels
 from ...limits import afford
 from ...options import Between
 from ...registry import FUNCTIONS
@@ -25,9 +24,6 @@ Count = Annotated[int, Between(1, 10**6)]
 _USER, _ITEM = Like("first_user"), Like("first_item")
 # Multiplications, of which a core does about a billion a second when they are sparse.
 _MOST_STEPS = 10**12
-# Making a predictor costs far more than asking it about one user. It holds addresses, so it is kept
-# apart from the model, which may be pickled.
-_LATEST: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 
 class Ratings(NamedTuple):
@@ -43,7 +39,7 @@ class Ratings(NamedTuple):
     def of(
         cls, user: Labels, item: Labels, rating: np.ndarray, adds_repeats: bool = False
     ) -> "Ratings | None":
-        if not (keep := is_usable(user, item, rating)).all():
+        if (keep := usable_rows(user, item, rating)) is not None:
             user, item, rating = user.take(keep), item.take(keep), rating[keep]
         return cls.of_usable(user, item, rating, adds_repeats)
 
@@ -66,8 +62,10 @@ class Ratings(NamedTuple):
         return {"user": self.users, "item": self.items} | sizes | seen | learned, self.used
 
 
-def is_usable(user: Labels, item: Labels, rating: np.ndarray) -> np.ndarray:
-    return (user.codes >= 0) & (item.codes >= 0) & (rating == rating)
+def usable_rows(user: Labels, item: Labels, rating: np.ndarray) -> np.ndarray | None:
+    """Which have no NULL, or None if that is all of them."""
+    keep = (user.codes >= 0) & (item.codes >= 0) & (rating == rating)
+    return None if keep.all() else keep
 
 
 def afford_steps(steps: float, job: str, advice: str) -> None:
@@ -188,7 +186,8 @@ class Recommender(ColumnModel):
         users, items = self._codes("user", user), self._codes("item", item)
         if len({len(users), len(items)} - {1}) > 1:
             raise DataError(f"there are {len(users):,} users for {len(items):,} items")
-        pairs = np.column_stack(np.broadcast_arrays(users, items))
+        pairs = recycled((len(items) if len(users) == 1 else len(users), 2))
+        pairs[:, 0], pairs[:, 1] = users, items
         return self._predictor("predict_rating")(pairs)[:, 0]
 
     def recommend(
@@ -206,34 +205,34 @@ class Recommender(ColumnModel):
         return self._rows("similar_users", user, k=k)
 
     def _predictor(self, name: str, **options: Any) -> Predictor:
+        """Making one costs far more than asking it about one user, so the latest is kept."""
         function: Any = FUNCTIONS[name]
-        latest, options = _LATEST.setdefault(self, {}), function.options.checked(options)
-        fitted, used, predictor = latest.get(name, (None, None, None))
-        if fitted is not self.fitted or used != options:
-            predictor = function.of(self.as_fitted())(**options)
-            latest[name] = self.fitted, options, predictor
+        latest, options = self.derived(_latest_predictors), function.options.checked(options)
+        used, predictor = latest.get(name, (None, None))
+        if used != options:
+            _, predictor = latest[name] = options, function.of(self.as_fitted())(**options)
         return predictor
 
     def _codes(self, side: str, ids: Any) -> np.ndarray:
-        known, ids = self.fitted.arrays[side], ids.item() if isinstance(ids, np.integer) else ids
-        # Polars would take a millisecond over a single id.
-        if type(ids) is type(known[0]) and isinstance(ids, int | str):
-            place = bisect_left(known, ids, hi=len(known) - 1)
-            return np.array([place if known[place] == ids else np.nan], float)
         is_one = isinstance(ids, str) or not hasattr(ids, "__len__")
-        return places_among(known, [ids] if is_one else ids, side)
+        places = self.ids(side).places([ids] if is_one else ids, side)
+        return places if places.min(initial=0) >= 0 else np.where(places < 0, np.nan, places)
 
     def _rows(self, name: str, ids: Any, **options: Any) -> pl.DataFrame:
         function: Any = FUNCTIONS[name]
         side, ((other, like), (measure, _)) = function.arguments[1], function.returns[0].items()
-        askers, candidates = self.fitted.arrays[side], self.fitted.arrays[self.typed[like.name]]
-        codes = np.arange(float(len(askers))) if ids is None else self._codes(side, ids)
+        askers, candidates = self.ids(side), self.ids(self.typed[like.name])
+        codes = np.arange(len(askers.values)) if ids is None else self._codes(side, ids)
         ranking = self._predictor(name, **options)
         job = f"the best {ranking.outputs // 2:,} for each of {len(codes):,} {side}s"
         afford(48 * len(codes) * ranking.outputs, job, f"lower k, or ask for fewer {side}s")
         afford_steps(len(codes) * ranking.steps / 4, job, f"ask for fewer {side}s")
-        pairs = ranking(codes[:, None]).reshape(len(codes), ranking.outputs // 2, 2)
-        rows, ranks = np.nonzero(pairs[:, :, 0] >= 0)
-        found, scores = pairs[rows, ranks].T
-        ids, found = askers.gather(codes[rows].astype(int)), candidates.gather(found.astype(int))
-        return pl.DataFrame({side: ids, "rank": ranks + 1, other: found, measure: scores})
+        pairs = ranking(codes[:, None].astype(float)).reshape(len(codes), ranking.outputs // 2, 2)
+        rows, ranks = np.nonzero(is_found := pairs[:, :, 0] >= 0)
+        found, scores = pairs[:, :, 0][is_found].astype(int), pairs[:, :, 1][is_found]
+        asked, ranks = askers.at(codes[rows].astype(int), side), pl.Series("rank", ranks + 1)
+        return pl.DataFrame([asked, ranks, candidates.at(found, other), pl.Series(measure, scores)])
+
+
+def _latest_predictors(_: Recommender) -> dict[str, Any]:
+    return {}

@@ -6,8 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
+from ...arrays import read_only
 from ...errors import DataError
 from ...features import Features, spread_names
+from ...jit import kernel
 from ...labels import Labels
 from ...limits import afford
 from ...options import Positive
@@ -16,7 +18,7 @@ from ..estimator import Arrays, Shape
 from ..methods import model_method
 from ..predictors import Predictor
 from ..training import Examples
-from .base import Ratings, Recommender, afford_steps, is_usable
+from .base import Ratings, Recommender, afford_steps, usable_rows
 from .least_squares import solve_exactly
 from .ranking import by_cosine, by_products, products
 from .sparse import Sparse
@@ -51,12 +53,18 @@ class ContentBased(Recommender, kind="content_based"):
     def learn(
         self, features: Features, user: Labels, item: Labels, rating: np.ndarray
     ) -> tuple[Arrays, int] | None:
-        if not (known := (item.codes >= 0) & ~np.isnan(features.values).any(axis=1)).all():
+        if item.codes.min(initial=0) < 0 or np.isnan(features.values.min(initial=0)):
+            known = (item.codes >= 0) & ~np.isnan(features.values).any(axis=1)
             features = features._replace(values=features.values[known])
             user, item, rating = user.take(known), item.take(known), rating[known]
-        keep = is_usable(user, item, rating)
-        rated = Labels(item.codes[keep], item.values)
-        if (ratings := Ratings.of_usable(user.take(keep), rated, rating[keep])) is None:
+        rated = item
+        if (keep := usable_rows(user, item, rating)) is not None:
+            user, rated, rating = (
+                user.take(keep),
+                item._replace(codes=item.codes[keep]),
+                rating[keep],
+            )
+        if (ratings := Ratings.of_usable(user, rated, rating)) is None:
             return None
         table, names = self._table(features, item)
         cells, width = ratings.cells, table.shape[1] + 1
@@ -64,7 +72,7 @@ class ContentBased(Recommender, kind="content_based"):
         afford(32 * (cells.size + width) * width, job, "use fewer features")
         afford_steps(cells.size * width**3 / 6, job, "use fewer features, or fit_fm_regressor")
         # Far from zero, sums of squares would lose digits. A median leaves flags sparse.
-        centres = np.quantile(table, 0.5, axis=0, method="lower")
+        centres = np.sort(table, axis=0)[(len(table) - 1) // 2]
         design = np.column_stack([np.ones(len(table)), table - centres])
         penalties = np.full(cells.size, self.alpha)
         weights = solve_exactly(cells, design, penalties, np.arange(width) > 0)
@@ -76,9 +84,10 @@ class ContentBased(Recommender, kind="content_based"):
         name, values = self.declaration.name, features.values
         if not values.shape[1]:
             raise DataError(f"{name} needs at least one feature")
-        table = np.empty((len(item.values), values.shape[1]))
-        table[item.codes] = values
-        for row, column in np.argwhere(table[item.codes] != values)[:1].tolist():
+        table = np.full((len(item.values), values.shape[1]), np.nan)
+        given = np.ascontiguousarray(values), np.ascontiguousarray(item.codes, np.int64)
+        row, column = _tabulate(*map(read_only, given), table)
+        if row >= 0:
             which = f"{features.label(column)} of the item {item.values[int(item.codes[row])]!r}"
             raise DataError(f"{name}: {which} differs between its rows")
         rows = Examples.of(np.array([0, len(table)]), features._replace(values=table))
@@ -129,3 +138,16 @@ class ContentBased(Recommender, kind="content_based"):
     def alike(self, side: str, k: int) -> Predictor:
         arrays = self.fitted.arrays
         return by_cosine(arrays["table"] if side == "item" else arrays["weights"][:, 1:], k)
+
+
+@kernel
+def _tabulate(features: np.ndarray, items: np.ndarray, table: np.ndarray) -> tuple[int, int]:
+    """Fill a table of NaN. Gives the first cell that differs from its item's, or -1 and -1."""
+    for row in range(len(items)):
+        item = np.uint64(items[row])
+        for j in range(table.shape[1]):
+            if table[item, j] != features[row, j]:
+                if table[item, j] == table[item, j]:
+                    return row, j
+                table[item, j] = features[row, j]
+    return -1, -1

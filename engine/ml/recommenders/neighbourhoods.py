@@ -13,42 +13,16 @@ from ...memory import address_of, doubles, int32s, words
 from ..estimator import Arrays, Shape
 from ..predictors import Predictor
 from .base import Count, Ratings, Recommender, afford_steps
-from .ranking import OWN, consider, new_heaps, ranking, themselves, write_best
+from .cosines import by_sparse_cosine, centred_units
+from .ranking import OWN, consider, new_heaps, sparse_ranking, write_best
 from .sparse import Sparse, find
 
-# Which of the two matrices holds the weights of a mean. A cosine has none.
-_COSINE, _LEFT, _RIGHT = range(3)
-# Less than this share is rounding noise.
-_NOISE = 1e-12
-
-
-def _centred(cells: Sparse) -> tuple[Sparse, np.ndarray]:
-    """And the mean of each row."""
-    rows = cells.rows
-    means = np.bincount(rows, cells.values, cells.size) / np.maximum(cells.counts, 1)
-    gaps = cells.values - means[rows]
-    return cells.holding(np.where(np.abs(gaps) > _NOISE * np.abs(cells.values), gaps, 0)), means
-
-
-def _by_cosine(cells: Sparse, k: int) -> Predictor:
-    """A ranking of the other rows whose centred values have a cosine above 0."""
-    centred, rows = _centred(cells)[0], cells.rows
-    lengths = np.sqrt(np.bincount(rows, np.square(centred.values), cells.size))
-    units = cells.holding(centred.values / np.where(lengths, lengths, 1)[rows])
-    return _by_product(units, units.transposed(), _COSINE, 0, k, themselves(cells.size))
-
-
-def _by_product(
-    left: Sparse, right: Sparse, weights: int, means: np.ndarray | int, k: int, out: Sparse | None
-) -> Predictor:
-    steps = int(right.counts[left.columns].sum()) // left.size + 1
-    own = [*left[:3], *right, weights, means]
-    block = min(2048, 1 + 10**7 // steps)
-    return ranking(_rank_sparse, min(k, right.width), out, own, 4 * steps, block)
+# Which of the two matrices holds the weights of a mean.
+_LEFT, _RIGHT = range(2)
 
 
 @Callback
-def _rank_sparse(parameters: int, _: int, columns: int, count: int, out: int) -> None:
+def _rank_means(parameters: int, _: int, columns: int, count: int, out: int) -> None:
     own = words(parameters + 8 * OWN)
     left_offsets, left_columns, left_values = words(own[0]), int32s(own[1]), doubles(own[2])
     right_offsets, right_columns, right_values = words(own[3]), int32s(own[4]), doubles(own[5])
@@ -69,15 +43,12 @@ def _rank_sparse(parameters: int, _: int, columns: int, count: int, out: int) ->
                 met[np.uint64(found)] = right_columns[j]
                 found += cell[1] == 0
                 cell[0] += left * right
-                cell[1] += left if weights == _LEFT else right if weights == _RIGHT else 1.0
+                cell[1] += left if weights == _LEFT else right
         heap = address_of(room) + 8 * row * room.shape[1]
         for i in range(found):
             other = met[i] + 0
-            score = sums[other, 0]
-            if weights != _COSINE:
-                score = means[asker if weights == _LEFT else other] + score / sums[other, 1]
-            if weights != _COSINE or score > _NOISE:
-                consider(parameters, heap, asker, other, score)
+            score = means[asker if weights == _LEFT else other] + sums[other, 0] / sums[other, 1]
+            consider(parameters, heap, asker, other, score)
             sums[other, 0] = sums[other, 1] = 0.0
     write_best(parameters, room, out)
 
@@ -116,14 +87,17 @@ class _Neighbourhood(Recommender):
         advice = "use fit_matrix_factorization"
         afford(64 * size * k, job, f"lower k, or {advice}")
         afford_steps(np.square(np.bincount(cells.columns), dtype=float).sum(), job, advice)
-        codes = np.arange(float(size))[:, None]
-        others = _by_cosine(cells, k)(codes).reshape(size, k, 2)[:, :-1]
-        pairs = np.hstack([np.dstack([codes, np.ones((size, 1))]), others])
-        is_found = pairs[:, :, 0] >= 0
-        neighbours, similarities = pairs[is_found].T
-        learned = {"ratings": ratings.cells.values, "means": _centred(cells)[1]}
-        learned |= {"starts": offsets_of(is_found.sum(axis=1)), "similarities": similarities.copy()}
-        return ratings.fit(learned | {"neighbours": neighbours.astype(np.int32)})
+        units, means = centred_units(cells)
+        codes = np.arange(float(size))
+        pairs = by_sparse_cosine(units, k)(codes[:, None]).reshape(size, k, 2)
+        # Each is the first of its own neighbours.
+        neighbours = np.column_stack([codes, pairs[:, :-1, 0]])
+        similarities = np.column_stack([np.ones(size), pairs[:, :-1, 1]])[
+            is_found := neighbours >= 0
+        ]
+        learned = {"ratings": ratings.cells.values, "means": means}
+        learned |= {"starts": offsets_of(is_found.sum(axis=1)), "similarities": similarities}
+        return ratings.fit(learned | {"neighbours": neighbours[is_found].astype(np.int32)})
 
     def shapes(self) -> dict[str, Shape]:
         size = len(self.fitted.arrays[self.side])
@@ -160,12 +134,14 @@ class _Neighbourhood(Recommender):
     def best_items(self, k: int, left_out: Sparse | None) -> Predictor:
         centred, means = self._centred_ratings(), self.fitted.arrays["means"]
         if self.side == "user":
-            return _by_product(self._neighbours, centred, _LEFT, means, k, left_out)
-        return _by_product(centred, self._neighbours.transposed(), _RIGHT, means, k, left_out)
+            return sparse_ranking(_rank_means, self._neighbours, centred, k, left_out, _LEFT, means)
+        weights = self._neighbours.transposed()
+        return sparse_ranking(_rank_means, centred, weights, k, left_out, _RIGHT, means)
 
     def alike(self, side: str, k: int) -> Predictor:
         cells = self.seen.holding(self.fitted.arrays["ratings"])
-        return _by_cosine(cells if side == "user" else cells.transposed(), k)
+        units = centred_units(cells if side == "user" else cells.transposed())[0]
+        return by_sparse_cosine(units, k)
 
 
 class UserUser(_Neighbourhood, kind="user_user"):

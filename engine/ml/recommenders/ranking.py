@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import Callback, inlined_part, part
+from ...arrays import read_only, recycled
+from ...jit import Callback, inlined_part, kernel, part
 from ...memory import address_of, doubles, words
 from ..losses import sigmoid
 from ..neighbours import heaps
@@ -22,17 +23,28 @@ _K, _LEFT_OUT_OFFSETS, _LEFT_OUT_COLUMNS, OWN = range(4)
 # A block's scores for this many candidates stay in the cache.
 _TILE, _BLOCK = 128, 32
 _STRIDE = stride_for(_TILE)
+# So many scores are compared with the worst of the best at once.
+_RUN = 16
 
 
 def ranking(
-    kernel: Callback, k: int, left_out: Sparse | None, own: Sequence[Any], steps: int, block: int
+    rank: Callback, k: int, left_out: Sparse | None, own: Sequence[Any], steps: int, block: int
 ) -> Predictor:
     cells = left_out[:2] if left_out else (0, 0)
     block = max(1, min(block, 2**20 // k))
-    return Predictor(kernel, [k, *cells, *own], 2 * k, steps=steps, block=block, handles_nulls=True)
+    return Predictor(rank, [k, *cells, *own], 2 * k, steps=steps, block=block, handles_nulls=True)
 
 
-def themselves(size: int) -> Sparse:
+def sparse_ranking(
+    rank: Callback, left: Sparse, right: Sparse, k: int, left_out: Sparse | None, *more: Any
+) -> Predictor:
+    """By an asker's row of `left` times `right`, which are the first of its own parameters."""
+    steps = int(right.counts[left.columns].sum()) // left.size + 1
+    own, block = [*left[:3], *right, *more], min(2048, 1 + 10**7 // steps)
+    return ranking(rank, min(k, right.width), left_out, own, 4 * steps, block)
+
+
+def _themselves(size: int) -> Sparse:
     return Sparse(np.arange(size + 1), np.arange(size, dtype=np.int32), np.empty(0), size)
 
 
@@ -72,19 +84,27 @@ def by_products(
 ) -> Predictor:
     """The score is `shift` plus the inner product of the asker's row and the candidate's."""
     (count, width), tiles = candidates.shape, -(-len(candidates) // _TILE)
-    whole, tiled = np.zeros((tiles * _TILE, width)), np.zeros((tiles, width, _STRIDE))
-    whole[:count] = candidates
-    tiled[:, :, :_TILE] = whole.reshape(tiles, _TILE, width).transpose(0, 2, 1)
+    tiled = recycled((tiles, width, _STRIDE))
+    _tile(read_only(np.ascontiguousarray(candidates, float)), tiled)
     own = [np.asarray(askers, np.float64), tiled, count, width, float(shift)]
     return ranking(_rank_products, min(k, count), left_out, own, count * (1 + width // 8), _BLOCK)
 
 
+@kernel
+def _tile(candidates: np.ndarray, out: np.ndarray) -> None:
+    for tile in range(len(out)):
+        for j in range(out.shape[1]):
+            for i in range(_TILE):
+                row = np.uint64(tile * _TILE + i)
+                out[tile, j, i] = candidates[row, j] if row < len(candidates) else 0.0
+
+
 def by_cosine(vectors: np.ndarray, k: int) -> Predictor:
     """A vector of zeros is like no other."""
-    vectors = np.asarray(vectors, np.float64)
+    (units := recycled(vectors.shape))[:] = vectors
     with np.errstate(all="ignore"):
-        units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    return by_products(units, units, 0.0, k, themselves(len(units)))
+        units /= np.sqrt(np.einsum("ij,ij->i", units, units))[:, None]
+    return by_products(units, units, 0.0, k, _themselves(len(units)))
 
 
 @Callback
@@ -103,8 +123,14 @@ def _rank_products(parameters: int, _: int, columns: int, count: int, out: int) 
         multiply(weights, width, 1, (count, width), tile, target, padded(held), _STRIDE)
         for row in range(len(vectors)):
             code, heap = doubles(columns)[row], address_of(room) + 8 * row * room.shape[1]
-            for i in range(0 if math.isnan(code) else held):
-                consider(parameters, heap, int(code), first + i, shift + scores[row, np.uint64(i)])
+            for start in range(0, 0 if math.isnan(code) else held, _RUN):
+                own_scores, has_better = doubles(target + 8 * (row * _STRIDE + start)), False
+                bound = -heaps.highest(heap)
+                for i in range(_RUN):
+                    has_better |= shift + own_scores[i] >= bound
+                for i in range(min(_RUN, held - start) if has_better else 0):
+                    consider(parameters, heap, int(code), first + start + i, shift + own_scores[i])
+    scores[0, 0] = 0  # it has to outlive its address
     write_best(parameters, room, out)
 
 

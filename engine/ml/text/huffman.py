@@ -1,16 +1,15 @@
 """Huffman's tree, by which a hierarchical softmax reaches common words in few steps."""
 
-from itertools import pairwise
-
 import numpy as np
 import polars as pl
 
-from ...arrays import Groups, offsets_of
+from ...arrays import Groups, from_arrow, offsets_of
 from ...column_functions import column_function
 from ...errors import DataError
 from ...jit import kernel
 from ...labels import Labels
 from ...results import Like
+from ...strings import texts_of
 
 
 def paths_of(counts: np.ndarray) -> Groups:
@@ -64,13 +63,15 @@ def huffman_codes(word: Labels, count: np.ndarray | None = None) -> pl.DataFrame
     Example:
         SELECT unnest(huffman_codes(sym, volume), recursive := true) FROM daily
     """
-    given = np.ones(len(word.codes)) if count is None else count
-    if (given < 0).any() or np.isinf(given).any():
+    if count is not None and ((count < 0).any() or np.isinf(count).any()):
         raise DataError("huffman_codes: a count is negative or infinite")
-    codes, words = word.take(rows := np.flatnonzero((word.codes >= 0) & ~np.isnan(given)))
-    if not len(words):
+    if word.codes.min(initial=0) < 0 or (count is not None and np.isnan(count).any()):
+        rows = np.flatnonzero((word.codes >= 0) & (count is None or ~np.isnan(count)))
+        word, count = word.take(rows), None if count is None else count[rows]
+    if not len(word.codes):
         return None
-    steps, offsets = paths_of(counts := np.bincount(codes, given[rows]))
-    bits = (steps & 1 | ord("0")).astype(np.uint8).tobytes().decode()
-    texts = [bits[start:end][::-1] for start, end in pairwise(offsets.tolist())]
-    return pl.DataFrame({"word": words, "count": counts, "code": texts})
+    steps, offsets = paths_of(counts := np.bincount(word.codes, count).astype(float))
+    # A code starts at the root. Turning all the steps round turns the words round too.
+    bits = (steps[::-1].astype(np.uint8) & 1) | ord("0")
+    texts = from_arrow(texts_of(offsets[-1] - offsets[::-1], bits))[np.arange(len(counts))[::-1]]
+    return pl.DataFrame({"word": word.values, "count": counts, "code": texts})

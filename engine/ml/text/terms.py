@@ -17,9 +17,11 @@ from ...memory import address_of
 from ...options import NonNegative, Share
 from ...parallel import over_groups, parallel_map, stop_flag
 from ...sparse_vectors import csr
+from ...strings import joined, viewed
 from ..estimator import Arrays, Shape
+from ..ids import Ids
 from ..methods import model_method
-from .tokens import Count, GramLength, TextModel, joined, places_of
+from .tokens import Count, GramLength, TextModel
 
 # At worst each n-gram is new, and has slots in a dictionary that has just grown.
 _BYTES_PER_GRAM = 100
@@ -145,7 +147,13 @@ class TermModel(TextModel):
         return self.term_names().to_numpy()
 
     def term_names(self, chosen: np.ndarray | slice = slice(None)) -> pl.Series:
-        return joined(self.fitted.arrays["words"], self.fitted.arrays["grams"][chosen])
+        grams = self.fitted.arrays["grams"][chosen]
+        words = self.ids("words").at(grams[is_word := grams >= 0], "")
+        words = words if words.dtype == pl.String else words.cast(pl.String)
+        if len(words) == len(grams):
+            return words
+        offsets = offsets_of(is_word.sum(axis=1))
+        return from_arrow(joined(viewed(words), offsets[:-1], offsets[1:]))
 
     @model_method("vocabulary", [{"index": np.int32, "term": str, "count": int, "documents": int}])
     def vocabulary(self) -> pl.DataFrame:
@@ -169,11 +177,10 @@ class Counter:
     """Counts the terms of a vocabulary in documents that have been spelled."""
 
     def __init__(self, arrays: Arrays) -> None:
-        self._words, grams = arrays["words"], arrays["grams"]
+        self._words, grams = Ids(arrays["words"]), arrays["grams"]
         self._width, lengths = len(grams), (grams >= 0).sum(axis=1)
-        self._texts = pl.Enum(self._words) if self._words.dtype == pl.String else None
         # Each table ends in -1, for the code -1.
-        self._singles = np.full(len(self._words) + 1, -1)
+        self._singles = np.full(len(arrays["words"]) + 1, -1)
         self._singles[grams[lengths == 1, 0]] = np.flatnonzero(lengths == 1)
         self._longer = []
         for n in range(2, grams.shape[1] + 1):
@@ -186,13 +193,9 @@ class Counter:
             self._longer.append((n, dictionary, np.append(terms, -1)))
 
     def __call__(self, documents: Documents) -> Any:
-        if self._texts and documents.values.dtype == pl.String:  # Hashing beats a search.
-            places = documents.values.cast(self._texts, strict=False).to_physical()
-            places = places.cast(pl.Int32).fill_null(-1).to_numpy()
-        else:
-            places = places_of(documents.values, self._words, "a token")
+        places = self._words.places(documents.values, "a token")
         # An unknown word still stands between its neighbours.
-        words = documents.relabelled(Labels(places, self._words), keeps_gaps=True).codes
+        words = documents.relabelled(Labels(places, self._words.values), keeps_gaps=True).codes
         offsets, blocks = documents.offsets, {}
 
         def count(first: int, last: int) -> None:

@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ...arrays import read_only
 from ...documents import Documents
+from ...jit import kernel
+from ...memory import address_of
 from ..estimator import Arrays
 from ..methods import model_method
+from ..neighbours import heaps
 from .terms import Counter, TermModel
 from .tokens import Count
 
@@ -45,13 +49,14 @@ class Themes(TermModel):
             SELECT unnest(top_terms(fit_plsa([sym, dayname(date)], topics := 2)), recursive := true)
             FROM daily
         """
-        weights = self.fitted.arrays["weights"].T
-        best = np.array([_heaviest(row, n) for row in weights])
-        topics, ranks = np.indices(best.shape).reshape(2, -1)
-        terms = self.term_names(best.ravel())
+        weights = read_only(np.ascontiguousarray(self.fitted.arrays["weights"]))
+        best = np.empty((weights.shape[1], min(n, len(weights)), heaps.ENTRY))
+        _find_heaviest(weights, best)
+        topics, ranks = np.nonzero(best[:, :, heaps.KEY] < 0)
+        terms = best[topics, ranks, heaps.VALUE].astype(np.int64)
         named = {"topic": topics.astype(np.int32), "rank": ranks + 1}
-        named |= {"term": terms, "weight": weights[topics, best.ravel()]}
-        return pl.DataFrame(named).filter(pl.col("weight") > 0)
+        named |= {"term": self.term_names(terms), "weight": weights[terms, topics]}
+        return pl.DataFrame(named)
 
     def details(self) -> list[str]:
         top = self.top_terms(n=_SHOWN_TERMS)
@@ -61,11 +66,20 @@ class Themes(TermModel):
         ]
 
 
-def _heaviest(weights: np.ndarray, n: int) -> np.ndarray:
-    """Of equal ones, the first."""
-    least = np.partition(weights, -n)[-n] if n < len(weights) else -np.inf
-    chosen = np.flatnonzero(~(weights < least))
-    return chosen[np.argsort(-weights[chosen], kind="stable")[:n]]
+@kernel
+def _find_heaviest(weights: np.ndarray, out: np.ndarray) -> None:
+    """A sorted heap for each topic, of its weights above 0. Of equal ones, the first wins."""
+    topics, size, _ = out.shape
+    step, bounds = 8 * heaps.ENTRY * size, np.zeros(topics)
+    heaps.clear(address_of(out), topics * size)
+    for term in range(len(weights)):
+        for topic in range(topics):
+            if weights[term, topic] > bounds[topic]:
+                heap = address_of(out) + step * topic
+                heaps.offer(heap, size, -weights[term, topic], float(term), float(term))
+                bounds[topic] = max(-heaps.highest(heap), 0.0)
+    for topic in range(topics):
+        heaps.sort(address_of(out) + step * topic, size)
 
 
 def _weights(model: Themes) -> np.ndarray:

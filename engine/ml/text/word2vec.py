@@ -22,12 +22,12 @@ from ..methods import ColumnMethod, model_method
 from ..sparse_classifier import lists_of
 from . import word_training as training
 from .huffman import paths_of
-from .tokens import Count, TextModel, places_of
+from .nearness import Space
+from .tokens import Count, TextModel
 
 _NEIGHBOURS = [{"word": Like("first_word"), "similarity": float}]
 # The inputs and outputs, and then the model's own copy and that in its value.
 _COPIES_OF_VECTORS = 5
-_SCORES_AT_ONCE = 2**22
 # Sound vectors hold numbers near 1.
 _DIVERGED = 1e4
 _SHOWN_WORDS, _SHOWN_NEIGHBOURS = 10, 5
@@ -156,10 +156,10 @@ class Word2Vec(TextModel, kind="word2vec"):
     def _places(self, words: pl.Series) -> np.ndarray:
         if self.fitted.arrays["is_text"] and words.dtype == pl.String:
             words = self.spelling.normal(words)
-        return places_of(words, self.words_, "a word")
+        return self.ids("words").places(words, "a word")
 
     def _place(self, word: Any) -> int:
-        # Polars would take a millisecond over a word that is already spelled as the fit's are.
+        # One word that is spelled as the fit's are needs no column.
         place = self.derived(_places_by_word).get(word) if type(word) in (str, int) else None
         if place is None and (place := self._places(as_series([word], "a word"))[0]) < 0:
             raise DataError(f"the model has no vector for {word!r}")
@@ -169,14 +169,20 @@ class Word2Vec(TextModel, kind="word2vec"):
     def word_vector(self, word: Any) -> np.ndarray:
         """A word's vector as a list, which can be another model's features. NULL if it has none.
 
+        In Python, a column of words gives a matrix, with a row of NaN for each that has none.
+
         Example:
             SELECT word_vector(fit_word2vec([sym, dayname(date)], dimensions := 4), 'KO') FROM daily
         """
-        return self.vectors_[self._place(word)]
+        if isinstance(word, str) or not hasattr(word, "__len__"):
+            return self.vectors_[self._place(word)]
+        places = self._places(word if type(word) is pl.Series else as_series(word, "the words"))
+        vectors = self.vectors_.take(places, axis=0)
+        vectors[places < 0] = np.nan
+        return vectors
 
     def word_vector_of_columns(self, words: pl.Series) -> pa.Array:
-        places = self._places(words)
-        return lists_of(np.where(places[:, None] < 0, np.nan, self.vectors_[places].astype(float)))
+        return lists_of(self.word_vector(words))
 
     @model_method("word_vectors", [{"word": Like("first_word"), "count": int, "vector": [float]}])
     def word_vectors(self) -> pl.DataFrame:
@@ -186,7 +192,7 @@ class Word2Vec(TextModel, kind="word2vec"):
             SELECT unnest(word_vectors(model), max_depth := 2)
             FROM (SELECT fit_word2vec([sym, dayname(date)], dimensions := 4) AS model FROM daily)
         """
-        vectors, counts = lists_of(self.vectors_.astype(float)), self.fitted.arrays["counts"]
+        vectors, counts = lists_of(self.vectors_), self.fitted.arrays["counts"]
         return pl.DataFrame({"word": self.words_, "count": counts, "vector": from_arrow(vectors)})
 
     @model_method("nearest_words", _NEIGHBOURS, ColumnMethod)
@@ -196,10 +202,10 @@ class Word2Vec(TextModel, kind="word2vec"):
         Example:
             SELECT nearest_words(fit_word2vec([sym, dayname(date)]), 'Monday', k := 4) FROM daily
         """
-        return self._nearest_to_one([word], [1], k)
+        return self._nearest_to_one([word], k)
 
     def nearest_words_of_columns(self, words: pl.Series, *, k: int = 10) -> pa.Array:
-        return self._nearest([words], [1], k)
+        return self._nearest([words], k)
 
     @model_method("analogy", _NEIGHBOURS, ColumnMethod)
     def analogy(self, a: Any, b: Any, c: Any, *, k: Count = 10) -> pl.DataFrame:
@@ -210,51 +216,31 @@ class Word2Vec(TextModel, kind="word2vec"):
         Example:
             SELECT analogy(fit_word2vec([sym, dayname(date)]), 'Monday', 'KO', 'XOM') FROM daily
         """
-        return self._nearest_to_one([a, b, c], [1, -1, 1], k)
+        return self._nearest_to_one([a, b, c], k)
 
     def analogy_of_columns(self, *words: pl.Series, k: int = 10) -> pa.Array:
-        return self._nearest(list(words), [1, -1, 1], k)
+        return self._nearest(list(words), k)
 
-    def _ranked(
-        self, asked: np.ndarray, signs: list[int], k: int, rows_of_result: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The places and cosines of the nearest to each row of places. Its own have -inf."""
+    def _ranked(self, asked: np.ndarray, k: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
         if type(k) is not int or k < 1:
             raise OptionError(f"k must be a whole number, 1 or more, not {k!r}")
-        k = min(k, len(units := self.derived(_units)))
-        afford(64 * rows_of_result * k, f"{k:,} words for each row", "lower k")
-        best, cosines = np.empty((len(asked), k), np.int64), np.empty((len(asked), k))
-        for start in range(0, len(asked), step := max(_SCORES_AT_ONCE // len(units), 1)):
-            if stop_flag()[0]:
-                raise Error("interrupted")
-            own = asked[rows := slice(start, start + step)]
-            gaps = (
-                -_scaled(np.einsum("j,ijk->ik", np.array(signs, np.float32), units[own])) @ units.T
-            )
-            np.put_along_axis(gaps, own, np.inf, axis=1)
-            near = np.sort(gaps.argpartition(k - 1, axis=1)[:, :k], axis=1)
-            order = np.take_along_axis(gaps, near, axis=1).argsort(axis=1, kind="stable")
-            best[rows] = np.take_along_axis(near, order, axis=1)
-            cosines[rows] = -np.take_along_axis(gaps, best[rows], axis=1)
-        return best, cosines
+        k = min(k, len(self.vectors_))
+        if rows > 1:
+            afford(64 * rows * k, f"{k:,} words for each row", "lower k")
+        return self.derived(_space).nearest(asked, k)
 
-    def _nearest_to_one(self, words: list[Any], signs: list[int], k: int) -> pl.DataFrame:
-        best, cosines = self._ranked(np.array([list(map(self._place, words))]), signs, k, 1)
-        is_other = np.isfinite(cosines)
-        found = list(map(self.words_.item, best[is_other].tolist()))
-        columns = (
-            pl.Series("word", found, self.words_.dtype),
-            pl.Series("similarity", cosines[is_other]),
-        )
-        return pl.DataFrame(columns)
+    def _nearest_to_one(self, words: list[Any], k: int) -> pl.DataFrame:
+        best, cosines = self._ranked(np.array([list(map(self._place, words))], np.int64), k, 1)
+        found = self.ids("words").at(best[is_other := best >= 0], "word")
+        return pl.DataFrame([found, pl.Series("similarity", cosines[is_other])])
 
-    def _nearest(self, words: list[pl.Series], signs: list[int], k: int) -> pa.Array:
-        places = np.column_stack(list(map(self._places, words)))
+    def _nearest(self, words: list[pl.Series], k: int) -> pa.Array:
+        places = np.column_stack(list(map(self._places, words))).astype(np.int64)
         is_known = places.min(axis=1) >= 0
         asked, repeats = np.unique(places[is_known], axis=0, return_inverse=True)
-        best, cosines = self._ranked(asked, signs, k, len(repeats))
+        best, cosines = self._ranked(np.ascontiguousarray(asked), k, len(repeats))
         best, cosines, counts = best[repeats], cosines[repeats], np.zeros(len(places), np.int64)
-        counts[is_known] = (is_other := np.isfinite(cosines)).sum(axis=1)
+        counts[is_known] = (is_other := best >= 0).sum(axis=1)
         fields = to_arrow(self.words_[best[is_other]]), column_of(float, cosines[is_other])
         entries = pa.StructArray.from_arrays(fields, ["word", "similarity"])
         return nested(pa.large_list(entries.type), is_known, offsets_of(counts), children=[entries])
@@ -270,13 +256,8 @@ class Word2Vec(TextModel, kind="word2vec"):
         return [f"{len(self.words_):,} words; the commonest, and those nearest to them:", *lines]
 
 
-def _scaled(rows: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return rows / np.where(lengths > 0, lengths, np.float32(1))
-
-
-def _units(model: Word2Vec) -> np.ndarray:
-    return _scaled(model.vectors_)
+def _space(model: Word2Vec) -> Space:
+    return Space(model.vectors_)
 
 
 def _places_by_word(model: Word2Vec) -> dict[Any, int]:
