@@ -1,5 +1,6 @@
 """Finding ids or words among those of a fit, which is asked about them again and again."""
 
+from bisect import bisect_left
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +43,14 @@ class Ids:
                 places = numbers[:-1].searchsorted(given)
                 return np.where(numbers[places] == given, places, MISSING)
         return Labels.of_doubles(places_among(self.values, given, what), self.values).codes
+
+    def place(self, one: Any, what: str) -> int:
+        """The same for one value. A search of a few steps needs no index."""
+        values, one = self.values, one.item() if isinstance(one, np.integer) else one
+        if not isinstance(one, int | str) or type(one) is not type(values[0]):
+            return int(self.places([one], what)[0])
+        place = bisect_left(values, one, hi=len(values) - 1)
+        return place if values[place] == one else MISSING
 
     def at(self, places: np.ndarray, name: str) -> pl.Series:
         if self._numbers is None:

@@ -1,5 +1,6 @@
 """Binding the functions of a model and ids, such as a user and an item."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,26 @@ import pyarrow as pa
 
 from ...engine.arrays import from_arrow, offsets_of, to_arrow
 from ...engine.dictionary import Dictionary
+from ...engine.jit import Callback
 from ...engine.labels import check_comparable, held_by
+from ...engine.memory import doubles, words
 from ...engine.ml.methods import IdMethod
+from ...engine.ml.predictors import run
 from ...engine.ml.values import from_value
 from ...engine.results import Like
 from . import scalar_loop as loop
 from .features import FeatureTypes
 from .labels import TEXT, WIDE, LabelReader
-from .logical import Arguments, Id, SqlType
+from .logical import INTEGERS, Arguments, Id, SqlType
 from .model_methods import RowMethodCall
+from .reading import number_format
 
 
 class IdMethodCall(RowMethodCall):
     """The loop reads its arguments as it would the fields of a struct, and looks each one up."""
+
+    # A ranking's steps are longer than a model's.
+    _slow_steps, _worth_sharing = 10_000, 5_000_000
 
     def __init__(self, function: IdMethod, arguments: Arguments) -> None:
         super().__init__(function, arguments)
@@ -41,12 +49,33 @@ class IdMethodCall(RowMethodCall):
         kept: list[Any] = [predictor := function.of(model)(**self._options)]
         typed, arrays, formats = self._typed_field({}), model.fitted.arrays, []
         labels = self._sources(arrays[model.typed[typed]], model, kept) if typed else 0
+        tables = []
         for (i, kind), name in zip(self._features.fields, function.arguments[1:], strict=True):
-            storage, dictionary = _lookup(arrays[name], kind, f"{function.name}: {name}")
-            kept.append(dictionary)
-            formats += i, storage, dictionary.address
+            what = f"{function.name}: {name}"
+            if kind.id in INTEGERS and (table := model.ids(name).table):
+                tables += table[0], len(table[1]), table[1]
+                formats += i, *number_format(kind, what)
+            else:
+                storage, dictionary = _lookup(arrays[name], kind, what)
+                kept.append(dictionary)
+                tables += 0, 0, 0
+                formats += i, storage, dictionary.address
+        kept[0] = predictor = predictor.then(_by_tables, *tables)
         head = self._head(blob, predictor, len(self._features.fields))
         return np.array([*head, labels, *formats]), kept
+
+
+@Callback
+def _by_tables(parameters: int, width: int, columns: int, count: int, out: int) -> None:
+    """Each column that has a table of `Ids` holds integers, which it first turns into places."""
+    for j in range(width):
+        given, column = words(parameters + 8 * (1 + 3 * j)), doubles(columns + 8 * j * count)
+        first, size, table = given[0], given[1], words(given[2])
+        for row in range(count if size else 0):
+            gap = column[row] - first
+            place = table[int(gap) if 0 <= gap < size else 0]
+            column[row] = math.nan if place < 0 else float(place)
+    run(words(parameters)[0], width, columns, count, out)
 
 
 def _lookup(ids: pl.Series, kind: SqlType, what: str) -> tuple[int, Dictionary]:
@@ -62,17 +91,17 @@ def _lookup(ids: pl.Series, kind: SqlType, what: str) -> tuple[int, Dictionary]:
 
 
 def _keys(held: pl.Series, is_wide: bool) -> pl.Series:
-    is_held, words = held.is_not_null().to_numpy(), np.zeros((len(held), 3), np.int64)
+    is_held, keyed = held.is_not_null().to_numpy(), np.zeros((len(held), 3), np.int64)
     if held.dtype.is_decimal():
         array = to_arrow(held)
         wide = np.frombuffer(array.buffers()[1], np.int64, 2 * len(held), 16 * array.offset)
-        words[:, :2] = wide.reshape(-1, 2)
+        keyed[:, :2] = wide.reshape(-1, 2)
     else:
-        words[is_held, 0] = _bits(held.drop_nulls().to_physical())
+        keyed[is_held, 0] = _bits(held.drop_nulls().to_physical())
     # An id that the type cannot hold gets a key of a length that no value has.
-    words[~is_held, 0] = np.flatnonzero(~is_held)
+    keyed[~is_held, 0] = np.flatnonzero(~is_held)
     lengths = np.where(is_held, 1 + is_wide, 3)
-    buffers = offsets_of(8 * lengths), words[np.arange(3) < lengths[:, None]]
+    buffers = offsets_of(8 * lengths), keyed[np.arange(3) < lengths[:, None]]
     keys = pa.Array.from_buffers(pa.large_binary(), len(held), [None, *map(pa.py_buffer, buffers)])
     return from_arrow(keys)
 

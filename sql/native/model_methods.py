@@ -25,8 +25,6 @@ from .logical import Arguments, Id, SqlType, constant
 from .reading import number_format
 from .scalars import ScalarCall
 
-# The steps of a slow model's row, and those of a run of rows that repays a trip to the pool.
-_SLOW_STEPS, _WORTH_SHARING = 100_000, 50_000_000
 _MOST_SLOW_OUTPUTS = 1024
 
 
@@ -119,6 +117,9 @@ def _prediction_kind(function: ModelMethod, fields: dict[str, SqlType]) -> Any:
 
 
 class RowMethodCall(ScalarCall):
+    # The steps of a slow model's row, and those of a run of rows that repays a trip to the pool.
+    _slow_steps, _worth_sharing = 100_000, 50_000_000
+
     def __init__(self, function: ModelMethod, arguments: Arguments) -> None:
         super().__init__(function, arguments, np.zeros(loop.TABLE + loop.SLOTS, np.int64))
         fields, self._function = _fields(function, arguments), function
@@ -179,10 +180,9 @@ class RowMethodCall(ScalarCall):
         classes = self._sources(model.fitted.arrays.get(CLASSES), model, kept)
         return np.array([*head, classes, *self._formats(model, kept)]), kept
 
-    @staticmethod
-    def _head(blob: bytes, predictor: Any, width: int) -> tuple[int, ...]:
-        is_slow = predictor.steps >= _SLOW_STEPS and predictor.outputs <= _MOST_SLOW_OUTPUTS
-        slow_rows = 1 + _WORTH_SHARING // predictor.steps if is_slow else 0
+    def _head(self, blob: bytes, predictor: Any, width: int) -> tuple[int, ...]:
+        is_slow = predictor.steps >= self._slow_steps and predictor.outputs <= _MOST_SLOW_OUTPUTS
+        slow_rows = 1 + self._worth_sharing // predictor.steps if is_slow else 0
         return *np.frombuffer(blob, np.int64, 2), predictor.address, width, slow_rows
 
     def _sources(self, classes: pl.Series | None, model: Any, kept: list[Any]) -> int:

@@ -17,7 +17,8 @@ from .writing import out_of_memory
 
 # The words of a bound call. FIELDS counts a struct's, and is -1 for a list, which LENGTH, STORAGE
 # and SCALE describe. RESULT is for `outputs`. If TAKES_IDS, the fields are the arguments after the
-# model, and each has a dictionary. A table of decoded models follows.
+# model, and each has a dictionary, or 0 if it is read as a number.
+# A table of decoded models follows.
 RUN, DECODE, WRONG_LENGTH, SHARE_OUT, BLOB_FIELD, FIELDS, LENGTH, STORAGE, SCALE = range(9)
 RESULT, TAKES_IDS, TABLE = range(9, 12)
 SLOTS, PROBES = 1 << 19, 16
@@ -157,7 +158,7 @@ def _read_features(
         for j in range(width):
             about = words(model + 8 * (FEATURES + 3 * j))
             view, column = views + about[0] * _VIEW_BYTES, out + 8 * j * count
-            if about[1] == TEXT or call[TAKES_IDS]:
+            if about[1] == TEXT or (call[TAKES_IDS] and about[2]):
                 read_codes(view, about[1], about[2], False, start, count, column)
             else:
                 reading.read_numbers(view, about[1], about[2], start, count, column, 1)

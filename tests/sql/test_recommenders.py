@@ -140,3 +140,11 @@ def test_a_field_aware_machine_learns_from_the_leaves_of_boosted_trees(db):
 def test_a_wrong_call_says_why(db, query, message):
     with pytest.raises(splaydb.Error, match=message):
         db.sql(query)
+
+
+@pytest.mark.parametrize("kind", ["TINYINT", "UINTEGER", "BIGINT", "UBIGINT", "HUGEINT"])
+def test_integers_that_lie_close_are_found_exactly(db, kind):
+    model = ml.UserUser().fit([3, 5, 100], [2**53, 2**53 + 1, 2**53 + 2], [1.0, 2.0, 3.0])
+    query = f"""SELECT predict_rating($m, try_cast(u AS {kind}), 9007199254740993)
+        FROM unnest([5, 2, 4, 101, 3, -1, NULL, 9223372036854775807]) t(u)"""
+    assert db.sql(query, {"m": ml.to_value(model)}).to_series().to_list() == [2.0] + [None] * 7

@@ -215,7 +215,8 @@ class Recommender(ColumnModel):
 
     def _codes(self, side: str, ids: Any) -> np.ndarray:
         is_one = isinstance(ids, str) or not hasattr(ids, "__len__")
-        places = self.ids(side).places([ids] if is_one else ids, side)
+        known = self.ids(side)
+        places = np.array([known.place(ids, side)]) if is_one else known.places(ids, side)
         return places if places.min(initial=0) >= 0 else np.where(places < 0, np.nan, places)
 
     def _rows(self, name: str, ids: Any, **options: Any) -> pl.DataFrame:

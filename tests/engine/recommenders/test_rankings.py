@@ -171,3 +171,21 @@ def test_a_model_that_was_altered_and_sealed_again_is_refused_or_harmless(kind):
         model.describe(), scores_of(model), model.similar_items(), model.similar_users()
         assert set(model.recommend()["item"]) <= set(model.items_)
     assert refused and survived
+
+
+@pytest.mark.parametrize("items", [30, 3000])
+def test_the_most_alike_among_many_users_with_ties(items):
+    """With few items a user meets most others, and with many hardly any."""
+    rng, ratings = np.random.default_rng(items), np.full((400, items), np.nan)
+    ratings[np.arange(400)[:, None], rng.integers(items, size=(400, 8))] = rng.random((400, 8))
+    ratings = np.vstack([ratings, ratings[:100], ratings[:100]])
+    users, rated = np.nonzero(ratings == ratings)
+    model = ml.UserUser().fit(users, rated, ratings[users, rated])
+    cosines = cosine_similarity(centred(ratings)).round(12) - 9 * np.eye(600)
+    for k in (1, 5, 40):
+        found, best = model.similar_users(k=k), (-cosines).argsort(kind="stable")[:, :k]
+        is_alike = np.take_along_axis(cosines, best, axis=1) > 0
+        assert found["other"].to_list() == best[is_alike].tolist()
+        np.testing.assert_allclose(
+            found["similarity"], cosines[found["user"], found["other"]], atol=1e-11
+        )

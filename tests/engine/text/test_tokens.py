@@ -85,3 +85,30 @@ def test_huffman_codes_are_the_shortest_prefix_code(counts):
     while len(left) > 1:
         cost, left = cost + left[0] + left[1], sorted([left[0] + left[1], *left[2:]])
     assert sum(count * len(code) for count, code in zip(counts, codes, strict=True)) == cost
+
+
+WORDS = st.none() | st.sampled_from(["", "a", "É", "twelve bytes", "thirteen byte", "long" * 9])
+
+
+@given(st.lists(st.none() | st.lists(WORDS, max_size=5), max_size=6), st.integers(1, 3))
+def test_ngrams_join_the_tokens_of_any_slice(rows, n):
+    def naive(row):
+        row = [word for word in row if word is not None]
+        return [" ".join(row[i : i + n]) for i in range(len(row) - n + 1)]
+
+    column = pl.Series([["before"], *rows, ["after"]], dtype=pl.List(pl.String))[1:-1]
+    assert ngrams(column, n=n).to_list() == [row and naive(row) for row in rows]
+
+
+def test_a_null_list_may_hide_tokens():
+    lists = pl.Series([["a", "b"], ["c", "d"], ["e", "f"]])
+    column = pl.select(pl.when(pl.Series([True, False, True])).then(lists)).to_series()
+    assert ngrams(column).to_list() == [["a b"], None, ["e f"]]
+    assert splaydb.ml.Tfidf().fit(column).term_names().to_list() == list("abef")
+
+
+def test_one_letter_beyond_ascii_changes_no_other_text():
+    texts = ["The QUICK\u2014a_Rather_Long_Word, 42"] * 5000
+    expected = [["the", "quick", "a_rather_long_word", "42"]] * 5000
+    assert tokens(texts).to_list() == expected
+    assert tokens([*texts, "Élan"]).to_list() == [*expected, ["élan"]]

@@ -88,3 +88,9 @@ def test_bad_fits_say_why():
         Word2Vec(learning_rate=50, **SMALL).fit(SENTENCES)
     with pytest.raises(splaydb.DataError, match=r"GiB.*min_count"):
         Word2Vec(dimensions=10_000, min_count=1).fit(np.arange(3_000_000).reshape(-1, 100))
+
+
+def test_a_column_of_words_gives_a_matrix(model):
+    found = model.word_vector(["city1", "paris", None, "land2"])
+    assert np.array_equal(found[[0, 3]], [model.word_vector(x) for x in ("city1", "land2")])
+    assert np.isnan(found[1:3]).all()
