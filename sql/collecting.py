@@ -49,10 +49,13 @@ def _fetcher() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, thread_name_prefix="splaydb fetcher")
 
 
+def has_no_limit() -> bool:
+    return budget().memory >= machine().memory
+
+
 def whole(cursor: Any, sql: str, parameters: Any, is_query: bool) -> pl.DataFrame:
     """DuckDB converts on all its threads only if it is asked for everything at once."""
-    has_no_limit = budget().memory >= machine().memory
-    if has_no_limit and is_query:
+    if has_no_limit() and is_query:
         with _while_memory_lasts(cursor):
             # What a relation calls in the end. Making one would bind the query a second time.
             result = cursor._submit(sql, parameters or None, "arrow", _ROWS_OF_A_BATCH)

@@ -1,7 +1,9 @@
 """Plans of queries that ran before, for as long as nothing that they rest on has changed."""
 
 import threading
+import weakref
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -11,27 +13,38 @@ from ..partitions.snapshot import Snapshot
 from .planner.tokens import Tokens
 from .queries import Query
 
-MOST_QUERIES, LONGEST_QUERY = 128, 10_000
+MOST_QUERIES, MOST_PREPARED, LONGEST_QUERY = 128, 16, 10_000
+
+# The least recently used comes first.
+_Queries = dict[Hashable, Query]
+
+
+class _Life:
+    """It is freed when its thread ends."""
 
 
 class _OfThread(threading.local):
     """A plan belongs to the connection that made it, and serves one run at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, ended: list[_Queries]) -> None:
         self.basis: object = None
-        # The least recently used comes first.
-        self.queries: dict[Hashable, Query] = {}
+        self.queries: _Queries = {}
+        self.life = _Life()
+        weakref.finalize(self.life, ended.append, self.queries).atexit = False
 
 
 class PlanCache:
     """A plan names no file or segment: each run looks them up in its own snapshot."""
 
     def __init__(self) -> None:
-        self._own, self._era = _OfThread(), object()
+        # Those of threads that have ended. What DuckDB has bound keeps their connections open.
+        self._ended: list[_Queries] = []
+        self._own, self._era = _OfThread(self._ended), object()
 
     def forget(self) -> None:
         """On every thread, since some settings and objects of DuckDB's are shared by all."""
-        self._own.queries, self._era = {}, object()
+        self._era = object()
+        _drop(self._own.queries)
 
     def _basis(self, snapshot: Snapshot) -> object:
         """All that a lasting plan rests on, besides its key. Any change to it drops every plan."""
@@ -47,16 +60,35 @@ class PlanCache:
     ) -> pl.DataFrame:
         """For a query of stored tables at a committed version, without data frames."""
         own, basis, text = self._own, self._basis(snapshot), tokens.text()
-        if basis != own.basis:
-            own.basis, own.queries = basis, {}
         queries = own.queries
+        if basis != own.basis:
+            own.basis = basis
+            _drop(queries)
+        while self._ended:
+            with suppress(IndexError):
+                _drop(self._ended.pop())
         if query := queries.pop((text, options), None):
             query.resume(snapshot, parameters)
         else:
             query = new_query()
-        result = query.run(tokens)
-        if len(text) <= LONGEST_QUERY and query.suspend():
+        was_prepared, is_kept = query.is_prepared, False
+        try:
+            result = query.run(tokens)
+            # A function of the user's may have run a query that moved the basis on.
+            is_kept = len(text) <= LONGEST_QUERY and basis == own.basis and query.suspend()
+        finally:
+            if not is_kept:
+                query.release()
+        if is_kept:
             queries[text, options] = query
             if len(queries) > MOST_QUERIES:
-                del queries[next(iter(queries))]
+                queries.pop(next(iter(queries))).release()
+            if query.is_prepared and not was_prepared:
+                for older in [x for x in queries.values() if x.is_prepared][:-MOST_PREPARED]:
+                    older.release()
         return result
+
+
+def _drop(queries: _Queries) -> None:
+    while queries:
+        queries.popitem()[1].release()

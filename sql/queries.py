@@ -30,6 +30,7 @@ from .planner.statements import is_analysis
 from .planner.strategy import Strategy
 from .planner.syntax import Node, Syntax, subquery
 from .planner.tokens import Tokens
+from .prepared import Repeated, is_settled
 from .stored_views import StoredViews, lists_tables
 
 if TYPE_CHECKING:
@@ -58,16 +59,27 @@ class Query:
         self._has_given_rows = self._stays_here = False
         self._numbers = itertools.count()
         self._views = StoredViews(connection, syntax, tables)
-        # Whether planning has seen only the stored tables, the settings and the query's text.
-        self._is_lasting = True
+        # How often planning has seen more than the stored tables, the settings and the text.
+        self._glances = 0
         self._lasting_plan: Plan | None = None
         self._lasting_split: Spread | None = None
+        self._repeated: Repeated | None = None
 
     def suspend(self) -> bool:
-        """After a run: whether its plan can serve another."""
+        """After a run: whether its plan can serve another. Until then, it must be released."""
         self._parameters = None
         self._tables.lent.clear()
         return bool(self._lasting_plan or self._lasting_split)
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._repeated is not None and self._repeated.is_prepared
+
+    def release(self) -> None:
+        """Let go of what DuckDB keeps for its next run."""
+        if self._repeated:
+            self._repeated.release()
+            self._repeated = None
 
     def resume(self, snapshot: Snapshot, parameters: Any) -> None:
         """Before another run, with a snapshot of the same version."""
@@ -114,17 +126,15 @@ class Query:
         while True:
             plan = None
             try:
-                plan = self._lasting_plan or plan_statement(
-                    tokens, self._syntax, self, self._strategy
-                )
-                # Each run that lists tables leaves scans `findable` while the query is kept.
-                if self._is_lasting and not plan.loads and not lists_tables(plan.text):
-                    self._lasting_plan = plan
+                plan = self._lasting_plan or self._planned(tokens)
+                if self.is_prepared or (plan.result and not plan.loads and not sink):
+                    return self._result(tokens, plan, None)
                 with self._views.shown(plan.text, self):
                     return self._result(tokens, plan, sink and partial(self._give, sink))
             except (duckdb.Error, UnsortableKey, Unfit) as error:
-                self._is_lasting &= isinstance(error, TooManyGroups)
+                self._glances += not isinstance(error, TooManyGroups)
                 self._lasting_plan = None
+                self.release()
                 failure = error if isinstance(error, Error) else as_ours(error)
                 plainer = None if self._has_given_rows else self._plainer(error, plan)
                 if plainer is None:
@@ -134,6 +144,13 @@ class Query:
                 first_failure, self._strategy = failure if is_users else None, plainer
             except Error as error:
                 raise (first_failure if first_failure and not plan else error) from None
+
+    def _planned(self, tokens: Tokens) -> Plan:
+        plan = plan_statement(tokens, self._syntax, self, self._strategy)
+        # Each run that lists tables leaves scans `findable` while the query is kept.
+        if not (self._glances or plan.loads or lists_tables(plan.text)):
+            self._lasting_plan = plan
+        return plan
 
     def _give(self, sink: Sink, frame: pl.DataFrame) -> None:
         self._has_given_rows = True
@@ -167,6 +184,10 @@ class Query:
             return pl.DataFrame()
         if plan.result:
             return next(plan.result.frames(sys.maxsize))
+        if tokens.is_query and plan is self._lasting_plan and not (sink or self._parameters):
+            cursor = self._connection.cursor
+            self._repeated = self._repeated or Repeated(cursor, plan.text, self._tables)
+            return self._repeated.run(partial(self._is_settled, plan.text))
         statement = self._connection.cursor, plan.text, self._used(plan.text), self._tables
         if sink:
             execute_in_parts(*statement, sink)
@@ -178,6 +199,11 @@ class Query:
             return pl.concat([pl.DataFrame(row), result])
         return result
 
+    def _is_settled(self, query: str) -> bool:
+        """A macro can hide a file."""
+        tree = None if self._connection.holds_objects else self._syntax.parse(query)
+        return is_settled(tree, self.table)
+
     def columns(self, tokens: Tokens) -> list[tuple[str, Any]]:
         """The names and SQL types of a query's result."""
         return self.describe(
@@ -188,7 +214,7 @@ class Query:
         return self._syntax.parse(tokens.text(0))
 
     def _used(self, query: str) -> Any:
-        self._is_lasting &= "$" not in query
+        self._glances += "$" in query
         return lend_parameters(query, used_parameters(query, self._parameters), self._tables.lent)
 
     def table(self, name: str) -> Table | None:
@@ -207,7 +233,7 @@ class Query:
         return next(self._numbers)
 
     def table_at(self, name: str, version: Any) -> Table:
-        self._is_lasting = False
+        self._glances += 1
         return self._tables.snapshot.at(version).table(name)
 
     def view(self, name: str) -> Node | None:
@@ -226,7 +252,7 @@ class Query:
 
     def _asked(self, query: str) -> AbstractContextManager[Any]:
         """It may read a file or the clock, so the plan will not last unless it is `remembered`."""
-        self._is_lasting = False
+        self._glances += 1
         return bound(self._connection.cursor, query, self._used(query), self._tables)
 
     def describe(self, query: str) -> list[tuple[str, Any]]:
@@ -252,7 +278,7 @@ class Query:
             return relation.to_arrow_table().column(0)[0].as_py()
 
     def evaluate(self, query: str, table: ComputedTable) -> pa.Table:
-        self._is_lasting &= table.rows <= _MOST_KEYS_KEPT
+        self._glances += table.rows > _MOST_KEYS_KEPT
         with self._apart(query, table) as relation:
             return relation.to_arrow_table()
 
@@ -281,8 +307,8 @@ class Query:
         if (key := (key, FUNCTIONS.edition)) not in answers:
             if len(answers) > _MOST_ANSWERS:
                 answers.clear()
-            is_lasting = self._is_lasting
-            answers[key], self._is_lasting = compute(), is_lasting
+            glances = self._glances
+            answers[key], self._glances = compute(), glances
         return answers[key]
 
 

@@ -44,6 +44,8 @@ _WHY_UNORDERED = {
     ),
 }
 
+_MOST_BYTES_LEFT = 4 * 2**20
+
 Input = tuple[int, int, int, int, int]
 
 
@@ -97,6 +99,14 @@ class Call(Held):
             each for each in inputs if each[loops.READ_AS] not in (loops.LABEL, loops.INTEGER)
         ]
         self.identity = self.name, self.options, formats, types, arguments.named
+        self._keeps_values = any(
+            each[loops.READ_AS] in (loops.LABEL, loops.INTEGER, loops.KEPT) for each in inputs
+        )
+
+    def rewind(self) -> bool:
+        """Groups that a LIMIT cut off stay charged to the pool until the call is released."""
+        charged = self.budget - self.execution.kept["pool"][0]
+        return not self._keeps_values and charged < _MOST_BYTES_LEFT
 
     def release(self) -> None:
         if (listed := self.allowance[buffers.ALLOCATIONS :])[allocations.FIRST]:

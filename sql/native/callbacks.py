@@ -35,6 +35,28 @@ class Execution:
     most_rows: int = 0
     # What functions share for as long as the statement runs.
     kept: dict[str, Any] = field(default_factory=dict)
+    # For a prepared statement: what DuckDB holds of it, and the keys that binding left in `kept`.
+    bound: list["Held"] | None = None
+    _kept_by_binding: frozenset[str] | None = None
+
+    def note_bound(self, bound: "Held") -> None:
+        if self.bound is not None and self._kept_by_binding is None:
+            self.bound.append(bound)
+
+    def end_binding(self) -> None:
+        self._kept_by_binding = frozenset(self.kept)
+
+    def resumed(self) -> "Execution":
+        self.stop[0], self.job = False, JOB.get()
+        return self
+
+    def rewind(self) -> bool:
+        """After a prepared statement has run: whether it can run again."""
+        self.failures.clear()
+        self.job = None
+        for name in self.kept.keys() - (self._kept_by_binding or ()):
+            del self.kept[name]
+        return all(each.rewind() for each in self.bound or ())
 
 
 CURRENT: ContextVar[Execution] = ContextVar("execution")
@@ -58,9 +80,21 @@ class Held:
     def release(self) -> None:
         """DuckDB is done with it, though the traceback of a failure may keep it for long."""
 
+    def rewind(self) -> bool:
+        """Forget all that came of a run's rows, so as to serve another. False if it cannot."""
+        return False
+
     def hand_over(self, setter: str, info: int) -> None:
+        self.execution.note_bound(self)
         _held[self.address] = self
         call(setter, info, C.byref((C.c_int64 * 3)(self.address, _RELEASE, _EQUAL)))
+
+
+class Unchanging(Held):
+    """One that no run leaves anything in."""
+
+    def rewind(self) -> bool:
+        return True
 
 
 _held: dict[int, Any] = {}

@@ -55,6 +55,10 @@ class ColumnMethodCall(MethodCall):
         is_sparse = function.name == "transform" and "topics" not in _field_names(arguments)
         return arrow_type(SPARSE_VECTOR) if is_sparse else usual
 
+    def rewind(self) -> bool:
+        self._methods = {}
+        return super().rewind()
+
     def array(self, argument: Callable[[int], int], count: int) -> pa.Array:
         view, (cells, hashes) = self.blobs(argument), np.zeros((2, count), np.int64)
         _list_models(C.addressof(view), cells, hashes)

@@ -17,7 +17,7 @@ from ...engine.memory import doubles, free, invoke, malloc, stack_words, uint8s,
 from ...engine.own_functions import OwnScalar
 from ...engine.results import arrow_type
 from . import reading
-from .callbacks import Held, current, held, python_callback
+from .callbacks import Unchanging, current, held, python_callback
 from .capi import getter
 from .logical import INTEGERS, Arguments, Id
 from .python_scalars import given_to_own
@@ -85,7 +85,7 @@ def _compiled(
     return numba.cfunc(types.void(*[types.intp] * 4))(scope["loop"]), result
 
 
-class CompiledCall(Held):
+class CompiledCall(Unchanging):
     def __init__(self, function: OwnScalar, arguments: Arguments) -> None:
         self._function, self._options = (
             function,

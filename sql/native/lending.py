@@ -34,6 +34,10 @@ class LendingCall(Held):
         self.identity = self._name = name
         self._seen, self._repeated = set(), 0
 
+    def rewind(self) -> bool:
+        self._seen, self._repeated = set(), 0
+        return True
+
     @classmethod
     def result_type(cls, name: str, arguments: Arguments) -> pa.DataType:
         if arguments.positional != 1 or arguments.type(0).id != Id.BLOB:

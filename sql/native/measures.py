@@ -67,6 +67,9 @@ class MeasureCall(ScalarCall):
     def result_type(cls, function: Measure, arguments: Arguments) -> pa.DataType:
         return pa.float64()
 
+    def rewind(self) -> bool:
+        return not len(getattr(self, "_texts", ()))
+
     def _described(self, side: FeatureTypes, is_text: np.ndarray) -> list[int]:
         if side.elements:
             return [-1, *side.elements]

@@ -75,6 +75,10 @@ class MethodCall(ScalarCall):
     def result_type(cls, function: ModelMethod, arguments: Arguments) -> pa.DataType:
         return arrow_type(function.returns, _like(function, _fields(function, arguments)))
 
+    def rewind(self) -> bool:
+        self._latest = None, None
+        return True
+
     def blobs(self, argument: Callable[[int], int]) -> Any:
         view = (C.c_int64 * 4)()
         call("vector_get_view", get("vector_get_child", argument(0), self._blob_field), view)
@@ -145,6 +149,10 @@ class RowMethodCall(ScalarCall):
     def result_type(cls, function: ModelMethod, arguments: Arguments) -> pa.DataType:
         fields = _fields(function, arguments)
         return arrow_type(_prediction_kind(function, fields), _like(function, fields))
+
+    def rewind(self) -> bool:
+        self.words[loop.TABLE :], self._decoded = 0, {}
+        return True
 
     def _typed_field(self, fields: dict[str, SqlType]) -> str | None:
         """The model's field that has the type of the labels in a result."""

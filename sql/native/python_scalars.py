@@ -14,7 +14,7 @@ from ...engine.ml.registered import Registered, registered
 from ...engine.own_functions import OwnScalar
 from ...engine.results import arrow_type
 from . import writing
-from .callbacks import Held, current, held, reporting
+from .callbacks import Unchanging, current, held, reporting
 from .capi import get
 from .features import feature_types
 from .logical import INTEGERS, Arguments, Id
@@ -22,7 +22,7 @@ from .reading import is_number
 from .vectors import check_readable, series_of
 
 
-class PythonCall(Held):
+class PythonCall(Unchanging):
     """A subclass has `result_type`, as a `ScalarCall` does, and `compute`."""
 
     def __init__(self, name: str, arguments: Arguments, given: dict[str, int]) -> None:
@@ -88,6 +88,10 @@ class RegisteredCall(PythonCall):
             None if features.elements else self._model.chosen(features.names, len(features.fields))
         )
         self.identity = self._model, self._method, self.types
+
+    def rewind(self) -> bool:
+        """The name may come to mean another estimator."""
+        return False
 
     @staticmethod
     def _named(function: ModelMethod, arguments: Arguments) -> Registered:

@@ -12,7 +12,7 @@ import numpy as np
 from ...engine.errors import QueryError
 from ...engine.ticks.columns import doubles_of
 from . import writing
-from .callbacks import Execution, Held, current, held, python_callback, reporting
+from .callbacks import Execution, Unchanging, current, held, python_callback, reporting
 from .capi import call, get
 from .logical import HIDDEN
 
@@ -42,7 +42,7 @@ def results_of(execution: Execution) -> RowResults:
 
 @python_callback
 def bind(info: int, result: int, context: int) -> None:
-    bound = Held(np.zeros(1), current())
+    bound = Unchanging(np.zeros(1), current())
     bound.identity = FUNCTION
     bound.hand_over("scalar_function_bind_set_bind_data", result)
 

@@ -26,7 +26,7 @@ from ...partitions.reader import StoredTable
 from ...partitions.schema import Column
 from . import scan_loop as loop
 from . import writing
-from .callbacks import CURRENT, Execution, Held, current, held, python_callback
+from .callbacks import CURRENT, Execution, Held, Unchanging, current, held, python_callback
 from .capi import Text, call, get, owned
 from .filters import selection_of
 from .key_cells import key_cells
@@ -42,7 +42,7 @@ _findable: WeakValueDictionary[str, Tables] = WeakValueDictionary()
 _values: dict[str, int] = {}
 
 
-class _Scan(Held):
+class _Scan(Unchanging):
     """One use of a table in a query. Filters only narrow the scan; DuckDB still applies them."""
 
     def __init__(self, table: Table, outputs: list[Column | str]) -> None:
