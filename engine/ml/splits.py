@@ -1,20 +1,30 @@
 """Splitting rows into named parts, such as train and test."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
-from fractions import Fraction
-from functools import lru_cache
-from itertools import accumulate, pairwise
+from decimal import Decimal
+from itertools import accumulate
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from ..arrays import Groups
+from ..chance import uniform
 from ..errors import DataError, OptionError
 from ..in_order import PerRow
+from ..jit import kernel
 from ..labels import Labels
+from ..memory import address_of, words
+from ..numbering import numbered
 from ..options import NonNegative, OpenOptions, Option, Seed
+
+_WEIGHT = Option(
+    inspect.Parameter("weight", inspect.Parameter.KEYWORD_ONLY, annotation=NonNegative)
+)
+_NO_STRATA = np.empty(0, np.int64)
 
 
 class _Split(PerRow):
@@ -31,7 +41,7 @@ class _Split(PerRow):
 
     def _parts(self, options: Mapping[str, Any]) -> list[str]:
         weights = {name: x for name, x in options.items() if name not in self.options.by_name}
-        _shares(weights)
+        _cumulative(weights)
         return list(weights)
 
     def settled(self, options: dict[str, Any], given: int) -> Self:
@@ -41,13 +51,8 @@ class _Split(PerRow):
     def of_rows(
         self, columns: Sequence[Any], offsets: np.ndarray, options: dict[str, Any]
     ) -> pl.Series:
-        # Groups of one size and no strata are split alike.
-        split = lru_cache(256)(
-            lambda codes: self.compute(np.frombuffer(codes, np.int64), **options)
-        )
-        strata = columns[0].codes
-        parts = [split(strata[a:b].tobytes()) for a, b in pairwise(offsets.tolist())]
-        return pl.Series(values=self._parts(options)).gather(np.concatenate(parts))
+        parts = self.compute(Groups(columns[0].codes, offsets), **options)
+        return pl.Series(values=self._parts(options))[parts]
 
     def __call__(
         self,
@@ -64,34 +69,30 @@ class _Split(PerRow):
             rows = np.arange(int(rows)) if isinstance(rows, Integral) else np.asarray(rows)
         elif isinstance(rows, Mapping):
             rows = pl.DataFrame(rows)
-        codes = np.zeros(len(rows), int) if strata is None else Labels.of(strata, "strata").codes
-        if len(codes) != len(rows):
+        codes = _NO_STRATA if strata is None else Labels.of(strata, "strata").codes
+        if strata is not None and len(codes) != len(rows):
             raise DataError(f"{self.name}: there are {len(codes):,} strata for {len(rows):,} rows")
-        parts = self.compute(codes, **options)
+        parts = self.compute(Groups(codes, np.array([0, len(rows)])), **options)
         take = (
             rows.take if hasattr(rows, "take") and not hasattr(rows, "flat") else rows.__getitem__
         )
-        return {
-            name: take(np.flatnonzero(parts == i)) for i, name in enumerate(self._parts(options))
-        }
+        return {name: take((parts == i).nonzero()[0]) for i, name in enumerate(weights)}
 
 
-def _shares(weights: Mapping[str, Any]) -> list[Fraction]:
-    """The cumulative share of each, exactly: in doubles, 0.7 + 0.1 is less than 0.8."""
-    kind = inspect.Parameter.KEYWORD_ONLY
-    weight = Option(inspect.Parameter("weight", kind, annotation=NonNegative))
-    exact = [
-        Fraction(repr(weight.checked(f"split_rows: {name}", x))) for name, x in weights.items()
-    ]
-    if len(exact) < 2 or not any(exact):
+def _cumulative(weights: Mapping[str, Any]) -> list[int]:
+    """Their running totals in some unit, exactly: in doubles, 0.7 + 0.1 is less than 0.8."""
+    checked = [_WEIGHT.checked(f"split_rows: {name}", x) for name, x in weights.items()]
+    if len(checked) < 2 or not any(checked):
         example = "such as train := 0.8, test := 0.2"
         raise OptionError(f"split_rows needs the weights of two or more parts, {example}")
-    return [total / sum(exact) for total in accumulate(exact)]
+    ratios = [Decimal(repr(weight)).as_integer_ratio() for weight in checked]
+    unit = math.lcm(*(below for _, below in ratios))
+    return list(accumulate(above * unit // below for above, below in ratios))
 
 
 @_Split
 def split_rows(
-    strata: np.ndarray, *, shuffle: bool = False, seed: Seed = 0, **weights: Any
+    strata: Groups, *, shuffle: bool = False, seed: Seed = 0, **weights: Any
 ) -> np.ndarray:
     """The name of each row's part, when the rows are split in proportion to named weights.
 
@@ -103,12 +104,41 @@ def split_rows(
         SELECT sym, date, split_rows(train := 3, test := 1) OVER (PARTITION BY sym ORDER BY date)
         FROM daily
     """
-    shares, count = _shares(weights), len(strata)
-    order = np.random.default_rng(seed).permutation(count) if shuffle else np.arange(count)
-    order = order[strata[order].argsort(kind="stable")]
-    sizes = np.bincount(strata + 1)
-    ends = [[0, *(int(size * share) for share in shares)] for size in sizes[sizes > 0].tolist()]
-    parts = np.empty(count, np.int64)
-    if count:
-        parts[order] = np.repeat(np.tile(np.arange(len(shares)), len(ends)), np.diff(ends).ravel())
+    totals, (codes, offsets) = _cumulative(weights), strata
+    sizes = offsets[1:] - offsets[:-1]
+    if len(codes) and (highest := int(codes.max())) > codes.min():
+        # A deck is the rows of one group and one stratum.
+        decks, _ = numbered(np.repeat(np.arange(len(sizes)) * (highest + 2), sizes) + codes)
+        sizes = np.bincount(decks)
+    else:
+        decks = _NO_STRATA
+    ends = {size: [size * total // totals[-1] for total in totals] for size in set(sizes.tolist())}
+    left = np.array([ends[size] for size in sizes.tolist()], np.int64).reshape(-1, len(totals))
+    parts = np.empty(offsets[-1], np.uint32)
+    _deal(decks, offsets, left, shuffle, seed, parts)
     return parts
+
+
+@kernel
+def _deal(
+    decks: np.ndarray,
+    offsets: np.ndarray,
+    left: np.ndarray,
+    shuffle: bool,
+    seed: int,
+    out: np.ndarray,
+) -> None:
+    """Each row takes one of its deck's places that are `left`, which are counted up to each part.
+
+    Taking any at random has the effect of a shuffle, and moves no row.
+    """
+    count = left.shape[1]
+    for group in range(len(offsets) - 1):
+        for row in range(offsets[group], offsets[group + 1]):
+            ends = words(address_of(left) + 8 * count * (decks[row] if len(decks) else group))
+            place = int(uniform(seed, 0, row - offsets[group]) * ends[count - 1]) if shuffle else 0
+            passed = 0
+            for part in range(count):
+                is_before = ends[part] <= place
+                passed, ends[part] = passed + is_before, ends[part] - 1 + is_before
+            out[row] = passed
