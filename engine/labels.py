@@ -83,10 +83,13 @@ def ranked(distinct: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """The place of each value among them all, or -1 for NULL and NaN, and the values in order."""
     if distinct.dtype.is_float():
         distinct = distinct.fill_nan(None) + 0.0  # -0 equals 0
-    ranks = distinct.rank("dense").fill_null(0).cast(pl.Int64).to_numpy() - 1
+    elif labels := _of_integers(distinct):
+        return labels
+    places = distinct.rank("dense")
+    ranks = (places.fill_null(0) if places.has_nulls() else places).to_numpy().astype(np.int64) - 1
     holders = np.empty(ranks.max(initial=-1) + 2, np.int64)
     holders[ranks] = np.arange(len(ranks))
-    return ranks, distinct.gather(holders[:-1])
+    return ranks, distinct[holders[:-1]]
 
 
 def check_comparable(given: pl.DataType, fitted: pl.DataType, what: str) -> None:

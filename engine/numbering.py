@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from .arrays import offsets_of, read_only
+from .arrays import offsets_of, read_only, recycled
 from .budget import thread_count
 from .chance import mixed
 from .jit import inlined_part, kernel
@@ -23,22 +23,30 @@ _AHEAD = 24
 
 def numbered(given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The code of each of some integers or booleans, and the distinct ones in ascending order."""
-    low = given.min(keepdims=True)
-    span = int(given.max()) - int(low[0]) + 1
-    # The largest unsigned numbers wrap around, and their differences are still right.
-    keys, first = np.ascontiguousarray(given, np.int64), int(low.astype(np.int64)[0])
-    if span > _PLACES_PER_ROW * len(keys):
-        return _by_hashing(read_only(keys), given.dtype)
-    used = np.flatnonzero(occurring(keys, first, span))
+    if not len(given):
+        return np.empty(0, np.int64), given
+    keys, ends = read_only(np.ascontiguousarray(given, np.int64)), []
+    codes = recycled(len(keys), np.int64)
+    over_rows(lambda start, stop: ends.extend(_copy(keys, codes, start, stop)), len(keys), 2)
+    first, span = min(ends), max(ends) - min(ends) + 1
+    # The largest unsigned numbers have wrapped around.
+    if span > _PLACES_PER_ROW * len(keys) or (first < 0 and given.dtype.kind == "u"):
+        return _by_hashing(keys, given.dtype, codes)
+    used = occurring(keys, first, span).nonzero()[0]
     if first or len(used) < span:
         ranks = np.empty(span, np.int64)
         ranks[used] = np.arange(len(used))
-        keys = looked_up(ranks, keys, first)
-    elif keys is given:
-        # A copy, or kernels would compile again for read-only codes.
-        keys = np.empty_like(given)
-        over_rows(lambda a, b: np.copyto(keys[a:b], given[a:b]), len(keys), 1)
-    return keys, (used + first).astype(given.dtype)
+        over_rows(partial(_look_up, read_only(ranks), keys, first, codes), len(keys), 2)
+    return codes, (used + first).astype(given.dtype)
+
+
+@kernel
+def _copy(keys: np.ndarray, out: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+    """Gives the lowest and highest. Keys that count from 0 are their own codes."""
+    low = high = keys[0]
+    for i in range(np.uint64(start), np.uint64(stop)):
+        out[i], low, high = keys[i], min(low, keys[i]), max(high, keys[i])
+    return low, high
 
 
 def occurring(keys: np.ndarray, first: int, span: int) -> np.ndarray:
@@ -59,9 +67,11 @@ def looked_up(table: np.ndarray, keys: np.ndarray, first: int) -> np.ndarray:
     return out
 
 
-def _by_hashing(keys: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+def _by_hashing(
+    keys: np.ndarray, dtype: np.dtype, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each thread numbers some rows in its own way, and the numbers are then made to agree."""
-    parts, codes = min(thread_count(), 1 + len(keys) // _ROWS_WORTH_A_THREAD), np.empty_like(keys)
+    parts = min(thread_count(), 1 + len(keys) // _ROWS_WORTH_A_THREAD)
     cuts = [len(keys) * part // parts for part in range(parts + 1)]
     found = parallel_map(lambda i: _by_arrival(keys, codes, cuts[i], cuts[i + 1]), range(parts))
     values, ranks = np.unique(np.concatenate(found).astype(dtype), return_inverse=True)

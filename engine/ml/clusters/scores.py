@@ -10,8 +10,10 @@ from ...features import Features
 from ...jit import kernel, summing_part
 from ...labels import Labels
 from ...memory import address_of, doubles
+from ...numbering import numbered
 from ...options import Between, Seed
 from ...parallel import over_rows, stop_flag
+from ..metrics.declaring import pair_function
 from ..neighbours.distances import SQUARED, Metric, Power, code_of
 from ..training import Examples, taken
 from .points import BLOCK, Points, afford_pairs, measure, usable
@@ -143,16 +145,15 @@ def _sum(values: int, count: int) -> float:
     return total
 
 
-@column_function(float, "no row has a class and a cluster")
-def cluster_accuracy(actual: Labels, cluster: Labels) -> float | None:
+@pair_function(float, "no row has a class and a cluster")
+def cluster_accuracy(actual: Labels, cluster: Labels, repeats: np.ndarray) -> float:
     """The accuracy of naming each cluster for its commonest class.
 
     Example:
         SELECT cluster_accuracy(sym, round(close / 50)) FROM daily
     """
-    if not (known := (actual.codes >= 0) & (cluster.codes >= 0)).any():
-        return None
-    classes, commonest = len(actual.values), np.zeros(len(cluster.values), np.int64)
-    pairs, counts = np.unique((cluster.codes * classes + actual.codes)[known], return_counts=True)
+    classes, commonest = len(actual.values), np.zeros(len(cluster.values))
+    codes, pairs = numbered(cluster.codes * classes + actual.codes)
+    counts = np.bincount(codes, repeats)
     np.maximum.at(commonest, pairs // classes, counts)
     return float(commonest.sum() / counts.sum())

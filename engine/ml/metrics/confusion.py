@@ -3,29 +3,30 @@
 import numpy as np
 import polars as pl
 
-from ...column_functions import column_function
 from ...errors import DataError
 from ...labels import Labels
 from ...results import Like
+from .declaring import pair_function
 from .tallies import Classes
 
 _MOST_CLASSES = 1000
 _UNDEFINED = "no row has both classes"
 
 
-def _counts(actual: Labels, predicted: Labels, owner: str) -> tuple[pl.Series, np.ndarray]:
+def _counts(
+    actual: Labels, predicted: Labels, repeats: np.ndarray, owner: str
+) -> tuple[pl.Series, np.ndarray]:
     """The classes, and the matrix with a last row and a last column of totals."""
-    known = (actual.codes >= 0) & (predicted.codes >= 0)
-    if not known.all():
-        actual, predicted = actual.take(known), predicted.take(known)
     classes, of_actual, of_predicted = Classes.of(actual, predicted, owner)
     if len(classes) > _MOST_CLASSES:
         raise DataError(f"{owner} takes up to {_MOST_CLASSES:,} classes, not {len(classes):,}")
-    shape, counts = (len(of_actual), len(of_predicted)), np.zeros((len(classes) + 1,) * 2, np.int64)
-    pairs = np.bincount(actual.codes * shape[1] + predicted.codes, minlength=shape[0] * shape[1])
-    counts[np.ix_(of_actual, of_predicted)] = pairs.reshape(shape)
+    size = len(classes) + 1
+    cells = of_actual[actual.codes] * size + of_predicted[predicted.codes]
+    counts = np.bincount(cells, repeats, size * size).astype(np.int64).reshape(size, size)
     counts[-1] = counts.sum(axis=0)
     counts[:, -1] = counts.sum(axis=1)
+    if classes.dtype == actual.values.dtype:
+        return classes, counts
     own = classes.cast(actual.values.dtype, strict=False)
     if not own.cast(classes.dtype).equals(classes):
         problem = f"the predicted classes do not fit the type of the actual ones, {own.dtype}"
@@ -33,35 +34,29 @@ def _counts(actual: Labels, predicted: Labels, owner: str) -> tuple[pl.Series, n
     return own, counts
 
 
-@column_function(
-    [{"actual": Like("actual"), "predicted": Like("actual"), "count": int}], _UNDEFINED
-)
-def confusion_matrix(actual: Labels, predicted: Labels) -> pl.DataFrame | None:
+@pair_function([{"actual": Like("actual"), "predicted": Like("actual"), "count": int}], _UNDEFINED)
+def confusion_matrix(actual: Labels, predicted: Labels, repeats: np.ndarray) -> pl.DataFrame:
     """How many rows have each pair of classes, in order. As in ROLLUP, NULL marks a total.
 
     Example:
         SELECT unnest(confusion_matrix(close > open, volume > 500), recursive := true) FROM daily
     """
-    classes, counts = _counts(actual, predicted, "confusion_matrix")
-    if not len(classes):
-        return None
+    classes, counts = _counts(actual, predicted, repeats, "confusion_matrix")
     rows, columns = np.indices(counts.shape).reshape(2, -1)
-    labels = classes.extend_constant(None, 1)
+    labels = classes.clone().append(classes.clear(1))
     return pl.DataFrame(
         {"actual": labels[rows], "predicted": labels[columns], "count": counts.ravel()}
     )
 
 
-@column_function(str, _UNDEFINED)
-def confusion_table(actual: Labels, predicted: Labels) -> str | None:
+@pair_function(str, _UNDEFINED)
+def confusion_table(actual: Labels, predicted: Labels, repeats: np.ndarray) -> str:
     """The confusion matrix as text: a row for each actual class, a column for each predicted one.
 
     Example:
         SELECT confusion_table(close > open, volume > 500) FROM daily
     """
-    classes, counts = _counts(actual, predicted, "confusion_table")
-    if not len(classes):
-        return None
+    classes, counts = _counts(actual, predicted, repeats, "confusion_table")
     names = [x if x.isprintable() else repr(x) for x in classes.cast(pl.String)] + ["total"]
     rows = [[name, *map(str, row)] for name, row in zip(names, counts.tolist(), strict=True)]
     rows.insert(0, ["actual \\ predicted", *names])
