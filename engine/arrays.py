@@ -17,6 +17,10 @@ _CACHE_LINE = 64
 _POOLED_BYTES = 1 << 17
 _MOST_RECYCLED_BYTES = 2**24
 _DOUBLE = np.dtype(np.float64)
+# The types whose words are ticks as they are, and the nanoseconds of one.
+_TICKS = {np.dtype(f"M8[{unit}]"): NANOSECONDS[unit] for unit in ("ms", "us", "ns")} | {
+    np.dtype(np.int64): None
+}
 
 
 class Groups(NamedTuple):
@@ -168,6 +172,11 @@ def time_column(data: Any, owner: str, count: int) -> pl.Series:
 
 def as_times(data: Any, owner: str, count: int) -> Times:
     """`count` ascending dates, times or integers."""
+    if type(data) is np.ndarray and data.dtype in _TICKS and data.shape == (count,):
+        ticks = np.ascontiguousarray(data).view(np.int64)
+        # NaT is the lowest word, so it can only come first.
+        if count and ticks[0] != -(2**63) and not np.count_nonzero(ticks[1:] < ticks[:-1]):
+            return Times(read_only(ticks), _TICKS[data.dtype])
     if not (series := time_column(data, owner, count)).is_sorted():
         raise DataError(f"{owner}: the times must ascend, with none missing: sort the rows first")
     ticks = read_only(series.to_physical().cast(pl.Int64).to_numpy())

@@ -107,12 +107,13 @@ class ColumnFunction(Gathering):
     def __call__(self, *columns: Any, **named: Any) -> Any:
         options = {name: named.pop(name) for name in list(named) if name not in self.arguments}
         options = self.options.checked(options)
-        try:
-            given = self.__signature__.bind(*columns, **named, **options).args
-        except TypeError:
-            takes = ", ".join(self.arguments)
-            raise OptionError(f"{self.name} takes {takes}, and then options by name") from None
-        converted, rows = self.users_columns(given)
+        if named or not len(self.required) <= len(columns) <= len(self.arguments):
+            try:
+                columns = self.__signature__.bind(*columns, **named, **options).args
+            except TypeError:
+                takes = ", ".join(self.arguments)
+                raise OptionError(f"{self.name} takes {takes}, and then options by name") from None
+        converted, rows = self.users_columns(columns)
         (result,) = self.of_groups(converted, np.array([0, rows]), options)
         if result is None:
             raise DataError(f"{self.name} is undefined: {self._undefined or 'there are no rows'}")

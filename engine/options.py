@@ -103,6 +103,8 @@ class Options:
 
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The given options as plain Python values, or an error that names the bad one."""
+        if not (given or self._required):
+            return {}
         self.check_names(given)
         for option in self._required:
             if option.name not in given:

@@ -173,9 +173,10 @@ class PlaceFunction(SeriesFunction[pl.DataFrame]):
         return self.compute(Keyed.whole(Groups(columns[0], offsets), times), **options)
 
     def __call__(self, *series: Any, **options: Any) -> pl.DataFrame:
-        if options.get("by") is not None:
-            options["by"] = [options["by"]]
-        return super().__call__(*series, **options)
+        for name in self.required[len(series) :]:
+            series += (options.pop(name),) if name in options else ()
+        options |= {name: [x] for name in ("time", "by") if (x := options.get(name)) is not None}
+        return self._defined(self.each(*[[x] for x in series], **options)[0])
 
     def each(self, *many: Iterable[Any], **options: Any) -> list[pl.DataFrame | None]:
         """The result for each of many series, with as many columns as `time` and `by`."""
@@ -184,7 +185,7 @@ class PlaceFunction(SeriesFunction[pl.DataFrame]):
         time, by = options.pop("time", None), None
         if "by" in self.arguments:
             by = options.pop("by", None)
-        checked, members = self.options.checked(options), self._members(many[0], "x")
+        checked, members = self.options.checked(options), self._members(many[0], self._labels[0])
         if not members:
             return []
         x, types, times = Groups.of(members), {}, None

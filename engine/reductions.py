@@ -1,16 +1,24 @@
 """Declaring aggregates that keep a few sums."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from .arrays import as_numbers
+from .arrays import as_numbers, read_only
 from .errors import DataError
-from .jit import Callback
+from .jit import Callback, kernel
+from .memory import address_of, doubles, invoke, words
+from .parallel import over_rows
 from .registry import Function
+from .ticks.words import whole_as_double
+
+# Each piece has sums of its own, so that no thread affects them, and a block stays in the cache.
+_PIECE, _BLOCK = 2**16, 2**10
 
 
 class Mergeable(NamedTuple):
@@ -54,15 +62,60 @@ class Reduction(Function):
         self.__signature__ = inspect.Signature(parameters, return_annotation=float)
 
     def __call__(self, *series: Any, **named: Any) -> float:
-        given = self.__signature__.bind(*series, **named).arguments
-        columns = [as_numbers(x, f"{self.name}: {name}") for name, x in given.items()]
-        lengths = [len(column) for column in columns]
+        if named or len(series) != len(self.arguments):
+            series = self.__signature__.bind(*series, **named).args
+        columns = list(map(self._column, series, self.arguments))
+        lengths = list(map(len, columns))
         if len(set(lengths)) > 1:
             raise DataError(f"{self.name}: the series differ in length: {lengths}")
-        sums = np.zeros((1, self.sums))
-        addresses = np.array([column.ctypes.data for column in columns])
-        self.accumulate(sums.ctypes.data, addresses.ctypes.data, 0, lengths[0])
-        return float(self.finish(sums)[0])
+        return float(self.finish(self.sums_of(columns))[0])
+
+    def _column(self, data: Any, argument: str) -> np.ndarray:
+        if isinstance(data, pl.Series) and data.dtype == pl.Int64 and not data.has_nulls():
+            data = data.to_numpy()
+        if type(data) is np.ndarray and data.dtype == np.int64 and data.ndim == 1:
+            return np.ascontiguousarray(data)
+        return as_numbers(data, f"{self.name}: {argument}")
+
+    def sums_of(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        """One row of sums, on every core. A column holds doubles or int64, and is contiguous."""
+        are_whole = tuple([column.dtype.kind == "i" for column in columns])
+        bits = tuple([read_only(column.view(np.int64)) for column in columns])
+        sums = np.zeros((len(bits[0]) // _PIECE + 1, self.sums))
+        add = partial(_add_pieces, self.accumulate.address, bits, are_whole, sums)
+        if len(sums) == 1:
+            add(0, 1)
+            return sums
+        over_rows(add, len(sums), _PIECE * len(bits))
+        if not self.merge:
+            return sums.sum(axis=0, keepdims=True)
+        sources = sums.ctypes.data + sums.strides[0] * np.arange(1, len(sums))
+        targets = np.full(len(sources), sums.ctypes.data)
+        self.merge(targets.ctypes.data, sources.ctypes.data, len(sources), 0)
+        return sums[:1]
+
+
+@kernel
+def _add_pieces(
+    accumulate: int,
+    columns: tuple[np.ndarray, ...],
+    are_whole: tuple[bool, ...],
+    sums: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    count, rows = len(columns), len(columns[0])
+    room = np.empty(count * (1 + _BLOCK), np.int64)  # each block's address, and then its doubles
+    for start in range(first * _PIECE, min(last * _PIECE, rows), _BLOCK):
+        size = min(_BLOCK, rows - start)
+        for i in range(count):
+            given = room[i] = address_of(columns[i]) + 8 * start
+            if are_whole[i]:
+                own = room[i] = address_of(room) + 8 * (count + i * _BLOCK)
+                for row in range(size):
+                    doubles(own)[row] = whole_as_double(words(given)[row])
+        state = address_of(sums) + start // _PIECE * sums.strides[0]
+        invoke(accumulate, (state, address_of(room), 0, size))
 
 
 def reduction(

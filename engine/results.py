@@ -194,8 +194,21 @@ class _Records(_List):
         return self._record.array(values)
 
     def values(self, output: Any) -> list[Any]:
-        lists = from_arrow(self.array(output))
-        return [None if rows is None else rows.struct.unnest() for rows in lists]
+        values, offsets = output
+        columns = zip(self._record.kind.items(), values.T.copy(), strict=True)
+        rows = pl.DataFrame([_series_of(name, kind, x) for (name, kind), x in columns])
+        return [
+            rows.slice(start, stop - start)
+            if start < stop and not math.isnan(values[start, 0])
+            else None
+            for start, stop in pairwise(offsets.tolist())
+        ]
+
+
+def _series_of(name: str, kind: Any, numbers: np.ndarray) -> pl.Series:
+    if kind in (int, float) and not np.count_nonzero(np.isnan(numbers)):
+        return pl.Series(name, numbers.astype(kind, copy=False))
+    return from_arrow(column_of(kind, numbers)).alias(name)
 
 
 class _Text(Result):

@@ -133,4 +133,9 @@ class LagFunction(Function):
             raise OptionError(f"{self.name} takes one series, and then options by name")
         lags = self.source(**self.options.checked(options))
         values = pl.Series(as_numbers(x, f"{self.name}: the series"), nan_to_null=True)
-        return pl.DataFrame({name: values.shift(rows) for name, rows in lags.items()})
+        # Each column is a slice of one series, which spares Polars a query for each.
+        count = len(values)
+        most = min(max(lags.values()), count)
+        padded = values.clear(most).append(values)
+        starts = {name: most - min(rows, most) for name, rows in lags.items()}
+        return pl.DataFrame([padded.slice(at, count).alias(name) for name, at in starts.items()])

@@ -1,6 +1,7 @@
 """Declaring functions of a series in order."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
 from inspect import Parameter
 from typing import Any, Generic, TypeVar, get_origin, overload
 
@@ -37,34 +38,28 @@ class SeriesFunction(Function, Generic[R]):
         self.__signature__ = shown.replace(parameters=[*shown.parameters.values(), *time])
 
     def __call__(self, *series: Any, **options: Any) -> R:
-        if len(series) == len(self.arguments) == 1 and not self.needs_times:
-            # The usual call is spared the work of `each`, which costs as much as a short kernel.
-            checked = self.options.checked(options)
-            x = read_only(as_numbers(series[0], f"{self.name}: the series"))
-            output = self.compute(Groups(x, np.array((0, len(x)))), **checked)
-            (result,) = self.result.values(output)
-        else:
-            for name in self.required[len(series) :]:
-                series += (options.pop(name),) if name in options else ()
-            if self.needs_times and options.get("time") is not None:
-                options["time"] = [options["time"]]
-            (result,) = self.each(*[[x] for x in series], **options)
+        for name in self.required[len(series) :]:
+            series += (options.pop(name),) if name in options else ()
+        time, checked = self._checked(len(series), options)
+        columns = list(map(as_numbers, series, self._labels))
+        rows = len(columns[0])
+        for column in columns[1:]:
+            self._check_lengths(len(column), rows)
+        ticks = as_times(time, self.name, rows).ticks if self.needs_times else None
+        (result,) = self.result.values(self.of_groups(columns, np.array((0, rows)), checked, ticks))
+        return self._defined(result)
+
+    def _defined(self, result: R | None) -> R:
         if result is None:
             raise DataError(f"{self.name} is undefined: {self.undefined}")
         return result
 
     def each(self, *many: Iterable[Any], **options: Any) -> list[R | None]:
         """The result for each of many series or columns, on every core; None if undefined."""
-        if not len(self.required) <= len(many) <= len(self.arguments):
-            takes = "one series" if len(self.arguments) == 1 else ", ".join(self.arguments)
-            raise OptionError(f"{self.name} takes {takes}, and then options by name")
-        if (times := options.pop("time", None) if self.needs_times else ()) is None:
-            raise OptionError(f"{self.name} needs the time of each value: give it as time=")
-        checked = self.options.checked(options)
-        first, *others = map(self._members, many, self.arguments)
+        times, checked = self._checked(len(many), options)
+        first, *others = map(self._members, many, self._labels)
         for members in others:
-            if list(map(len, members)) != list(map(len, first)):
-                raise DataError(f"{self.name}: the series differ in length")
+            self._check_lengths(list(map(len, members)), list(map(len, first)))
         if not first:
             return []
         ticks = None
@@ -75,6 +70,19 @@ class SeriesFunction(Function, Generic[R]):
         columns = [values, *(Groups.of(members).values for members in others)]
         return self.result.values(self.of_groups(columns, offsets, checked, ticks))
 
+    def _checked(self, count: int, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The times and the options of a call with so many series."""
+        if not len(self.required) <= count <= len(self.arguments):
+            takes = "one series" if len(self.arguments) == 1 else ", ".join(self.arguments)
+            raise OptionError(f"{self.name} takes {takes}, and then options by name")
+        if (times := options.pop("time", None) if self.needs_times else ()) is None:
+            raise OptionError(f"{self.name} needs the time of each value: give it as time=")
+        return times, self.options.checked(options)
+
+    def _check_lengths(self, found: Any, expected: Any) -> None:
+        if found != expected:
+            raise DataError(f"{self.name}: the series differ in length")
+
     def check_unnamed(self, count: int, named: Collection[str]) -> None:
         """In `sparkline(x, 20)`, the number is more likely meant for an option than for `low`."""
         rest = self.arguments[count:]
@@ -82,9 +90,15 @@ class SeriesFunction(Function, Generic[R]):
             names = *self.arguments[len(self.required) :], *self.options.by_name
             raise OptionError(f"{self.name}: name what follows the series: {', '.join(names)}")
 
-    def _members(self, many: Any, argument: str) -> list[np.ndarray]:
+    @cached_property
+    def _labels(self) -> list[str]:
+        """What errors call each argument."""
+        names = self.arguments if len(self.arguments) > 1 else ["the series"]
+        return [f"{self.name}: {name}" for name in names]
+
+    @staticmethod
+    def _members(many: Any, what: str) -> list[np.ndarray]:
         columns = getattr(many, "items", None)  # a dict or a pandas frame
-        what = f"{self.name}: {argument if len(self.arguments) > 1 else 'the series'}"
         return [as_numbers(x, what) for x in ((x for _, x in columns()) if columns else many)]
 
     def of_groups(

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..column_functions import column_function
-from .binning import cells_of, edges_of
-from .canvas import Cells, finite_rows
+from .binning import Ruler, edges_of
+from .canvas import Cells
+from .counting import bounds_of, tallied
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -22,12 +23,12 @@ def plot_histogram(x: np.ndarray, *, bins: Cells = 10, width: Cells = 40) -> str
     Example:
         SELECT plot_histogram(close / open - 1, bins := 15) FROM daily
     """
-    (x,) = finite_rows(x)
-    if not len(x):
+    points, [(low, high)] = bounds_of(x)
+    if not points:
         return None
-    low, high = float(x.min()), float(x.max())
     bins = bins if low < high else 1
-    counts = np.bincount(cells_of(x, bins, (low, high)), minlength=bins).tolist()
+    ruler = Ruler(low, high, bins)
+    counts = tallied(lambda rows: ruler.cells_of(x[rows]), len(x), bins)[:, 0].tolist()
     edges, most = _aligned(_edges(low, high, bins)), max(counts)
     lines = zip(edges, edges[1:], _aligned([f"{n:,}" for n in counts]), counts, strict=False)
     return "\n".join(

@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Groups, Timed
-from ..jit import kernel
-from ..memory import doubles
+from ..jit import kernel, summing_part
 from ..numerics import without_null_ends
+from ..parallel import over_groups
 from ..series_functions import series_function
-from ..ticks.words import HIGHEST, LOWEST
+from ..ticks.words import HIGHEST, LOWEST, whole_as_double
+from .extremes import extremes
+
+_BLOCK = 512
 
 
 class Ohlc(NamedTuple):
@@ -30,22 +33,20 @@ def ohlc(x: Groups) -> np.ndarray:
         SELECT sym, date_trunc('month', date) AS month, unnest(ohlc(close ORDER BY date))
         FROM daily GROUP BY sym, month
     """
-    out = np.full((x.size, len(Ohlc._fields)), np.nan)
-    _corners(*x, out)
+    out = np.empty((x.size, len(Ohlc._fields)))
+    over_groups(lambda first, last: _corners(*x, first, last, out), x.offsets, 1)
     return out
 
 
 @kernel
-def _corners(values: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    x = doubles(values.ctypes.data)
-    for group in range(len(out)):
+def _corners(
+    values: np.ndarray, offsets: np.ndarray, first: int, last: int, out: np.ndarray
+) -> None:
+    for group in range(first, last):
         start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
-        if start < stop:
-            high = low = x[start]
-            for row in range(start, stop):
-                high, low = x[row] if x[row] > high else high, x[row] if x[row] < low else low
-            out[group, 0], out[group, 1] = x[start], high
-            out[group, 2], out[group, 3] = low, x[stop - 1]
+        out[group, 2], out[group, 1] = extremes(values, start, stop)
+        out[group, 0] = values[start] if start < stop else math.nan
+        out[group, 3] = values[stop - 1] if start < stop else math.nan
 
 
 @series_function(float, "the series has no values")
@@ -59,19 +60,47 @@ def twap(x: Timed) -> np.ndarray:
         SELECT sym, twap(close ORDER BY date) FROM daily GROUP BY sym
     """
     out = np.empty(len(x.offsets) - 1)
-    _weigh_by_time(*x, out)
+    over_groups(lambda first, last: _weigh_by_time(*x, first, last, out), x.offsets, 2)
     return out
 
 
 @kernel
 def _weigh_by_time(
-    values: np.ndarray, offsets: np.ndarray, times: np.ndarray, out: np.ndarray
+    values: np.ndarray,
+    offsets: np.ndarray,
+    times: np.ndarray,
+    first: int,
+    last: int,
+    out: np.ndarray,
 ) -> None:
-    for group in range(len(out)):
+    for group in range(first, last):
         price, since, area, span = math.nan, 0, 0.0, 0.0
-        for row in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
-            if not math.isnan(values[row]) and LOWEST < times[row] < HIGHEST:
-                if not math.isnan(price) and times[row] != since:
-                    area, span = area + price * (times[row] - since), span + (times[row] - since)
-                price, since = values[row], times[row]
+        for start in range(offsets[group], offsets[group + 1], _BLOCK):
+            stop = min(start + _BLOCK, offsets[group + 1])
+            inner_area, inner_span = _without_gaps(values, times, start, stop)
+            is_whole = not math.isnan(inner_area)
+            for row in range(np.uint64(start), np.uint64(start + 1 if is_whole else stop)):
+                if not math.isnan(values[row]) and LOWEST < times[row] < HIGHEST:
+                    stood = times[row] - since
+                    if stood != 0 and not math.isnan(price):
+                        area, span = area + price * stood, span + stood
+                    price, since = values[row], times[row]
+            if is_whole:
+                area, span = area + inner_area, span + inner_span
+                price, since = values[stop - 1], times[stop - 1]
         out[group] = area / span if span else price
+
+
+@summing_part
+def _without_gaps(
+    values: np.ndarray, times: np.ndarray, start: int, stop: int
+) -> tuple[float, float]:
+    """The area and the span between those rows. The area is NaN if any has a NULL."""
+    ends = times[start], times[stop - 1]
+    if math.isnan(values[stop - 1]) or min(ends) == LOWEST or max(ends) == HIGHEST:
+        return math.nan, 0.0
+    area = span = 0.0
+    for row in range(np.uint64(start), np.uint64(stop - 1)):
+        stood = whole_as_double(times[row + np.uint64(1)] - times[row])
+        area, span = area + values[row] * stood, span + stood
+    return area, span

@@ -1,13 +1,17 @@
 """The rule by which every text picture cuts a range into equal bins."""
 
 import math
-from fractions import Fraction
+from decimal import Decimal
 
 import numpy as np
 
 from ..arrays import read_only
-from ..jit import inlined_part, kernel, part
-from ..parallel import over_rows
+from ..jit import inlined_part, kernel
+from ..memory import address_of, doubles, int32s
+
+# The cell of a point that is left out. It stays negative when another is added to it.
+NOWHERE = -(2**29)
+_BLOCK = 512
 
 
 @inlined_part
@@ -20,75 +24,60 @@ def bin_of(value: float, low: float, high: float, bins: int) -> int:
     return min(bins - 1, int(bins * share))
 
 
-@part
-def extremes(values: np.ndarray, start: int, stop: int) -> tuple[float, float]:
-    """The lowest and highest that are not NaN. Without any, the first exceeds the second."""
-    # Four pairs, so that no comparison waits for the one before it.
-    low0 = low1 = low2 = low3 = math.inf
-    high0 = high1 = high2 = high3 = -math.inf
-    whole = stop - (stop - start) % 4
-    for i in range(start, whole, 4):
-        low0, high0 = _widened(low0, high0, values[np.uint64(i)])
-        low1, high1 = _widened(low1, high1, values[np.uint64(i + 1)])
-        low2, high2 = _widened(low2, high2, values[np.uint64(i + 2)])
-        low3, high3 = _widened(low3, high3, values[np.uint64(i + 3)])
-    for i in range(whole, stop):
-        low0, high0 = _widened(low0, high0, values[i])
-    return min(min(low0, low1), min(low2, low3)), max(max(high0, high1), max(high2, high3))
-
-
-@inlined_part
-def _widened(low: float, high: float, value: float) -> tuple[float, float]:
-    return value if value < low else low, value if value > high else high
-
-
-@part
-def finite_extremes(values: np.ndarray, start: int, stop: int) -> tuple[float, float]:
-    low, high = extremes(values, start, stop)
-    if math.isinf(low) or math.isinf(high):
-        low, high = math.inf, -math.inf
-        for i in range(start, stop):
-            if math.isfinite(values[i]):
-                low, high = _widened(low, high, values[i])
-    return low, high
-
-
 def edges_of(low: float, high: float, cells: int) -> list[float]:
     """Worked out in decimals, so that a fifth of the way from 0 to 3 is 0.6 and not just over."""
-    first, last = Fraction(repr(float(low))), Fraction(repr(float(high)))
-    start, end = first.numerator * last.denominator, last.numerator * first.denominator
-    divisor = first.denominator * last.denominator * cells
+    (a, b), (c, d) = (Decimal(repr(float(end))).as_integer_ratio() for end in (low, high))
+    start, end, divisor = a * d, c * b, b * d * cells
     return [(start * (cells - i) + end * i) / divisor for i in range(cells + 1)]
 
 
-def cells_of(values: np.ndarray, cells: int, ends: tuple[float, float] | None = None) -> np.ndarray:
-    """The cell of each finite value, between `ends` or else from the lowest to the highest.
+class Ruler:
+    """Equal cells between two ends. Those that have no width have a middle.
 
     A value on an edge is in the cell above it, where `bin_of` might round it into the one below.
     """
-    return _placed(values, cells, np.array(edges_of(*ends or (values.min(), values.max()), cells)))
 
+    def __init__(self, low: float, high: float, cells: int) -> None:
+        self._first, cells = (0, cells) if low < high else (cells // 2, 1)
+        self._edges = np.array([-math.inf, *edges_of(low, high, cells)[1:-1], math.inf])
+        # In halves, which cannot overflow.
+        self._guess = low / 2, cells / (high / 2 - low / 2 or 1.0)
 
-def shades_of(values: np.ndarray, shades: int) -> np.ndarray:
-    return _placed(values, shades, np.array([values.min(), values.max()], np.float64))
-
-
-def _placed(values: np.ndarray, bins: int, edges: np.ndarray) -> np.ndarray:
-    out = np.empty(len(values), np.int64)
-    values = read_only(np.ascontiguousarray(values, np.float64))
-    over_rows(lambda a, b: _place(values[a:b], bins, edges, out[a:b]), len(out), 4)
-    return out
+    def cells_of(
+        self, values: np.ndarray, step: int = 1, added: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`step` times each one's cell, on top of `added`. It is `NOWHERE` if not finite."""
+        out = np.zeros(len(values), np.int32) if added is None else added
+        _place(read_only(values), self._edges, *self._guess, self._first, step, out)
+        return out
 
 
 @kernel
-def _place(values: np.ndarray, bins: int, edges: np.ndarray, out: np.ndarray) -> None:
-    """`edges` are all of them, or only the two ends."""
-    low, high = edges[0], edges[-1]
-    is_exact = len(edges) > 2 and low < high
-    for i in range(len(values)):
-        found = bin_of(values[i], low, high, bins)
-        if is_exact and found + 1 < bins and values[i] >= edges[found + 1]:
-            found += 1
-        elif is_exact and found > 0 and values[i] < edges[found]:
-            found -= 1
-        out[i] = found
+def _place(
+    values: np.ndarray,
+    edges: np.ndarray,
+    origin: float,
+    factor: float,
+    first: int,
+    step: int,
+    out: np.ndarray,
+) -> None:
+    edge, last, guesses = doubles(address_of(edges)), len(edges) - 2.0, np.empty(_BLOCK, np.int32)
+    for block in range(0, len(values), _BLOCK):
+        x, cells = doubles(address_of(values) + 8 * block), int32s(address_of(out) + 4 * block)
+        rows = min(_BLOCK, len(values) - block)
+        for i in range(rows):
+            guess = (0.5 * x[i] - origin) * factor
+            guess = guess if guess > 0 else 0.0
+            guesses[i] = np.int32(guess if guess < last else last)
+        for i in range(rows):
+            value, cell = x[i], np.int64(guesses[i])
+            if not (edge[cell] < value < edge[cell + 1]):
+                if not math.isfinite(value):
+                    cells[i] = NOWHERE
+                    continue
+                while value >= edge[cell + 1]:
+                    cell += 1
+                while value < edge[cell]:
+                    cell -= 1
+            cells[i] += (first + cell) * step

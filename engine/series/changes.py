@@ -1,16 +1,21 @@
 """How a series changes from row to row."""
 
 import math
-from typing import Annotated
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 
-from ..jit import kernel
-from ..memory import doubles, words
+from ..arrays import read_only
+from ..jit import inlined_part, kernel
+from ..memory import address_of, doubles, multiply_add, words
 from ..options import Between
+from ..parallel import over_rows
 from ..rows import Rows, row_function
-from ..ticks.words import empty
+from ..ticks.words import empty, whole_as_double
 
+_BLOCK = 512
 Steps = Annotated[int, Between(1, 10**9)]
 
 
@@ -26,13 +31,10 @@ def diff(x: Rows, *, n: Annotated[int, Between(1, 100)] = 1) -> np.ndarray:
     """
     values = x.values
     for order in range(n):
-        out = empty(len(values), np.float64)
         if order == 0 and x.integers is not None:
-            _subtract_integers(x.integers, x.values, out)
+            values = _changes(partial(_subtract_integers, x.integers), values, x.offsets, 1)
         else:
-            with np.errstate(all="ignore"):
-                np.subtract(values[1:], values[:-1], out[1:])
-        blank_starts(x.offsets, 1, values := out)
+            values = _changes(_subtract, read_only(values), x.offsets, 1)
     return values
 
 
@@ -43,10 +45,7 @@ def returns(x: Rows, *, n: Steps = 1) -> np.ndarray:
     Example:
         SELECT sym, date, returns(close) OVER (PARTITION BY sym ORDER BY date) FROM daily
     """
-    out = empty(len(x.values), np.float64)
-    _relative_changes(x.values, n, out)
-    blank_starts(x.offsets, n, out)
-    return out
+    return _changes(_relative_changes, x.values, x.offsets, n)
 
 
 @row_function()
@@ -56,29 +55,78 @@ def log_returns(x: Rows, *, n: Steps = 1) -> np.ndarray:
     Example:
         SELECT sym, date, log_returns(close) OVER (PARTITION BY sym ORDER BY date) FROM daily
     """
-    out = empty(len(x.values), np.float64)
-    with np.errstate(all="ignore"):
-        np.log(np.divide(x.values[n:], x.values[:-n], out[n:]), out[n:])
-    blank_starts(x.offsets, n, out)
+    return _changes(_log_ratios, x.values, x.offsets, n)
+
+
+def _changes(
+    fill: Callable[..., None], values: np.ndarray, offsets: np.ndarray, n: int
+) -> np.ndarray:
+    """`fill` takes the values, n, a first row and a count of rows, and the whole result."""
+    out = empty(len(values), np.float64)
+    over_rows(lambda a, b: fill(values, n, n + a, b - a, out), max(len(out) - n, 0), 2)
+    blank_starts(offsets, n, out)
     return out
 
 
-@kernel
-def _relative_changes(values: np.ndarray, n: int, out: np.ndarray) -> None:
-    x, result = doubles(values.ctypes.data), doubles(out.ctypes.data)
-    for row in range(n, len(out)):
-        result[row] = x[row] / x[row - n] - 1
+@inlined_part
+def _from(array: np.ndarray, row: int) -> Any:
+    return doubles(address_of(array) + 8 * row)
 
 
 @kernel
-def _subtract_integers(integers: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+def _subtract(values: np.ndarray, n: int, start: int, count: int, out: np.ndarray) -> None:
+    now, before, result = _from(values, start), _from(values, start - n), _from(out, start)
+    for row in range(count):
+        result[row] = now[row] - before[row]
+
+
+@kernel
+def _subtract_integers(
+    integers: np.ndarray, values: np.ndarray, n: int, start: int, count: int, out: np.ndarray
+) -> None:
     """Only `values` tell NULL apart, since an integer can have any bits."""
-    x, rough = words(integers.ctypes.data), doubles(values.ctypes.data)
-    result = doubles(out.ctypes.data)
-    for row in range(1, len(out)):
-        now, before = x[row], x[row - 1]
-        change = float(now - before) if now ^ before >= 0 else float(now) - float(before)
-        result[row] = math.nan if math.isnan(rough[row] + rough[row - 1]) else change
+    x, rough, result = words(address_of(integers)), _from(values, 0), _from(out, 0)
+    for row in range(start, start + count):
+        now, before = x[row], x[row - n]
+        change = whole_as_double(now - before) if now ^ before >= 0 else rough[row] - rough[row - n]
+        result[row] = math.nan if math.isnan(rough[row] + rough[row - n]) else change
+
+
+@kernel
+def _relative_changes(values: np.ndarray, n: int, start: int, count: int, out: np.ndarray) -> None:
+    now, before, result = _from(values, start), _from(values, start - n), _from(out, start)
+    for row in range(count):
+        result[row] = now[row] / before[row] - 1
+
+
+@kernel
+def _log_ratios(values: np.ndarray, n: int, start: int, count: int, out: np.ndarray) -> None:
+    for block in range(start, start + count, _BLOCK):
+        now, before, result = _from(values, block), _from(values, block - n), _from(out, block)
+        rows, far = min(_BLOCK, start + count - block), 0
+        for row in range(rows):
+            ratio = now[row] / before[row]
+            result[row], far = _log_near_one(ratio), far + _is_far(ratio)
+        for row in range(rows if far else 0):
+            ratio = now[row] / before[row]
+            if _is_far(ratio):
+                result[row] = math.log(ratio)
+
+
+@inlined_part
+def _is_far(ratio: float) -> bool:
+    return (ratio < 0.8) | (ratio > 1.25)
+
+
+@inlined_part
+def _log_near_one(ratio: float) -> float:
+    """By the series of 2 artanh(s), which vectorises. The exact `gap` is added last."""
+    gap = ratio - 1
+    s = gap / (2 + gap)
+    z, half_square = s * s, 0.5 * gap * gap
+    tail = multiply_add(multiply_add(multiply_add(2 / 17, z, 2 / 15), z, 2 / 13), z, 2 / 11)
+    tail = multiply_add(multiply_add(multiply_add(tail, z, 2 / 9), z, 2 / 7), z, 2 / 5)
+    return gap - (half_square - s * multiply_add(multiply_add(tail, z, 2 / 3), z, half_square))
 
 
 @kernel

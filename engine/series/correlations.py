@@ -7,9 +7,10 @@ import numpy as np
 
 from ..arrays import Groups
 from ..jit import kernel, part
-from ..numerics import dot, unit_scale
+from ..numerics import dot
 from ..parallel import over_groups, parallel_map, shared_map
 from .detrending import mean_about, shared_span
+from .extremes import scale_of
 from .lag_products import BLOCK, LONG, add_products, summed_in_pieces
 
 # Whose rule gives the default and the most lags.
@@ -105,8 +106,8 @@ def _correlate_large(
     x: np.ndarray, y: np.ndarray, is_cross: bool, span: np.ndarray, out: np.ndarray
 ) -> None:
     start, stop, count = int(span[START]), int(span[STOP]), len(out)
-    of_x = _centring(x, start, stop)
-    of_y = _centring(y, start, stop) if is_cross else of_x
+    centrings = shared_map(lambda z: _centring(z, start, stop), [x, y] if is_cross else [x])
+    of_x, of_y = centrings[0], centrings[-1]
     span[PRESENT] = of_x[3]
     if _suits_fft(stop - start, count):
         now = np.empty(stop - start)
@@ -124,7 +125,7 @@ def _correlate_large(
 
 @kernel
 def _centring(values: np.ndarray, start: int, stop: int) -> _Centring:
-    scale = unit_scale(values, start, stop)
+    scale = scale_of(values, start, stop)
     origin = values[start] * scale
     mean, count = mean_about(values, start, stop, scale, origin)
     return scale, origin, mean, count

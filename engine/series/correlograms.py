@@ -34,19 +34,18 @@ def plot_correlogram(
 
 
 def _draw(bands: np.ndarray, side: int) -> str:
-    lags, values, _, uppers = bands[~np.isnan(bands).any(axis=1)].T
-    if not len(lags):
+    known = bands[~np.isnan(bands).any(axis=1)].tolist()
+    rows = [(int(lag), value, upper - value) for lag, value, _, upper in known]
+    if not rows:
         return ""
-    margins, lines = uppers - values, []
-    scale = side / (max(abs(values).max(), margins.max()) or 1.0)
-    for lag, value, margin in zip(lags, values, margins, strict=True):
+    scale = side / (max(max(abs(value), margin) for _, value, margin in rows) or 1.0)
+    digits, lines = len(str(rows[-1][0])), []
+    for lag, value, margin in rows:
         band = " " * min(side - 1, int(margin * scale)) + "·"
         whole, half = divmod(round(2 * abs(value) * scale), 2)
         bar = "█" * whole + ("▌" if value > 0 else "▐") * half
         marked = bar + band[len(bar) :]
         left, right = (band, marked) if value > 0 else (marked, band)
-        number = (
-            f"{lag:{len(str(int(lags[-1])))}.0f} {value:z6.3f}{'*' if abs(value) > margin else ' '}"
-        )
+        number = f"{lag:{digits}} {value:z6.3f}{'*' if abs(value) > margin else ' '}"
         lines.append(f"{number} {left.ljust(side)[::-1]}│{right}")
     return "\n".join(lines)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..jit import ordered_part, part, summing_part
 from ..numerics import unit_scale
+from ..ticks.words import whole_as_double
 
 # By their number of terms: none, a constant, a line, a parabola.
 TRENDS = ("n", "c", "ct", "ctt")
@@ -58,7 +59,7 @@ def detrend(x: np.ndarray, terms: int) -> tuple[float, int]:
         step = 2.0 / len(x)
         constant, slope, bend = _polynomial(x, step, count, terms)
         for t in range(len(x)):
-            u = t * step - 1.0
+            u = whole_as_double(t) * step - 1.0
             x[t] -= constant + u * (slope + u * bend)
     return mean, count
 
@@ -69,7 +70,7 @@ def _polynomial(x: np.ndarray, step: float, count: int, terms: int) -> tuple[flo
     u1 = u2 = u3 = u4 = x0 = x1 = x2 = 0.0
     for t in range(len(x)):
         present = not math.isnan(x[t])
-        u, value = (t * step - 1.0) if present else 0.0, x[t] if present else 0.0
+        u, value = (whole_as_double(t) * step - 1.0) if present else 0.0, x[t] if present else 0.0
         square = u * u
         u1, u2, u3, u4 = u1 + u, u2 + square, u3 + square * u, u4 + square * square
         x0, x1, x2 = x0 + value, x1 + value * u, x2 + value * square

@@ -29,12 +29,22 @@ def frac_diff(
         SELECT sym, date, frac_diff(ln(close), d := 0.4) OVER (PARTITION BY sym ORDER BY date)
         FROM daily
     """
-    lags = np.arange(1, n + 1)
-    weights = np.trim_zeros(np.append(1.0, np.cumprod((lags - 1 - d) / lags)), "b")
+    weights = _weights(float(d), n)
     out, reach = empty(len(x.values), np.float64), len(weights) - 1
     over_rows(lambda a, b: _filter(x.values, weights, max(a, reach), b, out), len(out), reach // 4)
     blank_starts(x.offsets, reach, out)
     return out
+
+
+@kernel
+def _weights(d: float, n: int) -> np.ndarray:
+    """Up to the first that is 0."""
+    weights = np.ones(n + 1)
+    for lag in range(1, n + 1):
+        weights[lag] = weights[lag - 1] * ((lag - 1 - d) / lag)
+        if weights[lag] == 0:
+            return weights[:lag]
+    return weights
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 
 from ..arrays import Groups
-from ..jit import kernel
+from ..jit import kernel, summing_part
 from ..numerics import without_null_ends
 from ..options import Between
 from ..parallel import over_groups
@@ -20,8 +20,10 @@ from .detrending import (
     levels_and_changes,
     load,
     present_dot,
+    scaled,
 )
 from .dickey_fuller import NO_NOISE
+from .extremes import scale_of
 from .lag_products import add_products
 
 Lags = Annotated[int, Between(2, 2000)]
@@ -81,7 +83,7 @@ def half_life(x: Groups) -> np.ndarray:
         SELECT sym, half_life(close ORDER BY date) FROM daily GROUP BY sym
     """
     out = np.empty(x.size)
-    over_groups(lambda first, last: _half_life(*x, first, last, out), x.offsets, 10)
+    over_groups(lambda first, last: _half_life(*x, first, last, out), x.offsets, 3)
     return out
 
 
@@ -148,9 +150,37 @@ def _half_life(
 ) -> None:
     for group in range(first, last):
         start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
-        levels, changes, n = levels_and_changes(values, start, stop, 1)
-        spread = present_dot(levels, levels)
-        kept = abs(1 + present_dot(changes, levels) / spread)
-        out[group] = math.inf if kept >= 1 else -1 / math.log2(kept)
-        if n < 3 or not min(spread, present_dot(changes, changes)) > ROUNDING * n:
-            out[group] = math.nan
+        out[group] = math.nan
+        if stop - start < 4:
+            continue
+        scale = scale_of(values, start, stop)
+        origin = values[start] * scale
+        drift = (values[stop - 1] * scale - origin) / (stop - start - 1)
+        n, level, change, spread, moves, both = _moments(values, start, stop, scale, origin, drift)
+        # Sums about a point that lies far from the mean have lost digits.
+        if level * level > 0.99 * n * spread or change * change > 0.99 * n * moves:
+            about = origin + level / n, drift + change / n
+            n, level, change, spread, moves, both = _moments(values, start, stop, scale, *about)
+        spread, moves = spread - level * level / n, moves - change * change / n
+        if n >= 3 and min(spread, moves) > ROUNDING * n:
+            kept = abs(1 + (both - level * change / n) / spread)
+            out[group] = math.inf if kept >= 1 else -1 / math.log2(kept)
+
+
+@summing_part
+def _moments(
+    values: np.ndarray, start: int, stop: int, scale: float, origin: float, drift: float
+) -> tuple[int, float, float, float, float, float]:
+    """Of each level and the change after it: the count, the sums, the squares and the products."""
+    n, levels, changes, spread, moves, both = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for t in range(np.uint64(start), np.uint64(stop - 1)):
+        level, after = (
+            scaled(values[t], scale, origin),
+            scaled(values[t + np.uint64(1)], scale, origin),
+        )
+        change = scaled(scaled(after, 1.0, level), 1.0, drift)
+        present = not math.isnan(change)
+        level, change = level if present else 0.0, change if present else 0.0
+        n, levels, changes = n + present, levels + level, changes + change
+        spread, moves, both = spread + level * level, moves + change * change, both + level * change
+    return n, levels, changes, spread, moves, both

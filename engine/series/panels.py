@@ -6,15 +6,15 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import polars as pl
 
-from ..arrays import read_only
+from ..arrays import read_only, recycled
 from ..column_functions import column_function
 from ..errors import DataError
 from ..jit import kernel, summing_part
 from ..labels import Labels
 from ..limits import afford
-from ..numerics import dot, unit_scale
+from ..numerics import dot
 from ..options import Between
-from ..parallel import over_groups, stop_flag
+from ..parallel import over_groups, over_rows, stop_flag
 from ..rare_parts import rare_part
 from ..results import Like
 from .detrending import detrend, load, scaled, shared_span
@@ -37,7 +37,8 @@ def panel_of(owner: str, key: Labels, time: Labels, x: np.ndarray) -> Panel:
     shape = keys, times = len(key.values), len(time.values)
     job = f"{owner} of {keys:,} keys at {times:,} times"
     afford(17 * keys * times + 100 * keys**2, job, "use fewer keys, or bars that share their times")
-    panel = Panel(key.values, np.full(shape, np.nan), np.zeros(shape, np.bool_))
+    panel = Panel(key.values, recycled(shape), np.zeros(shape, np.bool_))
+    panel.values.fill(np.nan)
     row = _scatter(read_only(key.codes), read_only(time.codes), read_only(x), *panel[1:])
     if row >= 0:
         which, when = key.values[int(key.codes[row])], time.values[int(time.codes[row])]
@@ -54,8 +55,8 @@ def _scatter(
 ) -> int:
     """Gives the first row that repeats a key and time, or -1."""
     for row in range(len(x)):
-        key, time = keys[row], times[row]
-        if key >= 0 and time >= 0:
+        if keys[row] >= 0 and times[row] >= 0:
+            key, time = np.uint64(keys[row]), np.uint64(times[row])
             if has_row[key, time]:
                 return row
             values[key, time], has_row[key, time] = x[row], True
@@ -75,28 +76,40 @@ def correlation_matrix(
     Example:
         SELECT unnest(correlation_matrix(sym, date, close / open - 1), recursive := true) FROM daily
     """
-    keys, values, _ = panel_of("correlation_matrix", key, time, x)
-    size, stop = len(keys), stop_flag()
-    centred, about = np.empty_like(values), np.empty((size, 2))
-    _centre(values, centred, about)
-    out, counts = np.empty((size, size)), np.empty((size, size), np.int64)
+    out, counts = pair_correlations("correlation_matrix", key, time, x, min_samples)
+    a, b = np.indices(out.shape, np.uint32).reshape(2, -1)
+    columns = [key.values[a].alias("a"), key.values[b].alias("b")]
+    columns += (
+        pl.Series("correlation", out.ravel(), nan_to_null=True),
+        pl.Series("nobs", counts.ravel()),
+    )
+    return pl.DataFrame(columns)
+
+
+def pair_correlations(
+    owner: str, key: Labels, time: Labels, x: np.ndarray, min_samples: int = 2
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix of correlations, with NaN for NULL, and that of the times that a pair shares."""
+    values, stop = panel_of(owner, key, time, x).values, stop_flag()
+    size, times = values.shape
+    centred, about = recycled(values.shape), np.empty((size, 2))
+    over_rows(lambda first, last: _centre(values, first, last, centred, about), size, 4 * times)
+    out, counts = recycled((size, size)), recycled((size, size), np.int64)
     # A key is paired with those before it, so the work grows with the square.
     pairs = np.arange(0, size + _TILE, _TILE) ** 2 // 2
-    given = values, centred, about, stop, out, counts
-    over_groups(lambda a, b: _correlate(a, b, *given), pairs, values.shape[1] // 4, stop)
-    out[counts < min_samples] = np.nan
-    a, b = np.divmod(np.arange(size * size), size)
-    columns = {"correlation": out.ravel(), "nobs": counts.ravel()}
-    return pl.DataFrame({"a": keys.gather(a), "b": keys.gather(b), **columns}, nan_to_null=True)
+    given = values, centred, about, min_samples, stop, out, counts
+    over_groups(lambda a, b: _correlate(a, b, *given), pairs, times // 4, stop)
+    return out, counts
 
 
 @kernel
-def _centre(values: np.ndarray, centred: np.ndarray, about: np.ndarray) -> None:
+def _centre(
+    values: np.ndarray, first: int, last: int, centred: np.ndarray, about: np.ndarray
+) -> None:
     """`about` gets each key's scale, and its centred length, which is NaN if it has a gap."""
-    for key in range(len(values)):
+    for key in range(first, last):
         series = centred[key]
-        about[key, 0] = unit_scale(values[key], 0, len(series))
-        load(values[key], 0, 1, series)
+        about[key, 0] = load(values[key], 0, 1, series)
         detrend(series, 1)
         about[key, 1] = math.sqrt(dot(series, 0, series, 0, len(series)))
 
@@ -108,6 +121,7 @@ def _correlate(
     values: np.ndarray,
     centred: np.ndarray,
     about: np.ndarray,
+    min_samples: int,
     stop: np.ndarray,
     out: np.ndarray,
     counts: np.ndarray,
@@ -127,7 +141,7 @@ def _correlate(
                     value, count = out[a, b] / lengths, times
                 if a == b or abs(value) > 1:
                     value /= abs(value)
-                out[a, b] = out[b, a] = value
+                out[a, b] = out[b, a] = value if count >= min_samples else math.nan
                 counts[a, b] = counts[b, a] = count
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ..arrays import Groups
+from ..arrays import Groups, recycled
 from ..errors import OptionError
 from ..jit import kernel, part
 from ..numerics import without_null_ends
@@ -13,6 +13,7 @@ from ..options import Between
 from ..parallel import parallel_map
 from ..series_functions import series_function
 from .detrending import ROUNDING, detrend, load, present_dot
+from .spectra import magnitudes
 
 Period = Annotated[float, Between(2)]
 
@@ -20,6 +21,10 @@ Period = Annotated[float, Between(2)]
 _NEARLY_AS_HIGH = 0.7
 # So many values are transformed at once.
 _BATCH = 2**16
+# From this size, one transform is shared among the cores.
+_LONG = 2**18
+# The most by which the power of a peak exceeds the square of its middle bin.
+_MOST_GAIN = 2 * 1.125**2
 
 
 class DominantPeriod(NamedTuple):
@@ -53,13 +58,16 @@ def dominant_period(
     limits = float(min_period), math.inf if max_period is None else max_period
 
     def find(groups: np.ndarray) -> None:
-        padded, about = np.zeros((len(groups), spans[groups[0], 2])), np.empty((len(groups), 2))
-        _prepare(x.values, spans, groups, padded, about)
-        _find_peaks(np.abs(np.asarray(rfft(padded))), spans, groups, about, *limits, out)
+        start, stop, size = spans[groups[0]].tolist()
+        is_long, about = size >= _LONG, np.empty((len(groups), 2))
+        series = recycled((1, stop - start)) if is_long else np.zeros((len(groups), size))
+        _prepare(x.values, spans, groups, series, about)
+        spectra = magnitudes(series[0], size)[None] if is_long else np.abs(np.asarray(rfft(series)))
+        _find_peaks(spectra, spans, groups, about, *limits, out)
 
     batches = []
-    for size in np.unique(spans[:, 2]).tolist():
-        groups, step = np.flatnonzero(spans[:, 2] == size), max(_BATCH // size, 1)
+    for size in set(spans[:, 2].tolist()):
+        groups, step = (spans[:, 2] == size).nonzero()[0], max(_BATCH // size, 1)
         batches += [groups[first : first + step] for first in range(0, len(groups), step)]
     parallel_map(find, batches)
     return out
@@ -113,10 +121,13 @@ def _find_peaks(
         low, high = round(size / most), round(size / shortest)
         top = top_power = 0.0
         for at in range(low, high + 1):
-            place, power = _peak(heights, at)
-            if power > top_power:
-                top, top_power = place, power
+            if _MOST_GAIN * heights[np.uint64(at)] ** 2 > top_power:
+                place, power = _peak(heights, at)
+                if power > top_power:
+                    top, top_power = place, power
         for at in range(low, high + 1):
+            if _MOST_GAIN * heights[np.uint64(at)] ** 2 < _NEARLY_AS_HIGH * top_power:
+                continue
             place, power = _peak(heights, at)
             multiple = round(top / place)
             if power > _NEARLY_AS_HIGH * top_power and abs(top - multiple * place) <= 1:

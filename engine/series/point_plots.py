@@ -1,5 +1,6 @@
 """Text plots of points and of matrices."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from ..features import Features
 from ..labels import Labels
 from ..series_functions import series_function
 from ..text import printable
-from .binning import cells_of
-from .canvas import HEAT_RAMP, POINT_RAMP, Cells, as_groups, finite_rows, framed, nice_axis, shaded
+from .binning import Ruler
+from .canvas import HEAT_RAMP, POINT_RAMP, Cells, as_groups, framed, nice_axis, shaded
+from .counting import Ends, bounds_of, tallied, units_of
 
 _NO_POINTS = "there is no point without a NULL or an infinity"
 _WIDEST_HEAT_MAP, _TALLEST_HEAT_MAP, _MOST_ROWS_NOT_HALVED = 100, 50, 20
@@ -28,7 +30,7 @@ def plot_line(y: Groups, *, width: Cells = 19, height: Cells = 10) -> Groups:
         SELECT sym, plot_line(close, width := 60 ORDER BY date) FROM daily GROUP BY sym
     """
     members = map(y.member, range(y.size))
-    return as_groups([_plot(np.arange(len(m)), m, None, width, height) or "" for m in members])
+    return as_groups([_line(m, width, height) for m in members])
 
 
 @column_function(str, _NO_POINTS)
@@ -68,6 +70,19 @@ def plot_density(
     return _plot(x, y, z, width, height, is_sum=True)
 
 
+def _line(y: np.ndarray, width: int, height: int) -> str:
+    points, [ends] = bounds_of(y)
+    if not points:
+        return ""
+    first, last = (0, len(y) - 1) if points == len(y) else np.isfinite(y).nonzero()[0][[0, -1]]
+    across = Ruler(float(first), float(last), width)
+
+    def columns(rows: slice) -> np.ndarray:
+        return across.cells_of(np.arange(rows.start, rows.stop, dtype=np.float64))
+
+    return _drawn(columns, y, ends, (height, width))
+
+
 def _plot(
     x: np.ndarray,
     y: np.ndarray,
@@ -76,13 +91,32 @@ def _plot(
     height: int,
     is_sum: bool = False,
 ) -> str | None:
-    x, y, *zs = finite_rows(x, y) if z is None else finite_rows(x, y, z)
-    if not len(x):
+    points, ends = bounds_of(x, y) if z is None else bounds_of(x, y, z)
+    if not points:
         return None
-    axis = nice_axis(y.min(), y.max(), height)
-    cells = cells_of(y, height, axis.ends) * width + cells_of(x, width)
-    grid = shaded(cells, zs[0] if zs else None, (height, width), POINT_RAMP, is_sum)
-    return framed(axis.labels[::-1], grid[::-1])
+    across = Ruler(*ends[0], width)
+    shades = () if z is None else (z, units_of(ends[2], points, is_sum))
+    return _drawn(
+        lambda rows: across.cells_of(x[rows]), y, ends[1], (height, width), shades, is_sum
+    )
+
+
+def _drawn(
+    columns: Callable[[slice], np.ndarray],
+    y: np.ndarray,
+    ends: Ends,
+    shape: tuple[int, int],
+    shades: tuple[Any, ...] = (),
+    is_sum: bool = False,
+) -> str:
+    """`columns` gives the column of each of some rows, and `shades` are a `z` and its units."""
+    height, width = shape
+    axis = nice_axis(*ends, height)
+    up = Ruler(*axis.ends, height)
+    tallies = tallied(
+        lambda rows: up.cells_of(y[rows], width, columns(rows)), len(y), height * width, *shades
+    )
+    return framed(axis.labels[::-1], shaded(tallies, POINT_RAMP, is_sum).reshape(shape)[::-1])
 
 
 class _HeatMap(ColumnFunction):
@@ -119,8 +153,10 @@ def plot_heatmap(
     Example:
         SELECT plot_heatmap(sym, date_trunc('month', date), close / open - 1) FROM daily
     """
-    keep = (row.codes >= 0) & (column.codes >= 0) & np.isfinite(value)
-    if not keep.any():
+    if min(row.codes.min(), column.codes.min()) < 0:
+        value = np.where((row.codes < 0) | (column.codes < 0), np.nan, value)
+    points, [ends] = bounds_of(value)
+    if not points:
         return None
     rows, columns = len(row.values), len(column.values)
     is_image = row.values.dtype.is_numeric() and rows > _MOST_ROWS_NOT_HALVED
@@ -131,13 +167,23 @@ def plot_heatmap(
     down, across = (np.arange(n) * own // n for n, own in zip((height, width), shape, strict=True))
     if height < rows:
         axis = nice_axis(0, rows - 1, height)
-        lines, labels = cells_of(row.codes[keep], height, axis.ends), axis.labels
+        lines, labels = Ruler(*axis.ends, height).cells_of(np.arange(float(rows))), axis.labels
     else:
-        lines, labels = row.codes[keep], [""] * height
+        lines, labels = np.arange(rows, dtype=np.int32), [""] * height
         for name, line in zip(_names(row.values), down.searchsorted(range(rows)), strict=True):
             labels[line] = name
-    cells = lines * shape[1] + cells_of(column.codes[keep], shape[1], (0, columns - 1))
-    return framed(labels, shaded(cells, value[keep], shape, HEAT_RAMP)[np.ix_(down, across)])
+    starts, places = (
+        lines * shape[1],
+        Ruler(0, columns - 1, shape[1]).cells_of(np.arange(float(columns))),
+    )
+    tallies = tallied(
+        lambda some: starts.take(row.codes[some]) + places.take(column.codes[some]),
+        len(value),
+        shape[0] * shape[1],
+        value,
+        units_of(ends, points, False),
+    )
+    return framed(labels, shaded(tallies, HEAT_RAMP).reshape(shape)[down][:, across])
 
 
 def _names(values: pl.Series) -> list[str]:

@@ -7,14 +7,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ..arrays import Groups, as_numbers, offsets_of, read_only
+from ..arrays import Groups, as_numbers, read_only
 from ..errors import DataError
 from ..jit import kernel, part
 from ..options import Between
 from ..parallel import over_groups
 from ..rare_parts import rare_part
 from ..series_functions import SeriesFunction
-from .binning import bin_of, extremes, finite_extremes
+from .binning import bin_of
+from .extremes import extremes, finite_extremes
 
 _LEVELS, _BLANK = 8, -1
 # In UTF-8 the marks U+2581..U+2588 and the blank U+2008 take three bytes each.
@@ -30,6 +31,8 @@ class _Sparkline(SeriesFunction[str]):
         super().__init__(compute, str, "")
 
     def __call__(self, x: Any, *scale: Any, **options: Any) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
+        if not (scale or "low" in options or "high" in options):
+            return super().__call__(x, **options)
         self.check_unnamed(1 + len(scale), options)
         return self.each([x], *scale, **options)[0] or ""
 
@@ -39,7 +42,8 @@ class _Sparkline(SeriesFunction[str]):
         """A sparkline for each of many series or columns. `low` and `high` hold for them all."""
         if low is None and high is None:
             return super().each(many, **options)
-        members, ends = self._members(many, "x"), as_numbers([low, high], "sparkline: the scale")
+        members = self._members(many, self._labels[0])
+        ends = as_numbers([low, high], "sparkline: the scale")
         bounds = ([np.full(len(x), end) for x in members] for end in ends)
         return super().each(members, *bounds, **options)
 
@@ -68,7 +72,7 @@ def sparkline(
                          ORDER BY date) AS shared
         FROM daily GROUP BY sym
     """
-    places = x.offsets if width is None else offsets_of(np.minimum(np.diff(x.offsets), width))
+    places = _places(x.offsets, width or sys.maxsize)
     text = np.empty(_MARK_BYTES * places[-1], np.uint8)
 
     def draw(first: int, last: int) -> None:
@@ -77,6 +81,15 @@ def sparkline(
 
     over_groups(draw, x.offsets, 1)
     return Groups(text, _MARK_BYTES * places)
+
+
+@kernel
+def _places(offsets: np.ndarray, width: int) -> np.ndarray:
+    """Where each group's marks start."""
+    places = np.zeros(len(offsets), np.int64)
+    for group in range(len(offsets) - 1):
+        places[group + 1] = places[group] + min(offsets[group + 1] - offsets[group], width)
+    return places
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Agglomerative clustering of rows or of series: its merges, its cuts and its picture."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -8,10 +9,11 @@ import polars as pl
 from ...column_functions import column_function
 from ...errors import OptionError
 from ...features import Features
+from ...jit import kernel
 from ...labels import Labels
 from ...options import Between
 from ...results import Like
-from ...series.panels import correlation_matrix
+from ...series.panels import pair_correlations
 from ...text import printable, printed_width
 from ..neighbours.distances import Metric, Power, code_of
 from .linkage import Linkage, cut, merges_of, merges_of_matrix
@@ -44,16 +46,25 @@ def _tree_of_rows(
     return (ids, merges_of(owner, rows, linkage, code, p, squared)) if len(ids) else None
 
 
-def _tree_of_series(key: Labels, time: Labels, x: np.ndarray, linkage: Linkage) -> _Tree | None:
-    if not (size := len(key.values)):
-        return None
-    pairs = correlation_matrix.compute(key, time, x)["correlation"].to_numpy().reshape(size, size)
+def _tree_of_series(
+    owner: str, key: Labels, time: Labels, x: np.ndarray, linkage: Linkage
+) -> _Tree | None:
+    pairs, _ = pair_correlations(owner, key, time, x)
     if not len(kept := np.flatnonzero(~np.isnan(pairs.diagonal()))):
         return None
-    above = np.nan_to_num(pairs[np.ix_(kept, kept)][np.triu_indices(len(kept), 1)])
-    return key.values.gather(kept), merges_of_matrix(
-        np.sqrt(2 - 2 * above), len(kept), linkage, True
-    )
+    return key.values[kept], merges_of_matrix(_distances(pairs, kept), len(kept), linkage, True)
+
+
+@kernel
+def _distances(correlations: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Those above the diagonal."""
+    out, place = np.empty(len(kept) * (len(kept) - 1) // 2), 0
+    for a in range(len(kept)):
+        for b in range(a + 1, len(kept)):
+            r = correlations[kept[a], kept[b]]
+            out[place] = math.sqrt(2.0 if math.isnan(r) else 2 - 2 * r)
+            place += 1
+    return out
 
 
 def _cuts(tree: _Tree, k: Cuts, name: str) -> pl.DataFrame:
@@ -160,7 +171,7 @@ def series_clusters(
         SELECT unnest(series_clusters(sym, date, close / open - 1, k := 5), recursive := true)
         FROM daily
     """
-    tree = _tree_of_series(key, time, x, linkage)
+    tree = _tree_of_series("series_clusters", key, time, x, linkage)
     return tree and _cuts(tree, k, "key")
 
 
@@ -179,7 +190,7 @@ def series_dendrogram(
     Example:
         SELECT series_dendrogram(sym, date, close / open - 1) FROM daily
     """
-    tree = _tree_of_series(key, time, x, linkage)
+    tree = _tree_of_series("series_dendrogram", key, time, x, linkage)
     return tree and _drawn(*tree, width, leaves)
 
 
