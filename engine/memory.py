@@ -92,15 +92,15 @@ AT_ONCE = 16
 
 
 @intrinsic
-def count_at_most(_: Any, address: Any, limit: Any) -> Any:
-    """How many of the `AT_ONCE` words at `address` are at most `limit`, by vector instructions."""
+def count_until_above(_: Any, address: Any, limit: Any) -> Any:
+    """How many of the `AT_ONCE` words at `address` come before the first that is above `limit`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         vector, mask = ir.VectorType(_WORD, AT_ONCE), ir.IntType(AT_ONCE)
         values = builder.load(pointer(builder, args[0], vector), align=1)
         limits = broadcast(builder, args[1], AT_ONCE)
-        above = builder.ctpop(builder.bitcast(builder.icmp_signed(">", values, limits), mask))
-        return builder.sub(_WORD(AT_ONCE), builder.zext(above, _WORD))
+        above = builder.zext(builder.bitcast(builder.icmp_signed(">", values, limits), mask), _WORD)
+        return builder.cttz(builder.or_(above, _WORD(1 << AT_ONCE)), cgutils.true_bit)
 
     return types.intp(types.intp, types.intp), build
 

@@ -1,13 +1,16 @@
 """A data frame that is read as a stored table is."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from ..engine.errors import DataError
+from ..engine.ticks.gathering import Chosen
 from ..engine.ticks.words import Unfit
 from .files import ColumnData, file_array
 from .keys import Keys
@@ -15,7 +18,7 @@ from .pieces import EARLIEST, LATEST, Pieces
 from .reader import StoredTable
 from .schema import Column, Schema
 from .segments import Segment
-from .sorting import SortedRows, sort_rows
+from .sorting import Ordering, ordering_of
 from .times import coarse
 
 # Rows in no order are cut into partitions of this size, for the threads to share.
@@ -36,6 +39,7 @@ class MemoryTable(StoredTable):
     def __init__(self, schema: Callable[[], Schema], rows: Callable[[], pl.DataFrame]) -> None:
         self._schema, self._frame = schema, rows
         self._loaded: dict[tuple[int, str], ColumnData] = {}
+        self._locks: dict[tuple[int, str], threading.Lock] = {}
 
     @cached_property
     def schema(self) -> Schema:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -58,20 +62,25 @@ class MemoryTable(StoredTable):
         return MemoryTable(lambda: schema, rows)
 
     @cached_property
-    def _rows(self) -> SortedRows:
-        frame = pl.DataFrame([s.alias(self.schema.column(s.name).stem) for s in self._frame()])
-        return sort_rows(frame, self.schema)
+    def _columns(self) -> dict[str, pl.Series]:
+        return {self.schema.column(series.name).stem: series for series in self._frame()}
+
+    @cached_property
+    def _ordering(self) -> Ordering:
+        stems, rows = (self.schema.key_stem, self.schema.time_stem), self._columns
+        key, time = (rows[stem] if stem else None for stem in stems)
+        return ordering_of(key, time, max(map(len, rows.values()), default=0))
 
     @cached_property
     def keys(self) -> Keys:  # pyright: ignore[reportIncompatibleVariableOverride]
-        values = self._rows.keys if self.schema.key else None
+        values = self._ordering.keys if self.schema.key else None
         return Keys(() if values is None else values.cast(pl.String).to_list())
 
     @cached_property
     def _segments(self) -> list[Segment]:
-        bounds, time = self._rows.bounds, self.schema.time
+        bounds, time = self._ordering.bounds, self.schema.time
         if time and bounds[-1]:
-            ticks = self._rows.columns[time.stem].to_physical().to_numpy()
+            ticks = self._columns[time.stem].to_physical().to_numpy()
             first, last = (coarse(int(t), time.dtype) for t in (ticks.min(), ticks.max()))
             codes = np.arange(len(bounds) - 1, dtype=np.int32)
             return [Segment(0, 0, int(bounds[-1]), first, last, codes, bounds, {}, None)]
@@ -89,10 +98,21 @@ class MemoryTable(StoredTable):
         return self._segments
 
     def load(self, segment: Segment, column: Column) -> ColumnData:
-        if (place := (segment.id, column.stem)) not in self._loaded:
-            rows = self._rows.columns[column.stem].slice(segment.id * _PARTITION_ROWS, segment.rows)
-            self._loaded.setdefault(place, ColumnData(file_array(rows), 0))
+        """Only the columns that are read get sorted, and each by one thread."""
+        place = segment.id, column.stem
+        with self._locks.setdefault(place, threading.Lock()):
+            if place not in self._loaded:
+                rows = self._columns[column.stem].slice(segment.id * _PARTITION_ROWS, segment.rows)
+                self._loaded[place] = ColumnData(_in_order(rows, self._ordering.order), 0)
         return self._loaded[place]
 
     def check_key_files(self, pieces: Pieces) -> None:
         """It has none."""
+
+
+def _in_order(series: pl.Series, order: np.ndarray | None) -> pa.Array:
+    if order is None:
+        return file_array(series)
+    if series.dtype.is_numeric() or series.dtype.is_temporal():
+        return Chosen(order.astype(np.int64, copy=False), are_found=True).of([file_array(series)])
+    return file_array(series[pl.Series(order.astype(np.uint32, copy=False))])

@@ -9,20 +9,29 @@ import pyarrow as pa
 
 from ..engine.arrays import DAY, offsets_of, tick_length, to_arrow
 from ..engine.parallel import parallel_map
+from ..engine.ticks.ordering import sort_by_time
 from ..engine.ticks.ranking import counting_order, first_appearances
 from ..engine.ticks.words import empty
 from .schema import Schema
 from .times import period_starts, ticks_of
 
 _ROWS_WORTH_A_KERNEL = 50_000
-# Polars numbers this many keys in less time than it takes to load the kernels, let alone compile.
-_rows_left_to_polars = 250_000
+# Polars and NumPy sort this many rows sooner than the kernels load, let alone compile.
+_rows_left_to_libraries = 250_000
 
 
 class SortedRows(NamedTuple):
     """One partition's rows. Run `i` holds `keys[i]`, in rows `bounds[i]` to `bounds[i + 1]`."""
 
     columns: dict[str, pl.Series]
+    keys: pl.Series | None
+    bounds: np.ndarray
+
+
+class Ordering(NamedTuple):
+    """The rows by key, time and arrival (None if they are so), and their runs as above."""
+
+    order: np.ndarray | None
     keys: pl.Series | None
     bounds: np.ndarray
 
@@ -73,7 +82,8 @@ def in_partitions(frame: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, li
         )
     else:
         numbers, of_day = np.unique(of_day, return_inverse=True)
-        order, cuts = sorting_order(of_day[ticks // in_a_day - first], None, len(ticks))
+        places = of_day[ticks // in_a_day - first]
+        order, cuts = _if_it_moves(stable_order(places)), offsets_of(np.bincount(places))
         frame = frame if order is None else _in_order(frame, order)
     return frame, numbers.tolist(), cuts
 
@@ -88,26 +98,21 @@ def _in_order(frame: pl.DataFrame, order: np.ndarray) -> pl.DataFrame:
 
 def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
     columns = {series.name: series for series in frame.get_columns()}
-    keys = order = None
-    bounds = np.array([0, frame.height])
-    if schema.key_stem:
-        keys, order, bounds = _by_key(columns.pop(schema.key_stem))
-    if schema.time_stem:
-        order = _by_time(order, bounds, ticks_of(columns[schema.time_stem]))
-    if (order := _if_it_moves(order)) is not None and columns:
+    key = columns.pop(schema.key_stem) if schema.key_stem else None
+    time = columns[schema.time_stem] if schema.time_stem else None
+    order, keys, bounds = ordering_of(key, time, frame.height)
+    if order is not None and columns:
         rows = pl.Series(order.astype(np.uint32, copy=False))
         columns = {name: series[rows] for name, series in columns.items()}
     return SortedRows(columns, keys, bounds)
 
 
-def sorting_order(
-    ranks: np.ndarray | None, times: np.ndarray | None, rows: int, least_ranks: int = 0
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """The rows by rank, time and arrival (None if they are so), and the bounds of each rank."""
-    order, bounds = None, np.array([0, rows])
-    if ranks is not None:
-        order, bounds = stable_order(ranks), offsets_of(np.bincount(ranks, minlength=least_ranks))
-    return _if_it_moves(order if times is None else _by_time(order, bounds, times)), bounds
+def ordering_of(key: pl.Series | None, time: pl.Series | None, rows: int) -> Ordering:
+    keys, order, bounds = (None, None, np.array([0, rows])) if key is None else _by_key(key)
+    order = _if_it_moves(order)
+    return Ordering(
+        order if time is None else _by_time(order, bounds, ticks_of(time)), keys, bounds
+    )
 
 
 def _if_it_moves(order: np.ndarray | None) -> np.ndarray | None:
@@ -116,19 +121,16 @@ def _if_it_moves(order: np.ndarray | None) -> np.ndarray | None:
 
 def _by_time(order: np.ndarray | None, bounds: np.ndarray, times: np.ndarray) -> np.ndarray | None:
     """An order of keys with those bounds, refined by the times."""
-    if not (times[1:] < times[:-1]).any():
+    if not (times[1:] < times[:-1]).any() or (order is None and _ascends_within(times, bounds)):
         return order
-    if order is None:
-        return np.argsort(times, kind="stable")
-    if _if_it_moves(order) is None and _ascends_within(times, bounds):
-        return None
-    if _ascends_within(times := times[order], bounds):
-        return order
-    ranks, by_time = (
-        np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)),
-        np.argsort(times, kind="stable"),
-    )
-    return order[by_time[stable_order(ranks[by_time])]]
+    if not _repays_loading(len(times)):
+        ranks = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        by_time = np.lexsort((times if order is None else times[order], ranks))
+        return by_time if order is None else order[by_time]
+    rows = empty(len(times))
+    rows[:] = np.arange(len(times)) if order is None else order
+    sort_by_time(rows, bounds, times)
+    return rows
 
 
 def _by_key(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
@@ -166,9 +168,11 @@ def _by_key(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
 
 
 def _repays_loading(rows: int) -> bool:
-    global _rows_left_to_polars
-    _rows_left_to_polars -= rows
-    return _rows_left_to_polars < 0
+    global _rows_left_to_libraries
+    if rows < _ROWS_WORTH_A_KERNEL:
+        return False
+    _rows_left_to_libraries -= rows
+    return _rows_left_to_libraries < 0
 
 
 def stable_order(small: np.ndarray) -> np.ndarray:

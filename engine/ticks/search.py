@@ -6,8 +6,10 @@ import numpy as np
 
 from ..arrays import read_only
 from ..jit import inlined_part, kernel, part
-from ..memory import AT_ONCE, address_of, count_at_most, words
+from ..memory import AT_ONCE, address_of, count_until_above, prefetch, words
 from .words import HIGHEST, LOWEST, empty, shifted
+
+_BYTES_AHEAD = 768
 
 
 class Ranges(NamedTuple):
@@ -70,7 +72,7 @@ def row_after_each(times: np.ndarray, within: Ranges, limits: np.ndarray) -> np.
 @inlined_part
 def advance(times: int, at: int, stop: int, limit: int) -> int:
     """The first row from `at` on that is later than `limit`. A near one takes no branching."""
-    passed = count_at_most(times + 8 * at, limit) if at + AT_ONCE <= stop else AT_ONCE
+    passed = count_until_above(times + 8 * at, limit) if at + AT_ONCE <= stop else AT_ONCE
     return at + passed if passed < AT_ONCE else _gallop(times, at, stop, limit)
 
 
@@ -83,26 +85,52 @@ def _gallop(times: int, at: int, stop: int, limit: int) -> int:
         step //= 2
         at += step if at + step <= stop and time[at + step - 1] <= limit else 0
     if at + AT_ONCE <= stop:
-        return at + count_at_most(times + 8 * at, limit)
+        return at + count_until_above(times + 8 * at, limit)
     while at < stop and time[at] <= limit:
         at += 1
     return at
 
 
+@inlined_part
+def _step(times: int, at: int, stop: int, end: int, limit: int) -> int:
+    """Like `advance`, for a group that is followed by rows up to `end` that it may look at."""
+    prefetch(times + 8 * at + _BYTES_AHEAD)
+    if at + AT_ONCE <= end:
+        passed = count_until_above(times + 8 * at, limit)
+        at = min(at + passed, stop)
+        if passed < AT_ONCE:
+            return at
+    return _gallop(times, at, stop, limit)
+
+
 @part
-def _advance_through(
-    times: int, start: int, stop: int, limits: int, shift: int, count: int, out: int
+def advance_through(
+    times: int,
+    start: int,
+    stop: int,
+    end: int,
+    limits: int,
+    shift: int,
+    count: int,
+    bias: int,
+    out: int,
 ) -> None:
-    """Each search has to wait for the one before, so four stretches of them take turns."""
+    """For each limit, `bias` plus the first row that is later.
+
+    Each search has to wait for the one before, so four stretches of them take turns.
+    """
     limit, found, share = words(limits), words(out), count // 4 if count >= 64 else 0
     a = b = c = d = start
     for i in range(share):
-        a = found[i] = advance(times, a, stop, shifted(limit[i], shift))
-        b = found[i + share] = advance(times, b, stop, shifted(limit[i + share], shift))
-        c = found[i + 2 * share] = advance(times, c, stop, shifted(limit[i + 2 * share], shift))
-        d = found[i + 3 * share] = advance(times, d, stop, shifted(limit[i + 3 * share], shift))
+        a = _step(times, a, stop, end, shifted(limit[i], shift))
+        b = _step(times, b, stop, end, shifted(limit[i + share], shift))
+        c = _step(times, c, stop, end, shifted(limit[i + 2 * share], shift))
+        d = _step(times, d, stop, end, shifted(limit[i + 3 * share], shift))
+        found[i], found[i + share] = a + bias, b + bias
+        found[i + 2 * share], found[i + 3 * share] = c + bias, d + bias
     for i in range(4 * share, count):
-        d = found[i] = advance(times, d, stop, shifted(limit[i], shift))
+        d = _step(times, d, stop, end, shifted(limit[i], shift))
+        found[i] = d + bias
 
 
 @kernel
@@ -119,53 +147,6 @@ def _rows_after(
     found = address_of(out)
     for group in range(len(starts)):
         own, count = address_of(limits) + 8 * firsts[group], lasts[group] - firsts[group]
-        _advance_through(address_of(times), starts[group], stops[group], own, shift, count, found)
+        start, stop = starts[group], stops[group]
+        advance_through(address_of(times), start, stop, len(times), own, shift, count, 0, found)
         found += 8 * count
-
-
-@kernel
-def match_nearest(
-    times: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    limits: np.ndarray,
-    shift: int,
-    far_limits: np.ndarray,
-    far_shift: int,
-    firsts: np.ndarray,
-    lasts: np.ndarray,
-    looks_back: bool,
-    base: int,
-    out: np.ndarray,
-) -> None:
-    """An as-of join with some of the right side's rows, which are met nearest first.
-
-    A left row matches the last row up to its limit, or else the first row after it. That row plus
-    `base` goes to `out`, or -1 if it is beyond the far limit. Left rows that are settled so leave
-    the ranges from `firsts` to `lasts`.
-    """
-    time, limit, found = words(times.ctypes.data), words(limits.ctypes.data), words(out.ctypes.data)
-    far = words(far_limits.ctypes.data)
-    for group in range(len(starts)):
-        at, stop, first, last = starts[group], stops[group], firsts[group], lasts[group]
-        if at == stop:
-            continue
-        edge, low, high = time[at if looks_back else stop - 1], first, last
-        while low < high:
-            middle = (low + high) // 2
-            if shifted(limit[middle], shift) < edge:
-                low = middle + 1
-            else:
-                high = middle
-        if looks_back:
-            first = lasts[group] = low
-        else:
-            last = firsts[group] = low
-        own, results = address_of(limits) + 8 * first, address_of(out) + 8 * first
-        _advance_through(address_of(times), at, stop, own, shift, last - first, results)
-        for row in range(first, last):
-            nearest = found[row] - looks_back
-            is_near = (
-                not len(far_limits) or (time[nearest] > shifted(far[row], far_shift)) == looks_back
-            )
-            found[row] = base + nearest if is_near else -1

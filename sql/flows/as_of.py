@@ -3,24 +3,39 @@
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ...engine.arrays import offsets_of
-from ...engine.ticks.columns import flags_of, words_of
+from ...engine.ticks.columns import flags_of
 from ...engine.ticks.gathering import Chosen, row_numbers
-from ...engine.ticks.search import Limits, Ranges, match_nearest
+from ...engine.ticks.nearest import (
+    EMPTY_FROM,
+    FIRST,
+    GAP_HIGH,
+    GAP_LOW,
+    GROUP_WORDS,
+    LAST,
+    NEAREST,
+    give_up,
+    match_nearest,
+    next_partitions,
+    start_groups,
+)
+from ...engine.ticks.search import Limits, Ranges
 from ...engine.ticks.words import empty
 from ...partitions.batches import Batch
 from ...partitions.pieces import Span
-from .calls import Arrays
 from .flow import Step, Worker
-from .lookup import Lookup, Pairing, Part, Places, Probe
+from .lookup import Lookup, Pairing, Places, Sources
 from .pieces import batch_rows, is_worth_a_batch
+from .probes import Probe
 
 # By then, few groups are left to look up, and none has found a gap of its own.
 _TURNS_BEFORE_GAPS = 2
+_TURNS_KEPT_MAPPED = 4
 
 
 @dataclass(frozen=True)
@@ -61,12 +76,12 @@ class AsOf(Step):
                 for shift in (ends if self.looks_back else reversed(ends))
             )
             assert near is not None
-            rows, parts = matcher.match(probe, near, far, set(copies.values()))
+            rows, arrays = matcher.match(probe, near, far, set(copies.values()))
             chosen = Chosen(_in_batch_order(rows, probe))
-            columns = {self.found: flags_of(chosen.found)}
+            columns = {self.found: flags_of(chosen.found)} if self.found in wanted else {}
             for new, old in copies.items():
                 if old in lookup.wanted:
-                    columns[new] = chosen.of([part[old] for part in parts])
+                    columns[new] = chosen.of(arrays[old])
                 elif key := lookup.run.key:
                     codes = np.repeat(np.maximum(probe.codes, 0), probe.groups.lengths)
                     columns[new] = key.array(_in_batch_order(codes, probe), chosen.found)
@@ -83,118 +98,121 @@ def _in_batch_order(values: np.ndarray, probe: Probe) -> np.ndarray:
     return out
 
 
-def _span_of(limits: Limits, rows: Ranges, active: np.ndarray) -> tuple[int, int]:
-    return int(limits.at(rows.starts[active]).min()), int(limits.at(rows.stops[active] - 1).max())
+class _Search(NamedTuple):
+    """One batch's progress, in the order in which the kernels take it."""
+
+    groups: np.ndarray
+    times: np.ndarray
+    shift: int
+    far_times: np.ndarray
+    far_shift: int
+    looks_back: bool
+    # The groups that meet the partitions in hand.
+    active: np.ndarray
+
+    @property
+    def waiting(self) -> Ranges:
+        return Ranges(self.groups[:, FIRST], self.groups[:, LAST])
+
+    def span(self) -> Span:
+        """From the first to the last limit of the active groups' waiting rows."""
+        near, rows = Limits(self.times, self.shift), self.waiting.of(self.active)
+        return int(near.at(rows.starts).min()), int(near.at(rows.stops - 1).max())
 
 
 class Matcher:
     def __init__(self, lookup: Lookup, looks_back: bool) -> None:
         self._lookup, self._looks_back = lookup, looks_back
-        # Looking ahead is looking back with the times' bits flipped and the partitions reversed.
-        self._flip = 0 if looks_back else -1
-        self._firsts = lookup.firsts if looks_back else ~lookup.lasts[::-1]
-        self._lasts = lookup.lasts if looks_back else ~lookup.firsts[::-1]
-        self._rows_before = offsets_of(lookup.sizes if looks_back else lookup.sizes[::-1])
+        sizes, width = lookup.sizes if looks_back else lookup.sizes[::-1], len(lookup.wanted) + 1
+        ends = (lookup.firsts, lookup.lasts)
+        # A small partition is read with those before it, as far as the waiting rows reach.
+        before, places = offsets_of(sizes), np.arange(len(sizes))
+        fitting = np.minimum(before.searchsorted(before[1:] - batch_rows(width)), places)
+        firsts = np.where(is_worth_a_batch(sizes, width), places, fitting)
+        self._partitions = np.array([*(ends if looks_back else ~np.flip(ends)), firsts], np.int64)
         # For some keys, a stretch of partitions (low, high] that holds none of their rows. Without
         # it, a key that the right side lacks would have every batch search all partitions.
         self._gaps: dict[Hashable, tuple[int, int]] = {}
 
     def match(
         self, probe: Probe, near: Limits, far: Limits | None, names: Set[str]
-    ) -> tuple[np.ndarray, list[Arrays]]:
-        """For each row of the probe, its match among the rows of all the parts, or -1."""
-        rows, parts, base = empty(len(probe.times)), [], 0
-        rows.fill(-1)
-        names, tolerance = names & self._lookup.wanted, far or Limits(near.times[:0], 0)
-        waiting = Ranges(probe.groups.starts.copy(), probe.groups.stops.copy())
-        for part in self._parts(probe, waiting, near, far):
-            before, times = waiting.lengths, words_of(part.columns[self._lookup.time])
-            match_nearest(
-                times, *part.groups, *near, *tolerance, *waiting, self._looks_back, base, rows
-            )
-            columns, count = {name: part.columns[name] for name in names}, len(times)
-            if parts:  # keep only what matched, so that many partitions are not held at once
-                lengths = before - waiting.lengths
-                settled = row_numbers(
-                    waiting.stops if self._looks_back else waiting.starts - lengths, lengths
-                )
+    ) -> tuple[np.ndarray, dict[str, list[pa.Array]]]:
+        """For each row of the probe, its match among the rows of a column's arrays, or -1."""
+        groups = empty(GROUP_WORDS * len(probe.codes)).reshape(-1, GROUP_WORDS)
+        start_groups(*probe.groups, probe.codes, len(self._lookup.sizes), groups)
+        tolerance, active = far or Limits(near.times[:0], 0), np.empty(len(groups), np.bool_)
+        search = _Search(groups, *near, *tolerance, self._looks_back, active)
+        rows, base = empty(len(probe.times)), 0
+        arrays: dict[str, list[pa.Array]] = {name: [] for name in names & self._lookup.wanted}
+        for turn, sources in enumerate(self._sources(probe, search)):
+            columns = {name: sources.columns[name] for name in arrays}
+            keeps_all = turn < (_TURNS_KEPT_MAPPED if sources.are_mapped else 1)
+            before = None if keeps_all else search.waiting.lengths
+            count = self._meet(sources, probe, search, base, rows)
+            if before is not None:  # keep only what matched, lest many partitions be held at once
+                settled = self._settled(search.waiting, before)
                 settled = settled[rows[settled] >= 0]
                 chosen, count = Chosen(rows[settled] - base), len(settled)
-                columns = {name: chosen.of([array]) for name, array in columns.items()}
+                columns = {name: [chosen.of(each)] for name, each in columns.items()}
                 rows[settled] = np.arange(base, base + count)
-            parts.append(columns)
+            for name, each in columns.items():
+                arrays[name] += each
             base += count
-        return rows, parts or [self._lookup.no_rows()]
+        give_up(groups, rows)
+        return rows, {n: each or [self._lookup.no_rows()[n]] for n, each in arrays.items()}
 
-    def _first_with(self, place: int, near: Limits, earliest: np.ndarray) -> int:
-        """A small partition is read with those before it, as far as the waiting rows reach."""
-        before, width = self._rows_before, len(self._lookup.wanted) + 1
-        if is_worth_a_batch(before[place + 1] - before[place], width):
-            return place
-        fitting = before.searchsorted(before[place + 1] - batch_rows(width))
-        reached = self._firsts.searchsorted((near.at(earliest) ^ self._flip).min(), "right") - 1
-        return int(min(max(reached, fitting), place))
+    def _meet(
+        self, sources: Sources, probe: Probe, search: _Search, base: int, rows: np.ndarray
+    ) -> int:
+        """Gives the count of the sources' rows, which it numbers from `base`."""
+        table, first = [], base
+        for times, (codes, starts, stops) in zip(sources.times, sources.runs, strict=True):
+            addresses = [0 if a is None else a.ctypes.data for a in (codes, starts, stops)]
+            table.append((times.ctypes.data, len(times), first, len(stops), *addresses))
+            first += len(times)
+        code_count = 0 if sources.runs[0][0] is None else self._lookup.code_count
+        match_nearest(np.array(table, np.int64), *search, probe.codes, code_count, rows)
+        return first - base
 
-    def _parts(
-        self, probe: Probe, waiting: Ranges, near: Limits, far: Limits | None
-    ) -> Iterator[Part]:
-        """The partitions that may hold a match for the rows that are still `waiting`."""
-        count, gaps = len(self._firsts), self._gaps
-        groups = (
-            np.flatnonzero((probe.codes >= 0) & (waiting.lengths > 0)) if count else np.arange(0)
-        )
-        nearest = np.full(len(probe.codes), count - 1)
-        low, high, empty_from = np.full((3, len(probe.codes)), -1)
+    def _settled(self, waiting: Ranges, lengths_before: np.ndarray) -> np.ndarray:
+        lengths = lengths_before - waiting.lengths
+        return row_numbers(waiting.stops if self._looks_back else waiting.starts - lengths, lengths)
+
+    def _sources(self, probe: Probe, search: _Search) -> Iterator[Sources]:
+        """The partitions that may hold a match for the rows that are still waiting."""
+        lookup, groups, active = self._lookup, search.groups, search.active
+        final, gaps = len(lookup.sizes) - 1, empty(3 * len(groups)).reshape(-1, 3)
         for turn in itertools.count():
-            if not len(groups := groups[waiting.lengths[groups] > 0]):
+            if self._gaps and turn == _TURNS_BEFORE_GAPS:
+                left = np.flatnonzero((groups[:, NEAREST] >= 0) & (search.waiting.lengths > 0))
+                known = [self._gaps.get(name, (-1, -1)) for name in probe.names(left)]
+                groups[left, GAP_LOW : GAP_HIGH + 1] = np.reshape(known, (-1, 2))
+            first, last, found = next_partitions(self._partitions, *search, gaps)
+            if found:
+                names, ends = probe.names(gaps[:found, 0].copy()), gaps[:found, 1:].tolist()
+                self._gaps.update(zip(names, map(tuple, ends), strict=True))
+            if last < 0:
                 return
-            if gaps and turn == _TURNS_BEFORE_GAPS:
-                known = [gaps.get(name, (-1, -1)) for name in probe.names(groups)]
-                low[groups], high[groups] = np.array(known).T
-            ends = waiting.stops[groups] - 1, waiting.starts[groups]
-            latest, earliest = ends if self._looks_back else ends[::-1]
-            reached = self._firsts.searchsorted(near.at(latest) ^ self._flip, "right") - 1
-            at = np.minimum(nearest[groups], reached)
-            skips = (low[groups] < at) & (at <= high[groups])
-            empty_from[groups] = np.maximum(empty_from[groups], np.where(skips, high[groups], -1))
-            at = nearest[groups] = np.where(skips, low[groups], at)
-            if len(absent := groups[empty_from[groups] > at + 1]):
-                stretches = zip(nearest[absent].tolist(), empty_from[absent].tolist(), strict=True)
-                gaps.update(zip(probe.names(absent), stretches, strict=True))
-            can_match = at >= 0
-            if far:
-                can_match &= self._lasts[at] >= far.at(earliest) ^ self._flip
-            if not len(groups := groups[can_match]):
-                return
-            place, active = int(nearest[groups].max()), np.zeros(len(probe.codes), np.bool_)
-            first, has_rows = self._first_with(place, near, earliest), np.False_
-            active[groups] = nearest[groups] >= first
-            places = (first, place) if self._looks_back else (count - 1 - place, count - 1 - first)
-            span = partial(_span_of, near, waiting, active)
-            nearest[active] = first - 1
-            if stretches := self._lookup.stretches(places, probe, active):
-                has_rows = np.True_  # for all that it knows, since it passes some by
-                yield from self._in_stretches(places, stretches, probe, active, waiting, near)
-            elif (part := self._lookup.part(places, probe, active, span)).groups.lengths.any():
-                has_rows = part.groups.lengths > 0
-                yield part
-            empty_from[active] = np.where(has_rows, -1, np.maximum(empty_from, place))[active]
+            places = (first, last) if self._looks_back else (final - last, final - first)
+            if sources := lookup.in_place(places, probe, active):
+                yield from [sources] if sources.times else []
+            elif stretches := lookup.stretches(places, probe, active):
+                groups[active, EMPTY_FROM] = -1  # for all that it knows, since it passes some by
+                yield from self._in_stretches(places, stretches, probe, search)
+            elif (part := lookup.part(places, probe, active, search.span)).groups.lengths.any():
+                yield lookup.sources_of(part)
 
     def _in_stretches(
-        self,
-        places: Places,
-        stretches: list[Span],
-        probe: Probe,
-        active: np.ndarray,
-        waiting: Ranges,
-        near: Limits,
-    ) -> Iterator[Part]:
+        self, places: Places, stretches: list[Span], probe: Probe, search: _Search
+    ) -> Iterator[Sources]:
         """Those of a partition that is too large to take whole, the nearest first."""
+        active = search.active
         for stretch in reversed(stretches) if self._looks_back else stretches:
-            if not (active := active & (waiting.lengths > 0)).any():
+            active &= search.waiting.lengths > 0
+            if not active.any():
                 return
-            low, high = span = _span_of(near, waiting, active)
+            low, high = span = search.span()
             if stretch[0] <= high if self._looks_back else stretch[1] > low:
                 part = self._lookup.part(places, probe, active, lambda s=span: s, stretch)
                 if part.groups.lengths.any():
-                    yield part
+                    yield self._lookup.sources_of(part)

@@ -1,21 +1,22 @@
 """The right side of a join by time: finding its rows for the keys of a batch on the left."""
 
-from collections.abc import Callable, Hashable, Set
+import threading
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.arrays import read_only
 from ...engine.budget import thread_count
 from ...engine.limits import afford, room, rows_at_once
-from ...engine.ticks.columns import present, words_of
+from ...engine.ticks.columns import array_of, present, words_of
 from ...engine.ticks.equality import words_to_match
 from ...engine.ticks.gathering import Chosen
-from ...engine.ticks.scattered import Scattered, by_values
+from ...engine.ticks.scattered import by_values
 from ...engine.ticks.search import Ranges
 from ...partitions.batches import Batch, as_series
 from ...partitions.cutting import even_cuts, rows_by_key
@@ -23,10 +24,10 @@ from ...partitions.keys import Keys
 from ...partitions.pieces import Span
 from ...partitions.reader import partitions_of
 from ...partitions.segments import Segment, time_bounds
-from ...partitions.sorting import sorting_order
 from ...partitions.spilling import mapped
 from .calls import Arrays
 from .flow import Flow
+from .probes import Grouped, Probe, grouped
 from .running import Run
 
 # A value's 8 bytes as it is read, in order, and among those that sorting works on.
@@ -59,29 +60,30 @@ class Pairing:
         return {self.left_time, *(key.left for key in self.keys)}
 
 
-class Probe(NamedTuple):
-    """The left rows in groups of equal keys, each in order of time."""
-
-    # Where each stands in its batch, or None if it has not moved.
-    order: np.ndarray | None
-    times: np.ndarray
-    groups: Ranges
-    # For each group: the code of the right table's key (else 0), or -1 if it can have no match.
-    codes: np.ndarray
-    # And its values of the other keys.
-    others: list[pa.Array]
-
-    def names(self, groups: np.ndarray) -> list[Hashable]:
-        """What those groups are known by in any batch."""
-        others = (Chosen(groups).of([each]).to_pylist() for each in self.others)
-        return list(zip(self.codes[groups].tolist(), *others, strict=True))
-
-
 class Part(NamedTuple):
     """Right rows from some partitions, with those of each group in order of time."""
 
     columns: Arrays
     groups: Ranges
+
+
+class Sources(NamedTuple):
+    """Right rows as `match_nearest` takes them. Each column has an array for each source."""
+
+    columns: Mapping[str, list[pa.Array]]
+    times: list[np.ndarray]
+    # The codes (if they are stored runs), the starts and the stops.
+    runs: list[tuple[np.ndarray | None, np.ndarray, np.ndarray]]
+    # Whether keeping them costs no memory.
+    are_mapped: bool
+
+
+class _Regrouped(NamedTuple):
+    """A `Part` with the right side's own groups, and their keys as a `Probe` has them."""
+
+    part: Part
+    codes: np.ndarray
+    others: list[pa.Array]
 
 
 class Lookup:
@@ -97,7 +99,9 @@ class Lookup:
         self.partitions = partitions_of(self.run.segments)
         self.sizes = np.array([sum(each.rows for each in p) for p in self.partitions], np.int64)
         self.firsts, self.lasts = time_bounds(self.partitions, right.types[self.time])
-        self._sorted = lru_cache(3)(lambda place: cache(partial(self._in_order_of_time, place)))
+        self._whole = lru_cache(3 if not self._keys else thread_count() + 2)(
+            lambda places, stretch: _once(partial(self._shared, places, stretch))
+        )
         self._cuts: dict[Places, list[Span]] = {}
         self._others = [key for place, key in enumerate(self._keys) if place != self._own]
         self._known: dict[Keys, np.ndarray] = {}
@@ -107,46 +111,42 @@ class Lookup:
     def joins_own_key(self) -> bool:
         return self._own is not None
 
-    def probe(self, batch: Batch) -> Probe:
-        time, names = batch[self._pairing.left_time], [key.left for key in self._keys]
-        own_key = [batch.key.name] if batch.key else []
-        is_by_runs = not names or (self._is_plain and own_key == names)
-        if self._pairing.is_in_order and is_by_runs:
-            return Probe(
-                None, words_of(time), batch.runs, self._codes_at(batch, batch.runs.starts), []
-            )
-        columns = [_codes_of(batch) if n in own_key else words_to_match([batch[n]]) for n in names]
-        if time.null_count or not names:
-            columns.append(present(time).astype(np.int64))
-        groups, firsts = by_values([(each, False) for each in columns], batch.rows)
-        chosen, codes = Chosen(firsts, are_found=True), self._codes_at(batch, firsts)
-        others = [chosen.of([batch[key.left]]) for key in self._others]
-        strict = [a for a, key in zip(others, self._others, strict=True) if not key.nulls_match]
-        for each in [chosen.of([time]), *strict]:
-            codes[~present(each)] = -1
-        is_in_order = self._pairing.is_in_order and set(own_key) <= set(names)
-        order, offsets = _sorted(groups, None if is_in_order else words_of(time))
-        times = words_of(time) if order is None else read_only(words_of(time).take(order))
-        return Probe(order, times, Ranges.between(offsets), codes, others)
+    @property
+    def code_count(self) -> int:
+        return len(self._pairing.right.table.keys)
 
-    def _codes_at(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
-        """The right table's codes for the keys of those rows."""
+    def probe(self, batch: Batch) -> Probe:
+        time, names = self._pairing.left_time, [key.left for key in self._keys]
+        if not names and self._pairing.is_in_order and batch.key:
+            names = [batch.key.name]  # which spares the sorting
+        rows = grouped(batch, names, time, self._pairing.is_in_order)
+        codes, others = self._codes_of(batch, rows), []
+        if self._others or batch[time].null_count:
+            chosen = rows.firsts()
+            others = [chosen.of([batch[key.left]]) for key in self._others]
+            strict = [a for a, key in zip(others, self._others, strict=True) if not key.nulls_match]
+            for each in [chosen.of([batch[time]]), *strict]:
+                codes[~present(each)] = -1
+        return Probe(rows.order, rows.times, Ranges.between(rows.offsets), codes, others)
+
+    def _codes_of(self, batch: Batch, rows: Grouped) -> np.ndarray:
+        """The right table's codes for the keys of those groups."""
         if self._own is None:
-            return np.zeros(len(rows), np.int64)
+            return np.zeros(len(rows.offsets) - 1, np.int64)
         name = self._keys[self._own].left
         if not batch.key or name != batch.key.name:
-            return self._codes(as_series(Chosen(rows).of([batch[name]])).cast(pl.String).to_list())
+            return self._codes(as_series(rows.firsts().of([batch[name]])).cast(pl.String).to_list())
         if (keys := batch.key.keys) not in self._known:
             self._known[keys] = np.full(len(keys), _UNKNOWN)
-        known, codes = self._known[keys], batch.codes[batch.offsets.searchsorted(rows, "right") - 1]
-        new = np.unique(codes[known[codes] == _UNKNOWN])
-        known[new] = self._codes([keys.texts[code] for code in new.tolist()])
+        known, codes = self._known[keys], rows.codes(batch)
+        if len(new := codes[known[codes] == _UNKNOWN]):
+            known[new] = self._codes(list(map(keys.texts.__getitem__, new.tolist())))
         return known[codes]
 
     def _codes(self, texts: list[Any]) -> np.ndarray:
         assert self._own is not None
         known, nulls_match = self._pairing.right.table.keys.codes, self._keys[self._own].nulls_match
-        codes = np.array([known.get(text, -1) for text in texts], np.int64)
+        codes = np.fromiter(map(known.get, texts, repeat(-1)), np.int64, len(texts))
         if not nulls_match and None in known:
             codes[codes == known[None]] = -1
         if self.run.wanted is not None and known:
@@ -157,23 +157,57 @@ class Lookup:
         """The marks of the keys to read."""
         if not self.joins_own_key:
             return self.run.wanted
-        wanted = np.zeros(len(self._pairing.right.table.keys), np.bool_)
+        wanted = np.zeros(self.code_count, np.bool_)
         wanted[probe.codes[active]] = True
         return wanted
 
     def _segments(self, places: Places) -> list[Segment]:
         return [segment for each in self.partitions[places[0] : places[1] + 1] for segment in each]
 
-    def _is_view(self, places: Places) -> bool:
+    def _lies_ready(self, segments: list[Segment]) -> bool:
+        """Whether the runs of the files, one after another, are the groups in order of time."""
+        right = self._pairing.right
+        if not self._is_plain or right.steps or right.selection.spans is not None:
+            return False
+        return len(segments) == 1 or (
+            self.joins_own_key
+            and all(a.last_time < b.first_time for a, b in pairwise(segments))
+            and not any(segment.is_compressed for segment in segments)
+        )
+
+    def _is_view(self, segments: list[Segment]) -> bool:
         """Whether the whole files cost nothing, and some of their rows a copy."""
-        right, is_whole = self._pairing.right, len(self._segments(places)) == 1
-        return self._is_plain and is_whole and not right.steps and right.selection.spans is None
+        return len(segments) == 1 and self._lies_ready(segments)
+
+    def in_place(self, places: Places, probe: Probe, active: np.ndarray) -> Sources | None:
+        """The files that have rows for the `active` groups, if they can be searched as they are."""
+        segments, table = self._segments(places), self._pairing.right.table
+        if not (self.joins_own_key and self._lies_ready(segments)):
+            return None
+        wanted = self._keys_for(probe, active)
+        assert wanted is not None
+        for segment in segments:
+            table.check_runs(segment)
+        segments = [segment for segment in segments if wanted.take(segment.codes).any()]
+        columns = self.run.arrays_of(segments)
+        return Sources(
+            columns,
+            [words_of(array) for array in columns[self.time]],
+            [(each.codes, each.bounds, each.bounds[1:]) for each in segments],
+            not any(segment.is_compressed for segment in segments),
+        )
+
+    def sources_of(self, part: Part) -> Sources:
+        columns = {name: [array] for name, array in part.columns.items()}
+        return Sources(columns, [words_of(part.columns[self.time])], [(None, *part.groups)], False)
+
+    def _most_rows(self) -> int:
+        return max(room() // (2 * thread_count() * self._row_bytes), _FEWEST_ROWS)
 
     def stretches(self, places: Places, probe: Probe, active: np.ndarray) -> list[Span]:
         """Those in which to take the partition's `part`, if it would not fit. Else none."""
-        segments, table = self._segments(places), self._pairing.right.table
-        most = max(room() // (2 * thread_count() * self._row_bytes), _FEWEST_ROWS)
-        if sum(segment.rows for segment in segments) <= most or self._is_view(places):
+        segments, table, most = self._segments(places), self._pairing.right.table, self._most_rows()
+        if sum(segment.rows for segment in segments) <= most or self._is_view(segments):
             return []
         wanted = self._keys_for(probe, active)
         if rows_by_key(table, segments, wanted).sum() <= most:
@@ -202,10 +236,10 @@ class Lookup:
         if self.joins_own_key and wanted is not None:
             if not any(wanted[segment.codes].any() for segment in segments):
                 segments = []
-            elif self._is_view(places):
+            elif self._is_view(segments):
                 wanted = None
         if not self._keys:
-            columns, whole = self._sorted(places)(stretch)
+            columns, whole = self._whole(places, stretch)().part
             groups = whole.of(np.zeros(len(active), np.int64))
         elif self._is_plain:
             is_copied = wanted is not None or len(segments) > 1
@@ -218,58 +252,69 @@ class Lookup:
                 Ranges(starts, stops).of(probe.codes),
             )
         else:
-            batch = self.run.rows_of(segments, wanted, within=stretch)
-            columns, groups = self._regrouped(batch, probe, active)
+            if stretch is None and self._takes_most(segments, wanted):
+                rows = self._whole(places, None)()
+            else:
+                rows = self._regrouped(self.run.rows_of(segments, wanted, within=stretch))
+            columns, groups = rows.part.columns, self._paired(rows, probe)
         return Part(columns, Ranges(groups.starts * active, groups.stops * active))
 
     def no_rows(self) -> Arrays:
         batch = self.run.rows_of([], None)
         return {name: batch[name] for name in self.wanted}
 
-    def _in_order_of_time(self, places: Places, stretch: Span | None) -> Part:
+    def _takes_most(self, segments: list[Segment], wanted: np.ndarray | None) -> bool:
+        """Whether to regroup the whole partition, so that the next batches can use it too."""
+        rows = sum(segment.rows for segment in segments)
+        if not 0 < rows <= self._most_rows() // 2:
+            return False
+        return 3 * rows_by_key(self._pairing.right.table, segments, wanted).sum() >= rows
+
+    def _shared(self, places: Places, stretch: Span | None) -> _Regrouped:
         """A stretch waits on the disk, since each batch on the left may want it."""
         batch = self.run.rows_of(self._segments(places), self.run.wanted, within=stretch)
-        order, offsets = None, np.array([0, batch.rows])
-        if len(batch.codes) > 1:
+        if not self._keys and len(batch.codes) > 1:
             job = "a join without keys, which sorts its right side by time,"
             afford(self._row_bytes * batch.rows, job, "raise memory_limit")
-            order, _ = sorting_order(None, words_of(batch[self.time]), batch.rows)
-        columns = self._columns_at(batch, order)
+        rows = self._regrouped(batch)
+        columns, groups = rows.part
         if stretch and batch.rows:
             spilled = mapped(pa.RecordBatch.from_pydict(dict(columns)))
             columns = {name: spilled[name] for name in columns}
-        return Part(columns, Ranges.between(offsets))
+        groups = groups if self._keys else Ranges.between(np.array([0, batch.rows]))
+        return rows._replace(part=Part(columns, groups))
 
-    def _regrouped(self, batch: Batch, probe: Probe, active: np.ndarray) -> Part:
-        sought = np.flatnonzero(active)
-        chosen, count = Chosen(sought, are_found=True), len(sought)
-        # The groups that are sought go first, and so get the first numbers.
-        columns = [np.append(probe.codes[sought], _codes_of(batch))] if self.joins_own_key else []
-        for key, values in zip(self._others, probe.others, strict=True):
-            columns.append(words_to_match([chosen.of([values]), batch[key.right]]))
-        found, _ = by_values([(each, False) for each in columns], count + batch.rows)
-        is_in_order = self.joins_own_key or not batch.key
-        order, offsets = _sorted(
-            Scattered(found.numbers[count:], found.sizes),
-            None if is_in_order else words_of(batch[self.time]),
+    def _regrouped(self, batch: Batch) -> _Regrouped:
+        rows = grouped(batch, [key.right for key in self._keys], self.time, is_in_order=True)
+        columns = {name: batch[name] for name in self.wanted}
+        if rows.order is not None:
+            chosen, time = Chosen(rows.order, are_found=True), columns.pop(self.time)
+            columns = {name: chosen.of([array]) for name, array in columns.items()}
+            columns[self.time] = array_of(rows.times, time.type, np.True_)
+        firsts = rows.firsts()
+        return _Regrouped(
+            Part(columns, Ranges.between(rows.offsets)),
+            rows.codes(batch) if self.joins_own_key else np.zeros(0, np.int64),
+            [firsts.of([batch[key.right]]) for key in self._others],
         )
-        starts, stops = np.zeros((2, len(active)), np.int64)
-        starts[sought], stops[sought] = offsets[:count], offsets[1 : count + 1]
-        rows = None if order is None else order[: offsets[count]]
-        return Part(self._columns_at(batch, rows), Ranges(starts, stops))
 
-    def _columns_at(self, batch: Batch, rows: np.ndarray | None) -> Arrays:
-        chosen = None if rows is None else Chosen(rows, are_found=True)
-        return {n: chosen.of([batch[n]]) if chosen else batch[n] for n in self.wanted}
-
-
-def _codes_of(batch: Batch) -> np.ndarray:
-    return np.repeat(batch.codes, batch.runs.lengths)
+    def _paired(self, rows: _Regrouped, probe: Probe) -> Ranges:
+        """For each of the probe's groups, the right rows that have the same keys."""
+        groups = rows.part.groups
+        # The right side's groups go first, and so get their own places for numbers.
+        columns = [np.append(rows.codes, probe.codes)] if self.joins_own_key else []
+        columns += map(words_to_match, zip(rows.others, probe.others, strict=True))
+        found, _ = by_values([(each, False) for each in columns], len(columns[0]))
+        numbers = np.minimum(found.numbers[len(groups.starts) :], len(groups.starts))
+        return Ranges(*(np.append(ends, 0)[numbers] for ends in groups))
 
 
-def _sorted(groups: Scattered, times: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray]:
-    """The rows by group and time, and the groups' offsets. No `times` means they are in order."""
-    if times is not None:
-        return sorting_order(groups.numbers, times, len(times), len(groups.sizes))
-    chosen, offsets = groups.together
-    return chosen.rows, offsets
+def _once(compute: Callable[[], _Regrouped]) -> Callable[[], _Regrouped]:
+    """A thread that asks while another is at it waits for the answer."""
+    lock, kept = threading.Lock(), cache(compute)
+
+    def result() -> _Regrouped:
+        with lock:
+            return kept()
+
+    return result

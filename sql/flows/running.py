@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ...engine.budget import thread_count
 from ...engine.errors import Error
@@ -127,6 +128,15 @@ class Run:
         )
         assert batch is not None
         return batch
+
+    def arrays_of(self, segments: list[Segment]) -> dict[str, list[pa.Array]]:
+        """The stored columns of each segment, whole. The flow has no steps."""
+        table = self._flow.table
+        table.check_key_files(Pieces(segments, np.empty((0, 4), np.int64)))
+        return {
+            name: [table.load(segment, column).array for segment in segments]
+            for name, column in self._columns.items()
+        }
 
     def last_rows_of(self, segments: list[Segment], wanted: np.ndarray) -> Batch:
         """Some rows of one partition, among which is each key's last. The flow has no steps."""

@@ -17,7 +17,8 @@ from . import pieces
 from .as_of import Matcher
 from .calls import Arrays, Call, inputs_of, outputs_of, used
 from .flow import Step, Worker
-from .lookup import Lookup, Pairing, Part, Probe
+from .lookup import Lookup, Pairing, Part
+from .probes import Probe
 
 # The right rows that are held at once, in pieces.
 _MOST_PIECES = 16
@@ -118,11 +119,11 @@ class _Joiner:
         return Part(self._with_key(parts[0], probe), parts[0].groups)
 
     def _prevailing(self, probe: Probe, active: np.ndarray, limits: np.ndarray) -> Part:
-        each = np.arange(len(active))
-        alone = probe._replace(times=read_only(limits), groups=Ranges(each, each + active))
-        rows, parts = self._matcher.match(alone, Limits(alone.times, 0), None, self._lookup.wanted)
+        each, codes = Ranges.between(np.arange(len(active) + 1)), np.where(active, probe.codes, -1)
+        alone = probe._replace(times=read_only(limits), groups=each, codes=codes)
+        rows, arrays = self._matcher.match(alone, Limits(alone.times, 0), None, self._lookup.wanted)
         chosen = Chosen(rows[rows >= 0])
-        columns = {name: chosen.of([part[name] for part in parts]) for name in self._lookup.wanted}
+        columns = {name: chosen.of(each) for name, each in arrays.items()}
         return Part(columns, Ranges.between(offsets_of(rows >= 0)))
 
     def _with_key(self, part: Part, probe: Probe) -> Arrays:
