@@ -3,9 +3,9 @@
 import datetime as dt
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cache
-from itertools import count, repeat
+from itertools import count
 from pathlib import Path
 
 import polars as pl
@@ -39,18 +39,17 @@ def all_rows(stores: Stores) -> Race:
     return against_duckdb(stores, "trade", "FROM trade")
 
 
-def _one_symbol_one_day(stores: Stores, through_sql: bool, numbers: Iterator[int]) -> Race:
+def _one_symbol_one_day(stores: Stores, vary: Callable[[str, int], str] | None) -> Race:
+    """`vary` gives the SQL of each run, from the query and the run's number."""
     symbol = stores.ticks.names[min(20, stores.ticks.symbols - 1)]
     day = stores.ticks.dates[stores.ticks.days // 2]
     end = day + dt.timedelta(1)
     db, duck = stores.splaydb("trade"), cache(lambda: stores.duckdb("trade"))
     query = f"FROM trade WHERE sym = '{symbol}' AND time >= '{day}' AND time < '{end}'"
-    texts = (query.replace("WHERE", f"/* {number} */ WHERE") for number in numbers)
+    texts = (vary(query, number) for number in count() if vary)
     file, trade = cache(lambda: stores.parquet("trade") / f"{day}.parquet"), db["trade"]
     return Race(
-        lambda: (
-            db.sql(next(texts)) if through_sql else trade.read(start=day, end=end, keys=[symbol])
-        ),
+        lambda: db.sql(next(texts)) if vary else trade.read(start=day, end=end, keys=[symbol]),
         {
             "DuckDB": lambda: duck().sql(query).pl(),
             "Polars": lambda: pl.scan_parquet(file()).filter(pl.col("sym") == symbol).collect(),
@@ -61,19 +60,29 @@ def _one_symbol_one_day(stores: Stores, through_sql: bool, numbers: Iterator[int
 @case
 def read(stores: Stores) -> Race:
     """one symbol on one day, by Table.read"""
-    return _one_symbol_one_day(stores, through_sql=False, numbers=repeat(0))
+    return _one_symbol_one_day(stores, None)
 
 
 @case
 def read_sql(stores: Stores) -> Race:
     """one symbol on one day, by SQL"""
-    return _one_symbol_one_day(stores, through_sql=True, numbers=repeat(0))
+    return _one_symbol_one_day(stores, lambda query, _: query)
 
 
 @case
 def read_sql_new_text(stores: Stores) -> Race:
     """the same by a query that has not been parsed or planned before"""
-    return _one_symbol_one_day(stores, through_sql=True, numbers=count())
+    return _one_symbol_one_day(stores, lambda query, i: query.replace("WHERE", f"t{i} WHERE"))
+
+
+@case
+def read_sql_new_times(stores: Stores) -> Race:
+    """the same by a query that differs from an earlier one only in a time"""
+
+    def vary(query: str, number: int) -> str:
+        return query.replace("' AND time <", f" 00:00:00.{number % 1000:03}' AND time <")
+
+    return _one_symbol_one_day(stores, vary)
 
 
 @case

@@ -60,6 +60,7 @@ class Connection:
     _unlike_workers: tuple[str, ...] = ()
     _view_texts: dict[int, str] = field(default_factory=dict)
     _settings: dict[str, Any] = field(default_factory=dict)
+    _idle_helpers: list[duckdb.DuckDBPyConnection] = field(default_factory=list)
 
     def has_run(self, tokens: Tokens) -> None:
         """Catch up with a statement that `changes_connection`."""
@@ -88,6 +89,7 @@ class Connection:
             usual = dict(fresh.execute(listing).fetchall())
         self.answers, own = {}, dict(cursor.execute(listing).fetchall())
         self._unlike_workers = tuple(name for name in _OF_WORKERS if own[name] != _OF_WORKERS[name])
+        self._idle_helpers = []
         self._settings = {
             name: value
             for name, value in own.items()
@@ -109,7 +111,7 @@ class Connection:
     def take_settings(self, other: "Connection") -> None:
         self.timezone, self._settings = other.timezone, other._settings
         self.has_own_order, self.suits_kernels = other.has_own_order, other.suits_kernels
-        self._unlike_workers = other._unlike_workers
+        self._unlike_workers, self._idle_helpers = other._unlike_workers, []
         self._apply_settings(self.cursor)
 
     def _apply_settings(self, cursor: duckdb.DuckDBPyConnection) -> None:
@@ -119,9 +121,17 @@ class Connection:
     @contextmanager
     def helper(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """Another connection with the same settings, for use while this one is busy."""
-        with closing(self.database.cursor()) as cursor:
-            self._apply_settings(cursor)
+        idle = self._idle_helpers
+        try:
+            cursor = idle.pop()
+        except IndexError:
+            self._apply_settings(cursor := self.database.cursor())
+        try:
             yield cursor
+        except BaseException:
+            cursor.close()
+            raise
+        idle.append(cursor)
 
 
 def limits_of(budget: Budget) -> dict[str, Any]:

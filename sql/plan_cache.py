@@ -34,7 +34,10 @@ class _OfThread(threading.local):
 
 
 class PlanCache:
-    """A plan names no file or segment: each run looks them up in its own snapshot."""
+    """A plan names no file or segment: each run looks them up in its own snapshot.
+
+    That of a read is kept by the shape of its text, and serves any keys and times.
+    """
 
     def __init__(self) -> None:
         # Those of threads that have ended. What DuckDB has bound keeps their connections open.
@@ -67,7 +70,10 @@ class PlanCache:
         while self._ended:
             with suppress(IndexError):
                 _drop(self._ended.pop())
-        if query := queries.pop((text, options), None):
+        query, (shape, strings) = queries.pop((text, options), None), tokens.shape
+        if not query and (read := queries.get((shape, options))) and read.read_instead(strings):
+            query = queries.pop((shape, options))
+        if query:
             query.resume(snapshot, parameters)
         else:
             query = new_query()
@@ -80,7 +86,7 @@ class PlanCache:
             if not is_kept:
                 query.release()
         if is_kept:
-            queries[text, options] = query
+            queries[shape if query.is_a_read_of(strings) else text, options] = query
             if len(queries) > MOST_QUERIES:
                 queries.pop(next(iter(queries))).release()
             if query.is_prepared and not was_prepared:

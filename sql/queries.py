@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,11 +18,14 @@ from ..engine.registry import FUNCTIONS
 from ..engine.ticks.words import TooManyGroups, Unfit
 from ..engine.workers import current_workers
 from ..partitions.dtypes import stored_type
+from ..partitions.schema import arrow_type
 from ..partitions.snapshot import Snapshot
 from .connections import Connection
 from .conversion import to_frame, used_parameters
-from .execution import Sink, as_ours, bound, execute, execute_in_parts
+from .execution import Sink, as_ours, bound, execute, execute_in_parts, running
 from .native.aggregates import UnsortableKey
+from .native.callbacks import Execution
+from .native.logical import quoted, type_text
 from .native.tables import ComputedTable, Table, Tables
 from .planner.lending import lend_parameters
 from .planner.rewriting import Plan, plan_statement
@@ -85,6 +88,19 @@ class Query:
         """Before another run, with a snapshot of the same version."""
         self._tables.snapshot.records.resume(snapshot.records)
         self._parameters = parameters
+
+    def is_a_read_of(self, texts: tuple[str, ...]) -> bool:
+        """Whether its plan is a read in which those strings are the keys and the times."""
+        read = self._lasting_plan and self._lasting_plan.read
+        return read is not None and read.texts == texts and not current_workers()
+
+    def read_instead(self, texts: tuple[str, ...]) -> bool:
+        """For such a plan: whether it now reads those."""
+        plan = self._lasting_plan
+        if plan and plan.read and (result := plan.read.result_with(texts)):
+            plan.result = result
+            return True
+        return False
 
     def run(self, tokens: Tokens, sink: Sink | None = None) -> pl.DataFrame:
         """With a `sink`, the rows go there in parts. `Unfit` after the first is for it to retry."""
@@ -247,6 +263,9 @@ class Query:
             else None
         )
 
+    def view_names(self) -> set[str]:
+        return {*self._connection.views, *map(str.lower, self._tables.snapshot.views)}
+
     def add_table(self, name: str, table: Table) -> None:
         self._tables.own[name.lower()] = table
 
@@ -282,9 +301,14 @@ class Query:
         with self._apart(query, table) as relation:
             return relation.to_arrow_table()
 
-    def type_of(self, query: str, table: ComputedTable) -> Any:
-        with self._apart(query, table) as relation:
-            return relation.types[0]
+    def type_of(self, expression: str, columns: Mapping[str, pl.DataType]) -> Any:
+        nulls = (
+            f"NULL::{type_text(arrow_type(x))} AS {quoted(name)}" for name, x in columns.items()
+        )
+        query = f"SELECT {expression} FROM (SELECT {', '.join(nulls) or 1})"
+        used, execution = self._used(query), Execution(self._tables)
+        with self._connection.helper() as cursor, running(cursor, execution, query, used):
+            return cursor._bind(query, values=used or None)[1][0]  # pyright: ignore[reportAttributeAccessIssue]
 
     def dtype_of(self, sql_type: Any) -> pl.DataType:
         def dtype() -> pl.DataType:

@@ -78,7 +78,7 @@ class Session:
         self._database.execute(f"SET GLOBAL TimeZone = {literal(store.timezone)}").fetchall()
         self._connections = Connections(self._database, store.timezone)
         self._streams: WeakSet[Stream] = WeakSet()
-        self._syntax = Syntax(lambda: self._connections.own.cursor)
+        self._syntax = Syntax(lambda: self._connections.own.cursor, is_reused=True)
         self._plans, self._parsed_before = PlanCache(), lru_cache(MOST_QUERIES)(self._parsed)
 
     def close(self) -> None:

@@ -50,6 +50,10 @@ class Engine(Protocol):
     def view(self, name: str) -> Node | None:
         """A view as a subquery, the way that it was written."""
 
+    def view_names(self) -> set[str]:
+        """In lower case: all for which `view` may give one."""
+        ...
+
     def add_table(self, name: str, table: Table) -> None: ...
 
     def describe(self, query: str) -> list[tuple[str, Any]]:
@@ -64,7 +68,8 @@ class Engine(Protocol):
         """Run a query of that table alone. Any thread may, also within the statement."""
         ...
 
-    def type_of(self, query: str, table: ComputedTable) -> Any: ...
+    def type_of(self, expression: str, columns: Mapping[str, pl.DataType]) -> Any:
+        """The SQL type of an expression of such columns. Any thread may ask."""
 
     def dtype_of(self, sql_type: Any) -> pl.DataType: ...
 

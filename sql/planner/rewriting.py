@@ -27,6 +27,7 @@ from .tokens import Tokens
 
 if TYPE_CHECKING:
     from ..flows.results import Result
+    from .kernels.reads import Read
 
 _BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
@@ -62,6 +63,8 @@ class Plan:
     loads: list[Callable[[bool], None]] = field(default_factory=list)
     # Set if a flow gives the statement's result as it is, with nothing left for DuckDB.
     result: "Result | None" = None
+    # Set if that is a read, which gives the result for other keys and times too.
+    read: "Read | None" = None
 
 
 def plan_statement(tokens: Tokens, syntax: Syntax, engine: Engine, strategy: Strategy) -> Plan:
@@ -77,6 +80,7 @@ class _Statement:
         self._context = Context(syntax, engine, self._general_text, strategy)
         self._plan, self._allows_kernels = Plan(tokens.text()), strategy.kernels
         self._words = [token.value.lower() for token in tokens]
+        self._views = {word for word in engine.view_names() & {*self._words} if engine.view(word)}
 
     def plan(self) -> Plan:
         """Only queries have a parse tree, so this finds those within any other statement.
@@ -90,7 +94,7 @@ class _Statement:
             if tokens.word(i + 1) == "(" and tokens.word(i - 1) not in _BEFORE_A_TABLE
             if _is_rewritten(FUNCTIONS.get(word))
         }
-        in_views = {i for i, word in enumerate(self._words) if context.engine.view(word)}
+        in_views = {i for i, word in enumerate(self._words) if word in self._views}
         others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
         others |= {i for i, pair in enumerate(pairwise(self._words)) if pair in _UNPACKING}
         others |= set(filter(self._may_bring_a_model, range(len(tokens))))
@@ -160,16 +164,17 @@ class _Statement:
         if words[:1] not in (["select"], ["from"]) or "from" not in words:
             return False
         name = words.index("from") + 1
-        schema = (
-            self._context.schema(self._words[name]) if words[name + 1 :][:1] == ["where"] else None
-        )
+        after = name + 1 + (self._tokens.word(name + 1) == "as")
+        where = after + (self._tokens.word(after) != "where")  # past any alias
+        schema = self._tokens.word(where) == "where" and self._context.schema(self._words[name])
         if not schema:
             return words[-2:-1] == ["from"]
         known = {column.name.lower() for column in (schema.key, schema.time) if column} | _IN_A_READ
+        known |= {".", self._words[where - 1]} - {each.name.lower() for each in schema.columns}
         others = {column.name.lower() for column in schema.columns} - known
-        if others.intersection(self._words[name + 2 :]):  # a filter, which may be compiled
+        if others.intersection(self._words[where + 1 :]):  # a filter, which may be compiled
             return self._context.is_large(self._context.table(self._words[name]))
-        rest = zip(words[name + 2 :], self._words[name + 2 :], strict=True)
+        rest = zip(words[where + 1 :], self._words[where + 1 :], strict=True)
         return "(" not in words[:name] and all(
             word[0] == "'" or value in known for word, value in rest
         )
@@ -204,11 +209,13 @@ class _Statement:
     def _changes(self, tree: Node, is_whole: bool) -> bool:
         before = json.dumps(tree)
         self._keeping_names(tree, lambda: self._spell_out(tree, {}))
-        if self._strategy.local_days and not self._strategy.is_kept:
+        spelled = json.dumps(tree)
+        if self._strategy.local_days and not self._strategy.is_kept and '"CAST"' in spelled:
             self._keeping_names(tree, lambda: nanoseconds.cut_in_casts(tree, self._context))
         if self._allows_kernels and self._may_have_a_large_fit(tree):
             self._keeping_names(tree, lambda: self._plan_large_fits(tree))
-        if self._strategy.settles_ties and not self._strategy.is_kept:
+        may_copy = '"JOIN"' in spelled or '"SCALAR"' in spelled
+        if may_copy and self._strategy.settles_ties and not self._strategy.is_kept:
             self._keeping_names(tree, lambda: lending.lend_models(tree, self._context))
         if self._strategy.kernels:
             self._keeping_names(tree, lambda: self._to_kernels(tree, is_whole))
@@ -218,9 +225,7 @@ class _Statement:
 
     def _may_have_a_large_fit(self, tree: Node) -> bool:
         """A rough bound spares a small fit the planning, except in EXPLAIN."""
-        if not any(
-            word.startswith("fit_") or self._context.engine.view(word) for word in self._words
-        ):
+        if not (self._views or any(word.startswith("fit_") for word in self._words)):
             return False
         nodes = list(walk(tree, into_queries=True))
         if not any(built_in_name(node).startswith("fit_") for node in nodes):
@@ -243,6 +248,7 @@ class _Statement:
 
         planner = Planner(self._context, self._finished_text)
         self._plan.result = planner.plan(tree, is_whole)
+        self._plan.read = planner.read
         self._plan.uses_kernels |= planner.has_planned
         self._plan.loads += planner.loads
 
@@ -261,8 +267,9 @@ class _Statement:
 
     def _keeping_names(self, tree: Node, change: Callable[[], None]) -> None:
         """DuckDB names a column after its expression, which must stay the one that was written."""
-        items = [item for node in walk(tree, into_queries=True) for item in _named_by_text(node)]
-        unnamed = [(item, json.dumps(item)) for item in items if not item["alias"]]
+        nodes = [x for x in walk(tree, into_queries=True) if "select_list" in x or "pivots" in x]
+        items = [item for node in nodes for item in _named_by_text(node) if not item["alias"]]
+        unnamed = [(item, json.dumps(item)) for item in items]
         change()
         for item, written in [each for each in unnamed if json.dumps(each[0]) != each[1]]:
             item["alias"] = self._syntax.expression_text(json.loads(written))
@@ -314,6 +321,8 @@ def _named_by_text(node: Node) -> list[Node]:
         return node["aggregates"] if len(node["aggregates"]) > 1 else []
 
     def is_one_column(item: Node) -> bool:
+        if item["alias"] or item["class"] == "COLUMN_REF":
+            return True
         parts = list(walk(item, into_queries=False))
         stars = sum(part.get("class") == "STAR" for part in parts)
         return stars == sum(part.get("type") == "OPERATOR_UNPACK" for part in parts)

@@ -1,6 +1,7 @@
 """DuckDB's own parse tree, as JSON: reading it, building parts of it and printing it."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -8,21 +9,40 @@ from typing import Any
 import duckdb
 
 from ...engine.registry import FUNCTIONS, Function
+from ..native.logical import HIDDEN
 from .function_kinds import Kind, kind_of
 
 Node = dict[str, Any]
 
 # DuckDB reads back 256 levels of JSON, and a rewrite adds some.
 _DEEPEST = 220
+_NO_TABLE = {"type": "EMPTY", "alias": "", "sample": None}
+# Without them, a tree is smaller, and an expression is the same wherever it stands.
+_POSITIONS = re.compile(r',"query_location(?:_length)?":\d+')
 
 
 class Syntax:
-    def __init__(self, cursor: Callable[[], duckdb.DuckDBPyConnection]) -> None:
-        self._cursor = cursor
+    def __init__(
+        self, cursor: Callable[[], duckdb.DuckDBPyConnection], is_reused: bool = False
+    ) -> None:
+        """If a thread's cursor `is_reused`, its questions are prepared, which halves their time."""
+        self._cursor, self._is_reused = cursor, is_reused
         self._convert = lru_cache(maxsize=512)(self._ask)
 
     def _ask(self, function: str, argument: str) -> str:
-        return self._cursor().execute(f"SELECT {function}($1)", [argument]).fetchall()[0][0]
+        cursor: Any = self._cursor()
+        if not self._is_reused or "\0" in argument:
+            answer = cursor.execute(f"SELECT {function}($1)", [argument])
+        else:
+            name = f'"{HIDDEN}{function}"'
+            question = f"EXECUTE {name}({literal(argument)})"
+            try:
+                answer = cursor._submit(question)
+            except duckdb.BinderException:
+                cursor.execute(f"PREPARE {name} AS SELECT {function}($1::VARCHAR)").fetchall()
+                answer = cursor._submit(question)
+        text = answer.fetchall()[0][0]
+        return _POSITIONS.sub("", text) if function == "json_serialize_sql" else text
 
     def parse(self, query: str) -> Node | None:
         """The tree of a SELECT statement, or None for any other text or a very deep one."""
@@ -56,7 +76,7 @@ class Syntax:
 
     def expression_text(self, expression: Node) -> str:
         """Also the name that DuckDB gives a column which holds it."""
-        return self.text(self.query("SELECT 1") | {"select_list": [expression]})[len("SELECT ") :]
+        return self.text(select_from(_NO_TABLE, [expression]))[len("SELECT ") :]
 
     def kind(self, node: Node) -> Kind:
         """Of the function that an expression calls without OVER. Any other is pure."""
@@ -94,7 +114,15 @@ def walk(node: Node, into_queries: bool) -> Iterator[Node]:
     waiting = [node]
     while waiting:
         yield (node := waiting.pop())
-        waiting += [each for each in children(node)[::-1] if into_queries or "cte_map" not in each]
+        # As `children`, without a call for each node: most of planning is spent here.
+        for value in reversed(node.values()):
+            if type(value) is dict:
+                if into_queries or "cte_map" not in value:
+                    waiting.append(value)
+            elif type(value) is list and value and type(value[0]) is not str:
+                for each in reversed(children(value)):
+                    if into_queries or "cte_map" not in each:
+                        waiting.append(each)
 
 
 def without_ctes(select: Node) -> Node:

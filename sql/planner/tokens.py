@@ -1,5 +1,6 @@
 """A statement as tokens, for what DuckDB's parse tree does not cover."""
 
+import re
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import duckdb
 from ..native.scan import is_default_schema
 
 _COMMENT: object = duckdb.token_type.comment
+_PLAIN_STRING = re.compile(r"'[^']*'").fullmatch
 _STARTS_A_QUERY = {"select", "from", "with", "(", "values", "pivot", "unpivot", "table"}
 _BEFORE_A_TABLE = {"from", "join", "using", "table", "copy", ",", "(", "[", ".", ":"}
 _BEFORE_A_TABLE |= {"pivot", "pivot_wider", "unpivot", "pivot_longer"}
@@ -56,6 +58,14 @@ class Tokens(list[Token]):
             return self.starts_query(0)
         (cursor := Cursor(self)).until("insert", "update", "delete")
         return not cursor.word
+
+    @cached_property
+    def shape(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Its tokens with each plain string left blank, and the values of those."""
+        blanked = tuple("" if _PLAIN_STRING(token.text) else token.text for token in self)
+        return blanked, tuple(
+            x.text[1:-1] for x, kept in zip(self, blanked, strict=True) if not kept
+        )
 
     def text(self, first: int = 0, stop: int | None = None) -> str:
         """The statement from token `first` up to token `stop`."""

@@ -21,7 +21,7 @@ KEPT = [
     f"SELECT predict(model, [n]) FROM t JOIN {MODELS} USING (sym) ORDER BY time",
     "SELECT norm([x, n]) FROM t WHERE n > 1000",
     "WITH a AS MATERIALIZED (FROM t) SELECT count(*) FROM a JOIN a b USING (n) WHERE a.x < b.x",
-    "SELECT max(y) FROM (SELECT lag(x) OVER (PARTITION BY sym ORDER BY time) AS y FROM t), range(2)",
+    "SELECT max(y) FROM (SELECT lag(x) OVER (PARTITION BY sym ORDER BY time) y FROM t), range(2)",
 ]
 
 

@@ -9,6 +9,7 @@ from ..context import Context, Miss
 from ..syntax import Node, children, copied, expressions, is_query, walk, without_ctes
 from .literal_filters import spelled_out
 from .loading import Load
+from .reads import Read
 from .relation import Relation, trips_of
 from .results import result_of
 from .selects import Reported, Select, joins_by_time, plan_select
@@ -22,13 +23,20 @@ class Planner:
         self._context, self._text_of = context, text_of
         self.has_planned = False
         self.loads: list[Load] = []
+        self.read: Read | None = None
 
     def plan(self, tree: Node, is_whole: bool) -> Result | None:
         """Changes the tree, unless it is the whole statement and a flow can give its result."""
         select = self._attempt(tree, {}, is_whole)
+        is_a_read = select is not None and not self.has_planned and _is_a_read(select)
+        if select and not (self.has_planned or is_a_read or _is_a_filter(select)):
+            select = None
         result = result_of(select) if select and is_whole else None
-        if select and result and not self.has_planned and not _is_a_read(select):
-            result = self._as_filter(result)
+        if select and result and not self.has_planned:
+            if not is_a_read:
+                result = self._as_filter(result)
+            elif _is_of_one_table(tree) and not (result.flow.steps or tree["modifiers"]):
+                self.read = Read(result, select.rows.filters)
         if not result:
             self._continue(tree, select if self.has_planned else None, {})
         return result
@@ -48,7 +56,7 @@ class Planner:
             self._report(node, miss)
             return None
         if not select.rows.notes:
-            return select if is_whole and (_is_a_read(select) or _is_a_filter(select)) else None
+            return select if is_whole else None
         self.has_planned = True
         self._context.notes += [f"kernel: {note}" for note in select.rows.notes]
         if not isinstance(select.rows, Relation):
@@ -105,6 +113,10 @@ def _is_a_read(select: Select) -> bool:
         and all(map(column_name, select.clauses.items))
         and all(spelled_out(rows.flow, each, timezone) for each in rows.filters)
     )
+
+
+def _is_of_one_table(select: Node) -> bool:
+    return select["from_table"]["type"] == "BASE_TABLE" and not select["cte_map"]["map"]
 
 
 def _is_a_filter(select: Select) -> bool:

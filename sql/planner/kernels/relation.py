@@ -14,7 +14,7 @@ from ....partitions.memory_tables import MemoryTable
 from ....partitions.reader import StoredTable
 from ....partitions.schema import arrow_type
 from ...flows.arithmetic import Shortcut
-from ...flows.expressions import FROM_BATCH, BatchTable, Compute, Expression, Keep
+from ...flows.expressions import Compute, Expression, Keep
 from ...flows.flow import Flow
 from ...flows.running import FlowTable
 from ...flows.translation import Dialect, cast_type
@@ -107,11 +107,8 @@ class Relation(Rows):
 
     def sql_type(self, expression: Node) -> Any:
         engine, (sql, types, *_) = self.context.engine, self.portable(expression)
-        query = f"SELECT {sql} {FROM_BATCH}"
         try:
-            return engine.remembered(
-                (sql, *types.items()), sql, lambda: engine.type_of(query, BatchTable.empty(types))
-            )
+            return engine.remembered((sql, *types.items()), sql, lambda: engine.type_of(sql, types))
         except (duckdb.Error, Error) as error:
             raise Miss(str(error).splitlines()[0]) from None
 
@@ -182,7 +179,8 @@ class Relation(Rows):
     def apply_filters(self) -> None:
         """Move the filters into the flow, which then reads only the rows that they allow."""
         for condition in self.filters:
-            self.portable(condition, "a filter")
+            if cause := unportable(condition, self.context.syntax):
+                raise Miss(f"a filter has {cause}")
         filters, self.filters = self.filters, []
         flags = [each for each in filters if column_name(each)]
         others = narrow(self, [each for each in filters if not column_name(each)])

@@ -8,7 +8,7 @@ from ...native.logical import HIDDEN
 from ..syntax import Node, Syntax, column, is_query, walk
 
 Replace = Callable[[Node], Node | None]
-_POSITIONS = ("query_location", "query_location_length")
+_NESTED = dict, list
 
 
 def rebuilt(tree: Any, replace: Replace) -> Any:
@@ -24,9 +24,7 @@ def rebuilt(tree: Any, replace: Replace) -> Any:
 
 def with_parts(node: Node, change: Callable[[Any], Any]) -> Node:
     return {
-        name: change(part) if isinstance(part, dict | list) else part
-        for name, part in node.items()
-        if name not in _POSITIONS
+        name: change(part) if isinstance(part, _NESTED) else part for name, part in node.items()
     }
 
 
