@@ -8,12 +8,11 @@ import polars as pl
 
 from .arrays import as_numbers, as_series, is_sparse, recycled
 from .errors import DataError
-from .jit import kernel, part
+from .jit import kernel
 from .labels import Labels
-from .memory import address_of, doubles
+from .memory import address_of
 from .parallel import over_rows
-
-_ROWS_IN_CACHE = 64
+from .transposing import as_rows
 
 
 class Features(NamedTuple):
@@ -130,32 +129,7 @@ def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 @kernel
 def _interleave(columns: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
-    width = len(columns)
-    if width == 2:  # which vectorises
-        left, right = doubles(columns[0] + 8 * start), doubles(columns[1] + 8 * start)
-        pairs = doubles(address_of(out) + 16 * start)
-        for row in range(stop - start):
-            pairs[2 * row], pairs[2 * row + 1] = left[row], right[row]
-        return
-    for first in range(start, stop, _ROWS_IN_CACHE):
-        for j in range(width):
-            source = doubles(columns[j] + 8 * first)
-            target = doubles(address_of(out) + 8 * (first * width + j))
-            for row in range(min(_ROWS_IN_CACHE, stop - first)):
-                target[row * width] = source[row]
-
-
-@part
-def as_columns(rows: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
-    """`count` rows from `first`, as a run of each feature's values."""
-    width = rows.shape[1]
-    # Runs lie a power of two apart, so writing a row at a time would thrash the cache.
-    for start in range(0, count, _ROWS_IN_CACHE):
-        for j in range(width):
-            source = doubles(address_of(rows) + 8 * ((first + start) * width + j))
-            target = doubles(address_of(out) + 8 * (j * count + start))
-            for row in range(min(_ROWS_IN_CACHE, count - start)):
-                target[row] = source[row * width]
+    as_rows(address_of(columns), len(columns), start, stop, address_of(out))
 
 
 def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:

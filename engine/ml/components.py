@@ -8,20 +8,25 @@ import numpy as np
 import polars as pl
 
 from ..errors import DataError, Error
-from ..jit import Callback
+from ..jit import Callback, kernel
 from ..limits import afford
 from ..memory import address_of, doubles, words
 from ..options import Between
 from ..parallel import parallel_map, stop_flag
+from ..transposing import as_columns
 from .estimator import Arrays, Shape
 from .predictors import Predictor
-from .products import multiply, padded, stride_for
+from .products import add_inner_products, fill, multiply, padded, stride_for
 from .training import Training
 from .transformers import Transformer
 
 _CELLS_AT_ONCE, _PARTS_PER_TASK, _SAMPLE = 1 << 16, 8, 64
 # Products of the features lose half the digits of a singular value this far below the first.
 _WEAKEST = 1e-4
+# With more features, BLAS repays the copy that it needs.
+_NARROW, _BLOCK = 48, 160
+# The rows and their gaps stay in the first cache, for up to about 20 features.
+_PROJECTED = 88
 
 
 class _Spread(NamedTuple):
@@ -85,7 +90,8 @@ class _Projection(Transformer):
         arrays = self.fitted.arrays
         weights = self.components_ / arrays["scales"] / self._stretches()[:, None]
         parameters = len(weights), arrays["centres"], weights
-        return Predictor(_project, parameters, len(weights), steps=weights.size // 4 + self.width)
+        steps = weights.size // 4 + self.width
+        return Predictor(_project, parameters, len(weights), steps=steps, block=_PROJECTED)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows that these outputs stand for."""
@@ -162,34 +168,71 @@ class TruncatedSVD(_Projection, kind="truncated_svd"):
     """
 
 
+def _part_rows(width: int) -> int:
+    return max(_CELLS_AT_ONCE // width, 4 * width)
+
+
 def _parts(rows: np.ndarray) -> list[np.ndarray]:
-    step = max(_CELLS_AT_ONCE // rows.shape[1], 4 * rows.shape[1])
+    step = _part_rows(rows.shape[1])
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
-def _gaps(part: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def _check_stop() -> None:
     if stop_flag()[0]:
         raise Error("interrupted")
+
+
+def _gaps(part: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    _check_stop()
     return part - origin
+
+
+@kernel
+def _products(rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The sums of the gaps from `origin`, and below them those of their products."""
+    count, width = rows.shape
+    # A run of ones follows the features, and zeros make up whole tiles.
+    runs, stride = width + 3 - width % 3, stride_for(_BLOCK)
+    room, sums = np.zeros(runs * stride + 8), np.zeros((runs, runs))
+    for first in range(0, count, _BLOCK):
+        real, block = min(_BLOCK, count - first), (address_of(room) + 63) & -64
+        as_columns(address_of(rows) + 8 * first * width, width, real, block, stride)
+        fill(block + 8 * width * stride, real, 1.0)
+        for j in range(width):
+            column, centre = doubles(block + 8 * j * stride), origin[j]
+            for i in range(real):
+                column[i] -= centre
+            fill(block + 8 * (j * stride + real), padded(real) - real, 0.0)
+        shape = runs, runs
+        add_inner_products(block, block, shape, padded(real), stride, address_of(sums), runs, True)
+    out = np.empty((width + 1, width))
+    for j in range(width):
+        out[0, j] = sums[width, j]
+        for i in range(width):
+            out[1 + i, j] = sums[max(i, j), min(i, j)]
+    return out
 
 
 def _spread_of(rows: np.ndarray, means: np.ndarray | None = None) -> _Spread:
     """In one pass, about the medians of a sample, which are exact for a constant feature."""
     count, is_tall = len(rows), len(rows) >= 2 * rows.shape[1]
     sample = np.sort(rows[:: max(count // _SAMPLE, 1)], axis=0)
-    origin, parts = sample[len(sample) // 2] if means is None else means, _parts(rows)
+    origin, width = sample[len(sample) // 2] if means is None else means, rows.shape[1]
+    step = _PARTS_PER_TASK * _part_rows(width)
 
-    def summed(some: list[np.ndarray]) -> np.ndarray:
+    def summed(some: np.ndarray) -> np.ndarray:
         """The sums, and below them the products or only the squares."""
+        if is_tall and width <= _NARROW:
+            _check_stop()
+            return _products(some, origin)
         total: Any = 0
-        for part in some:
+        for part in _parts(some):
             gaps = _gaps(part, origin)
             second = gaps.T @ gaps if is_tall else np.einsum("ij,ij->j", gaps, gaps)
             total += np.vstack([np.ones(len(gaps)) @ gaps, second])
         return total
 
-    tasks = [parts[i : i + _PARTS_PER_TASK] for i in range(0, len(parts), _PARTS_PER_TASK)]
-    totals: Any = sum(parallel_map(summed, tasks))
+    totals: Any = sum(parallel_map(summed, [rows[i : i + step] for i in range(0, count, step)]))
     shift, second = totals[0] / count, totals[1:]
     variances = (second.diagonal() if is_tall else second[0]) / count - shift**2
     # Sums about a sample that lies far from the mean have lost digits.
@@ -221,13 +264,15 @@ def _decomposed(
 def _project(parameters: int, width: int, columns: int, count: int, out: int) -> None:
     outputs, centres, weights = words(parameters)[0], words(parameters)[1], words(parameters)[2]
     stride = stride_for(count)
-    room = np.zeros((width + outputs, stride))
+    room = np.empty((width + outputs) * stride)
     for j in range(width):
+        own, centre = address_of(room) + 8 * j * stride, doubles(centres)[j]
         for i in range(count):
-            room[j, i] = doubles(columns)[j * count + i] - doubles(centres)[j]
+            doubles(own)[i] = doubles(columns + 8 * j * count)[i] - centre
+        fill(own + 8 * count, padded(count) - count, 0.0)
     gaps, shape = address_of(room), (outputs, width)
-    found = gaps + 8 * width * stride
-    multiply(weights, width, 1, shape, gaps, found, padded(count), stride)
-    for i in range(count):
-        for c in range(outputs):
-            doubles(out)[i * outputs + c] = room[width + c, i]
+    multiply(weights, width, 1, shape, gaps, gaps + 8 * width * stride, padded(count), stride)
+    for c in range(outputs):
+        found, target = doubles(address_of(room) + 8 * (width + c) * stride), doubles(out + 8 * c)
+        for i in range(count):
+            target[i * outputs] = found[i]

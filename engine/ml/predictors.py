@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import read_only
-from ..features import as_columns
 from ..jit import Callback, kernel, part
 from ..memory import address_of, copy_bytes, doubles, invoke, words
 from ..parallel import over_rows, stop_flag
+from ..transposing import as_columns
 from .losses import sigmoid
 
 # The words of a predictor, before its parameters.
@@ -89,12 +89,12 @@ def _run_rows(
     predictor: int, rows: np.ndarray, start: int, end: int, stop: np.ndarray, out: np.ndarray
 ) -> None:
     width, block = rows.shape[1], words(predictor)[BLOCK]
-    columns = np.empty(width * block)
+    columns = np.empty(width * min(block, end - start))
     for first in range(start, end, block):
         if stop[0]:
             return
         count = min(block, end - first)
-        as_columns(rows, first, count, columns)
+        as_columns(address_of(rows) + 8 * first * width, width, count, address_of(columns), count)
         target = address_of(out) + 8 * first * out.shape[1]
         run(predictor, width, address_of(columns), count, target)
 

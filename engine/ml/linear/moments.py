@@ -13,6 +13,7 @@ from ...jit import Callback, inlined_part, kernel, part, summing_part
 from ...lanes import LANES, fused, load, splat, store, total
 from ...memory import address_of, doubles, invoke, words
 from ...parallel import over_groups, stop_flag
+from ...transposing import as_columns
 from ..training import LARGEST, Training
 from .wide import plus, times
 
@@ -267,8 +268,7 @@ def _sum_pieces(
             columns[0] = address_of(target) + 8 * start
             columns[1] = address_of(weights) + 8 * start
             for j in range(width):
-                column = columns[leading + j] = address_of(block) + 8 * j * block.shape[1]
-                source = doubles(address_of(features) + 8 * (start * width + j))
-                for row in range(count):
-                    doubles(column)[row] = source[row * width]
+                columns[leading + j] = address_of(block) + 8 * j * block.shape[1]
+            source = address_of(features) + 8 * start * width
+            as_columns(source, width, count, address_of(block), block.shape[1])
             invoke(add, (address_of(states), address_of(columns), count, layout))

@@ -8,12 +8,13 @@ import polars as pl
 
 from ...arrays import as_numbers, read_only
 from ...errors import DataError, OptionError
-from ...features import Features, as_columns, named_columns, positions
+from ...features import Features, named_columns, positions
 from ...jit import kernel
 from ...limits import afford
 from ...memory import address_of, doubles
 from ...options import NonNegative, Options
 from ...parallel import over_rows, stop_flag
+from ...transposing import as_columns
 from . import distances
 from .declaring import Measure
 from .distances import GOWER, HAMMING, Metric, Power
@@ -184,7 +185,7 @@ def _fill(
     columns = np.empty(width * _BLOCK)
     for first in range(left, right, _BLOCK):
         count = 0 if stop[0] else min(_BLOCK, right - first)
-        as_columns(others, first, count, columns)
+        as_columns(address_of(others) + 8 * first * width, width, count, address_of(columns), count)
         for row in range(start, end if count else 0):
             own, totals = address_of(rows) + 8 * row * width, address_of(out)
             totals += 8 * (row * len(others) + first)
