@@ -9,6 +9,7 @@ from typing import Any
 from ...chance import uniform
 from ...jit import Callback, inlined_part, part
 from ...memory import doubles, invoke, prefetch, words
+from ...transposing import as_columns
 from .. import losses
 from ..losses import loss_gradient, loss_hessian, loss_value, softmax
 from ..products import fill, inner, padded
@@ -76,8 +77,9 @@ def begin_epoch(run: Any) -> None:
     order = words(run.order)
     if run.order and run.batch_size < run.count:
         run.first = -1
+        seed, stream, drawn = run.seed, run.stream, run.iteration * run.count
         for row in range(1, run.count):
-            other = int(uniform(run.seed, run.stream, run.iteration * run.count + row) * (row + 1))
+            other = int(uniform(seed, stream, drawn + row) * (row + 1))
             order[row], order[other] = order[other], order[row]
 
 
@@ -113,6 +115,20 @@ def _shuffled(run: Any, place: int) -> int:
 def add_linear_row(address: int) -> None:
     """`add_up` for one row and a linear model whose outputs each have a loss of their own."""
     run = run_at(address)
+    # A row that a perceptron gets right changes nothing, so the next can follow without a step.
+    may_skip = run.loss == losses.PERCEPTRON and not run.alpha
+    while not _score_row(run) and may_skip and run.stop < run.count:
+        run.start, run.stop = run.stop, run.stop + 1
+    terms, values, gradient = run.width + 1, doubles(run.block), doubles(run.gradient)
+    for k in range(run.outputs):
+        slope = doubles(run.scratch)[k]
+        for j in range(terms):
+            gradient[k * terms + j] = slope * values[j]
+
+
+@inlined_part
+def _score_row(run: Any) -> bool:
+    """Leaves it in the block, and each output's slope in the scratch. Whether any is not 0."""
     width, values, row = (
         run.width,
         doubles(run.block),
@@ -120,17 +136,18 @@ def add_linear_row(address: int) -> None:
     )
     features = doubles(run.features + 8 * row * width)
     centres, scales = doubles(run.centres), doubles(run.scales)
+    label, weight = doubles(run.target)[row], doubles(run.weights)[row]
     for j in range(width):
         values[j] = (features[j] - centres[j]) * scales[j]
-    values[width], run.loss_sum = run.one, 0.0
-    label, weight = doubles(run.target)[row], doubles(run.weights)[row]
+    values[width], total, has_slope = run.one, 0.0, False
     for k in range(run.outputs):
         score = inner(run.point + 8 * k * (width + 1), run.block, width + 1)
         target = label if run.outputs == 1 else 1.0 if label == k else 0.0
-        run.loss_sum += weight * loss_value(run.loss, score, target)
-        slope, gradient = weight * loss_gradient(run.loss, score, target), doubles(run.gradient)
-        for j in range(width + 1):
-            gradient[k * (width + 1) + j] = slope * values[j]
+        total += weight * loss_value(run.loss, score, target)
+        doubles(run.scratch)[k] = slope = weight * loss_gradient(run.loss, score, target)
+        has_slope |= slope != 0
+    run.loss_sum = total
+    return has_slope or total != 0
 
 
 @part
@@ -138,9 +155,10 @@ def _pack(run: Any) -> None:
     width, stride, rows, block = run.width, run.stride, run.rows, doubles(run.block)
     first, order, features = run.first, run.order, run.features
     centres, scales = doubles(run.centres), doubles(run.scales)
+    as_columns(features + 8 * first * width, width, 0 if order else rows, run.block, stride)
     for row in range(rows):
         source = _shuffled(run, first + row) if order else first + row
-        for j in range(width):
+        for j in range(width if order else 0):
             block[j * stride + row] = doubles(features)[source * width + j]
         block[(width + _TARGET) * stride + row] = doubles(run.target)[source]
         block[(width + _WEIGHT) * stride + row] = doubles(run.weights)[source]
