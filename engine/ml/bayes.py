@@ -25,6 +25,8 @@ _KINDS = "gaussian", "multinomial", "bernoulli"
 _GAUSSIAN, _MULTINOMIAL, _BERNOULLI = range(3)
 # Even without smoothing, a class that is constant in a feature must have a density.
 _LEAST_SMOOTHING = 1e-30
+# A smaller share of the whole variance is what rounding leaves of none.
+_ROUNDING = 1e-24
 
 
 @Callback
@@ -58,6 +60,7 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
     are set when above 0 ('bernoulli'). Priors are the classes' shares of the weight. `alpha` is
     added to each count, and the multinomial keeps one more slot for unknown words. Each variance
     grows by `var_smoothing` times that feature's variance over all rows, so units do not matter.
+    Unless that option is 0, a class of n rows that is constant in a feature gets 1 / (n + 1) of it.
     The features can be a sparse vector. For one of words, choose 'multinomial' or 'bernoulli'.
 
     Example:
@@ -108,7 +111,7 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
         kind = _KINDS.index(self.kind)
         priors, weights = weights / weights.sum(axis=1, keepdims=True), weights[..., None]
         if kind == _GAUSSIAN:
-            learned = {"means": means, "variances": self._smoothed(priors, means, spreads)}
+            learned = {"means": means, "variances": self._smoothed(weights, means, spreads)}
         elif kind == _MULTINOMIAL:
             counts = means * weights + self.alpha
             totals = counts.sum(axis=2, keepdims=True) + self.alpha
@@ -121,10 +124,17 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
         learned["priors"] = priors
         return [{name: x[group] for name, x in learned.items()} for group in range(len(priors))]
 
-    def _smoothed(self, priors: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        shares, gaps = priors[..., None], means - means[:, :1]
+    def _smoothed(
+        self, weights: np.ndarray, means: np.ndarray, variances: np.ndarray
+    ) -> np.ndarray:
+        shares, gaps = weights / weights.sum(axis=1, keepdims=True), means - means[:, :1]
         gaps -= (shares * gaps).sum(axis=1, keepdims=True)
         overall = (shares * (variances + gaps**2)).sum(axis=1, keepdims=True)
+        if self.var_smoothing:
+            # As if one more row had differed. Otherwise any other value would rule the class out.
+            variances = np.where(
+                variances > _ROUNDING * overall, variances, overall / (weights + 1)
+            )
         return variances + max(self.var_smoothing, _LEAST_SMOOTHING) * overall
 
     def shapes(self) -> dict[str, Shape]:

@@ -1,7 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.datasets import load_iris
+from scipy.sparse import csr_array
+from sklearn.datasets import load_digits, load_iris
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
@@ -62,11 +63,21 @@ def test_units_offsets_and_constant_features_change_nothing():
     np.testing.assert_allclose(NaiveBayes().fit(moved, y).predict_proba(moved), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("smoothing", [0, 1e-9])
-def test_a_class_that_never_varies_and_a_distant_row(smoothing):
-    model = NaiveBayes(var_smoothing=smoothing).fit([[1], [1], [4], [6]], list("aabb"))
-    assert model.predict([[1], [1.5], [1e6]]).tolist() == list("abb")
+@pytest.mark.parametrize(("smoothing", "variance", "near"), [(0, 0, "b"), (1e-9, 8.25 / 3, "a")])
+def test_a_class_that_never_varies_and_a_distant_row(smoothing, variance, near):
+    model = NaiveBayes(var_smoothing=smoothing).fit([[1], [1], [4], [8]], list("aabb"))
+    np.testing.assert_allclose(model.var_[:, 0], [variance, 4], atol=1e-7)
+    assert model.predict([[1], [1.5], [1e6]]).tolist() == ["a", near, "b"]
     assert model.predict_proba([[1e6]]).tolist() == [[0, 1]]
+
+
+def test_a_pixel_that_a_digit_never_showed_does_not_rule_it_out():
+    X, y = load_digits(return_X_y=True)
+    ours, theirs = (x.fit(X[::2], y[::2]) for x in (NaiveBayes(), GaussianNB()))
+    assert ours.score(X[1::2], y[1::2]) >= theirs.score(X[1::2], y[1::2])
+    sparse = NaiveBayes().fit(csr_array(X[::2]), y[::2], np.full(len(X[::2]), 0.1))
+    dense = NaiveBayes().fit(X[::2], y[::2], np.full(len(X[::2]), 0.1))
+    np.testing.assert_allclose(sparse.var_, dense.var_, rtol=1e-9)
 
 
 def test_counts_cannot_be_negative():
