@@ -21,6 +21,7 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _UNDERFLOW = -708.0
 # Added to a whole number, it leaves that number's biased exponent in the lowest bits.
 _TO_EXPONENT = 2.0**52 + 1023
+_FRACTION, _BITS_OF_1, _BITS_OF_2_TO_52 = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
 
 
 @inlined_part
@@ -44,6 +45,15 @@ def _log_one_plus(x: float) -> float:
     for k in range(17):
         total = multiply_add(total, ratio * ratio, _ATANH_SERIES[k])
     return total * ratio
+
+
+@inlined_part
+def logarithm(x: float) -> float:
+    """For x of 0 or more, to within about 1e-16 when small. That of 0 is -709."""
+    bits = np.float64(x).view(np.int64)
+    twos = np.int64(bits >> 52 | _BITS_OF_2_TO_52).view(np.float64) - _TO_EXPONENT
+    rest = np.int64(bits & _FRACTION | _BITS_OF_1).view(np.float64)
+    return multiply_add(twos, math.log(2.0), _log_one_plus(rest - 1.0)) + (x - x)
 
 
 @inlined_part

@@ -194,9 +194,10 @@ class Examples(NamedTuple):
         return np.hstack(columns)
 
 
-def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`values[rows]`, on every core."""
-    out = np.empty((len(rows), *values.shape[1:]), values.dtype)
+def taken(values: np.ndarray, rows: np.ndarray, room: np.ndarray | None = None) -> np.ndarray:
+    """`values[rows]`, on every core, and at the start of any `room`."""
+    shape = len(rows), *values.shape[1:]
+    out = np.empty(shape, values.dtype) if room is None else room[: len(rows)]
     values, steps = np.ascontiguousarray(values), 10 + 2 * out[:1].size
 
     def take(start: int, stop: int) -> None:

@@ -3,22 +3,23 @@
 import numpy as np
 
 from ...arrays import aligned, offsets_of, recycled
-from ...jit import inlined_part, inlined_summing_part, kernel, part
+from ...jit import inlined_summing_part, kernel, part
 from ...memory import address_of, doubles, int32s
 from ..neighbours.distances import GOWER, SQUARED, finished, gower_scales, sums_squares, total_of
 from ..training import Training
 from . import sieve
+from .moves import BANKS, LABELS_AT_ONCE, move_rows
 from .points import BLOCK, nearest, prepared
 from .runs import COUNT, GROUP, PLACE, RUN, START, Pieces, Spread
 from .samples import Sampler, Scored
 from .sieve import DOUBTFUL, TILE
 
-# Neighbouring rows add to separate sums, since each would wait for the other's addition.
-_BANKS = 4
-
 
 class Space:
-    """Many groups' rows, prepared for a metric. They may be a part of those that have `spread`."""
+    """Many groups' rows, prepared for a metric. They may be a part of those that have `spread`.
+
+    Unless they are `reused`, each block is prepared as it is needed.
+    """
 
     def __init__(
         self,
@@ -26,6 +27,7 @@ class Space:
         metric: int = SQUARED,
         power: float = 2.0,
         spread: Spread | None = None,
+        reused: bool = True,
     ) -> None:
         rows = rows._replace(features=prepared(rows.features, metric))
         self.metric, self.power, self.width = metric, power, rows.width
@@ -41,9 +43,11 @@ class Space:
         self.frames = np.stack([means, self.scales * units], axis=1)
         lanes = offsets_of(self.counts + -self.counts % TILE)
         self.shifts = lanes[:-1] - self.offsets[:-1]
-        self.tiles = aligned(recycled, (int(lanes[-1]) // TILE, rows.width + 1, TILE), np.float32)
-        given = self.rows, self.frames, self.shifts, self.tiles
-        Pieces.of(self.offsets, np.arange(rows.size)).each(sieve.fill_tiles, 4 * rows.width, *given)
+        count = int(lanes[-1]) // TILE if reused and sums_squares(metric) else 0
+        self.tiles = aligned(recycled, (count, rows.width + 1, TILE), np.float32)
+        if count:
+            given = 4 * rows.width, self.rows, self.frames, self.shifts, self.tiles
+            Pieces.of(self.offsets, np.arange(rows.size)).each(sieve.fill_tiles, *given)
 
     def sample(self, group: int, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The places of up to `most` rows, and weights by which they stand for all."""
@@ -56,7 +60,7 @@ class Space:
                 variances = (self.variances[group] * squares).sum() / squares
             scored = Scored.of(rows, self.spread.means[group], variances)
             sampler = Sampler(most, scored.tallies())
-            weights = sampler.weights(sample := sampler.of(scored))
+            weights = sampler.weights(sample := sampler.of(scored, keeps_rows=False))
             self._samples[group, most] = first + sample.places[: len(weights)], weights
         return self._samples[group, most]
 
@@ -75,12 +79,12 @@ class Assignment:
         self.space, self.groups, self.k = space, groups, k
         self.pieces = Pieces.of(space.offsets, groups)
         self.offsets = offsets_of(space.counts[groups])
-        self.labels = recycled(int(self.offsets[-1]), np.int32)
+        self.labels = recycled(int(self.offsets[-1]) + LABELS_AT_ONCE, np.int32)[:-LABELS_AT_ONCE]
         self.labels.fill(-1)
         self.sizes = np.zeros((len(groups), k))
         self.sums = np.zeros((len(groups), k, space.width))
-        # Each run's squared gaps of the rows that the last update moved: at first, of all.
-        self.squares = np.zeros(len(groups))
+        # The squared gaps of the rows that the last update moved to each centre: at first, of all.
+        self.squares = np.zeros((len(groups), k))
 
     def update(self, centres: np.ndarray, is_active: np.ndarray) -> np.ndarray:
         """Gives how many rows changed cluster in each active run."""
@@ -90,10 +94,7 @@ class Assignment:
         measures = space.metric, space.power, space.scales
         given = *measures, space.rows, space.frames, space.shifts, space.tiles, centres
         pieces.each(_assign, self.k * space.width // 4 + 16, *given, self.labels, sums, changed)
-        sums = pieces.by_run(sums)
-        self.sums[is_active] += sums[..., :-2]
-        self.sizes[is_active] += sums[..., -2]
-        self.squares[is_active] = sums[..., -1].sum(axis=1)
+        _merge(pieces.table, sums, self.sums, self.sizes, self.squares)
         return pieces.by_run(changed)
 
     def forget(self, run: int) -> None:
@@ -146,12 +147,15 @@ def _assign(
     _, k, width = centres.shape
     coarse, room = sieve.room_for_centres(k, width), np.empty((width + 5, BLOCK))
     size = k * (width + 2)
-    banks = np.zeros(_BANKS * size)
+    banks = np.zeros(BANKS * size)
+    passing = 0 if len(tiles) else BLOCK
+    own_tiles, rest = np.empty(passing * (width + 1), np.float32), np.zeros((TILE, width))
     for piece in range(first, last):
-        step = 8 * size if pieces[piece, COUNT] > 4 * _BANKS * size else 0
+        step = 8 * size if pieces[piece, COUNT] > 4 * BANKS * size else 0
         group, start = pieces[piece, GROUP], pieces[piece, START]
         own = address_of(centres) + 8 * k * width * pieces[piece, RUN]
-        largest = sieve.coarsen_centres(own, k, address_of(frames) + 16 * width * group, coarse)
+        frame = address_of(frames) + 16 * width * group
+        largest = sieve.coarsen_centres(own, k, frame, coarse)
         measures = metric, power, address_of(scales) + 8 * width * group
         for done in range(0, pieces[piece, COUNT], BLOCK):
             if stop[0]:
@@ -160,15 +164,18 @@ def _assign(
             block = address_of(rows) + 8 * width * (start + done)
             if sums_squares(metric):
                 tile = address_of(tiles) + 4 * (width + 1) * (start + shifts[group] + done)
+                if passing:
+                    tile = address_of(own_tiles)
+                    sieve.as_tiles(block, count, frame, rest, tile)
                 sieve.sift(tile, count, coarse, largest, found)
             for i in range(0 if sums_squares(metric) else count):
                 int32s(found)[i] = DOUBTFUL
             _settle(measures, own, k, block, width, count, found)
             before = address_of(labels) + 4 * (pieces[piece, PLACE] + done)
             out = address_of(banks), step
-            changed[piece] += _move_rows(own, block, width, count, before, found, out)
+            changed[piece] += move_rows(own, block, width, count, before, found, out)
         total = doubles(address_of(sums) + 8 * size * piece)
-        for bank in range(_BANKS if step else 1):
+        for bank in range(BANKS if step else 1):
             for j in range(size):
                 total[j] += banks[bank * size + j]
                 banks[bank * size + j] = 0.0
@@ -198,52 +205,20 @@ def _settle(
         int32s(room)[int32s(places)[i]] = int(label) if label == label else 0
 
 
-@part
-def _move_rows(
-    centres: int, rows: int, width: int, count: int, labels: int, found: int, sums: tuple[int, int]
-) -> int:
-    """A loop over a few features is quicker if their number is a constant."""
-    if width == 1:
-        return _moved(centres, rows, 1, count, labels, found, sums)
-    if width == 2:
-        return _moved(centres, rows, 2, count, labels, found, sums)
-    if width == 3:
-        return _moved(centres, rows, 3, count, labels, found, sums)
-    if width == 4:
-        return _moved(centres, rows, 4, count, labels, found, sums)
-    return _moved(centres, rows, width, count, labels, found, sums)
-
-
-@inlined_part
-def _moved(
-    centres: int, rows: int, width: int, count: int, labels: int, found: int, sums: tuple[int, int]
-) -> int:
-    """`sums` is the first bank and the step to the next."""
-    changed = 0
-    for i in range(count):
-        old, new = int32s(labels)[i], int32s(found)[i]
-        if old != new:
-            changed += 1
-            int32s(labels)[i] = new
-            row, bank = rows + 8 * i * width, sums[0] + sums[1] * (i & (_BANKS - 1))
-            own = bank + 8 * new * (width + 2)
-            squares = _add(row, centres + 8 * new * width, width, 1.0, own)
-            doubles(own)[width + 1] += squares
-            if old >= 0:
-                _add(row, centres + 8 * old * width, width, -1.0, bank + 8 * old * (width + 2))
-    return changed
-
-
-@inlined_summing_part
-def _add(row: int, centre: int, width: int, sign: float, sums: int) -> float:
-    """Add or take away a row's gaps and a count. Gives the gaps' squares."""
-    squares = 0.0
-    for j in range(width):
-        gap = doubles(row)[j] - doubles(centre)[j]
-        doubles(sums)[j] += sign * gap
-        squares += gap * gap
-    doubles(sums)[width] += sign
-    return squares
+@kernel
+def _merge(
+    pieces: np.ndarray, found: np.ndarray, sums: np.ndarray, sizes: np.ndarray, squares: np.ndarray
+) -> None:
+    """Add what each piece has found to its run."""
+    _, k, width = sums.shape
+    for piece in range(len(pieces)):
+        run = pieces[piece, RUN]
+        is_first = not piece or pieces[piece - 1, RUN] != run
+        for c in range(k):
+            for j in range(width):
+                sums[run, c, j] += found[piece, c, j]
+            sizes[run, c] += found[piece, c, width]
+            squares[run, c] = found[piece, c, width + 1] + (0.0 if is_first else squares[run, c])
 
 
 @kernel

@@ -54,7 +54,8 @@ class Lloyd(Centred):
     def fit_groups(self, examples: Examples) -> list[Fitted | None]:
         features, metric = examples.features, self.measure[0]
         if is_angle(metric) and features.values.size and not features.categories:
-            values = np.where(usable(features, metric)[:, None], features.values, np.nan)
+            is_usable, values = usable(features, metric), features.values
+            values = values if is_usable.all() else np.where(is_usable[:, None], values, np.nan)
             examples = examples._replace(features=features._replace(values=values))
         return super().fit_groups(examples)
 
@@ -207,12 +208,6 @@ class KMedoids(Lloyd, kind="kmedoids"):
         ]
 
 
-def space_of(rows: np.ndarray) -> Space:
-    """That of one group of finite rows."""
-    examples = Examples.of(np.array([0, len(rows)]), Features(rows, None, {}))
-    return Space(examples.training(False))
-
-
 @column_function([{"cluster": np.int32, "count": int, "sums": [float], "inertia": float}])
 def kmeans_step(features: Features, *, centres: Centres) -> pl.DataFrame | None:
     """One step of k-means: the count, the sums and the inertia of the rows nearest each centre.
@@ -229,7 +224,8 @@ def kmeans_step(features: Features, *, centres: Centres) -> pl.DataFrame | None:
     if not rows.offsets[-1]:
         return None
     k, given = len(centres), given_centres(centres, features.values.shape[1])[None]
-    assigned = Assignment(space_of(rows.features.values), np.zeros(1, np.int64), k)
+    space = Space(rows.training(takes_categories=True), reused=False)
+    assigned = Assignment(space, np.zeros(1, np.int64), k)
     assigned.update(given, np.ones(1, np.bool_))
     sums = assigned.sums[0] + assigned.sizes[0, :, None] * given[0]
     return pl.DataFrame(
@@ -237,6 +233,6 @@ def kmeans_step(features: Features, *, centres: Centres) -> pl.DataFrame | None:
             "cluster": np.arange(k, dtype=np.int32),
             "count": assigned.sizes[0].astype(np.int64),
             "sums": pl.Series(sums).cast(pl.List(pl.Float64)),
-            "inertia": np.bincount(assigned.labels, assigned.costs(given), k),
+            "inertia": assigned.squares[0],
         }
     )

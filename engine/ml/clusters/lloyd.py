@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...jit import kernel
 from .assignment import Assignment
 from .parted import AnySpace, PartedAssignment
 from .rules import Rule
@@ -38,28 +39,59 @@ def lloyd(
     runs, k, _ = centres.shape
     assigned = space.assignment(batch.groups, k, counts_changes=bool(stops.changes or stops.until))
     variances = space.variances[batch.groups].mean(1)
+    still, far = stops.tolerance * variances, _FAR * variances
     few = stops.changes * space.counts[batch.groups]
     is_active, is_last = np.ones(runs, np.bool_), np.zeros(runs, np.bool_)
     changed, moved, rounds = np.zeros(runs, np.int64), np.zeros(runs), np.zeros(runs, np.int64)
     for number in count(1):
         changed[is_active] = assigned.update(centres, is_active)
         is_active &= ~is_last & (changed > 0)
-        if not is_active.any():
+        if not (active := int(np.count_nonzero(is_active))):
             break
-        steps = (new := rule(assigned, centres, is_active)) - centres[is_active]
-        assigned.sums[is_active] -= assigned.sizes[is_active][..., None] * steps
-        centres[is_active], moved[is_active] = new, np.square(steps).sum(axis=(1, 2))
-        is_refilled = _refill(assigned, centres, is_active & (assigned.sizes == 0).any(axis=1))
-        for run in np.flatnonzero(is_refilled | (is_active & (moved > _FAR * variances))):
-            assigned.forget(int(run))
-        is_last = ~is_refilled & ((moved <= stops.tolerance * variances) | (changed <= few))
-        is_last |= number == stops.iterations
+        new = rule(assigned, centres, is_active)
+        is_odd = _move(new, is_active, far, assigned.sizes, assigned.sums, centres, moved)
+        is_last = (moved <= still) | (changed <= few)
+        if is_odd:
+            is_refilled = _refill(assigned, centres, is_active & (assigned.sizes == 0).any(axis=1))
+            for run in np.flatnonzero(is_refilled | (is_active & (moved > far))):
+                assigned.forget(int(run))
+            is_last &= ~is_refilled
+        if number == stops.iterations:
+            is_last[:] = True
         for run in np.flatnonzero(is_active) if stops.until else ():
             state = Round(number, centres[run].copy(), int(changed[run]), float(moved[run]))
             is_last[run] |= bool(stops.until and stops.until(state))
         rounds += is_active
-        batch.report(number, int(is_active.sum()))
+        batch.report(number, active)
     return assigned.inertia(centres), centres, rounds
+
+
+@kernel
+def _move(
+    new: np.ndarray,
+    is_active: np.ndarray,
+    far: np.ndarray,
+    sizes: np.ndarray,
+    sums: np.ndarray,
+    centres: np.ndarray,
+    moved: np.ndarray,
+) -> bool:
+    """The active runs' centres, and their sums with them. Whether any is empty, or went far."""
+    runs, k, width = centres.shape
+    place, is_odd = 0, False
+    for run in range(runs):
+        if not is_active[run]:
+            continue
+        squares = 0.0
+        for c in range(k):
+            is_odd |= sizes[run, c] == 0
+            for j in range(width):
+                step, centres[run, c, j] = new[place, c, j] - centres[run, c, j], new[place, c, j]
+                sums[run, c, j] -= sizes[run, c] * step
+                squares += step * step
+        moved[run], place = squares, place + 1
+        is_odd |= squares > far[run]
+    return is_odd
 
 
 def _refill(

@@ -113,7 +113,8 @@ def _sums(
     spread: Spread, centres: np.ndarray, earlier: np.ndarray, rows: Training
 ) -> tuple[np.ndarray, ...]:
     """And the rows that the `earlier` centres label otherwise or, without any, a hash of labels."""
-    assigned = _assigned(space := Space(rows, spread=spread), centres)
+    space = Space(rows, spread=spread, reused=len(centres) + len(earlier) > 1)
+    assigned = _assigned(space, centres)
     labels = assigned.labels.reshape(len(centres), -1)
     if len(earlier):
         changes = (_assigned(space, earlier).labels.reshape(labels.shape) != labels).sum(axis=1)
@@ -121,7 +122,7 @@ def _sums(
         # An odd factor of its own keeps a part's hash from cancelling another's.
         _hash_labels(labels, changes := np.zeros(len(labels), np.int64))
         changes *= _hashes(rows.features[:1]).view(int) | 1
-    return assigned.sums, assigned.sizes, assigned.squares, changes
+    return assigned.sums, assigned.sizes, assigned.squares.sum(axis=1), changes
 
 
 @kernel

@@ -1,25 +1,28 @@
 """Rows in blocks, which hold one feature after another, so that distances to many vectorise."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ...arrays import read_only
+from ...arrays import read_only, recycled
 from ...errors import DataError
 from ...features import Features
 from ...jit import inlined_part, kernel, part
 from ...labels import Labels
 from ...lanes import fused, load, splat, store
-from ...memory import address_of, doubles
+from ...memory import address_of, copy_bytes, doubles
 from ...parallel import over_rows
+from ..neighbours import heaps
 from ..neighbours.distances import (
+    COSINE,
     GOWER,
     finished,
     gower_scales,
     is_angle,
-    prepare_rows,
+    prepare,
     sums_squares,
     totals_of,
 )
@@ -59,9 +62,32 @@ def prepared(rows: np.ndarray, metric: int) -> np.ndarray:
     """For an angle, their directions, or zeros for those that have none."""
     if not is_angle(metric):
         return read_only(np.ascontiguousarray(rows))
-    out = np.array(rows, order="C")
-    over_rows(lambda a, b: prepare_rows(metric, out, a, b), len(out), 10 * out.shape[1])
-    return read_only(np.nan_to_num(out, copy=False))
+    rows, out = read_only(np.ascontiguousarray(rows)), recycled(rows.shape)
+    over_rows(partial(_directions, metric, rows, out), len(out), 10 * out.shape[1])
+    return read_only(out)
+
+
+@kernel
+def _directions(metric: int, rows: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    width = rows.shape[1]
+    spare = np.empty(heaps.ENTRY * width)
+    for row in range(start, stop):
+        own = address_of(out) + 8 * row * width
+        copy_bytes(own, address_of(rows) + 8 * row * width, 8 * width)
+        prepare(metric, own, width, address_of(spare))
+        for j in range(width):
+            doubles(own)[j] = 0.0 if math.isnan(doubles(own)[j]) else doubles(own)[j]
+
+
+@kernel
+def _keep_directed(metric: int, rows: np.ndarray, is_kept: np.ndarray) -> None:
+    """A row has no direction if it is all zeros or, once centred, all equal."""
+    width = rows.shape[1]
+    for row in range(len(rows)):
+        origin, j = 0.0 if metric == COSINE else rows[row, 0], width - 1
+        while j >= 0 and rows[row, j] == origin:
+            j -= 1
+        is_kept[row] &= j >= 0
 
 
 def usable(features: Features, metric: int) -> np.ndarray:
@@ -73,7 +99,9 @@ def usable(features: Features, metric: int) -> np.ndarray:
             raise too_large(features.label(column))
     if not features.values.shape[1]:
         raise DataError("the features must be one or more columns")
-    return is_usable & prepared(features.values, metric).any(1) if is_angle(metric) else is_usable
+    if is_angle(metric):
+        _keep_directed(metric, read_only(np.ascontiguousarray(features.values)), is_usable)
+    return is_usable
 
 
 def by_id(owner: str, features: Features, id: Labels, metric: int) -> tuple[np.ndarray, pl.Series]:
@@ -108,7 +136,13 @@ def totals(
     """As `totals_of`, but squares are not scaled, and are summed in registers."""
     if not sums_squares(metric):
         totals_of(metric, power, row, columns, scales, width, count, out)
-        return
+    else:
+        squared_gaps(row, columns, width, count, out)
+
+
+@inlined_part
+def squared_gaps(row: int, columns: int, width: int, count: int, out: int) -> None:
+    """From a row to each of `count`, which are given as `width` runs."""
     whole = count & -_AT_ONCE
     for at in range(0, 8 * whole, 8 * _AT_ONCE):
         a = b = c = d = splat(0.0), splat(0.0)

@@ -23,15 +23,35 @@ Rule = Callable[[Any, np.ndarray, np.ndarray], np.ndarray]
 
 
 def mean(assigned: Assignment, centres: np.ndarray, is_active: np.ndarray) -> np.ndarray:
-    sizes = assigned.sizes[is_active][..., None]
-    return centres[is_active] + assigned.sums[is_active] / np.where(sizes > 0, sizes, np.inf)
+    return _means(centres, assigned.sums, assigned.sizes, is_active, False)
 
 
 def direction(assigned: Assignment, centres: np.ndarray, is_active: np.ndarray) -> np.ndarray:
     """The mean at unit length. Rows that cancel out leave their centre as it is."""
-    means = mean(assigned, centres, is_active)
-    lengths = np.linalg.norm(means, axis=2, keepdims=True)
-    return np.divide(means, lengths, out=centres[is_active], where=lengths > 1e-12)
+    return _means(centres, assigned.sums, assigned.sizes, is_active, True)
+
+
+@kernel
+def _means(
+    centres: np.ndarray, sums: np.ndarray, sizes: np.ndarray, is_active: np.ndarray, is_unit: bool
+) -> np.ndarray:
+    runs, k, width = centres.shape
+    count = 0
+    for run in range(runs):
+        count += is_active[run]
+    out, place = np.empty((count, k, width)), 0
+    for run in range(runs):
+        for c in range(k if is_active[run] else 0):
+            size, squares = sizes[run, c] if sizes[run, c] > 0 else math.inf, 0.0
+            for j in range(width):
+                out[place, c, j] = value = centres[run, c, j] + sums[run, c, j] / size
+                squares += value * value
+            length = math.sqrt(squares)
+            for j in range(width if is_unit else 0):
+                unit = out[place, c, j] / length
+                out[place, c, j] = unit if length > 1e-12 else centres[run, c, j]
+        place += is_active[run]
+    return out
 
 
 def median(assigned: Assignment, centres: np.ndarray, is_active: np.ndarray) -> np.ndarray:

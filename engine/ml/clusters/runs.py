@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import offsets_of
+from ...arrays import offsets_of, read_only
+from ...jit import inlined_part, kernel
 from ...parallel import over_groups, stop_flag
 from ...progress import progress
 from ..training import Training
@@ -25,35 +26,64 @@ _STEPS = 50
 
 
 class Pieces(NamedTuple):
+    """Those of the active runs among one for each of `groups`. None of them is empty."""
+
+    group_offsets: np.ndarray
+    groups: np.ndarray
     table: np.ndarray
+    # The rows before each piece, and each active run's first piece.
+    offsets: np.ndarray
+    firsts: np.ndarray
 
     @classmethod
     def of(cls, offsets: np.ndarray, groups: np.ndarray) -> "Pieces":
-        """Those of a run for each of `groups`. None of them is empty."""
-        counts = offsets[groups + 1] - offsets[groups]
-        sizes = np.maximum(_SMALLEST_PIECE, -(-counts // (_MOST_PIECES * BLOCK)) * BLOCK)
-        runs = np.repeat(np.arange(len(groups)), pieces := -(-counts // sizes))
-        before = (np.arange(len(runs)) - offsets_of(pieces)[runs]) * sizes[runs]
-        lengths = np.minimum(sizes[runs], counts[runs] - before)
-        columns = runs, groups[runs], offsets[groups[runs]] + before, lengths
-        return cls(np.column_stack([*columns, offsets_of(lengths)[:-1]]))
+        given = read_only(offsets), read_only(groups)
+        return cls(*given, *_cut(*given, np.ones(len(groups), np.bool_)))
 
     def only(self, is_active: np.ndarray) -> "Pieces":
-        return Pieces(self.table[is_active[self.table[:, RUN]]])
+        return Pieces(*self[:2], *_cut(*self[:2], is_active))
 
     def each(self, kernel: Callable[..., None], steps_per_row: int, *arguments: object) -> None:
         """Call `kernel(table, first, last, stop, *arguments)` on every core."""
         table, stop = self.table, stop_flag()
-        offsets = offsets_of(table[:, COUNT])
         over_groups(
-            lambda a, b: kernel(table, a, b, stop, *arguments), offsets, steps_per_row, stop
+            lambda a, b: kernel(table, a, b, stop, *arguments), self.offsets, steps_per_row, stop
         )
 
     def by_run(self, values: np.ndarray, how: np.ufunc = np.add) -> np.ndarray:
         """Merge a value for each piece into one for each run."""
-        runs = self.table[:, RUN]
-        starts = np.flatnonzero(runs[1:] != runs[:-1]) + 1
-        return values if len(starts) + 1 == len(runs) else how.reduceat(values, np.r_[0, starts])
+        return values if len(self.firsts) == len(values) else how.reduceat(values, self.firsts)
+
+
+@kernel
+def _cut(
+    offsets: np.ndarray, groups: np.ndarray, is_active: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    pieces = runs = 0
+    for run in range(len(groups)):
+        rows = offsets[groups[run] + 1] - offsets[groups[run]]
+        if is_active[run] and rows:
+            pieces, runs = pieces - (-rows // _piece_size(rows)), runs + 1
+    table, before = np.empty((pieces, 5), np.int64), np.zeros(pieces + 1, np.int64)
+    firsts = np.empty(runs, np.int64)
+    piece = runs = place = 0
+    for run in range(len(groups)):
+        start, end = offsets[groups[run]], offsets[groups[run] + 1]
+        if is_active[run] and end > start:
+            firsts[runs], runs, size = piece, runs + 1, _piece_size(end - start)
+            for first in range(start, end, size):
+                table[piece, RUN], table[piece, GROUP] = run, groups[run]
+                table[piece, START], table[piece, COUNT] = first, min(size, end - first)
+                table[piece, PLACE] = place + first - start
+                before[piece + 1] = before[piece] + table[piece, COUNT]
+                piece += 1
+        place += end - start
+    return table, before, firsts
+
+
+@inlined_part
+def _piece_size(rows: int) -> int:
+    return max(_SMALLEST_PIECE, -(-rows // (_MOST_PIECES * BLOCK)) * BLOCK)
 
 
 class Spread(NamedTuple):
@@ -66,8 +96,10 @@ class Spread(NamedTuple):
     @classmethod
     def of(cls, rows: Training) -> "Spread":
         pieces = Pieces.of(rows.offsets, np.arange(rows.size))
+        mean, deviation, low, high = summaries(rows._replace(offsets=pieces.offsets))
+        if len(pieces.table) == rows.size:
+            return cls(mean, deviation**2, high - low)
         groups, counts = pieces.table[:, RUN], pieces.table[:, COUNT]
-        mean, deviation, low, high = summaries(rows._replace(offsets=offsets_of(counts)))
         low, high = pieces.by_run(low, np.minimum), pieces.by_run(high, np.maximum)
         shares = (counts / rows.counts[groups])[:, None]
         means = low + pieces.by_run(shares * (mean - low[groups]))
@@ -103,14 +135,21 @@ def best_runs(
     """
     groups = np.repeat(np.flatnonzero(counts >= least_rows), restarts)
     batches = offsets_of(held[groups] + 4 * cells)[:-1] // _CELLS_AT_ONCE
-    cuts = [*np.unique(batches, return_index=True)[1].tolist(), len(groups)]
+    cuts = [*_heads(batches).tolist(), len(groups)]
     best: list[list[np.ndarray] | None] = [None] * len(counts)
     with progress(job, len(groups) * _STEPS) as done:
         for first, last in pairwise(cuts):
             results = run(Batch(groups[first:last], np.arange(first, last) % restarts, done))
             order = np.lexsort((results[0], own := groups[first:last]))
-            for i in order[np.unique(own, return_index=True)[1]].tolist():
+            for i in order[_heads(own)].tolist():
                 if (so_far := best[own[i]]) is None or results[0][i] < so_far[0]:
                     best[own[i]] = [each[i].copy() for each in results]
             done[0] = last * _STEPS
     return best
+
+
+def _heads(ascending: np.ndarray) -> np.ndarray:
+    """The first place of each value."""
+    is_first = np.ones(len(ascending), np.bool_)
+    is_first[1:] = ascending[1:] != ascending[:-1]
+    return is_first.nonzero()[0]

@@ -16,6 +16,7 @@ from ...chance import mixed
 from ...jit import inlined_part, kernel
 from ...memory import address_of, doubles, words
 from ...parallel import over_rows
+from ...transposing import as_columns
 
 # Repeats are counted in a few tables, each by other bits of the hash.
 _TABLES, _BITS = 3, 14
@@ -63,7 +64,7 @@ class Sampler:
         # No row above it can be kept any more. It only saves time, so threads may race for it.
         self._bound = math.inf
 
-    def of(self, scored: Scored) -> Sample:
+    def of(self, scored: Scored, keeps_rows: bool = True) -> Sample:
         """It uses up the hashes and the worths."""
         (rows, hashes, worths), priorities = scored, scored.hashes.view(float)
         given = hashes, self._guesses, worths, priorities
@@ -78,7 +79,8 @@ class Sampler:
             kept, firsts, repeats = _distinct(priorities[places], None, self._most + 1)
             if len(kept) > self._most or reach >= bound:
                 chosen = places[firsts]
-                return self._noted(Sample(kept, worths[chosen], repeats, chosen, rows[chosen]))
+                kept_rows = rows.take(chosen, axis=0) if keeps_rows else rows[:0]
+                return self._noted(Sample(kept, worths[chosen], repeats, chosen, kept_rows))
             enough *= 4 if 4 * len(kept) > self._most else len(rows)
 
     def merge(self, first: Sample, second: Sample) -> Sample:
@@ -128,6 +130,7 @@ def _score(
     stop: int,
 ) -> None:
     width = len(means)
+    columns = np.empty(width * _ROWS_IN_CACHE)
     for first in range(start, stop, _ROWS_IN_CACHE):
         count = min(_ROWS_IN_CACHE, stop - first)
         state, worth = (
@@ -136,11 +139,12 @@ def _score(
         )
         for i in range(count):
             state[i], worth[i] = 0, 1.0
+        as_columns(address_of(rows) + 8 * width * first, width, count, address_of(columns), count)
         for j in range(width):
-            column = doubles(address_of(rows) + 8 * (width * first + j))
+            column = doubles(address_of(columns) + 8 * j * count)
             mean, scale, salt = means[j], scales[j], salts[j]
             for i in range(count):
-                value = column[i * width] + 0.0  # -0 equals 0
+                value = column[i] + 0.0  # -0 equals 0
                 gap, word = (value - mean) * scale, np.float64(value).view(np.uint64)
                 worth[i] += gap * gap
                 state[i] += np.int64((word ^ (word >> np.uint64(32))) * salt)

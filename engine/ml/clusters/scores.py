@@ -1,5 +1,7 @@
 """How well clusters fit their rows."""
 
+import math
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,14 +11,18 @@ from ...column_functions import column_function
 from ...features import Features
 from ...jit import kernel, summing_part
 from ...labels import Labels
-from ...memory import address_of, doubles
+from ...memory import address_of, doubles, prefetch
 from ...numbering import numbered
 from ...options import Between, Seed
-from ...parallel import over_rows, stop_flag
+from ...parallel import over_groups, over_rows, stop_flag
 from ..metrics.declaring import pair_function
 from ..neighbours.distances import SQUARED, Metric, Power, code_of
-from ..training import Examples, taken
+from ..training import LARGEST, Examples, taken
+from .moves import add_gaps
 from .points import BLOCK, Points, afford_pairs, measure, usable
+
+_MOST_PIECES, _ROWS_PER_CLUSTER = 16, 1024
+_BYTES_AHEAD = 2048
 
 
 def _labelled(features: Features, cluster: Labels, metric: int) -> tuple[np.ndarray, Labels]:
@@ -36,37 +42,77 @@ def inertia(
     Example:
         SELECT inertia(struct_pack(open, close), sym) FROM daily
     """
-    rows, (codes, _) = _labelled(features, cluster, SQUARED)
-    if not len(rows):
-        return None
-    sizes = np.bincount(codes)
-    members = np.empty(len(sizes), np.int64)
-    members[codes] = np.arange(len(codes))
-    means = squares = rows[members]
+    # As a rule no row is left out, which the sums show without another pass.
+    is_whole = features.values.size and cluster.codes.min() >= 0
+    if not (found := is_whole and _spread(features.values, cluster, LARGEST / 2)):
+        rows, cluster = _labelled(features, cluster, SQUARED)
+        if not (found := len(rows) and _spread(rows, cluster, math.inf)):
+            return None
+    sizes, means, within = found
+    gaps = means - means[0]
+    between = sizes @ np.square(gaps - sizes @ gaps / sizes.sum()).sum(axis=1)
+    return float({"within": within, "between": between, "total": within + between}[part])
+
+
+def _spread(
+    rows: np.ndarray, cluster: Labels, limit: float
+) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """Each cluster's size and mean, and the squares about those, unless any passes `limit`."""
+    rows, codes, k = (
+        read_only(np.ascontiguousarray(rows)),
+        read_only(cluster.codes),
+        len(cluster.values),
+    )
+    _find_members(codes, members := np.full(k, -1))
+    means, pieces = rows[members], min(_MOST_PIECES, 1 + len(rows) // (_ROWS_PER_CLUSTER * k))
+    cuts = np.arange(pieces + 1) * len(rows) // pieces
+    sizes, squares = np.empty(0), 0.0
     # Sums about a member that lies far from its mean have lost digits, which a second pass mends.
     for _ in range(2):
-        sums, squares = np.zeros(means.shape), np.zeros(means.shape)
-        _sum_gaps(read_only(np.ascontiguousarray(rows)), read_only(codes), means, sums, squares)
-        means += sums / sizes[:, None]
-        squares -= (excess := sums * sums / sizes[:, None])
-        if excess.sum() <= 100 * squares.sum():
+        sums = np.zeros((pieces, k, rows.shape[1] + 2))
+        over_groups(partial(_sum_gaps, rows, codes, means, cuts, sums), cuts, rows.shape[1])
+        if not max(sums[..., -1].max(), np.abs(means).max()) < limit:
+            return None
+        sums = sums.sum(axis=0)
+        sizes, shifts = sums[:, -2], sums[:, :-2] / sums[:, -2:-1]
+        means += shifts
+        excess = float((shifts * sums[:, :-2]).sum())
+        if excess <= 100 * (squares := float(sums[:, -1].sum()) - excess):
             break
-    gaps = means - means[0]
-    within = max(squares.sum(), 0.0)
-    between = sizes @ np.square(gaps - sizes @ gaps / len(rows)).sum(axis=1)
-    return float({"within": within, "between": between, "total": within + between}[part])
+    return sizes, means, max(squares, 0.0)
+
+
+@kernel
+def _find_members(codes: np.ndarray, out: np.ndarray) -> None:
+    """The first row of each cluster."""
+    missing, row = len(out), 0
+    while missing and row < len(codes):
+        if out[codes[row]] < 0:
+            out[codes[row]], missing = row, missing - 1
+        row += 1
 
 
 @kernel
 def _sum_gaps(
-    rows: np.ndarray, codes: np.ndarray, means: np.ndarray, sums: np.ndarray, squares: np.ndarray
+    rows: np.ndarray,
+    codes: np.ndarray,
+    means: np.ndarray,
+    cuts: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    last: int,
 ) -> None:
-    for row in range(len(rows)):
-        cluster = np.uint64(codes[row])
-        for j in range(np.uint64(rows.shape[1])):
-            gap = rows[row, j] - means[cluster, j]
-            sums[cluster, j] += gap
-            squares[cluster, j] += gap * gap
+    _, k, size = out.shape
+    width = size - 2
+    for piece in range(first, last):
+        sums, coming = address_of(out) + 8 * k * size * piece, codes[cuts[piece]]
+        for row in range(cuts[piece], cuts[piece + 1]):
+            cluster, coming = coming, codes[min(row + 1, len(codes) - 1)]
+            own, values = sums + 8 * size * cluster, address_of(rows) + 8 * width * row
+            prefetch(values + _BYTES_AHEAD)
+            prefetch(values + _BYTES_AHEAD + 64)
+            squares = add_gaps(values, address_of(means) + 8 * width * cluster, width, 1.0, own)
+            doubles(own)[width + 1] += squares
 
 
 @column_function(float, "it needs two or more clusters")

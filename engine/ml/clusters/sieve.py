@@ -38,14 +38,22 @@ def fill_tiles(
     width = rows.shape[1]
     rest, size = np.zeros((TILE, width)), 8 * width
     for piece in range(first, last):
-        group, start, count = pieces[piece, GROUP], pieces[piece, START], pieces[piece, COUNT]
-        frame, lane = address_of(frames) + 2 * size * group, start + shifts[group]
-        for done in range(0, count, TILE):
-            some = address_of(rows) + size * (start + done)
-            if count - done < TILE:
-                copy_bytes(address_of(rest), some, size * (count - done))
-                some = address_of(rest)
-            _fill_tile(some, frame, width, address_of(tiles) + 4 * (lane + done) * (width + 1))
+        group, start = pieces[piece, GROUP], pieces[piece, START]
+        out = address_of(tiles) + 4 * (start + shifts[group]) * (width + 1)
+        frame = address_of(frames) + 2 * size * group
+        as_tiles(address_of(rows) + size * start, pieces[piece, COUNT], frame, rest, out)
+
+
+@part
+def as_tiles(rows: int, count: int, frame: int, rest: np.ndarray, out: int) -> None:
+    """`rest` is room for the rows of one tile."""
+    width = rest.shape[1]
+    for done in range(0, count, TILE):
+        some = rows + 8 * width * done
+        if count - done < TILE:
+            copy_bytes(address_of(rest), some, 8 * width * (count - done))
+            some = address_of(rest)
+        _fill_tile(some, frame, width, out + 4 * done * (width + 1))
 
 
 @intrinsic

@@ -57,20 +57,42 @@ def whitened(origin: int, factors: int, rows: int, width: int, count: int, out: 
 
 
 @part
-def scaled(
-    origin: int, factors: int, rows: int, width: int, count: int, is_squared: bool, out: int
-) -> None:
-    """The sum of each gap's features times their factors, or of the squares of those."""
+def scaled(origin: int, factors: int, rows: int, width: int, count: int, out: int) -> None:
+    """The squared length of each gap times a diagonal."""
     for at in range(0, 8 * count, 8 * ROWS_AT_ONCE):
         sums = splat(0.0), splat(0.0)
         for j in range(width):
             gaps, factor = _gaps(rows + _RUN * j + at, doubles(origin)[j]), doubles(factors)[j]
-            if is_squared:
-                sums = _plus_squares(sums, (gaps[0] * splat(factor), gaps[1] * splat(factor)))
-            else:
-                sums = _plus(sums, factor, gaps)
+            sums = _plus_squares(sums, (gaps[0] * splat(factor), gaps[1] * splat(factor)))
         store(out + at, sums[0])
         store(out + at + _HALF, sums[1])
+
+
+@inlined_part
+def _plus_weighted(sums: Any, weights: Any, values: Any) -> Any:
+    return fused(weights[0], values[0], sums[0]), fused(weights[1], values[1], sums[1])
+
+
+@part
+def add_sums(origin: int, weights: int, rows: int, width: int, count: int, out: int) -> None:
+    """Add the weight, and then the weighted gaps of each feature."""
+    centre, zero = doubles(origin), (splat(0.0), splat(0.0))
+    size = splat(0.0)
+    for at in range(0, 8 * count, _HALF):
+        size = size + load(weights + at)
+    doubles(out)[0] += total(size)
+    for j in range(0, width, 4):
+        k, m, n = min(j + 1, width - 1), min(j + 2, width - 1), min(j + 3, width - 1)
+        a = b = c = d = zero
+        for at in range(0, 8 * count, 8 * ROWS_AT_ONCE):
+            shares, x = (load(weights + at), load(weights + at + _HALF)), rows + at
+            a = _plus_weighted(a, shares, _gaps(x + _RUN * j, centre[j]))
+            b = _plus_weighted(b, shares, _gaps(x + _RUN * k, centre[k]))
+            c = _plus_weighted(c, shares, _gaps(x + _RUN * m, centre[m]))
+            d = _plus_weighted(d, shares, _gaps(x + _RUN * n, centre[n]))
+        found = total(a[0] + a[1]), total(b[0] + b[1]), total(c[0] + c[1]), total(d[0] + d[1])
+        for i in range(min(4, width - j)):
+            doubles(out)[1 + j + i] += found[i]
 
 
 @inlined_part

@@ -125,18 +125,22 @@ class SoftClusterer(Clusterer):
             name: np.array(x) for name, x in self.first_fit(rows, pieces, centres, whole).items()
         }
         values, history = np.full(len(centres), -np.inf), []
+        # `pieces` and `whole` are of the active runs.
         for number in count():
-            moments = passes.expect(rows, pieces.only(is_active), self.family, self.detail, fit)
-            new = moments.values + (fit["bonus"][is_active] if "bonus" in fit else 0)
-            gains, values[is_active] = np.abs(new - values[is_active]), new
+            moments = passes.expect(rows, pieces, self.family, self.detail, fit)
+            new = moments.values + fit["bonus"][is_active] if "bonus" in fit else moments.values
+            goes_on = np.abs(new - values[is_active]) >= self.least_gain(new, whole)
+            values[is_active] = new
             history.append(np.where(is_active, values, np.nan))
-            goes_on = gains >= self.least_gain(values, whole)[is_active]
-            is_active[is_active.copy()] = goes_on
-            if number == self.iterations or not is_active.any():
+            if number == self.iterations or not (active := int(np.count_nonzero(goes_on))):
                 break
-            for name, x in self.maximised(moments.take(goes_on), whole.take(is_active)).items():
-                fit[name][is_active] = x
-            batch.report(number + 1, int(is_active.sum()))
+            if active < len(goes_on):
+                is_active[is_active.copy()] = goes_on
+                pieces = pieces.only(is_active)
+                moments, whole = moments.take(goes_on), whole.take(goes_on)
+            for name, x in self.maximised(moments, whole).items():
+                fit[name][is_active if active < len(values) else ...] = x
+            batch.report(number + 1, active)
         return values, np.transpose(history), fit
 
     def shapes(self) -> dict[str, Shape]:

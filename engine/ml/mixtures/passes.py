@@ -4,7 +4,7 @@ A component has an origin, factors and a constant. With g a row's gap from the o
 
     FULL      constant - ½|F·g|², for an upper triangle F
     DIAGONAL  the same, for a diagonal
-    COUNTS    constant + F·g
+    COUNTS    constant + F·g, where the origin is 0
     FUZZY     -log|g|² / (fuzziness - 1)
 
 Shares are the softmax of the scores. `detail` is the fuzziness, or the trials of binomial counts.
@@ -17,15 +17,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import Callback, inlined_part, kernel, part
-from ...memory import address_of, doubles, words
+from ...memory import address_of, copy_bytes, doubles, words
+from ...transposing import as_columns
+from ..clusters.points import squared_gaps
 from ..clusters.runs import COUNT, RUN, START, Pieces
 from ..estimator import Arrays
-from ..losses import decay
+from ..losses import decay, logarithm
 from ..parts import added
 from ..passes import Rows
-from ..products import add_inner_products, fill, inner, padded
+from ..products import add_inner_products, fill, inner, multiply, padded
 from ..training import Training
-from .blocks import BLOCK, scaled, weighted_gaps, whitened
+from .blocks import BLOCK, add_sums, scaled, weighted_gaps, whitened
 
 FULL, DIAGONAL, COUNTS, FUZZY = range(4)
 # HARD gives each row wholly to its best component. WHOLE also counts the ways to get the counts.
@@ -35,10 +37,12 @@ SHARES, LIKELIEST, LOG_DENSITY = range(3)
 _RUN = 8 * BLOCK
 # Smaller shares would slow the products down, as their terms underflow.
 _NEGLIGIBLE = 1e-100
+_LISTED_FACTORIALS = 256
+_LOG_FACTORIALS = np.array([math.lgamma(x + 1) for x in range(_LISTED_FACTORIALS)])
 
 
 class Moments(NamedTuple):
-    """For each run and component: its rows' weight, mean, and covariance or variances."""
+    """For each run and component: its rows' weight, mean, and any covariance or variances."""
 
     sizes: np.ndarray
     means: np.ndarray
@@ -68,7 +72,7 @@ def expect(
     rows: Rows, pieces: Pieces, family: int, detail: float, fit: Arrays, mode: int = SOFT
 ) -> Moments:
     """Of the runs that have pieces. `fit` holds the components of all runs."""
-    (runs, k, width), wanted = fit["origins"].shape, np.unique(pieces.table[:, RUN])
+    (runs, k, width), wanted = fit["origins"].shape, pieces.table[pieces.firsts, RUN]
     shape, about = factor_shape(family, width), (family, float(detail), mode)
     parts = fit["origins"], fit["factors"].reshape(runs, k, -1), fit["constants"]
     if isinstance(rows, Training):
@@ -76,7 +80,10 @@ def expect(
     else:
         sums, values = rows.summed(partial(_sums, about, [x[wanted] for x in parts]), added)
     means = sums[..., 1:] / np.where(sums[..., :1] > 0, sums[..., :1], np.inf)
-    steps, squares = means[..., :width], means[..., width:].reshape(-1, k, *shape)
+    steps, squares = means[..., :width], means[..., width:]
+    if family >= COUNTS:
+        return Moments(sums[..., 0], fit["origins"][wanted] + steps, squares, values)
+    squares = squares.reshape(-1, k, *shape)
     if family == FULL:
         squares = np.where(np.tri(width, dtype=np.bool_), squares, squares.swapaxes(2, 3))
     spreads = squares - (steps[..., None] * steps[..., None, :] if family == FULL else steps**2)
@@ -89,8 +96,8 @@ def _sums(
     """Without `pieces`, each run takes all the rows."""
     runs, k, factors = fit[1].shape
     pieces = Pieces.of(rows.offsets, np.zeros(runs, np.int64)) if pieces is None else pieces
-    count = len(pieces.table)
-    sums, values = np.zeros((count, k, 1 + rows.width + factors)), np.zeros(count)
+    count, squares = len(pieces.table), factors if about[0] < COUNTS else 0
+    sums, values = np.zeros((count, k, 1 + rows.width + squares)), np.zeros(count)
     # Copies, since arrays that a worker unpickles may be read-only, and would compile anew.
     given = *about, rows.features, rows.weights, *(np.array(x, order="C") for x in fit)
     pieces.each(_expect, sums[0].size, *given, sums, values)
@@ -127,20 +134,22 @@ def _score(
     origins, factors, constants = fit
     highest, totals = doubles(room.highest), doubles(room.totals)
     fill(room.highest, count, -math.inf)
+    fill(room.totals, count, 0.0)
+    if family == FUZZY:
+        _score_fuzzily(detail, origins, k, width, count, room)
+        return
+    if family == COUNTS:
+        multiply(factors, width, 1, (k, width), room.rows, room.shares, count, BLOCK)
     for c in range(k):
         origin, shares = origins + 8 * c * width, room.shares + _RUN * c
         if family == FULL:
             whitened(origin, factors + 8 * c * width * width, room.rows, width, count, shares)
-        else:
-            own = factors + 8 * c * width
-            scaled(origin, own, room.rows, width, count, family != COUNTS, shares)
+        elif family == DIAGONAL:
+            scaled(origin, factors + 8 * c * width, room.rows, width, count, shares)
         out, constant = doubles(shares), doubles(constants)[c]
-        for i in range(count if family == FUZZY else 0):
-            out[i] = 2 * math.log(out[i] + 1e-300) / (detail - 1)
         for i in range(count):
             out[i] = score = constant + (1.0 if family == COUNTS else -0.5) * out[i]
             highest[i] = score if score > highest[i] else highest[i]
-    fill(room.totals, count, 0.0)
     for c in range(k):
         out = doubles(room.shares + _RUN * c)
         for i in range(count):
@@ -149,17 +158,53 @@ def _score(
 
 
 @part
+def _score_fuzzily(
+    detail: float, origins: int, k: int, width: int, count: int, room: _Room
+) -> None:
+    """Ratios of squares need no logarithm, so `highest` gets minus the least square instead."""
+    highest, totals = doubles(room.highest), doubles(room.totals)
+    for c in range(k):
+        out = doubles(room.shares + _RUN * c)
+        squared_gaps(origins + 8 * c * width, room.rows, width, BLOCK, room.shares + _RUN * c)
+        for i in range(count):
+            out[i] = score = -out[i] - 1e-300
+            highest[i] = score if score > highest[i] else highest[i]
+    for c in range(k):
+        out = doubles(room.shares + _RUN * c)
+        for i in range(count):
+            out[i] = highest[i] / out[i]
+        _raise(room.shares + _RUN * c, count, 1 / (detail - 1))
+        for i in range(count):
+            totals[i] += out[i]
+
+
+@part
+def _raise(shares: int, count: int, power: float) -> None:
+    """They are from 0 to 1."""
+    values = doubles(shares)
+    for i in range(count if power == 2 else 0):
+        values[i] *= values[i]
+    for i in range(0 if power == 1 or power == 2 else count):
+        values[i] = decay(power * logarithm(values[i]))
+
+
+@inlined_part
+def _log_factorial(x: float) -> float:
+    is_listed = x < _LISTED_FACTORIALS and x == int(x)
+    return _LOG_FACTORIALS[np.uint64(x)] if is_listed else math.lgamma(x + 1)
+
+
+@part
 def _log_ways(trials: float, row: int, width: int) -> float:
     """The binomial coefficients of a row of a block, or without trials its multinomial one."""
-    ways = total = 0.0
+    ways, total, whole = 0.0, 0.0, _log_factorial(trials)
     for j in range(width):
         x = doubles(row)[j * BLOCK]
         if x < 0 or x > trials > 0:
             return -math.inf
-        ways -= math.lgamma(x + 1)
-        ways += math.lgamma(trials + 1) - math.lgamma(trials - x + 1) if trials else 0.0
+        ways += (whole - _log_factorial(trials - x) if trials else 0.0) - _log_factorial(x)
         total += x
-    return ways if trials else ways + math.lgamma(total + 1)
+    return ways if trials else ways + _log_factorial(total)
 
 
 @kernel
@@ -180,7 +225,7 @@ def _expect(
     values: np.ndarray,
 ) -> None:
     _, k, width = origins.shape
-    buffer = np.empty(_runs_needed(k, width) * BLOCK)
+    buffer = np.zeros(_runs_needed(k, width) * BLOCK)
     for piece in range(first, last):
         run, end = pieces[piece, RUN], pieces[piece, START] + pieces[piece, COUNT]
         fit = (
@@ -193,10 +238,10 @@ def _expect(
                 return
             room, real = _room_in(buffer, k, width), min(BLOCK, end - start)
             count = padded(real)
-            for i in range(count):
-                row = doubles(address_of(rows) + 8 * width * (start + min(i, real - 1)))
+            as_columns(address_of(rows) + 8 * width * start, width, real, room.rows, BLOCK)
+            for i in range(real, count):
                 for j in range(width):
-                    doubles(room.rows)[j * BLOCK + i] = row[j]
+                    doubles(room.rows)[j * BLOCK + i] = doubles(room.rows)[j * BLOCK]
             _score(family, detail, fit, k, width, count, room)
             own = address_of(weights) + 8 * start
             values[piece] += _weigh(family, detail, mode, own, k, width, real, room)
@@ -211,14 +256,21 @@ def _weigh(
     family: int, detail: float, mode: int, weights: int, k: int, width: int, count: int, room: _Room
 ) -> float:
     """Turn `shares` into the weight of each row in each component. Gives the rows' value."""
-    value, totals, weight = 0.0, doubles(room.totals), doubles(weights)
+    totals, weight = doubles(room.totals), doubles(weights)
+    highest = doubles(room.highest)
     for i in range(count):
-        own = doubles(room.highest)[i] + math.log(totals[i])
-        own += (
-            _log_ways(detail, room.rows + 8 * i, width) if family == COUNTS and mode == WHOLE else 0
-        )
-        value += weight[i] * (-math.exp((1 - detail) * own) if family == FUZZY else own)
-        totals[i] = 1.0 if mode == HARD else 1 / totals[i]
+        totals[i] = 1 / totals[i]
+    if family == FUZZY:
+        copy_bytes(room.gaps, room.totals, 8 * count)
+        _raise(room.gaps, count, detail - 1)
+        for i in range(count):
+            highest[i] *= doubles(room.gaps)[i]
+    else:
+        for i in range(count):
+            highest[i] -= logarithm(totals[i])
+    for i in range(count if family == COUNTS and mode == WHOLE else 0):
+        highest[i] += _log_ways(detail, room.rows + 8 * i, width)
+    fill(room.totals, count if mode == HARD else 0, 1.0)
     for c in range(k):
         out = doubles(room.shares + _RUN * c)
         for i in range(count if mode == HARD else 0):
@@ -226,19 +278,21 @@ def _weigh(
             totals[i] -= out[i]
         for i in range(0 if mode == HARD else count):
             out[i] *= totals[i]
-        for i in range(count if family == FUZZY else 0):
-            out[i] = out[i] * out[i] if detail == 2 else math.pow(out[i], detail)
+        _raise(room.shares + _RUN * c, count, detail if family == FUZZY else 1.0)
         for i in range(count):
             out[i] = out[i] * weight[i] if out[i] > _NEGLIGIBLE else 0.0
         fill(room.shares + _RUN * c + 8 * count, padded(count) - count, 0.0)
-    return value
+    return inner(room.highest, weights, count)
 
 
 @part
 def _add_moments(
     family: int, origin: int, shares: int, width: int, count: int, room: _Room, out: int
 ) -> None:
-    """The weight, the sums of the gaps, and those of their products."""
+    """The weight, the sums of the gaps, and for Gaussians those of their products."""
+    if family >= COUNTS:
+        add_sums(origin, shares, room.rows, width, count, out)
+        return
     for i in range(count):
         doubles(shares)[i] = math.sqrt(doubles(shares)[i])
     size, squares = inner(shares, shares, count), out + 8 * (1 + width)
@@ -258,7 +312,7 @@ def predict(parameters: int, width: int, columns: int, count: int, out: int) -> 
     """Its parameters are what it gives, the family, the detail, k, and the components."""
     given, detail = words(parameters), doubles(parameters)[2]
     gives, family, k = given[0], given[1], given[3]
-    buffer = np.empty(_runs_needed(k, width) * BLOCK)
+    buffer = np.zeros(_runs_needed(k, width) * BLOCK)
     for start in range(0, count, BLOCK):
         room, real = _room_in(buffer, k, width), min(BLOCK, count - start)
         for j in range(width):
