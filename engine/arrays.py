@@ -78,9 +78,9 @@ def recycled(shape: int | tuple[int, ...], dtype: Any = float) -> np.ndarray:
     return np.frombuffer(pa.allocate_buffer(size), dtype).reshape(shape)
 
 
-def joined_bytes(parts: Sequence[Any]) -> pa.Buffer:
+def joined_bytes(parts: Sequence[Any], size: int | None = None) -> pa.Buffer:
     """A writable `b"".join(parts)`. Arrow's pool spares a large one the faults of new pages."""
-    size = sum(memoryview(part).nbytes for part in parts)
+    size = sum(memoryview(part).nbytes for part in parts) if size is None else size
     if size < _POOLED_BYTES:
         return pa.py_buffer(bytearray().join(parts))
     whole = pa.allocate_buffer(size)

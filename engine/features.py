@@ -11,8 +11,10 @@ from .errors import DataError
 from .jit import kernel
 from .labels import Labels
 from .memory import address_of
-from .parallel import over_rows
+from .parallel import over_rows, parallel_map
 from .transposing import as_rows
+
+_ROWS_WORTH_THREADS = 50_000
 
 
 class Features(NamedTuple):
@@ -29,13 +31,11 @@ class Features(NamedTuple):
         columns = named_columns(table)
         if columns is None:
             return cls(_matrix(table), None, {})
-        arrays, categories = [], {}
-        for position, (name, column) in enumerate(columns.items()):
-            if (series := as_series(column, f"feature {name!r}")).dtype == pl.String:
-                labels = Labels.of(series, name)
-                series, categories[position] = labels.as_doubles(), labels.values
-            arrays.append(as_numbers(series, f"feature {name!r}"))
-        return cls(side_by_side(arrays), tuple(columns), categories)
+        given = [(name, as_series(x, f"feature {name!r}")) for name, x in columns.items()]
+        is_long = bool(given) and len(given[0][1]) >= _ROWS_WORTH_THREADS
+        read = list((parallel_map if is_long else map)(_read, given))
+        categories = {j: texts for j, (_, texts) in enumerate(read) if texts is not None}
+        return cls(side_by_side([numbers for numbers, _ in read]), tuple(columns), categories)
 
     def label(self, column: int) -> str:
         return f"feature {self.names[column] if self.names else column + 1!r}"
@@ -44,6 +44,15 @@ class Features(NamedTuple):
         for column in self.categories:
             raise DataError(f"{owner}: {self.label(column)} must be a number, not text")
         return self.values
+
+
+def _read(named: tuple[str, pl.Series]) -> tuple[np.ndarray, pl.Series | None]:
+    """A column's numbers, and the texts that they stand for."""
+    name, series = named
+    if series.dtype != pl.String:
+        return as_numbers(series, f"feature {name!r}"), None
+    labels = Labels.of(series, name)
+    return labels.as_doubles(), labels.values
 
 
 def spread_names(

@@ -123,7 +123,8 @@ class Model(Estimator):
         if width < 1:
             found = f"found 0 feature(s) (shape={examples.features.values.shape})"
             raise DataError(f"{self.declaration.name} {found} while a minimum of 1 is required.")
-        given, options = np.diff(examples.offsets).tolist(), self.get_params()
+        ends = examples.offsets
+        given, options = (ends[1:] - ends[:-1]).tolist(), self.get_params()
         fits: list[Fitted | None] = [None] * len(given)
         for groups, batch in examples.usable(self.takes_nulls).by_labels():
             labels = {f"{CATEGORIES}{j}": x for j, x in batch.features.categories.items()}

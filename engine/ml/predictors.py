@@ -1,6 +1,7 @@
 """The compiled part of a fitted model, which SQL and Python both run on blocks of rows."""
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,9 +46,8 @@ class Predictor:
 
     def then(self, kernel: Callback, *parameters: Any, **changes: Any) -> "Predictor":
         """One that runs this one, which is its first parameter."""
-        same = {
-            name: getattr(self, name) for name in ("outputs", "steps", "block", "handles_nulls")
-        }
+        same: dict[str, Any] = {"outputs": self.outputs, "steps": self.steps, "block": self.block}
+        same["handles_nulls"] = self.handles_nulls
         return Predictor(kernel, [self, *parameters], **same | changes)
 
     def for_users_rows(self, one_hot: np.ndarray | None) -> "Predictor":
@@ -65,18 +65,24 @@ class Predictor:
         return out
 
 
+_PLAIN = int, float, Predictor
+
+
 def _contiguous(parameter: Any) -> Any:
-    if isinstance(parameter, int | float | Predictor):
+    if isinstance(parameter, _PLAIN):
         return parameter
-    return np.ascontiguousarray(parameter) if np.ndim(parameter) else np.asarray(parameter).item()
+    array = np.asarray(parameter, order="C")
+    return array if array.ndim else array.item()
 
 
 def _word(parameter: Any) -> int:
+    if isinstance(parameter, int):
+        return parameter
     if isinstance(parameter, Predictor):
         return parameter.address
     if isinstance(parameter, np.ndarray):
         return parameter.ctypes.data
-    return int(np.float64(parameter).view(np.int64) if isinstance(parameter, float) else parameter)
+    return struct.unpack("q", struct.pack("d", parameter))[0]
 
 
 @part

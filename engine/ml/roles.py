@@ -124,7 +124,7 @@ class Clusterer(Model):
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row, or -1."""
-        return np.nan_to_num(self.outputs("predictor", X)[:, 0], nan=-1).astype(np.int32)
+        return np.fmax(self.outputs("predictor", X)[:, 0], -1).astype(np.int32)
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and give the cluster of each row."""

@@ -107,10 +107,15 @@ class Examples(NamedTuple):
 
     def usable(self, takes_nulls: bool) -> "Examples":
         """Without the rows that lack a value or weigh nothing. An infinity is an error."""
-        values, keep = self.features.values, np.ones(self.offsets[-1], np.bool_)
-        named = (self.target, "the target"), (self.weights, "the weight")
-        columns = [(x.reshape(-1, 1), name) for x, name in named if len(x)]
-        odd = [(x, name) for x, name in [(values, ""), *columns] if has_odd(x)]
+        named = (
+            (self.features.values, ""),
+            (self.target, "the target"),
+            (self.weights, "the weight"),
+        )
+        odd = [(x.reshape(len(x), -1), name) for x, name in named if len(x) and has_odd(x)]
+        if not odd and not len(self.weights):
+            return self
+        keep = np.ones(self.offsets[-1], np.bool_)
         for x, name in odd:
             if name or not takes_nulls:
                 keep &= ~np.isnan(x).any(axis=1)
@@ -154,7 +159,9 @@ class Examples(NamedTuple):
             return Labels.of_doubles(codes, labels).take(slice(None))
 
         def starts_with_all(codes: np.ndarray, labels: pl.Series) -> bool:
-            return len(own(codes[:_EARLY_ROWS], labels).values) == len(labels)
+            early, seen = np.ascontiguousarray(codes[:_EARLY_ROWS]), np.full(len(labels), -1)
+            _mark_labels(read_only(early), np.array([0, len(early)]), seen, np.zeros(1, np.uint64))
+            return not np.count_nonzero(seen)
 
         values, names, categories = self.features
         if all(starts_with_all(*each) for each in self._labelled()):
@@ -226,7 +233,11 @@ def negative_weight() -> DataError:
 
 
 def category_counts(width: int, categories: Mapping[int, pl.Series]) -> np.ndarray:
-    return np.array([len(categories.get(j, ())) for j in range(width)], np.int64)
+    counts = np.zeros(width, np.int64)
+    for j, texts in categories.items():
+        if 0 <= j < width:
+            counts[j] = len(texts)
+    return counts
 
 
 def spread_width(width: int, categories: Mapping[int, pl.Series]) -> int:

@@ -9,21 +9,20 @@ import json
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..arrays import from_arrow, joined_bytes, read_only, to_arrow
-from ..chance import mixed
+from ..arrays import from_arrow, joined_bytes, to_arrow
 from ..errors import DataError
-from ..jit import kernel
 from ..registry import FUNCTIONS
 from ..results import Like, column_of, nested
 from .estimator import Arrays, Estimator, Fitted, Shape
 from .methods import HASH_BYTES
+from .seals import is_intact, seal, seal_each
 
 FORMAT = 2
 # Names among a fit's arrays. That of a feature's categories goes on with its position.
@@ -63,45 +62,56 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
 
     Its blob is an Arrow buffer, which `array_of` passes on as it is.
     """
-    common = next(filter(None, fits), None)
+    if (common := next(filter(None, fits), None)) is None:
+        return [None] * len(fits)
     labels: dict[int, tuple[np.ndarray, Any]] = {}
-
-    @cache
-    def header(layout: tuple[Any, ...]) -> bytes:
-        assert common
-        return _header(model, common, layout)
+    opening, typed = _opening(model, common), typed_fields(model, common).items()
 
     def value(fitted: Fitted) -> dict[str, Any]:
-        layout, parts = [], []
-        for name, array in fitted.arrays.items():
+        entries, parts, size, arrays = [], [], 0, fitted.arrays
+        for name, array in arrays.items():
             if is_labels := type(array) is pl.Series:
                 if id(array) not in labels:
                     labels[id(array)] = _encoded(array), array.first()
                 array = labels[id(array)][0]
-            layout.append((name, None if is_labels else array.dtype, array.shape))
-            is_whole = array.flags.c_contiguous and array.dtype.kind in "iuf"
-            parts.append(array if is_whole else array.tobytes())
-            if padding := -array.nbytes % 8:
-                parts.append(bytes(padding))
-        head = header(tuple(layout))
+            entry, is_plain, length, padding = _entry(name, array.dtype, array.shape, is_labels)
+            entries.append(entry)
+            parts += array if is_plain and array.flags.c_contiguous else array.tobytes(), padding
+            size += length
+        head = _header(opening, entries)
         fields = {"kind": model.kind, "rows": fitted.rows, "dropped": fitted.dropped}
         for name, kind in model.summary.items():
-            number = fitted.arrays[name]
+            number = float(arrays[name])
             fields[name] = kind(number) if number == number else None
-        for field, name in typed_fields(model, fitted).items():
-            fields[field] = labels[id(fitted.arrays[name])][1]
-        fields["data"] = sealed(_COUNTS.pack(fitted.rows, fitted.dropped, len(head)), head, *parts)
+        for field, name in typed:
+            fields[field] = labels[id(arrays[name])][1]
+        start = bytes(HASH_BYTES) + _COUNTS.pack(fitted.rows, fitted.dropped, len(head)) + head
+        fields["data"] = joined_bytes([start, *parts], len(start) + size)
         return fields
 
-    return [None if fitted is None else value(fitted) for fitted in fits]
+    values = [None if fitted is None else value(fitted) for fitted in fits]
+    seal([each["data"] for each in values if each])
+    return values
 
 
-def _header(model: type[Estimator], fitted: Fitted, layout: Sequence[Any]) -> bytes:
+def _opening(model: type[Estimator], fitted: Fitted) -> str:
+    """A header, up to its list of arrays."""
     about = {"format": FORMAT, "kind": model.kind, "options": fitted.options}
-    arrays = [(name, None if dtype is None else dtype.str, shape) for name, dtype, shape in layout]
-    text = json.dumps(
-        about | {"features": fitted.features, "width": fitted.width, "arrays": arrays}
-    )
+    return json.dumps(about | {"features": fitted.features, "width": fitted.width})[:-1]
+
+
+@lru_cache(maxsize=4096)
+def _entry(
+    name: str, dtype: np.dtype, shape: tuple[int, ...], is_labels: bool = False
+) -> tuple[str, bool, int, bytes]:
+    """An array's text in the header, whether it is a buffer, its padded size, and its padding."""
+    text, size = json.dumps([name, None if is_labels else dtype.str, shape]), math.prod(shape)
+    padding = -size * dtype.itemsize % 8
+    return text, dtype.kind in "iuf", size * dtype.itemsize + padding, bytes(padding)
+
+
+def _header(opening: str, entries: Sequence[str]) -> bytes:
+    text = f'{opening}, "arrays": [{", ".join(entries)}]}}'
     return (text + " " * (-len(text) % 8)).encode()
 
 
@@ -125,12 +135,13 @@ def stacked_values(model: type[Estimator], fits: Any, present: np.ndarray, kind:
 
 def _blobs(model: type[Estimator], fits: Any) -> np.ndarray:
     count, arrays = len(fits.rows), fits.arrays
-    head = _header(model, fits, [(name, x.dtype, x.shape[1:]) for name, x in arrays.items()])
+    entries = [_entry(name, x.dtype, x.shape[1:])[0] for name, x in arrays.items()]
+    head = _header(_opening(model, fits), entries)
     shared = np.frombuffer(bytes(HASH_BYTES) + _COUNTS.pack(0, 0, len(head)) + head, np.int64)
     numbers = [x.reshape(count, -1).view(np.int64) for x in arrays.values()]
     blobs = np.concatenate([np.broadcast_to(shared, (count, len(shared))), *numbers], axis=1)
     blobs[:, _ROWS_WORD], blobs[:, _DROPPED_WORD] = fits.rows, fits.dropped
-    _seal_each(blobs.view(np.uint64))
+    seal_each(blobs.view(np.uint64))
     return blobs
 
 
@@ -151,7 +162,7 @@ def like_the_first(blobs: np.ndarray) -> np.ndarray:
     """Which rows of words are intact, and have the header of the first, which must be a model."""
     header = blobs[:, _LENGTH_WORD : _LENGTH_WORD + 1 + int(blobs[0, _LENGTH_WORD]) // 8]
     claimed = blobs[:, :_ROWS_WORD].copy()
-    _seal_each(blobs)
+    seal_each(blobs)
     return (header == header[0]).all(axis=1) & (claimed == blobs[:, :_ROWS_WORD]).all(axis=1)
 
 
@@ -175,7 +186,7 @@ def _decoded(stream: bytes) -> pl.Series:
 def from_value(value: Mapping[str, Any] | bytes) -> Any:
     """The fitted model in a value that `fit_<name>` or `to_value` made."""
     blob = value.get("data") if isinstance(value, Mapping) else value
-    if not isinstance(blob, bytes) or not _is_intact(blob):
+    if not isinstance(blob, bytes) or not is_intact(blob):
         raise DataError("this value is not a model, or it is damaged")
     try:
         return _decode(blob)
@@ -238,36 +249,3 @@ def _check_shapes(arrays: Arrays, shapes: Mapping[str, Shape]) -> None:
             fits &= size == (sizes.setdefault(wanted, size) if isinstance(wanted, str) else wanted)
         if not fits or (name == CLASSES and not len(array)):
             raise ValueError(f"its array {name!r} has the wrong type or shape")
-
-
-def sealed(*body: Any) -> pa.Buffer:
-    """The blob of a body, whose parts add up to a whole number of words."""
-    blob = joined_bytes([bytes(HASH_BYTES), *body])
-    words = np.frombuffer(blob, np.uint64)
-    words[0], words[1] = _hash(read_only(words[_ROWS_WORD:]))
-    return blob
-
-
-def _is_intact(blob: bytes) -> bool:
-    if len(blob) <= HASH_BYTES or len(blob) % 8:
-        return False
-    return _hash(np.frombuffer(blob, np.uint64, offset=HASH_BYTES)) == struct.unpack_from(
-        "<2Q", blob
-    )
-
-
-@kernel
-def _seal_each(blobs: np.ndarray) -> None:
-    for i in range(len(blobs)):
-        blobs[i, 0], blobs[i, 1] = _hash(blobs[i, _ROWS_WORD:])
-
-
-@kernel
-def _hash(body: np.ndarray) -> tuple[np.uint64, np.uint64]:
-    """It tells models apart and shows damage. It is compiled, as a window has a model per row."""
-    low = high = np.uint64(0)
-    for i in range(len(body)):
-        word = mixed(body[i] + np.uint64(i) * np.uint64(0xD1B54A32D192ED03))
-        low += word
-        high += mixed(word)
-    return low, high

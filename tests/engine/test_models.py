@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import splaydb
-from splaydb.engine.ml.values import sealed
+from splaydb.engine.ml.seals import sealed
 from splaydb.ml import KMeans, Ridge, from_value, to_value
 
 

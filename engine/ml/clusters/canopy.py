@@ -3,18 +3,22 @@
 import numpy as np
 import polars as pl
 
+from ...arrays import frame_of
 from ...column_functions import column_function
 from ...errors import Error, OptionError
 from ...features import Features
+from ...jit import kernel
 from ...labels import Labels
-from ...limits import afford
+from ...limits import afford, fits
+from ...memory import address_of, count_bits, doubles
 from ...options import NonNegative
 from ...parallel import stop_flag
 from ...results import Like
-from ..neighbours.distances import Metric, Power, code_of
-from .points import Points, by_id, distances_from
+from ..neighbours.distances import Metric, Power, code_of, finished, highest_total
+from .points import BLOCK, Points, by_id, totals
 
 _BYTES_PER_MEMBER = 100
+_AT_ONCE = 32
 
 
 @column_function(
@@ -46,18 +50,59 @@ def canopies(
         return None
     points, is_candidate, stop = Points.of(rows, code, p), np.ones(n, np.bool_), stop_flag()
     centres, members, distances, total = [], [], [], 0
-    while is_candidate[centre := int(is_candidate.argmax())]:
+    near, gaps, centre = np.empty(n, np.uint32), np.empty(n), 0
+    while centre < n:
         if stop[0]:
             raise Error("interrupted")
-        found = distances_from(*points, centre)[:n]
         centres.append(centre)
-        members.append(near := np.flatnonzero(found <= loose))
-        distances.append(found[near])
-        is_candidate[near[distances[-1] <= tight]] = False
-        total += len(near)
-        job = f"the first {len(centres):,} canopies, with {total:,} members,"
-        afford(_BYTES_PER_MEMBER * total, job, "lower loose, or raise tight")
-    numbers = np.repeat(np.arange(len(centres), dtype=np.int32), list(map(len, members)))
-    columns = {"id": ids.gather(np.concatenate(members)), "canopy": numbers}
-    columns |= {"centre": ids.gather(centres).gather(numbers)}
-    return pl.DataFrame(columns | {"distance": np.concatenate(distances)})
+        count, centre = _canopy(*points, centre, loose, tight, is_candidate, near, gaps)
+        members.append(near[:count].copy())
+        distances.append(gaps[:count].copy())
+        if not fits(size := _BYTES_PER_MEMBER * (total := total + count)):
+            job = f"the first {len(centres):,} canopies, with {total:,} members,"
+            afford(size, job, "lower loose, or raise tight")
+    sizes = list(map(len, members))
+    places = np.concatenate(members), np.array(centres, np.uint32).repeat(sizes)
+    both = ids.gather(np.concatenate(places))
+    numbers = pl.Series(np.arange(len(centres), dtype=np.int32).repeat(sizes))
+    columns = {"id": both[:total], "canopy": numbers, "centre": both[total:]}
+    return frame_of([*columns.items(), ("distance", pl.Series(np.concatenate(distances)))])
+
+
+@kernel
+def _canopy(
+    metric: int,
+    power: float,
+    scales: np.ndarray,
+    rows: np.ndarray,
+    blocks: np.ndarray,
+    centre: int,
+    loose: float,
+    tight: float,
+    is_candidate: np.ndarray,
+    members: np.ndarray,
+    distances: np.ndarray,
+) -> tuple[int, int]:
+    """List a centre's members. Gives their number, and the next centre."""
+    n, width = rows.shape
+    own, room, count = address_of(rows) + 8 * width * centre, np.empty(BLOCK), 0
+    reach = highest_total(metric, power, loose, width)
+    for start in range(0, n, BLOCK):
+        columns = address_of(blocks) + 8 * width * start
+        totals(metric, power, own, columns, address_of(scales), width, BLOCK, address_of(room))
+        for first in range(0, BLOCK, _AT_ONCE):
+            found, flags = doubles(address_of(room) + 8 * first), 0
+            for i in range(_AT_ONCE):
+                flags |= (1 << i) if found[i] <= reach else 0
+            while flags:
+                i, flags = count_bits((flags & -flags) - 1), flags & (flags - 1)
+                row, distance = start + first + i, finished(metric, power, found[i], width)
+                if distance <= loose and row < n:
+                    members[count], distances[count] = row, distance
+                    count += 1
+    for i in range(count):
+        is_candidate[members[i]] &= distances[i] > tight
+    centre += 1
+    while centre < n and not is_candidate[centre]:
+        centre += 1
+    return count, centre

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
+from ...arrays import frame_of
 from ...column_functions import column_function
 from ...errors import OptionError
 from ...features import Features
@@ -27,7 +28,7 @@ _NO_ROWS = "no row has an id and every feature"
 _NO_SERIES = "no key has a series that varies"
 _UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
 # By the sum of the directions in which lines leave a cell.
-_LINES = " │││─┘┐┤─└┌├─┴┬┼"
+_LINES = np.array(list(" │││─┘┐┤─└┌├─┴┬┼"))
 
 # The ids in order, and their merges.
 _Tree = tuple[pl.Series, np.ndarray]
@@ -71,12 +72,13 @@ def _cuts(tree: _Tree, k: Cuts, name: str) -> pl.DataFrame:
     (ids, merges), counts = tree, k if isinstance(k, tuple) else (k,)
     if not counts:
         raise OptionError("k must list at least one number of clusters")
-    return pl.concat(
-        ids.to_frame(name).with_columns(
-            k=pl.lit(count, pl.Int64), cluster=cut(merges, count).astype(np.int32)
-        )
-        for count in counts
-    )
+    clusters = np.concatenate([cut(merges, count) for count in counts], dtype=np.int32)
+    columns = {
+        name: ids if len(counts) == 1 else pl.concat([ids] * len(counts)),
+        "k": pl.Series(np.repeat(np.array(counts, np.int64), len(ids))),
+        "cluster": pl.Series(clusters),
+    }
+    return frame_of(columns.items())
 
 
 @column_function([{"id": Like("id"), "k": int, "cluster": np.int32}], _NO_ROWS)
@@ -198,7 +200,8 @@ def _drawn(ids: pl.Series, merges: np.ndarray, width: int, leaves: int) -> str:
     n, pairs = len(ids), merges[:, :2].astype(np.int64).tolist()
     firsts, first_drawn = list(range(n)), n + max(n - leaves, 0)
     for pair in pairs:
-        pair.sort(key=firsts.__getitem__)
+        if firsts[pair[1]] < firsts[pair[0]]:
+            pair.reverse()
         firsts.append(firsts[pair[0]])
     shown, waiting = [], [2 * n - 2]
     while waiting:
@@ -207,10 +210,13 @@ def _drawn(ids: pl.Series, merges: np.ndarray, width: int, leaves: int) -> str:
         else:
             waiting += reversed(pairs[node - n])
     cells, highest = np.zeros((len(shown), width), np.int64), merges[:, 2].max(initial=0)
+    places = (
+        np.rint(merges[first_drawn - n :, 2] / (highest or 1) * (width - 1)).astype(int).tolist()
+    )
     ends = {node: (line, 0) for line, node in enumerate(shown)}
     for node in range(first_drawn, 2 * n - 1):
         (top, a), (bottom, b) = map(ends.get, pairs[node - n])  # pyright: ignore
-        column = max(1, a, b, round(merges[node - n, 2] / (highest or 1) * (width - 1)))
+        column = max(1, a, b, places[node - first_drawn])
         for line, start in (top, a), (bottom, b):
             cells[line, start:column] |= _RIGHT
             cells[line, start + 1 : column + 1] |= _LEFT
@@ -224,7 +230,7 @@ def _drawn(ids: pl.Series, merges: np.ndarray, width: int, leaves: int) -> str:
     ]
     room = max(map(printed_width, names)) + 1
     lines = [
-        (name + " " * (room - printed_width(name)) + "".join(_LINES[x] for x in line)).rstrip()
-        for name, line in zip(names, cells.tolist(), strict=True)
+        (name + " " * (room - printed_width(name)) + line).rstrip()
+        for name, line in zip(names, _LINES[cells].view(f"U{width}")[:, 0].tolist(), strict=True)
     ]
     return "\n".join([*lines, " " * room + "0 " + f"{highest:.3g}".rjust(width - 2)])

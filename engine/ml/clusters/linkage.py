@@ -26,6 +26,8 @@ _ON_SQUARES = "ward", "centroid", "median"
 # The rows of the state. GONE is infinite for a cluster that was merged away, and otherwise 0.
 _BOUND, _SIZE, _GONE, _NODE, _NEAREST = range(5)
 _STALE = -1.0
+# To measure so few costs less than to take out the clusters that are gone.
+_FEW_BLOCKS = 3
 
 
 def merges_of(
@@ -77,11 +79,11 @@ def _merge_all(
     over_groups(lambda a, b: _search_each(code, blocks, matrix, state, stop, a, b), pairs, 8, stop)
     with progress("merging", n) as done:
         while (first := int(done[0])) < n - 1:
-            last = min(n - 1, first + max(16, min(state.shape[1] // 16, 2**24 // n)))
+            last = min(n - 1, first + max(16, min(max(state.shape[1] // 16, 64), 2**24 // n)))
             _merge(code, blocks, matrix, state, merges, first, last)
             if stop[0]:
                 raise Error("interrupted")
-            if len(blocks) > 1 and 16 * (n - last) <= 15 * state.shape[1]:
+            if len(blocks) > _FEW_BLOCKS and 16 * (n - last) <= 15 * state.shape[1]:
                 blocks, state = _without_gone(blocks, state)
             done[0] = last
     if squared:

@@ -111,7 +111,11 @@ def by_id(owner: str, features: Features, id: Labels, metric: int) -> tuple[np.n
     if len(rows) and counts.max() > 1:
         problem = f"the id {id.values[int(counts.argmax())]!r} has more than one row"
         raise DataError(f"{owner}: {problem}. row_number() OVER () gives each its own")
-    return taken(features.values, rows[codes.argsort()]), id.values.gather(np.flatnonzero(counts))
+    by_code = np.empty(len(counts), np.int64)
+    by_code[codes] = rows
+    if len(rows) == len(counts):
+        return taken(features.values, by_code), id.values
+    return taken(features.values, by_code[used := np.flatnonzero(counts)]), id.values.gather(used)
 
 
 def afford_pairs(owner: str, rows: int, advice: str) -> None:

@@ -1,8 +1,11 @@
 """One tree as indented text, and as Graphviz."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
 
 from .pruning import error_rates, likeliest_classes
 from .records import ALL
@@ -11,19 +14,15 @@ from .stored import Trees
 MOST_NODES = 10_000
 
 
-class Shown(NamedTuple):
-    node: int
-    parent: int
-    depth: int
-    # How the parent leads here, such as "<= 2.45".
-    feature: str
-    test: str
-    about: str
+# A node, its parent, its depth, and how the parent leads here, such as "width" and "<= 2.45".
+_Shown = tuple[int, int, int, str, str]
 
 
 def printable(text: Any) -> str:
     """Without the characters that a terminal would act on."""
-    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in str(text))
+    if (text := str(text)).isprintable():
+        return text
+    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
 
 
 class Printer:
@@ -38,52 +37,64 @@ class Printer:
         has_errors: bool,
     ) -> None:
         self._splits, self._notes, self._routes = map(tree.records, ("splits", "notes", "routes"))
-        self._names, self._categories, self._classes = names, categories, classes
+        self._names, self._categories = list(map(printable, names)), categories
+        self._classes = None if classes is None else list(map(printable, classes))
         self._guesses = tree.values[:, 0] if classes is None else likeliest_classes(tree.values)
         self._errors = self._notes["impurity"] if classes is None else error_rates(tree)
         self._has_errors = has_errors
 
     def text(self, max_depth: int | None) -> list[str]:
+        shown = self._shown(max_depth)
         lines = [
-            f"{'|  ' * x.depth}{x.feature} {x.test}: {x.about}" if x.depth else f"root: {x.about}"
-            for x in self._shown(max_depth)
+            f"{'|  ' * depth}{feature} {test}: {about}" if depth else f"root: {about}"
+            for (_, _, depth, feature, test), about in zip(shown, self._about(shown), strict=True)
         ]
         hidden = len(self._splits) - len(lines)
         return lines + [f"… and {hidden:,} more nodes"] * (hidden > 0)
 
     def graphviz(self, max_depth: int | None) -> list[str]:
-        lines = ["digraph tree {", "  node [shape=box];"]
-        for x in self._shown(max_depth):
-            feature = self._names[self._splits[x.node]["feature"]]
-            label = [x.about, printable(feature)] if self._notes[x.node]["branches"] else [x.about]
-            lines.append(f"  {x.node} [label={_quoted(*label)}];")
-            if x.depth:
-                lines.append(f"  {x.parent} -> {x.node} [label={_quoted(x.test)}];")
+        lines, shown = ["digraph tree {", "  node [shape=box];"], self._shown(max_depth)
+        for (node, parent, depth, _, test), about in zip(shown, self._about(shown), strict=True):
+            feature = self._names[self._splits.item(node)[1]]
+            label = [about, feature] if self._notes.item(node)[0] else [about]
+            lines.append(f"  {node} [label={_quoted(*label)}];")
+            if depth:
+                lines.append(f"  {parent} -> {node} [label={_quoted(test)}];")
         return [*lines, "}"]
 
-    def _shown(self, max_depth: int | None) -> Iterator[Shown]:
-        waiting = [(0, 0, 0, "", "")]
-        for _ in range(MOST_NODES):
-            if not waiting:
-                return
-            node, _, depth, *_ = reached = waiting.pop()
-            yield Shown(*reached, self._about(node))
-            if self._notes[node]["branches"] and depth != max_depth:
-                _, feature, child = self._splits[node].item()
-                name, tests = printable(self._names[feature]), list(enumerate(self._tests(node)))
-                waiting += [(child + k, node, depth + 1, name, test) for k, test in tests[::-1]]
+    def _shown(self, max_depth: int | None) -> list[_Shown]:
+        shown: list[_Shown] = []
+        waiting, branches = [(0, 0, 0, "", "")], self._notes["branches"].item
+        while waiting and len(shown) < MOST_NODES:
+            shown.append(reached := waiting.pop())
+            node, depth = reached[0], reached[2]
+            if branches(node) and depth != max_depth:
+                _, feature, child = self._splits.item(node)
+                name, tests = self._names[feature], self._tests(node)
+                while tests:
+                    waiting.append((child + len(tests) - 1, node, depth + 1, name, tests.pop()))
+        return shown
 
-    def _about(self, node: int) -> str:
-        guess, error = self._guesses[node], self._errors[node]
-        rows = f"n = {self._notes[node]['rows']:.2f}".rstrip("0").rstrip(".")
-        if self._classes is not None:
-            name = printable(self._classes[min(int(guess), len(self._classes) - 1)])
-            return f"{name} ({rows}, error = {max(error, 0):.1%})"
-        return f"{guess:.6g} ({rows}" + (f", error = {error:.4g})" if self._has_errors else ")")
+    def _about(self, shown: list[_Shown]) -> list[str]:
+        nodes, classes = np.array([each[0] for each in shown]), self._classes
+        guesses, errors, counts = (
+            x[nodes].tolist() for x in (self._guesses, self._errors, self._notes["rows"])
+        )
+
+        # Many leaves are alike.
+        @cache
+        def about(guess: float, error: float, count: float) -> str:
+            rows = f"n = {count:.2f}".rstrip("0").rstrip(".")
+            if classes is not None:
+                name = classes[min(int(guess), len(classes) - 1)]
+                return f"{name} ({rows}, error = {max(error, 0):.1%})"
+            return f"{guess:.6g} ({rows}" + (f", error = {error:.4g})" if self._has_errors else ")")
+
+        return list(map(about, guesses, errors, counts))
 
     def _tests(self, node: int) -> list[str]:
-        threshold, feature, _ = self._splits[node].item()
-        branches, null_branch, first, routes, *_ = self._notes[node].item()
+        threshold, feature, _ = self._splits.item(node)
+        branches, null_branch, first, routes, *_ = self._notes.item(node)
         if threshold == math.inf:
             return ["is not NULL", "is NULL"]
         if math.isnan(threshold):
