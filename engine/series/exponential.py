@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import read_only
 from ..errors import OptionError
-from ..jit import kernel
+from ..jit import inlined_part, kernel
 from ..memory import doubles, multiply_add, words
 from ..options import Between
 from ..rows import Rows, row_function
@@ -19,6 +19,10 @@ Alpha = Annotated[float, Between(1e-15, 1)] | None
 HalfLife = Annotated[float, Between(1e-15)] | dt.timedelta | None
 
 _STARTED, _MEAN, _VARIANCE, _UNSHARED, _TIME = range(5)
+# Whether it has started, and its value, which is NaN until then.
+_Average = tuple[bool, float]
+# In units of 1 / alpha rows, for the 53 bits of a double.
+_STEPS_TO_FORGET = 37
 
 
 @row_function()
@@ -69,22 +73,46 @@ def _weighted(name: str, x: Rows, span: Span, alpha: Alpha, half_life: HalfLife)
     return out
 
 
+@inlined_part
+def _moved(average: _Average, value: float, alpha: float) -> _Average:
+    started, mean = average
+    if math.isnan(value):
+        return average
+    moves = started and alpha < 1 and mean != value
+    return True, multiply_add(1 - alpha, mean, alpha * value) if moves else value
+
+
 @kernel
 def _average(
     values: np.ndarray, offsets: np.ndarray, alpha: float, states: np.ndarray, out: np.ndarray
 ) -> None:
+    """Each step has to wait for the one before, so the thirds of a long series take turns.
+
+    The later two start afresh. They are then done again from the true average, until that gives
+    the same bits, as it soon does since an average forgets its start.
+    """
     x, result = doubles(values.ctypes.data), doubles(out.ctypes.data)
     for group in range(len(offsets) - 1):
-        started, mean = states[group, _STARTED] > 0, states[group, _MEAN]
-        for row in range(offsets[group], offsets[group + 1]):
-            if not math.isnan(x[row]):
-                moves = started and alpha < 1 and mean != x[row]
-                mean, started = (
-                    multiply_add(1 - alpha, mean, alpha * x[row]) if moves else x[row],
-                    True,
-                )
-            result[row] = mean if started else math.nan
-        states[group, _STARTED], states[group, _MEAN] = started, mean
+        start, stop = offsets[group], offsets[group + 1]
+        share = (stop - start) // 3 if (stop - start) * alpha > 6 * _STEPS_TO_FORGET else 0
+        started = states[group, _STARTED] > 0
+        a = started, states[group, _MEAN] if started else math.nan
+        b = c = False, math.nan
+        for row in range(start, start + share):
+            a, b = _moved(a, x[row], alpha), _moved(b, x[row + share], alpha)
+            c = _moved(c, x[row + 2 * share], alpha)
+            result[row], result[row + share], result[row + 2 * share] = a[1], b[1], c[1]
+        for first, at_end in ((start + share, b), (start + 2 * share, c)):
+            for row in range(first, first + share):
+                a = _moved(a, x[row], alpha)
+                if as_word(a[1]) == as_word(result[row]) and not math.isnan(a[1]):
+                    a = at_end
+                    break
+                result[row] = a[1]
+        for row in range(start + 3 * share, stop):
+            a = _moved(a, x[row], alpha)
+            result[row] = a[1]
+        states[group, _STARTED], states[group, _MEAN] = a
 
 
 @kernel

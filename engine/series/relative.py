@@ -36,8 +36,9 @@ def zscore(x: Any, window: Window = None, *, time: Any = None) -> np.ndarray:
     """
     values = as_numbers(x, "zscore: the series")
     mean, deviation = (_over("zscore", each, values, window, time) for each in ("avg", "stddev"))
+    np.putmask(deviation, deviation == 0, np.nan)
     with np.errstate(all="ignore"):
-        return np.where(deviation == 0, np.nan, (values - mean) / deviation)
+        return np.divide(np.subtract(values, mean, mean), deviation, mean)
 
 
 @frame_function(f"nullif(x / max({_NUMBER}) OVER () - 1, 'NaN'::DOUBLE)")
@@ -50,8 +51,9 @@ def drawdown(x: Any, window: Window = None, *, time: Any = None) -> np.ndarray:
         SELECT sym, date, drawdown(close) OVER (PARTITION BY sym ORDER BY date) FROM daily
     """
     values = as_numbers(x, "drawdown: the series")
+    peaks = _over("drawdown", "max", values, window, time)
     with np.errstate(all="ignore"):
-        return values / _over("drawdown", "max", values, window, time) - 1
+        return np.subtract(np.divide(values, peaks, peaks), 1, peaks)
 
 
 @frame_function(f"last_value(CASE WHEN {_IS_NAN} THEN NULL ELSE x END IGNORE NULLS) OVER ()")

@@ -138,8 +138,8 @@ def rolling_median(x: Any, window: Window, *, time: Any = None) -> np.ndarray:
 def so_far(name: str, function: str, x: Any) -> np.ndarray:
     statistic, column = Statistic.named(function), without_nan(as_numbers(x, f"{name}: the series"))
     assert statistic is not None
-    offsets, stops = np.array([0, len(column)]), np.arange(1, len(column) + 1)
-    return with_nan(statistic.running([column], offsets, stops, statistic.new_states(1)))
+    offsets = np.array([0, len(column)])
+    return with_nan(statistic.running([column], offsets, None, statistic.new_states(1)))
 
 
 def cum_sum(x: Any) -> np.ndarray:

@@ -28,23 +28,34 @@ Array = np.ndarray
 
 @cache
 def running(kind: int) -> Callable[..., None]:
-    """For each row, the result of its group's state and rows up to its stop. States are updated."""
+    """For each row, the result of its group's state and rows up to it. States are updated."""
 
     @kernel
-    def run(
-        xs: Array, ys: Array, offsets: Array, stops: Array, goal: Goal, kept: Array, out: Array
-    ) -> None:
+    def run(xs: Array, ys: Array, offsets: Array, goal: Goal, kept: Array, out: Array) -> None:
         x, y, states = words(xs.ctypes.data), words(ys.ctypes.data), words(kept.ctypes.data)
+        results = words(out.ctypes.data)
         for group in range(len(offsets) - 1):
-            (sums, centres), end = load_state(kind, states, group), offsets[group]
-            for k in range(np.uint64(end), np.uint64(offsets[group + 1])):
-                while end < stops[k]:
-                    sums, centres = with_row(kind, sums, centres, x[end], y[end], goal)
-                    end += 1
-                out[k] = result(kind, sums, goal)
+            sums, centres = load_state(kind, states, group)
+            for row in range(offsets[group], offsets[group + 1]):
+                sums, centres = with_row(kind, sums, centres, x[row], y[row], goal)
+                results[row] = result(kind, sums, goal)
             store_state(kind, states, group, sums, centres)
 
     return run
+
+
+@kernel
+def share_with_ties(times: Array, offsets: Array, out: Array) -> None:
+    """Each row takes the result of its group's last row with the same time."""
+    time, results = words(times.ctypes.data), words(out.ctypes.data)
+    for group in range(len(offsets) - 1):
+        first, last, ties = offsets[group], offsets[group + 1] - 1, 0
+        for row in range(first, last):
+            ties += time[row] == time[row + 1]
+        shared = results[last] if ties else 0
+        for row in range(last - 1, first - 1 if ties else last, -1):
+            shared ^= (shared ^ results[row]) & -(time[row] != time[row + 1])
+            results[row] = shared
 
 
 @cache

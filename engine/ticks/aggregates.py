@@ -79,10 +79,13 @@ class Statistic(NamedTuple):
         return self._checked(out)
 
     def running(
-        self, columns: Columns, offsets: np.ndarray, stops: np.ndarray, states: np.ndarray
+        self, columns: Columns, offsets: np.ndarray, times: np.ndarray | None, states: np.ndarray
     ) -> np.ndarray:
-        out = empty(len(stops))
-        loops.running(self.kind)(columns[0], columns[-1], offsets, stops, self.goal, states, out)
+        """For each row, of its group's state and rows so far. Equal `times` get one result."""
+        out = empty(len(columns[0]))
+        loops.running(self.kind)(columns[0], columns[-1], offsets, self.goal, states, out)
+        if times is not None:
+            loops.share_with_ties(times, offsets, out)
         return self._checked(out)
 
     def states(self, columns: Columns, offsets: np.ndarray) -> np.ndarray:

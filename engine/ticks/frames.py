@@ -59,6 +59,12 @@ def frames_of(
     return Ranges(frame_stops(before, groups, asked, times, tick), stops)
 
 
+def stops_so_far(offsets: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+    """For frames that end with the current row or, given the `times`, with its last tie."""
+    groups = Ranges.between(offsets)
+    return frame_stops(Frame(None, by_time=True), groups, groups, times, 1)
+
+
 def frame_stops(
     frame: Frame, groups: Ranges, asked: Ranges, times: np.ndarray | None, tick: int
 ) -> np.ndarray:

@@ -13,7 +13,7 @@ from ...engine.series_functions import SeriesFunction
 from ...engine.ticks import columns as arrow
 from ...engine.ticks.aggregates import Statistic
 from ...engine.ticks.bits import count_between
-from ...engine.ticks.frames import Frames, RowFrames, listed
+from ...engine.ticks.frames import Frames, RowFrames, listed, stops_so_far
 from ...engine.ticks.gathering import Chosen, Shifted
 from ...engine.ticks.picks import end_rows, extreme_rows
 from ...engine.ticks.quantiles import group_quantiles, sliding_quantiles
@@ -98,13 +98,14 @@ class Aggregate(Call):
         return self.statistic.new_states(count)
 
     def running(
-        self, rows: Columns, offsets: np.ndarray, stops: np.ndarray, states: np.ndarray
+        self, rows: Columns, offsets: np.ndarray, times: np.ndarray | None, states: np.ndarray
     ) -> Arrays:
+        """Of each group's state and its rows so far, which `times` extends to their ties."""
         if self._counts_all(rows):
-            lengths = np.diff(offsets)
+            lengths, stops = np.diff(offsets), stops_so_far(offsets, times)
             states[:, 0] += lengths
             return self._arrays(stops + np.repeat(states[:, 0] - offsets[1:], lengths))
-        return self._arrays(self.statistic.running(self._words(rows), offsets, stops, states))
+        return self._arrays(self.statistic.running(self._words(rows), offsets, times, states))
 
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         if self.takes_states:

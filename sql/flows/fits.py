@@ -10,7 +10,7 @@ import pyarrow as pa
 from ...engine.ml.linear.frames import FrameSums
 from ...engine.reductions import Mergeable
 from ...engine.ticks.columns import words_of
-from ...engine.ticks.frames import Frames, listed
+from ...engine.ticks.frames import Frames, listed, stops_so_far
 from .calls import Arrays, Call, Columns
 
 
@@ -36,9 +36,11 @@ class FitCall(Call):
         return self._finished(self._sums(rows).sliding(*map(np.ascontiguousarray, listed(frames))))
 
     def running(
-        self, rows: Columns, offsets: np.ndarray, stops: np.ndarray, states: np.ndarray
+        self, rows: Columns, offsets: np.ndarray, times: np.ndarray | None, states: np.ndarray
     ) -> Arrays:
-        return self._finished(self._sums(rows).running(offsets, stops, states))
+        return self._finished(
+            self._sums(rows).running(offsets, stops_so_far(offsets, times), states)
+        )
 
     def _sums(self, rows: Columns) -> FrameSums:
         columns = [words_of(rows[name], True).view(np.float64) for name in self.inputs]

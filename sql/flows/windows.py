@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...engine.ticks.columns import words_of
-from ...engine.ticks.frames import Frame, frame_stops, frames_of
+from ...engine.ticks.frames import Frame, frames_of
 from ...engine.ticks.gathering import Slices
 from ...engine.ticks.search import Limits, Ranges, row_after_each
+from ...engine.ticks.tails import Tails
 from ...partitions.batches import Batch, merged
 from .buckets import Buckets, split
-from .calls import Aggregate, Arrays, Call, Pick, RowCall, inputs_of, outputs_of, used
+from .calls import Aggregate, Arrays, Call, Columns, Pick, RowCall, inputs_of, outputs_of, used
 from .flow import Step, Worker
 
 
@@ -44,10 +45,30 @@ class Window(Step):
 
     def worker(self, wanted: Set[str]) -> Worker:
         calls = used(self.calls, wanted)
-        has_states = self.frame.first is None and not isinstance(calls[0], Pick)
-        return _Running(self, calls) if has_states else _Sliding(self, calls)
+        if self.frame.first is None and not isinstance(calls[0], Pick):
+            return _Running(self, calls)
+        is_trailing = not (self.frame.by_time or self.looks_ahead or self.buckets)
+        if is_trailing and (self.frame.first or 0) < 0:
+            return _Trailing(self, calls)
+        return _Sliding(self, calls)
 
-    def times(self, batch: Batch) -> np.ndarray | None:
+    def results(
+        self, calls: list[Call], rows: Columns, offsets: np.ndarray, asked: Ranges
+    ) -> Arrays:
+        """For the `asked` rows of each group."""
+        frames, columns = None, {}
+        for call in calls:
+            if isinstance(call, RowCall):
+                each = call.each_row(rows, offsets, call.new_states(0))[call.output]
+                columns[call.output] = Slices(asked).of([each])
+            else:
+                frames = frames or frames_of(
+                    self.frame, Ranges.between(offsets), asked, self.times(rows), self.tick
+                )
+                columns |= call.over_frames(rows, frames)
+        return columns
+
+    def times(self, batch: Columns) -> np.ndarray | None:
         return words_of(batch[self.time]) if self.frame.by_time else None
 
 
@@ -68,24 +89,58 @@ class _Running:
         if not self._states:
             self._states = [call.new_states(_key_count(batch)) for call in self._calls]
             self._labels = np.zeros(_key_count(batch), np.int64)
-        offsets, labels, of_keys = split(window.buckets, batch)
-        groups, firsts, lasts = Ranges.between(offsets), of_keys[:-1], of_keys[1:] - 1
-        goes_on = labels[firsts] == self._labels[codes]
-        self._labels[codes] = labels[lasts]
-        stops, columns = None, {}
-        for call, kept in zip(self._calls, self._states, strict=True):
-            states = call.new_states(len(labels))
-            states[firsts[goes_on]] = kept[codes[goes_on]]
+        offsets, kept_states = batch.offsets, zip(self._calls, self._states, strict=True)
+        # The groups that carry on from a key's state, those keys, and each key's last group.
+        going_on, carried, lasts = slice(None), codes, slice(None)
+        if window.buckets:
+            offsets, labels, of_keys = split(window.buckets, batch)
+            firsts, lasts = of_keys[:-1], of_keys[1:] - 1
+            goes_on = labels[firsts] == self._labels[codes]
+            going_on, carried, self._labels[codes] = firsts[goes_on], codes[goes_on], labels[lasts]
+        columns, times = {}, window.times(batch)
+        for call, kept in kept_states:
+            states = call.new_states(len(offsets) - 1)
+            states[going_on] = kept[carried]
             if isinstance(call, RowCall):
                 columns |= call.each_row(batch, offsets, states)
             else:
-                if stops is None:
-                    stops = frame_stops(
-                        window.frame, groups, groups, window.times(batch), window.tick
-                    )
-                columns |= call.running(batch, offsets, stops, states)
+                columns |= call.running(batch, offsets, times, states)
             kept[codes] = states[lasts]
         return batch.beside(columns)
+
+
+class _Trailing:
+    """Frames of some rows up to the current one. Numbers and times need only each key's tail."""
+
+    def __init__(self, window: Window, calls: list[Call]) -> None:
+        self._window, self._calls, self._inputs = window, calls, window.inputs(calls)
+        self._tails: Tails | None = None
+        self._general: Worker | None = None
+        self._is_lag = window.frame.first == window.frame.last and all(
+            isinstance(call, Pick) and not (call.among or call.present) for call in calls
+        )
+
+    def __call__(self, batch: Batch, is_last: bool) -> Batch | None:
+        if self._general:
+            return self._general(batch, is_last)
+        window, arrays = self._window, {name: batch[name] for name in self._inputs}
+        if not self._tails:
+            if is_last and not self._is_lag:
+                return batch.beside(window.results(self._calls, arrays, batch.offsets, batch.runs))
+            size = _key_count(batch), -(window.frame.first or 0)
+            if not Tails.suit(*size, arrays):
+                self._general = _Sliding(window, self._calls)
+                return self._general(batch, is_last)
+            self._tails = Tails(*size)
+        if self._is_lag:
+            arrays, found = self._tails.lagged(arrays, batch.codes, batch.offsets)
+            picks = [call for call in self._calls if isinstance(call, Pick)]
+            copies = {new: arrays[old] for pick in picks for new, old in pick.copies.items()}
+            return batch.beside(copies | {pick.output: found for pick in picks})
+        arrays, offsets, starts = self._tails.extended(arrays, batch.codes, batch.offsets)
+        return batch.beside(
+            window.results(self._calls, arrays, offsets, Ranges(starts, offsets[1:]))
+        )
 
 
 class _Sliding:
@@ -106,31 +161,14 @@ class _Sliding:
         stops = self._whole_until(rows) if window.looks_ahead and not is_last else rows.runs.stops
         ready = Ranges(starts, np.maximum(starts, stops))
         offsets, _, of_keys = split(window.buckets, rows)
-        columns = self._results(
-            rows, offsets, ready.of(np.repeat(np.arange(len(starts)), np.diff(of_keys)))
-        )
+        asked = ready.of(np.repeat(np.arange(len(starts)), np.diff(of_keys)))
+        asked = Ranges(*(np.minimum(np.maximum(e, offsets[:-1]), offsets[1:]) for e in asked))
+        columns = window.results(self._calls, rows, offsets, asked)
         if not is_last:
             kept = self._still_needed(rows, ready.stops, offsets[of_keys[1:] - 1])
             self._done[rows.codes] = np.minimum(ready.stops, kept.stops) - kept.starts
             self._kept = [rows.part(kept)]
         return (rows.part(ready) if window.looks_ahead else batch).beside(columns)
-
-    def _results(self, rows: Batch, offsets: np.ndarray, ready: Ranges) -> Arrays:
-        window, groups = self._window, Ranges.between(offsets)
-        asked = Ranges(
-            *(np.minimum(np.maximum(ends, groups.starts), groups.stops) for ends in ready)
-        )
-        frames, columns = None, {}
-        for call in self._calls:
-            if isinstance(call, RowCall):
-                each = call.each_row(rows, offsets, call.new_states(0))[call.output]
-                columns[call.output] = Slices(asked).of([each])
-            else:
-                frames = frames or frames_of(
-                    window.frame, groups, asked, window.times(rows), window.tick
-                )
-                columns |= call.over_frames(rows, frames)
-        return columns
 
     def _first_from(self, rows: Batch, anchors: np.ndarray, shift: int) -> np.ndarray:
         """In each run, the first row that is no earlier than its anchor row's time plus `shift`."""
