@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from .arrays import as_numbers, read_only
 from .errors import DataError
-from .jit import Callback, kernel
+from .jit import Callback, kernel, part
 from .memory import address_of, doubles, invoke, words
 from .parallel import over_rows
 from .registry import Function
@@ -112,10 +112,16 @@ def _add_pieces(
             given = room[i] = address_of(columns[i]) + 8 * start
             if are_whole[i]:
                 own = room[i] = address_of(room) + 8 * (count + i * _BLOCK)
-                for row in range(size):
-                    doubles(own)[row] = whole_as_double(words(given)[row])
+                _convert(given, own, size)
         state = address_of(sums) + start // _PIECE * sums.strides[0]
         invoke(accumulate, (state, address_of(room), 0, size))
+
+
+@part
+def _convert(integers: int, out: int, count: int) -> None:
+    given, result = words(integers), doubles(out)
+    for row in range(count):
+        result[row] = whole_as_double(given[row])
 
 
 def reduction(

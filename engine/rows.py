@@ -136,6 +136,6 @@ class LagFunction(Function):
         # Each column is a slice of one series, which spares Polars a query for each.
         count = len(values)
         most = min(max(lags.values()), count)
-        padded = values.clear(most).append(values)
+        padded = pl.Series(np.full(most, np.nan), nan_to_null=True).append(values)
         starts = {name: most - min(rows, most) for name, rows in lags.items()}
         return pl.DataFrame([padded.slice(at, count).alias(name) for name, at in starts.items()])

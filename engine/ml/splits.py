@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from ..arrays import Groups
-from ..chance import uniform
+from ..chance import mixed
 from ..errors import DataError, OptionError
 from ..in_order import PerRow
 from ..jit import kernel
@@ -76,7 +76,7 @@ class _Split(PerRow):
         take = (
             rows.take if hasattr(rows, "take") and not hasattr(rows, "flat") else rows.__getitem__
         )
-        return {name: take((parts == i).nonzero()[0]) for i, name in enumerate(weights)}
+        return {name: take(_rows_of(parts, i)) for i, name in enumerate(weights)}
 
 
 def _cumulative(weights: Mapping[str, Any]) -> list[int]:
@@ -132,13 +132,25 @@ def _deal(
 
     Taking any at random has the effect of a shuffle, and moves no row.
     """
-    count = left.shape[1]
+    last, stream = left.shape[1] - 1, mixed(np.uint64(seed))
     for group in range(len(offsets) - 1):
-        for row in range(offsets[group], offsets[group + 1]):
-            ends = words(address_of(left) + 8 * count * (decks[row] if len(decks) else group))
-            place = int(uniform(seed, 0, row - offsets[group]) * ends[count - 1]) if shuffle else 0
-            passed = 0
-            for part in range(count):
-                is_before = ends[part] <= place
+        first = offsets[group]
+        for row in range(np.uint64(first), np.uint64(offsets[group + 1])):
+            ends = words(address_of(left) + left.strides[0] * (decks[row] if len(decks) else group))
+            bits = np.int64(mixed(stream + row - np.uint64(first)) >> np.uint64(11))
+            place, passed = int(bits * 2.0**-53 * ends[last]) * shuffle, 0
+            ends[last] -= 1
+            for part in range(last):
+                is_before = np.int64(ends[part] <= place)
                 passed, ends[part] = passed + is_before, ends[part] - 1 + is_before
             out[row] = passed
+
+
+@kernel
+def _rows_of(parts: np.ndarray, part: int) -> np.ndarray:
+    """`np.flatnonzero(parts == part)`, with no branch for a shuffle to mislead."""
+    out, count = np.empty(len(parts) + 1, np.int64), np.uint64(0)
+    for row in range(np.uint64(len(parts))):
+        out[count] = row
+        count += np.uint64(parts[row] == part)
+    return out[: np.int64(count)]

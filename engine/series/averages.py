@@ -15,8 +15,8 @@ def _turnover_and_volume(prices: int, sizes: int, start: int, stop: int) -> tupl
     for row in range(start, stop):
         price, size = doubles(prices)[row], doubles(sizes)[row]
         missing = math.isnan(price) | math.isnan(size)
-        turnover += 0.0 if missing else price * size
-        volume += 0.0 if missing else size
+        price, size = 0.0 if missing else price, 0.0 if missing else size
+        turnover, volume = turnover + price * size, volume + size
     return turnover, volume
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Groups, Timed
-from ..jit import kernel, summing_part
+from ..jit import kernel, ordered_part, summing_part
 from ..numerics import without_null_ends
 from ..parallel import over_groups
 from ..series_functions import series_function
-from ..ticks.words import HIGHEST, LOWEST, whole_as_double
+from ..ticks.words import HIGHEST, LOWEST, as_double, as_word
 from .extremes import extremes
 
 _BLOCK = 512
@@ -95,12 +95,18 @@ def _weigh_by_time(
 def _without_gaps(
     values: np.ndarray, times: np.ndarray, start: int, stop: int
 ) -> tuple[float, float]:
-    """The area and the span between those rows. The area is NaN if any has a NULL."""
+    """The area and the span between those rows. A NULL or a vast step makes the area NaN."""
     ends = times[start], times[stop - 1]
     if math.isnan(values[stop - 1]) or min(ends) == LOWEST or max(ends) == HIGHEST:
         return math.nan, 0.0
-    area = span = 0.0
+    area, bits = 0.0, 0
     for row in range(np.uint64(start), np.uint64(stop - 1)):
-        stood = whole_as_double(times[row + np.uint64(1)] - times[row])
-        area, span = area + values[row] * stood, span + stood
-    return area, span
+        stood = times[row + np.uint64(1)] - times[row]
+        area, bits = area + values[row] * _short_as_double(stood), bits | stood
+    return math.nan if bits >> 52 else area, float(ends[1] - ends[0])
+
+
+@ordered_part
+def _short_as_double(number: int) -> float:
+    """Of one from 0 to below 2**52. Unlike a conversion, this vectorises."""
+    return as_double(number | as_word(2.0**52)) - 2.0**52

@@ -41,14 +41,16 @@ class Ruler:
         self._first, cells = (0, cells) if low < high else (cells // 2, 1)
         self._edges = np.array([-math.inf, *edges_of(low, high, cells)[1:-1], math.inf])
         # In halves, which cannot overflow.
-        self._guess = low / 2, cells / (high / 2 - low / 2 or 1.0)
+        factor = cells / (high / 2 - low / 2 or 1.0)
+        # Rounding cannot move a value, or an edge, by this share of a cell.
+        self._guess = low / 2, factor, 4 * math.ulp(max(-low, high)) * factor + 1e-9
 
     def cells_of(
         self, values: np.ndarray, step: int = 1, added: np.ndarray | None = None
     ) -> np.ndarray:
         """`step` times each one's cell, on top of `added`. It is `NOWHERE` if not finite."""
         out = np.zeros(len(values), np.int32) if added is None else added
-        _place(read_only(values), self._edges, *self._guess, self._first, step, out)
+        _place(read_only(values), self._edges, self._guess, self._first, step, out)
         return out
 
 
@@ -56,28 +58,35 @@ class Ruler:
 def _place(
     values: np.ndarray,
     edges: np.ndarray,
-    origin: float,
-    factor: float,
+    guess: tuple[float, float, float],
     first: int,
     step: int,
     out: np.ndarray,
 ) -> None:
-    edge, last, guesses = doubles(address_of(edges)), len(edges) - 2.0, np.empty(_BLOCK, np.int32)
+    (origin, factor, doubt), last = guess, len(edges) - 2.0
+    found = np.empty(_BLOCK, np.int32)
     for block in range(0, len(values), _BLOCK):
         x, cells = doubles(address_of(values) + 8 * block), int32s(address_of(out) + 4 * block)
-        rows = min(_BLOCK, len(values) - block)
+        rows, doubts = min(_BLOCK, len(values) - block), 0
         for i in range(rows):
-            guess = (0.5 * x[i] - origin) * factor
-            guess = guess if guess > 0 else 0.0
-            guesses[i] = np.int32(guess if guess < last else last)
+            place = (0.5 * x[i] - origin) * factor
+            cell = place if place > 0 else 0.0
+            cell = np.floor(cell if cell < last else last)
+            is_sure = abs(place - cell - 0.5) < 0.5 - doubt
+            found[i], doubts = np.int32(cell if is_sure else -1 - cell), doubts + (not is_sure)
+        for i in range(rows if doubts else 0):
+            if found[i] < 0:
+                found[i] = _by_edges(x[i], edges, -1 - found[i])
         for i in range(rows):
-            value, cell = x[i], np.int64(guesses[i])
-            if not (edge[cell] < value < edge[cell + 1]):
-                if not math.isfinite(value):
-                    cells[i] = NOWHERE
-                    continue
-                while value >= edge[cell + 1]:
-                    cell += 1
-                while value < edge[cell]:
-                    cell -= 1
-            cells[i] += (first + cell) * step
+            cells[i] = NOWHERE if found[i] < 0 else cells[i] + np.int32((first + found[i]) * step)
+
+
+@inlined_part
+def _by_edges(value: float, edges: np.ndarray, cell: int) -> int:
+    if not math.isfinite(value):
+        return -1
+    while value >= edges[cell + 1]:
+        cell += 1
+    while value < edges[cell]:
+        cell -= 1
+    return cell

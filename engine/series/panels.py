@@ -6,12 +6,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import polars as pl
 
-from ..arrays import read_only, recycled
+from ..arrays import aligned, read_only, recycled
 from ..column_functions import column_function
 from ..errors import DataError
 from ..jit import kernel, summing_part
 from ..labels import Labels
 from ..limits import afford
+from ..memory import address_of
+from ..ml.products import add_inner_products, padded, stride_for
 from ..numerics import dot
 from ..options import Between
 from ..parallel import over_groups, over_rows, stop_flag
@@ -19,8 +21,8 @@ from ..rare_parts import rare_part
 from ..results import Like
 from .detrending import detrend, load, scaled, shared_span
 
-# The keys whose series stay in the processor's cache while every other one passes them.
-_TILE = 8
+# So many keys' values, at so many times, stay in the cache while every other key passes them.
+_TILE, _TIMES = 12, 256
 
 
 class Panel(NamedTuple):
@@ -39,8 +41,12 @@ def panel_of(owner: str, key: Labels, time: Labels, x: np.ndarray) -> Panel:
     afford(17 * keys * times + 100 * keys**2, job, "use fewer keys, or bars that share their times")
     panel = Panel(key.values, recycled(shape), np.zeros(shape, np.bool_))
     panel.values.fill(np.nan)
-    row = _scatter(read_only(key.codes), read_only(time.codes), read_only(x), *panel[1:])
-    if row >= 0:
+    given, counts = (read_only(key.codes), read_only(time.codes), read_only(x), *panel[1:]), []
+    over_rows(lambda start, stop: counts.append(_scatter(*given, start, stop)), len(x), 4)
+    if sum(counts) > np.count_nonzero(panel.has_row):
+        cells = np.where((key.codes < 0) | (time.codes < 0), -1, key.codes * times + time.codes)
+        is_repeat = ~pl.Series(cells).is_first_distinct().to_numpy()
+        row = (is_repeat & (cells >= 0)).argmax()
         which, when = key.values[int(key.codes[row])], time.values[int(time.codes[row])]
         raise DataError(
             f"{owner}: the key {which!r} has more than one row at {when}: "
@@ -51,16 +57,21 @@ def panel_of(owner: str, key: Labels, time: Labels, x: np.ndarray) -> Panel:
 
 @kernel
 def _scatter(
-    keys: np.ndarray, times: np.ndarray, x: np.ndarray, values: np.ndarray, has_row: np.ndarray
+    keys: np.ndarray,
+    times: np.ndarray,
+    x: np.ndarray,
+    values: np.ndarray,
+    has_row: np.ndarray,
+    start: int,
+    stop: int,
 ) -> int:
-    """Gives the first row that repeats a key and time, or -1."""
-    for row in range(len(x)):
+    """Gives the number of rows that have a key and a time."""
+    count = 0
+    for row in range(np.uint64(start), np.uint64(stop)):
         if keys[row] >= 0 and times[row] >= 0:
             key, time = np.uint64(keys[row]), np.uint64(times[row])
-            if has_row[key, time]:
-                return row
-            values[key, time], has_row[key, time] = x[row], True
-    return -1
+            values[key, time], has_row[key, time], count = x[row], True, count + 1
+    return count
 
 
 @column_function([{"a": Like("key"), "b": Like("key"), "correlation": float, "nobs": int}])
@@ -92,7 +103,9 @@ def pair_correlations(
     """The matrix of correlations, with NaN for NULL, and that of the times that a pair shares."""
     values, stop = panel_of(owner, key, time, x).values, stop_flag()
     size, times = values.shape
-    centred, about = recycled(values.shape), np.empty((size, 2))
+    # With zeros up to whole tiles and whole registers.
+    centred = aligned(recycled, (size + -size % _TILE, stride_for(times)), np.float64)
+    centred[size:], centred[:, times:], about = 0, 0, np.empty((size, 2))
     over_rows(lambda first, last: _centre(values, first, last, centred, about), size, 4 * times)
     out, counts = recycled((size, size)), recycled((size, size), np.int64)
     # A key is paired with those before it, so the work grows with the square.
@@ -108,7 +121,7 @@ def _centre(
 ) -> None:
     """`about` gets each key's scale, and its centred length, which is NaN if it has a gap."""
     for key in range(first, last):
-        series = centred[key]
+        series = centred[key][: values.shape[1]]
         about[key, 0] = load(values[key], 0, 1, series)
         detrend(series, 1)
         about[key, 1] = math.sqrt(dot(series, 0, series, 0, len(series)))
@@ -126,36 +139,30 @@ def _correlate(
     out: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    size, times = values.shape
+    (size, times), stride = values.shape, centred.shape[1]
     for tile in range(first * _TILE, last * _TILE, _TILE):
-        end = min(tile + _TILE, size)
-        for b in range(0, 0 if stop[0] else end, 2):
-            for a in range(tile, end, 4):
-                _products(centred, a, b, end - 1, out)
+        end, products = min(tile + _TILE, size), np.zeros((_TILE, tile + _TILE))
+        for time in range(0, 0 if stop[0] else times, _TIMES):
+            rows, count = address_of(centred) + 8 * time, padded(min(_TIMES, times - time))
+            for b in range(0, end, 3):
+                sides, sums = (
+                    (rows + 8 * stride * tile, rows + 8 * stride * b),
+                    address_of(products),
+                )
+                add_inner_products(
+                    sides[0], sides[1], (_TILE, 3), count, stride, sums + 8 * b, tile + _TILE, False
+                )
         for b in range(0 if stop[0] else end):
             for a in range(max(tile, b), end):
                 lengths = about[a, 1] * about[b, 1]
                 if math.isnan(lengths):
                     value, count = _where_both(values[a], about[a, 0], values[b], about[b, 0])
                 else:
-                    value, count = out[a, b] / lengths, times
+                    value, count = products[a - tile, b] / lengths, times
                 if a == b or abs(value) > 1:
                     value /= abs(value)
                 out[a, b] = out[b, a] = value if count >= min_samples else math.nan
                 counts[a, b] = counts[b, a] = count
-
-
-@summing_part
-def _products(rows: np.ndarray, a: int, b: int, last: int, out: np.ndarray) -> None:
-    """Of four rows from `a` with two from `b`, so that each value loaded serves several sums."""
-    a1, a2, a3, b1 = min(a + 1, last), min(a + 2, last), min(a + 3, last), min(b + 1, last)
-    x0, x1, x2, x3, y, z = rows[a], rows[a1], rows[a2], rows[a3], rows[b], rows[b1]
-    y0 = y1 = y2 = y3 = z0 = z1 = z2 = z3 = 0.0
-    for t in range(np.uint64(len(y))):
-        y0, y1, y2, y3 = y0 + x0[t] * y[t], y1 + x1[t] * y[t], y2 + x2[t] * y[t], y3 + x3[t] * y[t]
-        z0, z1, z2, z3 = z0 + x0[t] * z[t], z1 + x1[t] * z[t], z2 + x2[t] * z[t], z3 + x3[t] * z[t]
-    out[a, b], out[a1, b], out[a2, b], out[a3, b] = y0, y1, y2, y3
-    out[a, b1], out[a1, b1], out[a2, b1], out[a3, b1] = z0, z1, z2, z3
 
 
 @rare_part

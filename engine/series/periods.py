@@ -7,12 +7,14 @@ import numpy as np
 
 from ..arrays import Groups, recycled
 from ..errors import OptionError
-from ..jit import kernel, part
+from ..jit import kernel, ordered_part, part, summing_part
 from ..numerics import without_null_ends
 from ..options import Between
 from ..parallel import parallel_map
 from ..series_functions import series_function
-from .detrending import ROUNDING, detrend, load, present_dot
+from ..ticks.words import whole_as_double
+from .detrending import ROUNDING, scaled
+from .extremes import scale_of
 from .spectra import magnitudes
 
 Period = Annotated[float, Between(2)]
@@ -94,11 +96,36 @@ def _prepare(
     for i in range(len(groups)):
         start, stop = spans[groups[i], 0], spans[groups[i], 1]
         series = out[i][: stop - start]
-        load(values, start, 2, series)
-        about[i, 0] = detrend(series, 2)[1]
-        about[i, 1] = present_dot(series, series)
-        for t in range(len(series)):
-            series[t] = 0.0 if math.isnan(series[t]) else series[t]
+        scale = scale_of(values, start, stop)
+        about[i, 0], _, line = _take_out(values, start, scale, (0.0, 0.0), series)
+        about[i, 1] = _take_out(values, start, scale, line, series)[1]
+
+
+@summing_part
+def _take_out(
+    values: np.ndarray, start: int, scale: float, line: tuple[float, float], out: np.ndarray
+) -> tuple[int, float, tuple[float, float]]:
+    """Leave the residuals of a line. Gives their count, their squares about their own, and that."""
+    origin, middle = values[start] * scale if len(out) else 0.0, len(out) / 2
+    count, times, spread, total, both, squares = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for t in range(len(out)):
+        time = scaled(whole_as_double(t), 1.0, middle)
+        rest = _residual(values[np.uint64(start + t)], scale, origin, line, time)
+        present = not math.isnan(rest)
+        time, rest = time if present else 0.0, rest if present else 0.0
+        out[t], count, times, total = rest, count + present, times + time, total + rest
+        spread, both, squares = spread + time * time, both + time * rest, squares + rest * rest
+    both -= times * total / count
+    slope = both / (spread - times * times / count)
+    unexplained = squares - total * total / count - slope * both
+    return count, unexplained, ((total - slope * times) / count, slope)
+
+
+@ordered_part
+def _residual(
+    value: float, scale: float, origin: float, line: tuple[float, float], time: float
+) -> float:
+    return scaled(value, scale, origin) - (line[0] + line[1] * time)
 
 
 @kernel

@@ -17,6 +17,8 @@ from ..parallel import over_rows
 _BATCH = 16
 # Rows whose length is a power of two would share sets of the cache.
 _PADDING = 8
+# So many phases in a row are worked out from one.
+_RUN = 64
 
 
 def magnitudes(series: np.ndarray, size: int) -> np.ndarray:
@@ -25,7 +27,7 @@ def magnitudes(series: np.ndarray, size: int) -> np.ndarray:
 
     width = 1 << (size.bit_length() - 1) // 2
     height = size // width
-    middle = recycled((height // 2 + 1, width + _PADDING), np.complex64)
+    middle = recycled((width, height // 2 + _PADDING), np.complex64)
     out = recycled(size // 2 + 1)
 
     def columns(first: int, last: int) -> None:
@@ -36,11 +38,11 @@ def magnitudes(series: np.ndarray, size: int) -> np.ndarray:
 
     def rows(first: int, last: int) -> None:
         for row in range(first * _BATCH, last * _BATCH, _BATCH):
-            some = middle[row : row + _BATCH, :width]
-            _put_heights(np.ascontiguousarray(fft(some)), row, height, out)
+            some = middle[:, row : min(row + _BATCH, height // 2 + 1)]
+            _put_heights(np.ascontiguousarray(fft(some, axis=0)), row, height, out)
 
     over_rows(columns, width // _BATCH, 10 * _BATCH * height)
-    over_rows(rows, -(-len(middle) // _BATCH), 10 * _BATCH * width)
+    over_rows(rows, height // 2 // _BATCH + 1, 10 * _BATCH * width)
     return out
 
 
@@ -57,32 +59,32 @@ def _take_columns(series: np.ndarray, width: int, first: int, out: np.ndarray) -
 
 @kernel
 def _turn(spectra: np.ndarray, first: int, size: int, out: np.ndarray) -> None:
-    """Frequency k of column j turns by jk / size of a circle, and goes to `out[k, j]`."""
-    phases, step = np.empty(4 * _BATCH), 2 * spectra.shape[1]
-    for j in range(_BATCH):
+    """Frequency k of column j turns by jk / size of a circle, and goes to `out[j, k]`."""
+    cosines, sines, count = np.empty(_RUN, np.float32), np.empty(_RUN, np.float32), spectra.shape[1]
+    for j in range(len(spectra)):
         angle = -2 * math.pi * (first + j) / size
-        phases[j], phases[_BATCH + j] = 1.0, 0.0
-        phases[2 * _BATCH + j], phases[3 * _BATCH + j] = math.cos(angle), math.sin(angle)
-    for k in range(spectra.shape[1]):
-        given = floats(address_of(spectra) + 8 * k)
-        row = floats(address_of(out) + k * out.strides[0] + 8 * first)
-        for j in range(_BATCH):
-            a, b, c, s = given[j * step], given[j * step + 1], phases[j], phases[_BATCH + j]
-            row[2 * j], row[2 * j + 1] = a * c - b * s, a * s + b * c
-        for j in range(_BATCH):
-            c, s = phases[j], phases[_BATCH + j]
-            a, b = phases[2 * _BATCH + j], phases[3 * _BATCH + j]
-            phases[j], phases[_BATCH + j] = a * c - b * s, a * s + b * c
+        step, leap, phase = complex(math.cos(angle), math.sin(angle)), 1 + 0j, 1 + 0j
+        for k in range(_RUN):
+            cosines[k], sines[k], leap = leap.real, leap.imag, leap * step
+        for run in range(0, count, _RUN):
+            given = floats(address_of(spectra) + 8 * (j * count + run))
+            turned = floats(address_of(out) + (first + j) * out.strides[0] + 8 * run)
+            x, y, phase = np.float32(phase.real), np.float32(phase.imag), phase * leap
+            for k in range(min(_RUN, count - run)):
+                c, s = x * cosines[k] - y * sines[k], x * sines[k] + y * cosines[k]
+                a, b = given[2 * k], given[2 * k + 1]
+                turned[2 * k], turned[2 * k + 1] = a * c - b * s, a * s + b * c
 
 
 @kernel
 def _put_heights(spectra: np.ndarray, first: int, height: int, out: np.ndarray) -> None:
-    """Place j of row k is frequency k + height·j. One past the middle stands for its mirror."""
-    (rows, width), size = spectra.shape, 2 * (len(out) - 1)
-    parts, heights = floats(address_of(spectra)), np.empty(rows * width, np.float32)
+    """`spectra[j, k]` is frequency height·j + k. One past the middle stands for its mirror."""
+    (width, rows), size = spectra.shape, 2 * (len(out) - 1)
+    parts, heights = floats(address_of(spectra)), np.empty(width * rows, np.float32)
     for i in range(len(heights)):
         heights[i] = np.sqrt(parts[2 * i] * parts[2 * i] + parts[2 * i + 1] * parts[2 * i + 1])
     for j in range(width):
+        at, step = first + height * j, 1 if 2 * j < width else -1
+        place = doubles(address_of(out) + 8 * min(at, size - at))
         for k in range(rows):
-            at = first + k + height * j
-            out[np.uint64(min(at, size - at))] = heights[np.uint64(k * width + j)]
+            place[step * k] = heights[np.uint64(j * rows + k)]

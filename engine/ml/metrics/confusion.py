@@ -42,11 +42,10 @@ def confusion_matrix(actual: Labels, predicted: Labels, repeats: np.ndarray) -> 
         SELECT unnest(confusion_matrix(close > open, volume > 500), recursive := true) FROM daily
     """
     classes, counts = _counts(actual, predicted, repeats, "confusion_matrix")
-    rows, columns = np.indices(counts.shape).reshape(2, -1)
-    labels = classes.clone().append(classes.clear(1))
-    return pl.DataFrame(
-        {"actual": labels[rows], "predicted": labels[columns], "count": counts.ravel()}
-    )
+    rows, columns = np.indices(counts.shape, np.uint32).reshape(2, -1)
+    labels = classes.clone().append(pl.Series([None], dtype=classes.dtype))
+    pairs = labels[rows].alias("actual"), labels[columns].alias("predicted")
+    return pl.DataFrame([*pairs, pl.Series("count", counts.ravel())])
 
 
 @pair_function(str, _UNDEFINED)

@@ -1,5 +1,6 @@
 """Counting each pair of a few classes, which is far less work for each row than tallying it."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,9 @@ def of_integers(first: Any, second: Any) -> Pairs | None:
 def _plain(data: Any) -> np.ndarray | None:
     if isinstance(data, pl.Series) and data.dtype in (pl.Int64, pl.Int32, pl.Int8, pl.Boolean):
         data = None if data.has_nulls() else data.to_numpy()
-    is_plain = type(data) is np.ndarray and data.ndim == 1 and data.dtype.isnative and len(data)
-    return np.ascontiguousarray(data) if is_plain and data.dtype.kind in "ib" else None
+    if type(data) is not np.ndarray or data.ndim != 1 or not len(data):
+        return None
+    return data if data.dtype.isnative and data.dtype.kind in "ib" else None
 
 
 def of_labels(first: Labels, second: Labels, repeats: np.ndarray) -> Pairs:
@@ -43,7 +45,7 @@ def of_labels(first: Labels, second: Labels, repeats: np.ndarray) -> Pairs:
     size = 1 + max(len(first.values), len(second.values))
     if len(repeats) or _ROWS_PER_PAIR * size * size > len(first.codes):
         return first, second, repeats
-    counts = _counted(*(np.ascontiguousarray(side.codes) for side in (first, second)), size)
+    counts = _counted(first.codes, second.codes, size)
     assert counts is not None
     _, firsts, seconds, repeats = _listed(counts, 1, True)
     return Labels(firsts, first.values), Labels(seconds, second.values), repeats
@@ -52,14 +54,14 @@ def of_labels(first: Labels, second: Labels, repeats: np.ndarray) -> Pairs:
 def _counted(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray | None:
     """A table for the `size` integers from -1, or None if there is any other."""
     tables: list[Any] = []
-    first, second = read_only(first), read_only(second)
+    first, second = (read_only(np.ascontiguousarray(x)) for x in (first, second))
 
     def count(start: int, stop: int) -> None:
         table = np.zeros((size, size), np.int64)
         tables.append(table if _count(first, second, start, stop, table) else None)
 
     over_rows(count, len(first), 2)
-    return None if any(table is None for table in tables) else sum(tables[1:], tables[0])
+    return None if any(table is None for table in tables) else reduce(np.add, tables)
 
 
 @kernel

@@ -100,6 +100,10 @@ def test_a_long_series_has_the_period_that_one_transform_finds(walk, monkeypatch
     assert found == pytest.approx(series.dominant_period(x), rel=1e-6)
 
 
+def test_a_long_line_has_no_period():
+    assert series.dominant_period.each([3 + 0.1 * np.arange(n) for n in (99, LONG)]) == [None] * 2
+
+
 def test_a_histogram_counts_by_its_edges(walk):
     x = np.where(np.arange(LONG) % 999, np.round(walk, 1), -np.inf)
     finite = x[np.isfinite(x)]
