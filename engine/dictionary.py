@@ -8,14 +8,18 @@ import polars as pl
 import pyarrow as pa
 from numba import types
 
+from .arrays import from_arrow
 from .chance import mixed
-from .jit import Callback, part
-from .memory import copy_bytes, free, int32s, malloc, realloc, uint8s, words
-from .strings import layout_of, text_at, viewed
+from .jit import Callback, inlined_part, part
+from .memory import address_of, copy_bytes, free, int32s, malloc, prefetch, realloc, uint8s, words
+from .strings import ascending, layout_of, text_at, texts_of, view_at, viewed
 
 # The words of a dictionary. Each of its 2 * CAPACITY slots is a hash, and a code plus 1.
 _LOCK, _COUNT, _CAPACITY, _SLOTS, _OFFSETS, _BYTES, _ROOM, _WORDS = range(8)
 MISSING = -1
+# Texts repeat, so most are found by their views, in a table of which a slot is fetched early.
+_MOST_RECENT_BITS, _ROWS_PER_RECENT_BITS, _AHEAD = 17, 3, 16
+_SCATTER = 0x4F1BBCDCBFA53E0B
 
 _python: Any = C.PyDLL("", handle=C.pythonapi._handle)
 _python.PyThread_allocate_lock.restype = C.c_int64
@@ -42,10 +46,15 @@ class Dictionary:
     def codes_of(self, texts: pa.Array, adds: bool) -> np.ndarray:
         """That of each text, none of which is NULL. A new one is `MISSING`, unless it `adds`."""
         layout, codes = layout_of(texts), np.empty(len(texts), np.int32)
-        _code_all(self.address, layout.ctypes.data, len(codes), adds, codes.ctypes.data)
+        bits = min(max(len(codes).bit_length() - _ROWS_PER_RECENT_BITS, 1), _MOST_RECENT_BITS)
+        _code_all(self.address, layout.ctypes.data, len(codes), adds, bits, codes.ctypes.data)
         if adds and codes.min(initial=0) == MISSING:
             raise MemoryError("no room for the distinct texts")
         return codes
+
+    def texts(self) -> pl.Series:
+        """That of each code."""
+        return from_arrow(texts_of(*self.contents()))
 
     def contents(self) -> tuple[np.ndarray, np.ndarray]:
         """The offsets and the bytes of what it holds so far, as Arrow lays out text."""
@@ -63,6 +72,15 @@ class Dictionary:
     def __del__(self) -> None:
         _free(self.address)
         _python.PyThread_free_lock(C.c_int64(self._words[_LOCK]))
+
+
+def numbered_texts(texts: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """The code of each of some texts with no NULL, and the distinct ones in ascending order."""
+    codes = (known := Dictionary()).codes_of(viewed(texts), adds=True)
+    order = ascending(distinct := known.texts())
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order))
+    return ranks[codes], distinct[order]
 
 
 @part
@@ -145,10 +163,30 @@ def _grow(dictionary: int) -> bool:
 
 
 @Callback
-def _code_all(dictionary: int, layout: int, count: int, adds: int, out: int) -> None:
+def _code_all(dictionary: int, layout: int, count: int, adds: int, bits: int, out: int) -> None:
+    # Each is the words of a view, and its code. No view has every bit set.
+    recent = np.full((1 << bits if view_at(layout, 0) else 0, 3), -1)
     for row in range(count):
+        view = slot = 0
+        if len(recent):
+            early = _recent_slot(view_at(layout, min(row + _AHEAD, count - 1)), bits)
+            prefetch(address_of(recent) + 24 * early)
+            view = view_at(layout, row)
+            slot = _recent_slot(view, bits)
+            if (recent[slot, 0] == words(view)[0]) & (recent[slot, 1] == words(view)[1]):
+                int32s(out)[row] = recent[slot, 2]
+                continue
         text, length = text_at(layout, row)
-        int32s(out)[row] = code_of(dictionary, text, length, adds != 0)
+        int32s(out)[row] = code = code_of(dictionary, text, length, adds != 0)
+        if view:
+            recent[slot, 0], recent[slot, 1], recent[slot, 2] = words(view)[0], words(view)[1], code
+
+
+@inlined_part
+def _recent_slot(view: int, bits: int) -> int:
+    return int(np.int64(mixed(np.uint64(words(view)[0] + words(view)[1] * _SCATTER)))) & (
+        (1 << bits) - 1
+    )
 
 
 @Callback

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from .arrays import as_series, from_arrow, offsets_of, read_only, to_arrow
+from .arrays import as_series, offsets_of, read_only, to_arrow
 from .budget import thread_count
 from .chance import mixed
 from .dictionary import Dictionary
@@ -16,7 +16,7 @@ from .jit import kernel
 from .labels import Labels
 from .parallel import parallel_map
 from .scripts import split
-from .strings import TextLists, presence, texts_of
+from .strings import TextLists, presence
 
 _ROWS_WORTH_A_THREAD = 4096
 # The tokens of so many texts are numbered while they are in the cache.
@@ -148,7 +148,7 @@ def _coded(parts: Iterable[TextLists]) -> tuple[np.ndarray, np.ndarray, pl.Serie
     known = Dictionary()
     found = [(np.diff(part.offsets), known.codes_of(part.texts, adds=True)) for part in parts]
     counts, codes = map(np.concatenate, zip(*found, strict=True))
-    return counts, codes, from_arrow(texts_of(*known.contents()))
+    return counts, codes, known.texts()
 
 
 def _table(codes: np.ndarray) -> np.ndarray:

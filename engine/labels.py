@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from .arrays import as_series, from_arrow, to_arrow
+from .dictionary import numbered_texts
 from .errors import DataError
 from .numbering import numbered, occurring
 
@@ -28,6 +29,8 @@ class Labels(NamedTuple):
             return labels
         if series.dtype.is_nested() or series.dtype == pl.Binary:
             raise DataError(f"{what} must hold text, numbers, dates or times, not {series.dtype}")
+        if series.dtype == pl.String and not series.has_nulls():
+            return cls(*numbered_texts(series))
         encoded = to_arrow(series.cast(pl.String) if series.dtype == pl.Null else series)
         encoded = encoded.dictionary_encode(null_encoding="encode")
         ranks, values = ranked(from_arrow(encoded.dictionary).cast(series.dtype))

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from .arrays import offsets_of, read_only, recycled
 from .jit import inlined_part, kernel
-from .memory import address_of, copy_bytes, int32s, words
+from .memory import address_of, copy_bytes, int32s, uint8s, words
 
 # The words of a layout. The addresses of the buffers of bytes come last.
 _IS_VIEWS, _CELLS, _BUFFERS = range(3)
@@ -84,6 +84,32 @@ def bytes_in(layout: np.ndarray, rows: int) -> int:
     for row in range(rows):
         total += text_at(address_of(layout), row)[1]
     return total
+
+
+@inlined_part
+def view_at(layout: int, row: int) -> int:
+    """The address of its view, or 0 if it has none. Equal views hold equal texts."""
+    return words(layout)[_CELLS] + _VIEW_BYTES * row if words(layout)[_IS_VIEWS] else 0
+
+
+def ascending(distinct: pl.Series) -> np.ndarray:
+    """The order of texts with no NULL. Their first bytes decide most of it, and sort far faster."""
+    heads, texts = np.empty(len(distinct), np.uint64), viewed(distinct)
+    _read_heads(layout_of(texts), heads)
+    heads = heads[order := heads.argsort()]
+    if (is_repeat := heads[1:] == heads[:-1]).any():
+        tied = order[is_tied := np.append(is_repeat, False) | np.append(False, is_repeat)]
+        order[is_tied] = tied[distinct[tied].arg_sort().to_numpy()]
+    return order
+
+
+@kernel
+def _read_heads(layout: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        (text, length), head = text_at(address_of(layout), row), 0
+        for i in range(8):
+            head = head << 8 | (uint8s(text)[i] + 0 if i < length else 0)
+        out[row] = head
 
 
 def joined(texts: pa.Array, starts: np.ndarray, ends: np.ndarray) -> pa.Array:

@@ -54,7 +54,7 @@ class Ids:
 
     def at(self, places: np.ndarray, name: str) -> pl.Series:
         if self._numbers is None:
-            return self.values[places].alias(name)
+            return self.values[pl.Series(values=places.astype(np.uint32))].alias(name)
         return pl.Series(name, self._numbers[places])
 
     @cached_property

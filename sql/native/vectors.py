@@ -18,6 +18,7 @@ from .logical import HIDDEN, Id, SqlType, arrow_type_of, decimal_bytes
 from .writing import INLINE_BYTES
 
 _STRUCTS, _LISTS = (Id.STRUCT, Id.TUPLE), (Id.LIST, Id.ARRAY)
+_TEXTS = Id.VARCHAR, Id.BLOB
 
 
 def check_readable(kind: SqlType, what: str) -> None:
@@ -37,23 +38,35 @@ def open_flat(vector: int) -> Any:
 
 def series_of(vector: int, kind: SqlType, count: int) -> pl.Series:
     """Decimals, as which SQL reads a constant such as 1.5, become doubles."""
+    if kind.id in (*_STRUCTS, *_LISTS, *_TEXTS):
+        return from_arrow(_array_of(vector, kind, count))
+    return _plain(kind, *_opened(vector, count))
+
+
+def _opened(vector: int, count: int) -> tuple[int, np.ndarray]:
+    """The address of its values, and which are not NULL."""
     view, valid = open_flat(vector), np.ones(count, np.bool_)
     if view[1]:
         bits = _copied(view[1], np.uint8, (count + 7) // 8)
         valid = np.unpackbits(bits, count=count, bitorder="little").view(np.bool_)
+    return view[0], valid
+
+
+def _array_of(vector: int, kind: SqlType, count: int) -> pa.Array:
+    data, valid = _opened(vector, count)
     if kind.id in _STRUCTS:
         fields = {
-            name or str(i): to_arrow(series_of(get("vector_get_child", vector, i), field, count))
+            name or str(i): _array_of(get("vector_get_child", vector, i), field, count)
             for i, (name, field) in enumerate(kind.parameters)
             if not name.startswith(HIDDEN)
         }
         shape = pa.struct({name: field.type for name, field in fields.items()})
-        return from_arrow(nested(shape, valid, children=list(fields.values())))
+        return nested(shape, valid, children=list(fields.values()))
     if kind.id in _LISTS:
-        return _lists(vector, kind, view[0], valid)
-    if kind.id in (Id.VARCHAR, Id.BLOB):
-        return _texts(view[0], valid, arrow_type_of(kind))
-    return _plain(kind, view[0], valid)
+        return _lists(vector, kind, data, valid)
+    if kind.id in _TEXTS:
+        return _texts(data, valid, arrow_type_of(kind))
+    return to_arrow(_plain(kind, data, valid))
 
 
 def _copied(address: int, dtype: type | str, count: int) -> np.ndarray:
@@ -78,11 +91,11 @@ def _plain(kind: SqlType, data: int, valid: np.ndarray) -> pl.Series:
     return series
 
 
-def _texts(data: int, valid: np.ndarray, kind: Any) -> pl.Series:
+def _texts(data: int, valid: np.ndarray, kind: Any) -> pa.Array:
     offsets = offsets_of(_copied(data, np.uint32, 4 * len(valid))[::4] * valid)
     content = np.empty(offsets[-1] + INLINE_BYTES, np.uint8)
     _copy_texts(data, offsets, content)
-    return from_arrow(nested(kind, valid, offsets, content))
+    return nested(kind, valid, offsets, content)
 
 
 @kernel
@@ -95,14 +108,16 @@ def _copy_texts(cells: int, offsets: np.ndarray, out: np.ndarray) -> None:
             copy_bytes(address_of(out) + offsets[row], cell + 4, INLINE_BYTES)
 
 
-def _lists(vector: int, kind: SqlType, data: int, valid: np.ndarray) -> pl.Series:
+def _lists(vector: int, kind: SqlType, data: int, valid: np.ndarray) -> pa.Array:
     child, count = get("vector_get_child", vector, 0), len(valid)
     if kind.id == Id.ARRAY:
         starts, lengths = np.arange(count) * kind.parameter(1), kind.parameter(1) * valid
     else:
         starts, lengths = _copied(data, np.int64, 2 * count).reshape(-1, 2).T * valid
     offsets = np.append(0, lengths.cumsum())
-    places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-    elements = series_of(child, kind.parameter(0), int(places.max(initial=-1)) + 1)
-    elements = to_arrow(elements.gather(places))
-    return from_arrow(nested(pa.large_list(elements.type), valid, offsets, children=[elements]))
+    if ((starts == offsets[:-1]) | (lengths == 0)).all():
+        elements = _array_of(child, kind.parameter(0), int(offsets[-1]))
+    else:
+        places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        elements = to_arrow(series_of(child, kind.parameter(0), int(places.max()) + 1)[places])
+    return nested(pa.large_list(elements.type), valid, offsets, children=[elements])

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import read_only
 from ...jit import Callback, inlined_part, kernel, part
-from ...memory import address_of, doubles, uint32s, words
+from ...memory import address_of, doubles, prefetch, uint32s, words
 from ..predictors import Predictor
 from ..products import fill, stride_for
 from .ranking import OWN, consider, new_heaps, sparse_ranking, write_best
@@ -17,6 +17,8 @@ _NOISE = 1e-12
 # Looking at every row costs less than retracing one step for so many rows.
 _ROWS_PER_STEP = 8
 _LANES_PER_NEIGHBOUR, _HALVINGS = 8, 12
+# How many rows ahead their entries are fetched.
+_AHEAD = 4
 
 
 def centred_units(cells: Sparse) -> tuple[Sparse, np.ndarray]:
@@ -66,6 +68,10 @@ def _rank_cosines(parameters: int, _: int, columns: int, count: int, out: int) -
         asker, steps = int(doubles(columns)[row]), 0
         heap = address_of(room) + 8 * row * room.shape[1]
         for i in range(left_offsets[asker], left_offsets[asker + 1]):
+            early = right_offsets[left_columns[min(i + _AHEAD, left_offsets[asker + 1] - 1)]]
+            prefetch(own[4] + 4 * early)
+            for line in range(3):
+                prefetch(own[5] + 8 * early + 64 * line)
             first, last = right_offsets[left_columns[i]], right_offsets[left_columns[i] + 1]
             left, steps = left_values[i], steps + last - first
             for j in range(first, last):

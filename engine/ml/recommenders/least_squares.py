@@ -10,8 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ... import lanes
 from ...arrays import read_only
 from ...jit import inlined_part, kernel, part, summing_part
+from ...lanes import LANES
 from ...memory import address_of, copy_bytes, doubles, floats, int32s
 from ...numerics import cholesky, substitute_back
 from ...parallel import over_groups, parallel_map, stop_flag
@@ -39,8 +41,11 @@ def solve_exactly(
 ) -> np.ndarray:
     """In doubles. `penalised` is 1 for each coordinate that the penalty counts, or else 0."""
     width = other.shape[1]
-    out = np.empty((cells.size, width))
-    dense = (read_only(np.ascontiguousarray(x, float)) for x in (other, penalties, penalised, gram))
+    out, padded = np.empty((cells.size, width)), np.zeros((len(other), width + -width % LANES))
+    padded[:, :width] = other
+    dense = (
+        read_only(np.ascontiguousarray(x, float)) for x in (padded, penalties, penalised, gram)
+    )
     _over(cells, width, width * width, _solve_rows, *dense, out)
     return out
 
@@ -59,31 +64,41 @@ def _solve_rows(
     first: int,
     last: int,
 ) -> None:
-    width, is_implicit = other.shape[1], len(gram) > 0
-    system = np.empty((width, width))
+    width, size, is_implicit = out.shape[1], 8 * other.shape[1], len(gram) > 0
+    # The last row of the sums is the right-hand side.
+    system, sums = np.empty((width, width)), np.zeros((width + 1, other.shape[1]))
     for row in range(first, last):
         if stop[0]:
             return
+        for i in range(width):
+            sums[width, i] = 0.0
+            for j in range(i + 1):
+                sums[i, j] = gram[i, j] if is_implicit else 0.0
+            sums[i, i] += penalties[row] * penalised[i]
+        for entry in range(offsets[row], offsets[row + 1]):
+            y, value = address_of(other) + size * columns[entry], values[entry]
+            _add_doubles(address_of(sums) + size * width, value + is_implicit, y, width)
+            for i in range(width):
+                weight = value * doubles(y)[i] if is_implicit else doubles(y)[i]
+                _add_doubles(address_of(sums) + size * i, weight, y, i + 1 if weight else 0)
         x = doubles(address_of(out) + 8 * row * width)
         for i in range(width):
-            x[i] = 0.0
+            x[i] = sums[width, i]
             for j in range(i + 1):
-                system[i, j] = gram[i, j] if is_implicit else 0.0
-            system[i, i] += penalties[row] * penalised[i]
-        for entry in range(offsets[row], offsets[row + 1]):
-            y, value = doubles(address_of(other) + 8 * width * columns[entry]), values[entry]
-            for i in range(width):
-                x[i] += (value + is_implicit) * y[i]
-                weight = value * y[i] if is_implicit else y[i]
-                line = doubles(address_of(system) + 8 * i * width)
-                for j in range(i + 1 if weight else 0):
-                    line[j] += weight * y[j]
+                system[i, j] = sums[i, j]
         cholesky(system)
         for i in range(width):
             for j in range(i):
                 x[i] -= system[i, j] * x[j]
             x[i] = x[i] / system[i, i] if system[i, i] else 0.0
         substitute_back(system, x, width)
+
+
+@inlined_part
+def _add_doubles(out: int, scale: float, added: int, count: int) -> None:
+    """In whole registers, so a few more may follow."""
+    for at in range(0, 8 * count, 8 * LANES):
+        lanes.store(out + at, lanes.load(out + at) + lanes.splat(scale) * lanes.load(added + at))
 
 
 def gram_of(vectors: np.ndarray) -> np.ndarray:

@@ -74,4 +74,6 @@ def huffman_codes(word: Labels, count: np.ndarray | None = None) -> pl.DataFrame
     # A code starts at the root. Turning all the steps round turns the words round too.
     bits = (steps[::-1].astype(np.uint8) & 1) | ord("0")
     texts = from_arrow(texts_of(offsets[-1] - offsets[::-1], bits))[np.arange(len(counts))[::-1]]
-    return pl.DataFrame({"word": word.values, "count": counts, "code": texts})
+    return pl.DataFrame(
+        [word.values.alias("word"), pl.Series("count", counts), texts.alias("code")]
+    )

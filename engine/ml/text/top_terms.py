@@ -56,7 +56,7 @@ class Themes(TermModel):
         terms = best[topics, ranks, heaps.VALUE].astype(np.int64)
         named = {"topic": topics.astype(np.int32), "rank": ranks + 1}
         named |= {"term": self.term_names(terms), "weight": weights[terms, topics]}
-        return pl.DataFrame(named)
+        return pl.DataFrame([pl.Series(name, column) for name, column in named.items()])
 
     def details(self) -> list[str]:
         top = self.top_terms(n=_SHOWN_TERMS)

@@ -231,8 +231,11 @@ class Word2Vec(TextModel, kind="word2vec"):
 
     def _nearest_to_one(self, words: list[Any], k: int) -> pl.DataFrame:
         best, cosines = self._ranked(np.array([list(map(self._place, words))], np.int64), k, 1)
-        found = self.ids("words").at(best[is_other := best >= 0], "word")
-        return pl.DataFrame([found, pl.Series("similarity", cosines[is_other])])
+        # Polars takes a short list sooner than an array.
+        known, places = self.derived(_listed_words), [x for x in best[0].tolist() if x >= 0]
+        found = pl.Series("word", [known[place] for place in places], self.words_.dtype)
+        similarities = pl.Series("similarity", cosines[0, : len(places)].tolist(), pl.Float64)
+        return found.to_frame().hstack([similarities], in_place=True)
 
     def _nearest(self, words: list[pl.Series], k: int) -> pa.Array:
         places = np.column_stack(list(map(self._places, words))).astype(np.int64)
@@ -260,5 +263,9 @@ def _space(model: Word2Vec) -> Space:
     return Space(model.vectors_)
 
 
+def _listed_words(model: Word2Vec) -> list[Any]:
+    return model.words_.to_list()
+
+
 def _places_by_word(model: Word2Vec) -> dict[Any, int]:
-    return {word: place for place, word in enumerate(model.words_.to_list())}
+    return {word: place for place, word in enumerate(model.derived(_listed_words))}
