@@ -86,7 +86,7 @@ class ContentBased(Recommender, kind="content_based"):
             raise DataError(f"{name} needs at least one feature")
         table = np.full((len(item.values), values.shape[1]), np.nan)
         given = np.ascontiguousarray(values), np.ascontiguousarray(item.codes, np.int64)
-        row, column = _tabulate(*map(read_only, given), table)
+        row, column = _tabulate(read_only(given[0]), read_only(given[1]), table)
         if row >= 0:
             which = f"{features.label(column)} of the item {item.values[int(item.codes[row])]!r}"
             raise DataError(f"{name}: {which} differs between its rows")

@@ -80,9 +80,9 @@ def _rank_cosines(parameters: int, _: int, columns: int, count: int, out: int) -
         if _ROWS_PER_STEP * steps < size:
             for i in range(left_offsets[asker], left_offsets[asker + 1]):
                 for j in range(right_offsets[left_columns[i]], right_offsets[left_columns[i] + 1]):
-                    other = right_columns[j]
+                    other = right_columns[j] + 0
                     if sums[other] > _NOISE:
-                        consider(parameters, heap, asker, np.int64(other), sums[other])
+                        consider(parameters, heap, asker, other, float(sums[other]))
                     sums[other] = 0.0
             continue
         bound = _bound(sums, size, k, tops)
