@@ -126,11 +126,11 @@ def _matrix(table: Any) -> np.ndarray:
     return as_numbers(table, "the features", dimensions=2)
 
 
-def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
+def side_by_side(columns: Sequence[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
     if len({len(column) for column in columns}) != 1:
         raise DataError("the features must be one or more columns of equal length")
     columns = [np.ascontiguousarray(column, float) for column in columns]
-    out = recycled((len(columns[0]), len(columns)))
+    out = recycled((len(columns[0]), len(columns))) if out is None else out
     addresses = np.array([column.ctypes.data for column in columns])
     over_rows(lambda a, b: _interleave(addresses, a, b, out), len(out), len(columns))
     return out

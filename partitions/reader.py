@@ -71,7 +71,7 @@ class StoredTable:
     def candidates(self, selection: Selection) -> list[Segment]:
         """The segments of the partitions that the selection's times can lie in."""
         time, period, spans = self.schema.time, self.schema.period, selection.spans
-        if time and spans == ():
+        if spans == ():
             return []
         if spans is None or time is None or period is None:
             return self.segments()

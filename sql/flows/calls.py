@@ -1,7 +1,7 @@
 """The functions that a step works out over frames or groups of rows."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
@@ -222,13 +222,11 @@ class Quantile(Call):
 
 
 @dataclass(frozen=True)
-class SeriesCall(Call):
-    """Its inputs are the series, and then the times if the function needs them."""
+class ValueCall(Call):
+    """A function of ours, whose value may be a struct."""
 
-    function: SeriesFunction[Any]
-    options: dict[str, Any]
     # For each output, the field of the result that it holds, or None for all of it.
-    fields: Mapping[str, str | None]
+    fields: Mapping[str, str | None] = field(kw_only=True)
 
     @property
     def outputs(self) -> Set[str]:
@@ -237,6 +235,17 @@ class SeriesCall(Call):
     def narrowed(self, wanted: Set[str]) -> Self:
         return replace(self, fields={n: f for n, f in self.fields.items() if n in wanted})
 
+    def parts_of(self, whole: Any) -> Arrays:
+        return {name: whole if f is None else whole.field(f) for name, f in self.fields.items()}
+
+
+@dataclass(frozen=True)
+class SeriesCall(ValueCall):
+    """Its inputs are the series, and then the times if the function needs them."""
+
+    function: SeriesFunction[Any]
+    options: dict[str, Any]
+
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         given = [rows[name] for name in self.inputs]
         times = arrow.words_of(given.pop()) if self.function.needs_times else None
@@ -244,8 +253,8 @@ class SeriesCall(Call):
         output = self.function.of_groups(columns, offsets, self.options, times)
         result = self.function.result
         return {
-            name: result.array(output) if field is None else result.field(output, field)
-            for name, field in self.fields.items()
+            name: result.array(output) if part is None else result.field(output, part)
+            for name, part in self.fields.items()
         }
 
 

@@ -90,6 +90,8 @@ class Compute(Step):
     # By the columns that were wanted, for the next run of the plan.
     _calculators: dict[tuple[str, ...], Calculator] = field(default_factory=dict, compare=False)
 
+    keeps_places = True
+
     @property
     def adds(self) -> Set[str]:
         return self.expressions.keys()
@@ -120,6 +122,8 @@ class Keep(Step):
     """The rows for which a column is true."""
 
     condition: str
+
+    keeps_places = True
 
     def needs(self, wanted: Set[str]) -> Set[str]:
         return {*wanted, self.condition}

@@ -34,6 +34,8 @@ class Step:
     shrinks = False
     # Whether it looks only at the ends of each key's rows, which is no work to share.
     skims = False
+    # Whether it only computes or drops rows, so that they can come in any order.
+    keeps_places = False
 
     @property
     def is_row_wise(self) -> bool:
@@ -76,6 +78,10 @@ class Flow:
     @property
     def is_row_wise(self) -> bool:
         return all(step.is_row_wise for step in self.steps)
+
+    @property
+    def keeps_places(self) -> bool:
+        return all(step.keeps_places for step in self.steps)
 
     @property
     def has_one_key(self) -> bool:

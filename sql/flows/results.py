@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -25,11 +25,12 @@ def is_as_from_duckdb(dtype: pl.DataType) -> bool:
     """Whether a column is the same after a trip through DuckDB, but for its time zone."""
     if isinstance(dtype, pl.Datetime):
         return dtype.time_zone is None or dtype.time_unit != "ms"
-    if isinstance(dtype, pl.List):
-        return dtype.inner == pl.Float64
-    if isinstance(dtype, pl.Struct):
-        members = [field.dtype for field in dtype.fields]
-        return bool(members) and all(each in (pl.Float64, pl.Int64, pl.String) for each in members)
+    if isinstance(dtype, pl.List | pl.Struct):
+        members: list[Any] = (
+            [dtype.inner] if isinstance(dtype, pl.List) else [x.dtype for x in dtype.fields]
+        )
+        are_plain = not any(getattr(x, "time_zone", None) or x == pl.Int128 for x in members)
+        return bool(members) and are_plain and all(map(is_as_from_duckdb, members))
     return dtype.is_numeric() or dtype in (pl.String, pl.Binary, pl.Boolean, pl.Date, pl.Time)
 
 

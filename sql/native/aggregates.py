@@ -87,7 +87,7 @@ class Call(Held):
         inputs = self.inputs(function, arguments)
         state = self.state_words, self.accumulate, *self.merge
         # Half, because finishing copies what was gathered. All the statement's calls share it.
-        self.budget = _memory_limit(context) // 2
+        self.budget = bytes_in(setting(context, "memory_limit")) // 2
         pool = current().kept.setdefault("pool", np.array([self.budget])).ctypes.data
         header = *state, _fail, len(inputs), self.elements is not None
         allowance = pool, 0, 0, 0, self.block_words, 2**62, *allocations.EMPTY_LIST
@@ -254,8 +254,9 @@ def setting(context: int, name: str) -> str:
     return str(constant(value.value))
 
 
-def _memory_limit(context: int) -> int:
-    found = re.fullmatch(r"([\d.]+) ?([KMGTP]?)\w*", setting(context, "memory_limit"))
+def bytes_in(limit: str) -> int:
+    """DuckDB's `memory_limit`, from its text."""
+    found = re.fullmatch(r"([\d.]+) ?([KMGTP]?)\w*", limit)
     if found is None:
         return 2**62
     return int(min(2**62, float(found[1]) * 1024 ** " KMGTP".index(found[2] or " ")))

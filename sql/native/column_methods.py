@@ -19,6 +19,7 @@ from ...engine.results import arrow_type
 from ...engine.sparse_vectors import SPARSE_VECTOR
 from .kept_columns import is_sparse_vector
 from .logical import Arguments, Id
+from .model_kinds import is_of_text, result_kind
 from .model_methods import MethodCall, RowMethodCall, blob_at, content
 from .python_scalars import PythonCall
 from .scalar_loop import blob_in
@@ -28,7 +29,7 @@ from .vectors import check_readable, series_of
 def takes_columns(arguments: Arguments) -> bool:
     """Whether a function such as `predict` is given a model of text, or a sparse vector."""
     return arguments.positional == 2 and (
-        "vocabulary" in _field_names(arguments) or is_sparse_vector(arguments.type(1))
+        is_of_text(_field_names(arguments)) or is_sparse_vector(arguments.type(1))
     )
 
 
@@ -52,7 +53,7 @@ class ColumnMethodCall(MethodCall):
         if not isinstance(function, RowMethod):
             return super().result_type(function, arguments)
         usual = RowMethodCall.result_type(function, arguments)
-        is_sparse = function.name == "transform" and "topics" not in _field_names(arguments)
+        is_sparse = result_kind(function, _field_names(arguments), True) is SPARSE_VECTOR
         return arrow_type(SPARSE_VECTOR) if is_sparse else usual
 
     def rewind(self) -> bool:

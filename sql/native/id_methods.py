@@ -15,7 +15,6 @@ from ...engine.memory import doubles, words
 from ...engine.ml.methods import IdMethod
 from ...engine.ml.predictors import run
 from ...engine.ml.values import from_value
-from ...engine.results import Like
 from . import scalar_loop as loop
 from .features import FeatureTypes
 from .labels import TEXT, WIDE, LabelReader
@@ -34,11 +33,6 @@ class IdMethodCall(RowMethodCall):
         super().__init__(function, arguments)
         self.words[loop.TAKES_IDS] = 1
 
-    def _typed_field(self, fields: dict[str, SqlType]) -> str | None:
-        returns = self._function.returns
-        kinds = returns[0].values() if isinstance(returns, list) else [returns]
-        return next((kind.name for kind in kinds if isinstance(kind, Like)), None)
-
     def _row_types(self, arguments: Arguments) -> tuple[FeatureTypes, int]:
         names = self._function.arguments[1:]
         kinds = [(i, arguments.type(1 + i)) for i in range(len(names))]
@@ -47,7 +41,7 @@ class IdMethodCall(RowMethodCall):
     def _words(self, blob: bytes) -> tuple[np.ndarray, list[Any]]:
         model, function = from_value(blob), self._function
         kept: list[Any] = [predictor := function.of(model)(**self._options)]
-        typed, arrays, formats = self._typed_field({}), model.fitted.arrays, []
+        typed, arrays, formats = self._typed, model.fitted.arrays, []
         labels = self._sources(arrays[model.typed[typed]], model, kept) if typed else 0
         tables = []
         for (i, kind), name in zip(self._features.fields, function.arguments[1:], strict=True):

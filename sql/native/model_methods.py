@@ -13,8 +13,8 @@ from ...engine.dictionary import Dictionary
 from ...engine.errors import DataError
 from ...engine.features import check_width, positions
 from ...engine.ml.methods import ModelMethod
-from ...engine.ml.values import CLASSES, FIRST_CLASS, HASH_BYTES, from_value
-from ...engine.results import Like, array_of, arrow_type
+from ...engine.ml.values import CLASSES, HASH_BYTES, from_value
+from ...engine.results import array_of, arrow_type
 from . import outputs, writing
 from . import scalar_loop as loop
 from .callbacks import current, held, python_callback, reporting
@@ -22,6 +22,7 @@ from .capi import call, get
 from .features import FeatureTypes, feature_types
 from .labels import TEXT, label_type
 from .logical import Arguments, Id, SqlType, constant
+from .model_kinds import result_kind, typed_field
 from .reading import number_format
 from .scalars import ScalarCall
 
@@ -114,12 +115,6 @@ def _run_method(info: int, context: int, err: int) -> None:
     writing.write(ask("result"), array, 0, err)
 
 
-def _prediction_kind(function: ModelMethod, fields: dict[str, SqlType]) -> Any:
-    own = np.int32 if "clusters" in fields else float
-    own = Like(FIRST_CLASS) if FIRST_CLASS in fields else own
-    return [own] if function.returns == [None] else function.returns or own
-
-
 class RowMethodCall(ScalarCall):
     # The steps of a slow model's row, and those of a run of rows that repays a trip to the pool.
     _slow_steps, _worth_sharing = 100_000, 50_000_000
@@ -129,9 +124,9 @@ class RowMethodCall(ScalarCall):
         fields, self._function = _fields(function, arguments), function
         self._options, self._kind = (
             arguments.options_of(function),
-            _prediction_kind(function, fields),
+            result_kind(function, fields),
         )
-        typed = self._typed_field(fields)
+        typed = self._typed = typed_field(function, fields)
         self._classes = _like(function, fields)(typed) if typed else None
         self._features, views = self._row_types(arguments)
         self._result = outputs.described(self._kind, self._classes)
@@ -148,15 +143,11 @@ class RowMethodCall(ScalarCall):
     @classmethod
     def result_type(cls, function: ModelMethod, arguments: Arguments) -> pa.DataType:
         fields = _fields(function, arguments)
-        return arrow_type(_prediction_kind(function, fields), _like(function, fields))
+        return arrow_type(result_kind(function, fields), _like(function, fields))
 
     def rewind(self) -> bool:
         self.words[loop.TABLE :], self._decoded = 0, {}
         return True
-
-    def _typed_field(self, fields: dict[str, SqlType]) -> str | None:
-        """The model's field that has the type of the labels in a result."""
-        return FIRST_CLASS if FIRST_CLASS in fields else None
 
     def _row_types(self, arguments: Arguments) -> tuple[FeatureTypes, int]:
         """And the loop's `FIELDS`."""

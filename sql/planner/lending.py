@@ -5,7 +5,7 @@ done only if nothing between can see its blob, other than the functions of a mod
 """
 
 import re
-from typing import Any
+from typing import Any, TypeGuard
 
 import duckdb
 import polars as pl
@@ -43,14 +43,14 @@ _READS_NO_CTE = re.compile(r"range|generate_series|unnest|read_\w+")
 _NUMBERED = re.compile(r"([_:]\d+)+$")
 
 
+def is_model(dtype: pl.DataType) -> TypeGuard[pl.Struct]:
+    fields = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
+    return fields.keys() >= _FIELDS and fields["data"] == pl.Binary
+
+
 def model_columns(context: Context, table: str) -> list[str]:
     schema = context.schema(table)
-    return [
-        each.name
-        for each in (schema.columns if schema else ())
-        if isinstance(each.dtype, pl.Struct) and each.dtype.to_schema().keys() >= _FIELDS
-        if each.dtype.to_schema()["data"] == pl.Binary
-    ]
+    return [each.name for each in (schema.columns if schema else ()) if is_model(each.dtype)]
 
 
 def takes_a_model(name: str) -> bool:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ...engine.column_functions import Gathering
 from ...engine.errors import QueryError
 from ...engine.limits import fits
-from ...engine.registry import FUNCTIONS, Function
+from ...engine.registry import FUNCTIONS, Form, Function
 from ...engine.rows import FrameFunction, LagFunction, RowFunction
 from ...engine.series_functions import SeriesFunction
 from ...engine.workers import current_workers
@@ -98,8 +98,8 @@ class _Statement:
         others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
         others |= {i for i, pair in enumerate(pairwise(self._words)) if pair in _UNPACKING}
         others |= set(filter(self._may_bring_a_model, range(len(tokens))))
-        others.update(self._zone_casts())
-        if reducing := self._reducing_many_rows():
+        others.update(self._zone_casts(), self._calls_of_ours("scalar"))
+        if reducing := self._reducing_many_rows() | self._calls_of_ours("ordered", "unordered"):
             others |= reducing
         elif self._may_be_a_read():
             others.add(0)
@@ -158,6 +158,12 @@ class _Statement:
             else set()
         )
 
+    def _calls_of_ours(self, *forms: Form) -> set[int]:
+        """Their places. A flow spares them DuckDB's binding, so it pays for a table of any size."""
+        called = (i for i in range(len(self._words)) if self._tokens.word(i + 1) == "(")
+        functions = {i: FUNCTIONS.get(self._words[i]) for i in called if self._allows_kernels}
+        return {i for i, x in functions.items() if x and x.form in forms}
+
     def _may_be_a_read(self) -> bool:
         """Some keys and times of a table, or a large one's filtered rows, can skip DuckDB."""
         words = [token.word for token in self._tokens]
@@ -214,6 +220,8 @@ class _Statement:
             self._keeping_names(tree, lambda: nanoseconds.cut_in_casts(tree, self._context))
         if self._allows_kernels and self._may_have_a_large_fit(tree):
             self._keeping_names(tree, lambda: self._plan_large_fits(tree))
+        if is_whole and self._allows_kernels and self._plan_row_calls(tree):
+            return False
         may_copy = '"JOIN"' in spelled or '"SCALAR"' in spelled
         if may_copy and self._strategy.settles_ties and not self._strategy.is_kept:
             self._keeping_names(tree, lambda: lending.lend_models(tree, self._context))
@@ -241,6 +249,16 @@ class _Statement:
         from .kernels.large_fits import plan_large_fits
 
         self._plan.uses_kernels |= plan_large_fits(tree, {}, self._context)
+
+    def _plan_row_calls(self, tree: Node) -> bool:
+        """Before models are lent, since a flow never copies the one that its rows share."""
+        if self._plan.uses_kernels or not self._calls_of_ours("scalar"):
+            return False
+        from .kernels.row_calls import plan_row_calls
+
+        self._plan.result = plan_row_calls(tree, self._context)
+        self._plan.uses_kernels = self._plan.result is not None
+        return self._plan.uses_kernels
 
     def _to_kernels(self, tree: Node, is_whole: bool) -> None:
         # Imported only now, so that a command with a plain query starts sooner.

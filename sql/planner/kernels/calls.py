@@ -1,13 +1,16 @@
 """From a call of an aggregate or a window function to the kernel that works it out."""
 
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
 
 from ....engine.arrays import from_arrow, to_arrow
+from ....engine.column_functions import Gathering
 from ....engine.errors import Error
 from ....engine.places import PlaceFunction
+from ....engine.reductions import Reduction
 from ....engine.registry import Function
 from ....engine.series_functions import SeriesFunction
 from ....engine.ticks.aggregates import Statistic
@@ -205,6 +208,10 @@ def aggregate(node: Node, relation: Relation, within_key: bool) -> Planned:
         )
     if isinstance(function, SeriesFunction) and is_plain:
         return _series(node, function, relation)
+    if isinstance(function, Gathering | Reduction) and not Statistic.named(name):
+        from . import whole_columns  # which most groups do not need
+
+        return whole_columns.aggregate(node, function, relation, within_key)
     return statistic(node, relation)
 
 
@@ -228,19 +235,22 @@ def _series(node: Node, function: SeriesFunction[Any], relation: Relation) -> Pl
     if descends(keys, relation, function.name) or node["filter"] or time is None:
         raise Miss(f"{function.name} has a FILTER, or is not in order of the table's time")
     if isinstance(function, PlaceFunction):
-        if function.is_quadratic:
-            raise Miss(f"{function.name} spreads each series over the cores itself")
         if arguments(node)[1:] or any(name.startswith(VARYING) for name in options(node)):
             raise Miss(f"{function.name} has keys of its own, or an option that is not a constant")
         function = function.settled(time=to_arrow(pl.Series(dtype=relation.flow.types[time])).type)
-    given, output = checked_options(node, function, relation), relation.context.fresh(function.name)
+    given, result = checked_options(node, function, relation), function.result
     inputs = *map(relation.column, arguments(node)), *([time] if function.needs_times else [])
-    dtype = from_arrow(pa.nulls(0, function.result.type)).dtype
-    names = {relation.context.fresh(field): field for field in function.result.fields}
-    members = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
-    return Planned(
-        SeriesCall(output, inputs, function, given, {output: None, **names}),
-        {output: dtype, **{name: cast(pl.DataType, members[f]) for name, f in names.items()}},
-        column(output),
-        {field: column(name) for name, field in names.items()},
-    )
+    output, fields, planned = outputs_for(function.name, result.type, relation, result.fields)
+    return planned(SeriesCall(output, inputs, function, given, fields=fields))
+
+
+def outputs_for(
+    name: str, kind: pa.DataType, relation: Relation, apart: Sequence[str] | None = None
+) -> tuple[str, dict[str, str | None], Callable[[Call], Planned]]:
+    """The `output` and `fields` of a `ValueCall`, then its plan. By default, all are `apart`."""
+    dtype, output = from_arrow(pa.nulls(0, kind)).dtype, relation.context.fresh(name)
+    members: Any = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
+    names = {relation.context.fresh(x): x for x in (members if apart is None else apart)}
+    types = {output: dtype, **{name: members[field] for name, field in names.items()}}
+    parts = {field: column(name) for name, field in names.items()}
+    return output, {output: None, **names}, lambda x: Planned(x, types, column(output), parts)

@@ -21,6 +21,8 @@ from .trees import identity
 def fit(window: Node, function: Gathering, relation: Relation) -> Planned:
     """DuckDB's own attempt says what is wrong with a call that this does not take."""
     given, context = arguments(window), relation.context
+    if not function.can_merge:
+        raise Miss(f"{function.name} needs the rows of each frame")
     if window["arg_orders"] or window["distinct"] or window["filter_expr"]:
         raise Miss("it has DISTINCT, a FILTER or an ORDER BY of its own")
     constructor = built_in_name(given[0]) if 2 <= len(given) <= len(function.arguments) else ""

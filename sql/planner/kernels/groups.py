@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from ....partitions.schema import Column
 from ...flows.buckets import Buckets
+from ...flows.calls import ValueCall
 from ...flows.feeds import Feed
+from ...flows.flow import Flow, Types
 from ...flows.groups import Grouping, grouped
 from ...flows.value_groups import can_group_by, grouped_by_values
 from ..context import Miss
@@ -56,18 +58,27 @@ class Groups:
             self.planned[name] = aggregate(call, self.relation, self.within_key)
         return self.planned[name]
 
+    def _taken_whole(self, grouping: Grouping, types: Types) -> Flow | None:
+        if not any(isinstance(call, ValueCall) for call in grouping.calls):
+            return None
+        from .whole_columns import taken_whole  # which most groups do not need
+
+        return taken_whole(self.relation, grouping, types, bool(self.values))
+
     def add_to_flow(self) -> None:
         relation, planned = self.relation, self.planned.values()
-        if not self.can_merge and (self.values or not self.within_key):
+        types = {name: dtype for each in planned for name, dtype in each.types.items()}
+        calls, feed = tuple(each.call for each in planned), Feed(relation.flow.types)
+        grouping = Grouping(self.by_key, self.buckets, self.label, calls, feed)
+        if whole := self._taken_whole(grouping, types):
+            relation.restart(whole)
+        elif not self.can_merge and (self.values or not self.within_key):
             raise Miss(
                 _NOT_IN_ORDER
                 if self.values
                 else "a median or a series needs the key among its groups"
             )
-        types = {name: dtype for each in planned for name, dtype in each.types.items()}
-        calls, feed = tuple(each.call for each in planned), Feed(relation.flow.types)
-        grouping = Grouping(self.by_key, self.buckets, self.label, calls, feed)
-        if self.values:
+        elif self.values:
             relation.restart(grouped_by_values(relation.flow, grouping, self.values, types))
         else:
             relation.restart(grouped(relation.flow, grouping, types))
@@ -116,7 +127,7 @@ def plan_groups(relation: Relation, clauses: Clauses, has_series: bool) -> Claus
     context, sets, trips = relation.context, clauses.rest["group_sets"], relation.trips
     if len(sets) > 1 or any(node["type"] == "GROUPING_FUNCTION" for node in clauses.nodes()):
         raise Miss("it has grouping sets")
-    if not (relation.flow.key or relation.flow.time or relation.is_large):
+    if clauses.groups and not (relation.flow.key or relation.flow.time or relation.is_large):
         raise Miss("its rows are not in order of a key or a time")
     groups = _groups_of(relation, distinct_groups(relation, clauses))
 

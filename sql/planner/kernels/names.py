@@ -5,13 +5,12 @@ from typing import Any
 
 import duckdb
 
-from ....engine.column_functions import Gathering
 from ....engine.errors import Error
 from ...native.logical import HIDDEN
 from ..arrival import Scope
 from ..context import Context, Miss
 from ..function_kinds import Kind
-from ..syntax import Node, arguments, built_in_name, literal, our_function, string
+from ..syntax import Node, arguments, built_in_name, literal, string
 from .relation import Field
 from .trees import nodes_of, rebuilt, with_parts
 
@@ -43,11 +42,8 @@ class Names:
             kind = node["class"]
             if kind == "COLUMN_REF" and node["column_names"][0].lower() not in local:
                 return self._column(list(node["column_names"]), aliases_first)
-            function = our_function(node)
-            if kind in ("STAR", "POSITIONAL_REFERENCE", "DEFAULT") or (
-                isinstance(function, Gathering) and not (kind == "WINDOW" and function.can_merge)
-            ):
-                raise Miss("the query takes columns by a pattern, a position or to gather them")
+            if kind in ("STAR", "POSITIONAL_REFERENCE", "DEFAULT"):
+                raise Miss("the query takes columns by a pattern or a position")
             if node.get("function_name", "").lower() == "alias":
                 raise Miss("the query asks for a column's name")
             if kind == "SUBQUERY":

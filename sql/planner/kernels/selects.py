@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 
+from ....engine.column_functions import Gathering
 from ....engine.errors import Error
+from ....engine.in_order import PerRow
+from ....engine.reductions import Reduction
 from ....engine.series_functions import SeriesFunction
 from ....partitions.reader import StoredTable
 from ...conversion import unique_names
@@ -67,6 +70,23 @@ def plan_select(
     names = Names(context, rows.fields, scope)
     clauses = Clauses.of(select, names, context)
     rows.filters += conjuncts(names.resolve(select["where_clause"]))
+    return plan_clauses(rows, clauses, ones)
+
+
+def plan_clauses(rows: Rows, clauses: Clauses, ones: Set[str] = frozenset()) -> Select:
+    """The rest of `plan_select`, once the names are resolved."""
+    select = _with_kernels(rows, clauses, ones)
+    if gathering := _calls(select.clauses, Gathering):  # DuckDB has to see their columns' own names
+        raise Miss(f"there is no kernel for this {gathering[0]['function_name']}")
+    return select
+
+
+def _calls(clauses: Clauses, kind: Any) -> list[Node]:
+    return [node for node in clauses.nodes() if isinstance(our_function(node), kind)]
+
+
+def _with_kernels(rows: Rows, clauses: Clauses, ones: Set[str]) -> Select:
+    context = rows.context
     if not isinstance(rows, Relation):
         return Select(rows, clauses)
     for load in rows.loads if rows.flow.is_row_wise else ():
@@ -82,6 +102,10 @@ def plan_select(
     if clauses.is_grouped:
         relation, clauses = _grouped(relation, clauses)
     if not clauses.is_grouped:
+        if _calls(clauses, PerRow):
+            from .whole_columns import plan_whole_windows  # which most windows do not need
+
+            relation, clauses = plan_whole_windows(relation, clauses)
         relation, clauses = plan_windows(relation, clauses)
         if not any(node["class"] == "WINDOW" for node in clauses.nodes()):
             relation.filters += clauses.take("qualify")
@@ -90,8 +114,8 @@ def plan_select(
 
 
 def _grouped(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
-    has_series = any(isinstance(our_function(node), SeriesFunction) for node in clauses.nodes())
-    if not (clauses.groups or has_series or relation.is_large):
+    has_series = bool(_calls(clauses, SeriesFunction | Gathering))
+    if not (clauses.groups or has_series or relation.is_large or _calls(clauses, Reduction)):
         return relation, clauses
     part, attempt = "groups", relation.copy()
     if relation.is_large:
@@ -113,6 +137,12 @@ def joins_by_time(source: Node) -> bool:
         or joins_by_time(source["left"])
         or joins_by_time(source["right"])
     )
+
+
+def flow_of(context: Context, source: Node, scope: Scope) -> Relation:
+    if not isinstance(rows := _source(context, source, scope, must=False), Relation):
+        raise Miss("its rows come from a join that is not by time")
+    return rows
 
 
 def _source(
