@@ -14,9 +14,9 @@ from .base import AnyTrees, ClassTrees, Depth, NumberTrees, TreeCount
 from .boosting import from_log_odds
 from .grower import enter_rows, keep_trees, must_end
 from .growing import grow_groups
+from .plans import Method
 from .records import grower_at, start_at
 from .walking import VALUES, VOTES, add_last_tree, add_trees
-from .workshop import Method
 
 # A tree without errors is taken to have this much, so that its weight is finite.
 _LEAST_ERROR = 1e-10

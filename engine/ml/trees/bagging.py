@@ -17,9 +17,9 @@ from ..training import Training
 from .grower import enter_rows, must_end
 from .growing import grow_groups
 from .machine import accessor, new_record
+from .plans import Method, Plan
 from .records import grower_at
 from .stored import Trees
-from .workshop import Method, Plan
 
 T = TypeVar("T")
 

@@ -19,11 +19,11 @@ from ..roles import Classifier, Regressor
 from ..training import Training
 from ..values import CLASSES
 from .bins import MOST_BINS
+from .plans import UNLIMITED, Plan
 from .printing import Printer, printable
 from .records import ABSOLUTE, BEST, EACH, ENTROPY, MISCLASSIFICATION, SQUARES
 from .stored import Trees
 from .walking import ONE_LEAF
-from .workshop import UNLIMITED, Plan
 
 TreeCount = Annotated[int, Between(1, 1_000_000)]
 Place = Annotated[int, Between(0, UNLIMITED)]

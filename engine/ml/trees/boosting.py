@@ -25,10 +25,10 @@ from .bins import LARGE_BINS
 from .gradients import Boosting, advance, boost, derive
 from .growing import grow_groups, shuffled
 from .machine import new_record
+from .plans import UNLIMITED, Method, Plan
 from .records import NEWTON
 from .stored import Trees
 from .walking import VALUES, add_trees
-from .workshop import UNLIMITED, Method, Plan
 
 
 def complexity(leaves: np.ndarray, gamma: float, reg_lambda: float) -> float:

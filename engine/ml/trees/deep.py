@@ -26,9 +26,9 @@ from .bagging import bag
 from .base import Classifying, Depth, MinSplit, OfTrees, Regressing, features_tried
 from .forests import COMPLETELY_RANDOM, averaged, score_of
 from .growing import shuffled
+from .plans import UNLIMITED, Plan
 from .stored import Trees
 from .walking import VALUES
-from .workshop import UNLIMITED, Plan
 
 Length = Annotated[int, Between(1, 1_000_000)]
 _ForestSize = Annotated[int, Between(2, 1_000_000)]

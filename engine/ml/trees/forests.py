@@ -27,11 +27,11 @@ from .base import (
     TreeModel,
     with_first_class,
 )
+from .plans import UNLIMITED, Plan
 from .pruning import likeliest_classes
 from .records import RANDOM
 from .stored import Trees
 from .walking import VALUES, VOTES
-from .workshop import UNLIMITED, Plan
 
 COMPLETELY_RANDOM = Plan(number_rule=RANDOM, category_rule=RANDOM, features_tried=1)
 

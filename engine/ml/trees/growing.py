@@ -14,9 +14,10 @@ from ...parallel import parallel_map, stop_flag
 from ...progress import progress
 from ..training import Training
 from .bins import MOST_BINS
+from .plans import Batch, Method, Plan
 from .stored import Trees
 from .team import DISMISSED, TEAM_WORDS, assist
-from .workshop import Batch, Method, Plan, Workshop
+from .workshop import Workshop
 
 T = TypeVar("T")
 

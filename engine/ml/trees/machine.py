@@ -9,13 +9,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, TypeVar, cast, get_args
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ...memory import intrinsic
+from ...jit import inlined_part
+from ...memory import intrinsic, record_at
 from ...registers import broadcast, packed, pointer
 
 R = TypeVar("R")
@@ -38,15 +38,11 @@ def dtype_of(record: type) -> np.dtype:
 
 def accessor(record: type[R]) -> Callable[[int, int], R]:
     """For kernels: a function of an address and an index, which gives that record, unchecked."""
-    kind, size = numba.from_dtype(dtype_of(record)), dtype_of(record).itemsize
+    first, size = record_at(dtype_of(record)), dtype_of(record).itemsize
 
-    @intrinsic
-    def at(_: Any, address: Any, index: Any) -> Any:
-        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            place = builder.add(args[0], builder.mul(args[1], _WORD(size)))
-            return builder.inttoptr(place, context.get_value_type(kind))
-
-        return kind(types.intp, types.intp), build
+    @inlined_part
+    def at(address: int, index: int) -> Any:
+        return first(address + index * size)
 
     return at
 

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from sklearn import ensemble
@@ -6,6 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import splaydb
 from splaydb import ml
+from splaydb.engine.ml.trees import plans, search
 
 
 def held_out(model, X, y, train, splits=15):
@@ -152,3 +155,21 @@ def test_the_cascade_grows_while_it_improves_out_of_fold():
     assert model.score(X[500:], y[500:]) > plain.score(X[500:], y[500:]) + 0.05
     noise = ml.DeepForestClassifier(trees=30).fit(X, np.random.default_rng(0).permutation(y))
     assert noise.fitted.arrays["validation_score"] < 0.4
+
+
+@pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
+@pytest.mark.parametrize(("bins", "is_weighted"), [(None, False), (16, True)])
+def test_random_cuts_need_no_histogram_to_be_the_same(kind, bins, is_weighted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 4)).round(2) * [1, 1e9, 1e-2, 0]
+    y = X[:, 0] + rng.normal(size=len(X))
+    y, weights = y > 0 if kind == "Classifier" else y, rng.uniform(0.1, 3, len(X))
+    model = getattr(ml, f"CompletelyRandomForest{kind}")(trees=3, bins=bins)
+    given = X, y, weights if is_weighted else None
+    quick, fields = model.fit(*given).grown, plans._fields
+    general = {"examine": search.examine.address, "judge": search.judge.address}
+    with mock.patch.object(plans, "_fields", lambda *x: fields(*x) | general):
+        expected = model.fit(*given).grown
+    np.testing.assert_array_equal(quick.splits, expected.splits)
+    gains = (trees.records("notes")["gain"] for trees in (quick, expected))
+    np.testing.assert_allclose(*gains, atol=1e-8)
