@@ -15,8 +15,8 @@ from ..memory import doubles, multiply_add
 # and PERCEPTRON the target is 0 or 1. CROSS_ENTROPY takes a score for each class: see `softmax`.
 SQUARED, LOG, SQUARED_SIGMOID, PERCEPTRON, CROSS_ENTROPY = range(5)
 
-_EXP_SERIES = np.array([1 / math.factorial(k) for k in range(13, -1, -1)])
-_ATANH_SERIES = np.array([2 / k for k in range(33, 0, -2)])
+_EXP_SERIES = np.array([1 / math.factorial(k) for k in range(13, 1, -1)])
+_ATANH_SERIES = np.array([2 / k for k in range(33, 1, -2)])
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _UNDERFLOW = -708.0
 # Added to a whole number, it leaves that number's biased exponent in the lowest bits.
@@ -25,14 +25,21 @@ _FRACTION, _BITS_OF_1, _BITS_OF_2_TO_52 = 2**52 - 1, 1023 << 52, (1023 + 52) << 
 
 
 @inlined_part
+def _series(factors: np.ndarray, count: int, x: float) -> float:
+    """From the highest power down, two terms at a time, so that each waits for half as many."""
+    total, square = multiply_add(factors[0], x, factors[1]), x * x
+    for k in range(2, count, 2):
+        total = multiply_add(total, square, multiply_add(factors[k], x, factors[k + 1]))
+    return total
+
+
+@inlined_part
 def decay(x: float) -> float:
     """exp(-|x|), several times quicker than the C library's when it vectorises."""
     x = -abs(x)
     twos = np.floor(x * (1 / math.log(2.0)) + 0.5)
     rest = multiply_add(twos, -_LOG_2_LOW, multiply_add(twos, -_LOG_2_HIGH, x))
-    total = 0.0
-    for k in range(14):
-        total = multiply_add(total, rest, _EXP_SERIES[k])
+    total = multiply_add(multiply_add(_series(_EXP_SERIES, 12, rest), rest, 1.0), rest, 1.0)
     bits = np.float64(twos + _TO_EXPONENT).view(np.int64) << 52
     result = total * np.int64(bits).view(np.float64)
     return 0.0 if x < _UNDERFLOW else result
@@ -41,10 +48,8 @@ def decay(x: float) -> float:
 @inlined_part
 def _log_one_plus(x: float) -> float:
     """For x from 0 to 1."""
-    ratio, total = x / (2.0 + x), 0.0
-    for k in range(17):
-        total = multiply_add(total, ratio * ratio, _ATANH_SERIES[k])
-    return total * ratio
+    ratio = x / (2.0 + x)
+    return multiply_add(_series(_ATANH_SERIES, 16, ratio * ratio), ratio * ratio, 2.0) * ratio
 
 
 @inlined_part

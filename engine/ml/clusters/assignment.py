@@ -8,7 +8,7 @@ from ...memory import address_of, doubles, int32s
 from ..neighbours.distances import GOWER, SQUARED, finished, gower_scales, sums_squares, total_of
 from ..training import Training
 from . import sieve
-from .moves import BANKS, LABELS_AT_ONCE, move_rows
+from .moves import BANKS, FEW_SUMS, LABELS_AT_ONCE, add_rows, move_rows
 from .points import BLOCK, nearest, prepared
 from .runs import COUNT, GROUP, PLACE, RUN, START, Pieces, Spread
 from .samples import Sampler, Scored
@@ -172,8 +172,12 @@ def _assign(
                 int32s(found)[i] = DOUBTFUL
             _settle(measures, own, k, block, width, count, found)
             before = address_of(labels) + 4 * (pieces[piece, PLACE] + done)
-            out = address_of(banks), step
-            changed[piece] += move_rows(own, block, width, count, before, found, out)
+            if k * width <= FEW_SUMS and int32s(before)[0] < 0:
+                add_rows(own, k, block, width, count, before, found, address_of(banks))
+                changed[piece] += count
+            else:
+                out = address_of(banks), step
+                changed[piece] += move_rows(own, block, width, count, before, found, out)
         total = doubles(address_of(sums) + 8 * size * piece)
         for bank in range(BANKS if step else 1):
             for j in range(size):

@@ -63,7 +63,7 @@ def canopies(
             afford(size, job, "lower loose, or raise tight")
     sizes = list(map(len, members))
     places = np.concatenate(members), np.array(centres, np.uint32).repeat(sizes)
-    both = ids.gather(np.concatenate(places))
+    both = ids[pl.Series(np.concatenate(places))]
     numbers = pl.Series(np.arange(len(centres), dtype=np.int32).repeat(sizes))
     columns = {"id": both[:total], "canopy": numbers, "centre": both[total:]}
     return frame_of([*columns.items(), ("distance", pl.Series(np.concatenate(distances)))])

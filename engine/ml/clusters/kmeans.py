@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 import polars as pl
 
+from ...arrays import frame_of, read_only
 from ...column_functions import column_function
 from ...errors import OptionError
 from ...features import Features
@@ -21,13 +22,14 @@ from .centres import Centred, in_order
 from .lloyd import Round, Stops, lloyd
 from .parted import AnySpace, space_for
 from .points import afford_pairs, usable
-from .runs import Batch, best_runs
+from .runs import Batch, Spread, best_runs
 from .starts import Centres, Start, check_start, first_centres, given_centres
 
 Clusters = Annotated[int, Between(1, 100_000)]
 Iterations = Annotated[int, Between(1, 10**9)]
 Restarts = Annotated[int, Between(1, 10_000)]
 _FEW_ROUNDS = 10
+_SAMPLE = 2000
 # It is no option, since a stored model holds no code.
 _UNTIL: ContextVar[Callable[[Round], bool] | None] = ContextVar("until", default=None)
 
@@ -224,15 +226,17 @@ def kmeans_step(features: Features, *, centres: Centres) -> pl.DataFrame | None:
     if not rows.offsets[-1]:
         return None
     k, given = len(centres), given_centres(centres, features.values.shape[1])[None]
-    space = Space(rows.training(takes_categories=True), reused=False)
-    assigned = Assignment(space, np.zeros(1, np.int64), k)
+    # The spread only sets the scale of the sieve, which a sample does well enough.
+    training = rows.training(takes_categories=True)
+    sample = read_only(training.features[:: len(training.features) // _SAMPLE + 1].copy())
+    spread = Spread.of(training._replace(features=sample, offsets=np.array([0, len(sample)])))
+    assigned = Assignment(Space(training, spread=spread, reused=False), np.zeros(1, np.int64), k)
     assigned.update(given, np.ones(1, np.bool_))
     sums = assigned.sums[0] + assigned.sizes[0, :, None] * given[0]
-    return pl.DataFrame(
-        {
-            "cluster": np.arange(k, dtype=np.int32),
-            "count": assigned.sizes[0].astype(np.int64),
-            "sums": pl.Series(sums).cast(pl.List(pl.Float64)),
-            "inertia": assigned.squares[0],
-        }
-    )
+    columns = {
+        "cluster": pl.Series(np.arange(k, dtype=np.int32)),
+        "count": pl.Series(assigned.sizes[0].astype(np.int64)),
+        "sums": pl.Series(sums).cast(pl.List(pl.Float64)),
+        "inertia": pl.Series(assigned.squares[0]),
+    }
+    return frame_of(columns.items())

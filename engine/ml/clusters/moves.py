@@ -2,19 +2,23 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
-from ...jit import inlined_part, part
+from ...jit import inlined_part, part, summing_part
 from ...lanes import LANES, fused, load, splat, store, total
-from ...memory import count_bits, doubles, int32s, intrinsic, prefetch
+from ...memory import copy_bytes, count_bits, doubles, int32s, intrinsic, prefetch
 from ...registers import pointer
+from ...transposing import as_columns
 from .points import BLOCK
 
 # Neighbouring rows add to separate sums, since each would wait for the other's addition.
 BANKS = 4
 # So many are compared at once, which may read past the last.
 LABELS_AT_ONCE = 32
+# Up to so many centres times features, `add_rows` is the quicker.
+FEW_SUMS = 16
 
 
 @intrinsic
@@ -79,6 +83,30 @@ def _move_listed(
         doubles(own)[width + 1] += squares
         if old >= 0:
             add_gaps(row, centres + 8 * old * width, width, -1.0, bank + 8 * old * (width + 2))
+
+
+@summing_part
+def add_rows(
+    centres: int, k: int, rows: int, width: int, count: int, labels: int, found: int, sums: int
+) -> None:
+    """As `move_rows`, for rows without a cluster. Each centre reads them all, in vectors."""
+    columns, new = found + 8 * BLOCK, int32s(found)
+    as_columns(rows, width, count, columns, BLOCK)
+    copy_bytes(labels, found, 4 * count)
+    for c in range(k):
+        own, label, size = doubles(sums + 8 * c * (width + 2)), np.int32(c), np.int32(0)
+        for i in range(count):
+            size = np.int32(size + (new[i] == label))
+        own[width] += size
+        for j in range(width if size else 0):
+            x, centre = doubles(columns + 8 * BLOCK * j), doubles(centres)[c * width + j]
+            gaps = squares = 0.0
+            for i in range(count):
+                gap = x[i] - centre
+                gap = gap if new[i] == label else 0.0
+                gaps, squares = gaps + gap, squares + gap * gap
+            own[j] += gaps
+            own[width + 1] += squares
 
 
 @inlined_part

@@ -55,10 +55,14 @@ AnySpace = Space | PartedSpace
 
 
 def space_for(
-    rows: Rows, metric: int = SQUARED, power: float = 2.0, will_sample: bool = True
+    rows: Rows,
+    metric: int = SQUARED,
+    power: float = 2.0,
+    will_sample: bool = True,
+    reused: bool = True,
 ) -> AnySpace:
     if isinstance(rows, Training):
-        return Space(rows, metric, power)
+        return Space(rows, metric, power, reused=reused)
     return PartedSpace(rows, will_sample)
 
 

@@ -15,6 +15,7 @@ from ...labels import Labels
 from ...lanes import fused, load, splat, store
 from ...memory import address_of, copy_bytes, doubles
 from ...parallel import over_rows
+from ...transposing import as_columns
 from ..neighbours import heaps
 from ..neighbours.distances import (
     COSINE,
@@ -204,9 +205,14 @@ def distances_from(
 def blocks_of(rows: np.ndarray, chosen: np.ndarray, start: int, count: int) -> np.ndarray:
     """Those of `count` rows, whose numbers are in `chosen` from `start`."""
     blocks = np.zeros(((count + BLOCK - 1) // BLOCK, rows.shape[1], BLOCK))
-    for i in range(count):
-        for j in range(rows.shape[1]):
-            blocks[i // BLOCK, j, i % BLOCK] = rows[chosen[start + i], j]
+    width = rows.shape[1]
+    some = np.empty((BLOCK, width))
+    for first in range(0, count, BLOCK):
+        real = min(BLOCK, count - first)
+        for i in range(real):
+            row = address_of(rows) + 8 * width * chosen[start + first + i]
+            copy_bytes(address_of(some) + 8 * width * i, row, 8 * width)
+        as_columns(address_of(some), width, real, address_of(blocks) + 8 * width * first, BLOCK)
     return blocks
 
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from ...jit import kernel, part
-from ...memory import address_of, copy_bytes, intrinsic
+from ...memory import address_of, copy_bytes, intrinsic, prefetch
 from ...registers import broadcast, call, packed, pointer
 from ..neighbours.sieve import QUERIES, coarsen, slack, tile_scores
 from .runs import COUNT, GROUP, START
@@ -50,6 +50,8 @@ def as_tiles(rows: int, count: int, frame: int, rest: np.ndarray, out: int) -> N
     width = rest.shape[1]
     for done in range(0, count, TILE):
         some = rows + 8 * width * done
+        for ahead in range(8 * TILE * width, 16 * TILE * width, 64):
+            prefetch(some + ahead)
         if count - done < TILE:
             copy_bytes(address_of(rest), some, 8 * width * (count - done))
             some = address_of(rest)
@@ -58,7 +60,7 @@ def as_tiles(rows: int, count: int, frame: int, rest: np.ndarray, out: int) -> N
 
 @intrinsic
 def _fill_tile(_: Any, rows: Any, frame: Any, width: Any, tile: Any) -> Any:
-    """As `coarsen` of each row. Those of a frame are too small to overflow."""
+    """As `coarsen` of each row. One that overflows is left in doubt."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         rows, frame, width, tile = args

@@ -99,11 +99,10 @@ class MultinomialMixture(_Counts, kind="multinomial_mixture"):
 
     def chances_of(self, counts: np.ndarray, rows: Any, smoothing: float) -> np.ndarray:
         counts = counts + smoothing
-        totals, even = (
-            counts.sum(axis=-1, keepdims=True),
-            np.full(counts.shape, 1 / counts.shape[-1]),
-        )
-        return np.divide(counts, totals, out=even, where=totals > 0)
+        totals = np.einsum("...j->...", counts)[..., None]  # `sum` is slow along short rows
+        if not totals.all():
+            counts, totals = counts + (totals == 0), totals + (totals == 0) * counts.shape[-1]
+        return np.divide(counts, totals, out=counts)
 
     def scored(self, chances: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
         return (logarithms := _log(chances)), 0, logarithms
@@ -128,7 +127,8 @@ class BinomialMixture(_Counts, kind="binomial_mixture"):
 
     def chances_of(self, counts: np.ndarray, rows: Any, smoothing: float) -> np.ndarray:
         tries = np.maximum(rows * float(self.trials) + 2 * smoothing, 1e-300)
-        return np.minimum((counts + smoothing) / tries, 1)
+        chances = counts + smoothing
+        return np.minimum(np.divide(chances, tries, out=chances), 1, out=chances)
 
     def scored(self, chances: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
         hits, misses = _log(chances), _log(1 - chances)

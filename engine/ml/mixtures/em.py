@@ -86,7 +86,7 @@ class SoftClusterer(Clusterer):
         cells = self.k * math.prod(passes.factor_shape(self.family, rows.width))
         job = f"{self.declaration.name} of {self.k:,} components of {rows.width:,} features"
         afford(8 * 40 * cells, job, "use fewer features, or covariance := 'diagonal'")
-        space, names = space_for(self.rows_for_start(rows)), []
+        space, names = space_for(self.rows_for_start(rows), reused=self.start == "kmeans"), []
         origins = space.spread.means[:, None] * (self.family != passes.COUNTS)
         pieces, one = (
             Pieces.of(rows.offsets, np.arange(rows.size)),

@@ -208,3 +208,21 @@ def test_an_image_is_reduced_to_a_few_colours(k, is_grey):
 def test_bad_input_is_named(call, message):
     with pytest.raises(splaydb.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize(("k", "width"), [(1, 1), (4, 2), (3, 5), (9, 3), (5, 4), (6, 7)])
+def test_a_step_and_its_inertia_follow_numpy_though_some_rows_are_remote(k, width):
+    rng = np.random.default_rng(0)
+    X, centres = rng.normal(size=(9001, width)), rng.normal(size=(k, width))
+    X[1, 0], X[2], X[3, -1] = 1e25, -1e100, np.nan
+    step, rows = splaydb.ml.kmeans_step(X, centres=centres), np.delete(X, 3, axis=0)
+    gaps = cdist(rows, centres, "sqeuclidean")
+    labels = gaps.argmin(axis=1)
+    assert step["count"].to_list() == np.bincount(labels, minlength=k).tolist()
+    np.testing.assert_allclose(step["inertia"], np.bincount(labels, gaps.min(axis=1), k))
+    sums = [rows[labels == c].sum(axis=0) for c in range(k)]
+    np.testing.assert_allclose(step["sums"].to_list(), sums, atol=1e-9)
+    for some, own in (rows, labels), (rows[3:] + 1e6, labels[3:]):
+        expected = sum(some[own == c].var(axis=0).sum() * (own == c).sum() for c in set(own))
+        assert splaydb.ml.inertia(some, own) == pytest.approx(expected, rel=1e-9)
+    assert splaydb.ml.inertia(X[3:], np.append(0, labels[3:])) == pytest.approx(expected, rel=1e-7)

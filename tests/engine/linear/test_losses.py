@@ -15,6 +15,18 @@ def _tabulate(loss, scores, target, out):
         out[2, i] = loss_hessian(loss, scores[i], target)
 
 
+@kernel
+def _logarithms(values):
+    for i in range(len(values)):
+        values[i] = losses.logarithm(values[i])
+
+
+def test_the_logarithm_is_numpys():
+    x = np.concatenate([np.logspace(-300, 300, 999), np.linspace(0.4, 2.1, 999), [1, np.nan]])
+    _logarithms(found := x.copy())
+    np.testing.assert_allclose(found, np.log(x), rtol=1e-15, atol=4e-16)
+
+
 def table(loss, scores, target):
     _tabulate(loss, scores, target, out := np.empty((3, len(scores))))
     return out
