@@ -1,36 +1,29 @@
 """A data set, opened."""
 
-import dataclasses
 import datetime as dt
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal, Never, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
 from ..engine.budget import Budget
-from ..engine.errors import OptionError, suggest
-from ..engine.progress import working
+from ..engine.errors import OptionError
 from ..engine.workers import using
 from ..partitions import history
-from ..partitions.ingest import Paths, ReadOptions, find_files
-from ..partitions.mode_names import Mode
-from ..partitions.times import Period
 from ..sql.conversion import Parameters
 from ..sql.delivery import Outlet
 from ..sql.native.logical import quoted
 from ..sql.session import Request
-from .opened import Opened
+from .database_changes import DatabaseChanges
 from .pictures import shown_whole
 from .table import Table
 
-# What only changes the store is imported where it is used, so that a query starts sooner.
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-    from ..partitions.loading import Loaded
 
 Frames = Mapping[str, Any] | None
 M = TypeVar("M")
@@ -57,7 +50,7 @@ def connect(
     return Database(path, timezone=timezone, create=create, budget=budget, cluster=cluster)
 
 
-class Database(Opened):
+class Database(DatabaseChanges):
     """A data set. Threads can share one; other processes open their own."""
 
     @property
@@ -88,121 +81,12 @@ class Database(Opened):
     def __iter__(self) -> Iterator[str]:
         return iter(self.tables)
 
-    def write(
-        self,
-        table: str,
-        frame: Any,
-        *,
-        time: str | None = None,
-        by: str | None = None,
-        partition: Period | Literal["none"] | None = None,
-        timezone: str | None = None,
-        mode: Mode = "append",
-        start: Any = None,
-        end: Any = None,
-        match: Sequence[str] | str | None = None,
-        batch_id: str | int | None = None,
-    ) -> int:
-        """Store the rows of a Polars, pandas or Arrow frame or a dict of arrays, in one commit.
-
-        An iterator of frames, an Arrow reader or a LazyFrame is written a part at a time.
-
-        The first write settles the table's `time` column, its key (`by`) and its `partition`,
-        which is otherwise chosen from how dense the rows are. `timezone` names the zone of
-        times that have none. Returns the number of rows, or 0 if the table has had this `batch_id`.
-
-        Besides "append", `mode` can be "replace_partitions" (those that the rows lie in), "replace"
-        (from `start` up to `end`), "overwrite" (the table) or "upsert" (by the `match` columns).
-        """
-        from ..partitions.frames import Layout
-        from ..partitions.modes import Writing
-
-        layout, how = (
-            Layout(time, by, partition, timezone),
-            Writing(mode, start, end, match, batch_id),
-        )
-        with self._commit(mode) as commit:
-            if how.is_done(commit, table):
-                return 0
-            with how.writer(commit, table, layout) as writer:
-                writer.add_all(frame)
-        return writer.rows
-
-    def load(
-        self,
-        table: str,
-        paths: Paths,
-        *,
-        time: str | None = None,
-        by: str | None = None,
-        partition: Period | Literal["none"] | None = None,
-        timezone: str | None = None,
-        mode: Mode | None = None,
-        start: Any = None,
-        end: Any = None,
-        match: Sequence[str] | str | None = None,
-        batch_id: str | int | None = None,
-        date_format: str | None = None,
-        decimal: str | None = None,
-        separator: str | None = None,
-        encoding: str | None = None,
-        missing: str | None = None,
-        text_columns: str | None = None,
-        columns: str | None = None,
-        header: str | None = None,
-        footer: str | None = None,
-        key_from_name: str | None = None,
-        epoch: str | None = None,
-        combine: str | None = None,
-        date: str | None = None,
-        order: str | None = None,
-        **unknown: Never,
-    ) -> "Loaded":
-        """Like `write`, for files named by paths, globs or folders. It gives a report.
-
-        A file whose content the table already has is skipped, and one that has changed needs a
-        `mode`. The options from `date_format` on settle what a file leaves open, and the error
-        that needs one names it.
-        """
-        from ..partitions.frames import Layout
-        from ..partitions.loading import Known, load_files, warn_of_skipped
-        from ..partitions.modes import Writing
-
-        known = [field.name for field in dataclasses.fields(ReadOptions)]
-        options = {name: value for name, value in locals().items() if name in known}
-        for name in unknown:
-            hint = suggest(name, [*known, "time", "by", "partition", "timezone", "mode"])
-            raise OptionError(f"load has no option {name!r}. {hint}")
-        layout, reading = Layout(time, by, partition, timezone), ReadOptions(**options)
-        how, files = Writing(mode or "append", start, end, match, batch_id), find_files(paths)
-        known_files = Known.ADD_CHANGED if mode else Known.REFUSE_CHANGED
-        with self._commit("load") as commit, working("load"):
-            report = load_files(commit, table, files, layout, how, reading, known=known_files)
-        warn_of_skipped(report)
-        return report
-
-    def transaction(self) -> AbstractContextManager[None]:
-        """Make one commit of this thread's writes and statements, or none if the block fails."""
-        return self._writable().transaction()
-
     def workers(self) -> AbstractContextManager[None]:
         """Within it, this thread's forests and searches in Python run on the cluster too."""
         self._store()
         if self._workers is None:
             raise OptionError("this data set has no workers: connect with cluster=")
         return using(self._workers)
-
-    def drop(self, table: str) -> None:
-        """Remove a table. Versions that are kept still have it."""
-        with self._commit("drop") as commit:
-            commit.drop(commit.table(table))
-
-    def rename(self, table: str, name: str) -> None:
-        """Give a table another name."""
-        from ..partitions import definitions
-
-        with self._commit("alter") as commit:
-            definitions.rename_table(commit, table, name)
 
     def sql(
         self,
@@ -320,19 +204,6 @@ class Database(Opened):
         """The data set as it was at a version or a moment, for reading."""
         with self._store().snapshot() as snapshot:
             return self._at(history.kept_version(snapshot.records, version))
-
-    def restore(self, version: int | dt.datetime, table: str | None = None) -> None:
-        """Make a new version in which one table, or everything, is as it was then."""
-        from ..partitions import definitions
-
-        with self._commit("restore") as commit:
-            definitions.restore(commit, version, table)
-
-    def vacuum(self, keep: int = 1) -> None:
-        """Forget all but the last `keep` versions, and delete the files that no reader needs."""
-        if not isinstance(keep, int) or keep < 1:
-            raise OptionError(f"keep must be a number of versions from 1 up, not {keep!r}")
-        self._writable().vacuum(keep)
 
     def check(self) -> list[str]:
         """Verify every checksum. It gives a sentence for each thing that is damaged."""

@@ -10,32 +10,30 @@ import numpy as np
 import polars as pl
 
 from ..engine.arrays import from_arrow, read_only
-from ..engine.errors import OptionError
 from ..engine.limits import rows_at_once
 from ..engine.parallel import own_pool
 from ..engine.workers import current_workers
 from ..partitions import cutting
 from ..partitions.commit import Commit
-from ..partitions.pieces import LATEST, Pieces, Selection
+from ..partitions.pieces import Pieces, Selection
 from ..partitions.reader import StoredTable, partitions_of
 from ..partitions.schema import Column, Schema
 from ..partitions.segments import Segment
 from ..partitions.selections import many, of_keys, of_times, partition_number
 from ..partitions.snapshot import Snapshot
-from ..partitions.times import Period, date_of, first_tick_from
+from ..partitions.times import Period, date_of
+from .table_changes import KeysGiven, TableChanges
 
-# What only changes the store is imported where it is used, so that a query starts sooner.
 if TYPE_CHECKING:
     from .charts import Charts
     from .excerpts import Every, Excerpt, Sql
     from .overviews import Overview
 
 R = TypeVar("R")
-KeysGiven = Iterable[Any] | str | int | None
 _ROWS_IN_A_PART = 2**17
 
 
-class Table:
+class Table(TableChanges):
     """Each call sees the latest commit, and each change is one."""
 
     def __init__(
@@ -45,7 +43,8 @@ class Table:
         sql: "Sql",
         name: str,
     ) -> None:
-        self._snapshot, self._commit, self._sql, self.name = snapshot, commit, sql, name
+        super().__init__(commit, name)
+        self._snapshot, self._sql = snapshot, sql
 
     @contextmanager
     def _stored(self, committed: bool = False) -> Iterator[StoredTable]:
@@ -208,72 +207,6 @@ class Table:
 
         with self._stored() as table:
             return Excerpt(table, self._sql, keys, start, end)
-
-    def delete(self, *, start: Any = None, end: Any = None, keys: KeysGiven = None) -> int:
-        """Delete the rows that `read` would give, and return how many."""
-        from ..partitions import changes
-
-        if start is None and end is None and keys is None:
-            raise OptionError(
-                "delete needs start, end or keys. For every row, write DELETE FROM in SQL"
-            )
-        with self._commit("delete") as commit:
-            schema = commit.table(self.name).schema
-            return changes.delete_selected(
-                commit, self.name, of_keys(schema, keys) & of_times(schema, start, end)
-            )
-
-    def delete_partitions(
-        self, partitions: Iterable[dt.date | str | int] | dt.date | str | int
-    ) -> int:
-        """Delete some of `partitions`, and return how many rows they held."""
-        with self._commit("delete") as commit:
-            table = commit.table(self.name)
-            numbers = {partition_number(table, each, exact=True) for each in many(partitions)}
-            segments = [segment for number in numbers for segment in table.segments(number, number)]
-            commit.retire(table.schema, segments)
-        return sum(segment.rows for segment in segments)
-
-    def add_column(self, name: str, dtype: Any) -> None:
-        """Add a column of a Polars type, which is NULL in the rows so far."""
-        from ..partitions import definitions
-
-        with self._commit("alter") as commit:
-            definitions.add_column(commit, self.name, name, dtype)
-
-    def drop_column(self, name: str) -> None:
-        """Remove a column. Its files go with `compact` and `vacuum`."""
-        from ..partitions import definitions
-
-        with self._commit("alter") as commit:
-            definitions.drop_column(commit, self.name, name)
-
-    def rename_column(self, old: str, new: str) -> None:
-        """Give a column another name."""
-        from ..partitions import definitions
-
-        with self._commit("alter") as commit:
-            definitions.rename_column(commit, self.name, old, new)
-
-    def compact(self) -> None:
-        """Merge each partition's appends into one file a column, without dropped columns."""
-        from ..partitions import upkeep
-
-        with self._commit("compact") as commit:
-            upkeep.compact(commit, self.name)
-
-    def compress(self, before: dt.date | str | None = None) -> None:
-        """Compress the partitions that start before a date, or all. They are slower to read."""
-        from ..partitions import upkeep
-
-        with self._commit("compress") as commit:
-            if before is not None and not commit.table(self.name).schema.period:
-                raise OptionError(f"table {self.name!r} has no partitions: leave out before")
-            upkeep.compress(
-                commit,
-                self.name,
-                LATEST if before is None else first_tick_from(before, pl.Date(), "before"),
-            )
 
     def sizes(self) -> pl.DataFrame:
         """For each partition: its rows, segments and bytes, and whether it is compressed."""

@@ -2,7 +2,8 @@
 
     python -m benchmarks.leaks [N] [--only KIND]
 
-Caches fill during the first rounds. After that, no column should keep rising.
+Caches fill during the first rounds. After that, no column should keep rising, except that each
+write adds some 90 Python blocks: small segments and their columns stay loaded, up to 256 MiB each.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """A data set as it stood at one moment."""
 
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..engine.errors import NotFoundError, suggest
@@ -9,12 +9,30 @@ from .history import kept_version
 from .keys import Keys
 from .reader import StoredTable
 from .records import Records
+from .schema import Schema
+
+
+@dataclass
+class Definitions:
+    """What has been read of one version's tables and views. Its snapshots share that."""
+
+    version: int | None = None
+    ids: dict[str, int] | None = None
+    views: dict[str, str] | None = None
+    tables: dict[int, tuple[Schema, Keys]] = field(default_factory=dict)
 
 
 class Snapshot:
-    def __init__(self, records: Records, files: ColumnFiles, known_keys: dict[int, Keys]) -> None:
+    def __init__(
+        self,
+        records: Records,
+        files: ColumnFiles,
+        known_keys: dict[int, Keys],
+        definitions: Definitions | None = None,
+    ) -> None:
         self.records, self.files, self._known_keys = records, files, known_keys
         self._tables: dict[int, StoredTable] = {}
+        self._known = definitions or Definitions()
 
     def at(self, version: Any) -> "Snapshot":
         """An earlier version, whose files stay for as long as this snapshot's do."""
@@ -22,18 +40,24 @@ class Snapshot:
         return Snapshot(records, self.files, self._known_keys)
 
     def forget(self) -> None:
-        self._tables = {}
-        for name in ("_ids", "views"):
-            vars(self).pop(name, None)
+        self._tables, self._known = {}, Definitions()
 
-    @cached_property
+    @property
+    def latest_version(self) -> int:
+        return self.records.latest_version() if self._known.version is None else self._known.version
+
+    @property
     def _ids(self) -> dict[str, int]:
-        return self.records.table_ids()
+        if self._known.ids is None:
+            self._known.ids = self.records.table_ids()
+        return self._known.ids
 
-    @cached_property
+    @property
     def views(self) -> dict[str, str]:
         """The query of each, by its name."""
-        return self.records.views()
+        if self._known.views is None:
+            self._known.views = self.records.views()
+        return self._known.views
 
     @property
     def names(self) -> list[str]:
@@ -50,11 +74,19 @@ class Snapshot:
         if id is None:
             return None
         if id not in self._tables:
-            # Keys are only ever added, so a later snapshot's serve an earlier one too.
-            keys = self._known_keys.get(id) or Keys()
-            keys = self._known_keys[id] = keys.including(self.records.keys_from(id, len(keys)))
-            self._tables[id] = StoredTable(self.records.schema(id), keys, self.records, self.files)
+            self._tables[id] = StoredTable(*self._definition(id), self.records, self.files)
         return self._tables[id]
+
+    def _definition(self, id: int) -> tuple[Schema, Keys]:
+        if found := self._known.tables.get(id):
+            return found
+        # Keys are only ever added, so a later snapshot's serve an earlier one too.
+        keys = self._known_keys.get(id) or Keys()
+        keys = self._known_keys[id] = keys.including(self.records.keys_from(id, len(keys)))
+        found = self.records.schema(id), keys
+        if self._known.version is not None:
+            self._known.tables[id] = found
+        return found
 
     def table(self, name: str) -> StoredTable:
         if table := self.find(name):

@@ -12,7 +12,7 @@ from .catalog import FILE_NAME, Catalog
 from .commit import Commit
 from .files import ColumnFiles
 from .keys import Keys
-from .snapshot import Snapshot
+from .snapshot import Definitions, Snapshot
 from .syncing import sync
 from .times import time_zone
 
@@ -48,6 +48,7 @@ class Store:
             self._catalog = Catalog(self.root)
         self._files = ColumnFiles(self.root)
         self._known_keys: dict[int, Keys] = {}
+        self._definitions = Definitions()
         self._log_ends: dict[int, int] = {}
         self._thread = _Thread()
         self._begun: dict[int, ExitStack] = {}
@@ -73,7 +74,10 @@ class Store:
             yield self._thread.commit
             return
         with self._catalog.reading() as records:
-            snapshot = Snapshot(records, self._files, self._known_keys)
+            known, latest = self._definitions, records.latest_version()
+            if known.version != latest:
+                known = self._definitions = Definitions(latest)
+            snapshot = Snapshot(records, self._files, self._known_keys, known)
             yield snapshot if version is None else snapshot.at(version)
 
     @contextmanager

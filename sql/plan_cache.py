@@ -51,7 +51,7 @@ class PlanCache:
 
     def _basis(self, snapshot: Snapshot) -> object:
         """All that a lasting plan rests on, besides its key. Any change to it drops every plan."""
-        return self._era, snapshot.records.latest_version(), FUNCTIONS.edition
+        return self._era, snapshot.latest_version, FUNCTIONS.edition
 
     def run(
         self,

@@ -1,40 +1,31 @@
 """Planning and running one statement that leaves the store as it is."""
 
-import itertools
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 import polars as pl
-import pyarrow as pa
 
 from ..engine.budget import thread_count
 from ..engine.errors import Error, QueryError
-from ..engine.registry import FUNCTIONS
 from ..engine.ticks.words import TooManyGroups, Unfit
 from ..engine.workers import current_workers
-from ..partitions.dtypes import stored_type
-from ..partitions.schema import arrow_type
 from ..partitions.snapshot import Snapshot
+from .answers import Answers
 from .connections import Connection
-from .conversion import to_frame, used_parameters
-from .execution import Sink, as_ours, bound, execute, execute_in_parts, running
+from .execution import Sink, as_ours, execute, execute_in_parts
 from .native.aggregates import UnsortableKey
-from .native.callbacks import Execution
-from .native.logical import quoted, type_text
-from .native.tables import ComputedTable, Table, Tables
-from .planner.lending import lend_parameters
+from .native.tables import Tables
 from .planner.rewriting import Plan, plan_statement
 from .planner.statements import is_analysis
 from .planner.strategy import Strategy
-from .planner.syntax import Node, Syntax, subquery
+from .planner.syntax import Node, Syntax
 from .planner.tokens import Tokens
 from .prepared import Repeated, is_settled
-from .stored_views import StoredViews, lists_tables
+from .stored_views import lists_tables
 
 if TYPE_CHECKING:
     from .splitting.statements import Spread
@@ -42,34 +33,24 @@ if TYPE_CHECKING:
 _KEEPS_A_QUERY = {"view", "macro", "function"}
 _BEFORE_RUNNING = duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException
 _CHANGED_MEANING = "DuckDB: all: a setting or a macro has changed what ordinary SQL means"
-_MOST_ANSWERS = 4096
-# A plan holds the keys that pass its filters.
-_MOST_KEYS_KEPT = 20_000
 
 
-class Query:
-    """It is also the planner's `Engine`."""
-
+class Query(Answers):
     def __init__(
         self, connection: Connection, syntax: Syntax, tables: Tables, parameters: Any, kernels: bool
     ) -> None:
-        self._connection, self._syntax, self._tables = connection, syntax, tables
-        self._parameters, self.timezone = parameters, connection.timezone
+        super().__init__(connection, syntax, tables, parameters)
         names = tuple(tables.snapshot.names) if connection.own_names else ()
         kernels &= connection.suits_kernels
         self._strategy = Strategy(kernels, presort=connection.has_own_order, behind_views=names)
         self._notes = [] if connection.suits_kernels else [_CHANGED_MEANING]
         self._has_given_rows = self._stays_here = False
-        self._numbers = itertools.count()
-        self._views = StoredViews(connection, syntax, tables)
-        # How often planning has seen more than the stored tables, the settings and the text.
-        self._glances = 0
         self._lasting_plan: Plan | None = None
         self._lasting_split: Spread | None = None
         self._repeated: Repeated | None = None
 
     def suspend(self) -> bool:
-        """After a run: whether its plan can serve another. Until then, it must be released."""
+        """After a run: whether its plan can serve another. If so, it has to be released."""
         self._parameters = None
         self._tables.lent.clear()
         return bool(self._lasting_plan or self._lasting_split)
@@ -163,6 +144,7 @@ class Query:
 
     def _planned(self, tokens: Tokens) -> Plan:
         plan = plan_statement(tokens, self._syntax, self, self._strategy)
+        # A plan lasts unless it may have seen a file, the clock or a parameter.
         # Each run that lists tables leaves scans `findable` while the query is kept.
         if not (self._glances or plan.loads or lists_tables(plan.text)):
             self._lasting_plan = plan
@@ -228,112 +210,6 @@ class Query:
 
     def parse(self, tokens: Tokens) -> Node | None:
         return self._syntax.parse(tokens.text(0))
-
-    def _used(self, query: str) -> Any:
-        self._glances += "$" in query
-        return lend_parameters(query, used_parameters(query, self._parameters), self._tables.lent)
-
-    def table(self, name: str) -> Table | None:
-        return None if name.lower() in self._connection.own_names else self._tables.find(name)
-
-    def is_stored(self, name: str) -> bool:
-        return name.lower() not in self._tables.own
-
-    def check_workers_agree(self, query: Node) -> None:
-        self._connection.check_workers_agree(query)
-
-    def parameters_of(self, query: str) -> Any:
-        return self._used(query)
-
-    def next_number(self) -> int:
-        return next(self._numbers)
-
-    def table_at(self, name: str, version: Any) -> Table:
-        self._glances += 1
-        return self._tables.snapshot.at(version).table(name)
-
-    def view(self, name: str) -> Node | None:
-        if text := self._connection.views.get(name.lower()):
-            tree = self._syntax.parse(text)
-            return tree and tree["from_table"]
-        stored = self._tables.snapshot.find_view(name)
-        return (
-            subquery(self._views.tree(stored))
-            if stored and not self._views.is_hidden(name)
-            else None
-        )
-
-    def view_names(self) -> set[str]:
-        return {*self._connection.views, *map(str.lower, self._tables.snapshot.views)}
-
-    def add_table(self, name: str, table: Table) -> None:
-        self._tables.own[name.lower()] = table
-
-    def _asked(self, query: str) -> AbstractContextManager[Any]:
-        """It may read a file or the clock, so the plan will not last unless it is `remembered`."""
-        self._glances += 1
-        return bound(self._connection.cursor, query, self._used(query), self._tables)
-
-    def describe(self, query: str) -> list[tuple[str, Any]]:
-        with self._views.shown(query, self), self._asked(query) as relation:
-            return list(zip(relation.columns, relation.types, strict=True))
-
-    def frame(self, query: str) -> pl.DataFrame:
-        with self._views.shown(query, self):
-            return execute(self._connection.cursor, query, self._used(query), self._tables, True)
-
-    @contextmanager
-    def _apart(self, query: str, table: ComputedTable | None) -> Iterator[Any]:
-        tables = Tables(self._tables.snapshot, {table.schema.name: table} if table else {})
-        tables.lent, tables.cut_columns = self._tables.lent, self._tables.cut_columns
-        with (
-            self._connection.helper() as cursor,
-            bound(cursor, query, self._used(query), tables) as relation,
-        ):
-            yield relation
-
-    def value(self, query: str) -> Any:
-        with self._asked(query) as relation:
-            return relation.to_arrow_table().column(0)[0].as_py()
-
-    def evaluate(self, query: str, table: ComputedTable) -> pa.Table:
-        self._glances += table.rows > _MOST_KEYS_KEPT
-        with self._apart(query, table) as relation:
-            return relation.to_arrow_table()
-
-    def type_of(self, expression: str, columns: Mapping[str, pl.DataType]) -> Any:
-        nulls = (
-            f"NULL::{type_text(arrow_type(x))} AS {quoted(name)}" for name, x in columns.items()
-        )
-        query = f"SELECT {expression} FROM (SELECT {', '.join(nulls) or 1})"
-        used, execution = self._used(query), Execution(self._tables)
-        with self._connection.helper() as cursor, running(cursor, execution, query, used):
-            return cursor._bind(query, values=used or None)[1][0]  # pyright: ignore[reportAttributeAccessIssue]
-
-    def dtype_of(self, sql_type: Any) -> pl.DataType:
-        def dtype() -> pl.DataType:
-            with self._apart(f"SELECT NULL::{sql_type}", None) as relation:
-                return stored_type(
-                    to_frame(relation.to_arrow_table(), relation.types).dtypes[0], ""
-                )
-
-        if str(sql_type) == "HUGEINT":
-            return pl.Int128()
-        try:
-            return self.remembered(("dtype", str(sql_type)), "", dtype)
-        except (duckdb.Error, Error):
-            return pl.Null()
-
-    def remembered(self, key: Any, query: str, compute: Callable[[], Any]) -> Any:
-        answers: dict[Any, Any] = self._connection.answers
-        if "$" in query:
-            return compute()
-        if (key := (key, FUNCTIONS.edition)) not in answers:
-            if len(answers) > _MOST_ANSWERS:
-                answers.clear()
-            glances = self._glances
-            answers[key], self._glances = compute(), glances
-        return answers[key]
 
 
 QueryAt = Callable[[Snapshot], Query]
