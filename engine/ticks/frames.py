@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import offsets_of
 from ..jit import kernel
 from ..memory import address_of, words
 from .search import Limits, Ranges, advance, rows_after
@@ -42,6 +43,16 @@ Frames = Ranges | RowFrames
 
 def listed(frames: Frames) -> Ranges:
     return Ranges(frames.ends(0), frames.ends(1)) if isinstance(frames, RowFrames) else frames
+
+
+def frames_at(frames: Frames, places: np.ndarray) -> Ranges:
+    """Some of those that `listed` gives."""
+    if not isinstance(frames, RowFrames):
+        return frames.of(places)
+    firsts = offsets_of(frames.asked.lengths)
+    groups = firsts.searchsorted(places, "right") - 1
+    rows, within = places - firsts[groups] + frames.asked.starts[groups], frames.groups.of(groups)
+    return Ranges(*((rows + offset).clip(*within) for offset in frames.offsets))
 
 
 def frames_of(

@@ -6,10 +6,12 @@ import numpy as np
 
 from ..arrays import read_only
 from ..jit import inlined_part, kernel, part
-from ..memory import AT_ONCE, address_of, count_until_above, prefetch, words
+from ..memory import AT_ONCE, address_of, count_until_above, words
+from .tiles import merge_tiles
 from .words import HIGHEST, LOWEST, empty, shifted
 
-_BYTES_AHEAD = 768
+# Between two limits, on average.
+_ROWS_WORTH_SKIPPING = 64
 
 
 class Ranges(NamedTuple):
@@ -94,7 +96,6 @@ def _gallop(times: int, at: int, stop: int, limit: int) -> int:
 @inlined_part
 def _step(times: int, at: int, stop: int, end: int, limit: int) -> int:
     """Like `advance`, for a group that is followed by rows up to `end` that it may look at."""
-    prefetch(times + 8 * at + _BYTES_AHEAD)
     if at + AT_ONCE <= end:
         passed = count_until_above(times + 8 * at, limit)
         at = min(at + passed, stop)
@@ -115,22 +116,16 @@ def advance_through(
     bias: int,
     out: int,
 ) -> None:
-    """For each limit, `bias` plus the first row that is later.
-
-    Each search has to wait for the one before, so four stretches of them take turns.
-    """
-    limit, found, share = words(limits), words(out), count // 4 if count >= 64 else 0
-    a = b = c = d = start
-    for i in range(share):
-        a = _step(times, a, stop, end, shifted(limit[i], shift))
-        b = _step(times, b, stop, end, shifted(limit[i + share], shift))
-        c = _step(times, c, stop, end, shifted(limit[i + 2 * share], shift))
-        d = _step(times, d, stop, end, shifted(limit[i + 3 * share], shift))
-        found[i], found[i + share] = a + bias, b + bias
-        found[i + 2 * share], found[i + 3 * share] = c + bias, d + bias
-    for i in range(4 * share, count):
-        d = _step(times, d, stop, end, shifted(limit[i], shift))
-        found[i] = d + bias
+    """For each limit, `bias` plus the first row that is later. Sparse limits skip rows."""
+    limit, found, at, done = words(limits), words(out), start, 0
+    if count and stop - start < _ROWS_WORTH_SKIPPING * count:
+        first, last = shifted(limit[0], shift), shifted(limit[count - 1], shift)
+        if first > LOWEST and last < HIGHEST:
+            done = merge_tiles(times, start, stop, limits, shift, count, bias, out)
+            at = found[done - 1] - bias if done else start
+    for i in range(done, count):
+        at = _step(times, at, stop, end, shifted(limit[i], shift))
+        found[i] = at + bias
 
 
 @kernel

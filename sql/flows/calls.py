@@ -22,6 +22,7 @@ from ...engine.ticks.search import Ranges
 from ...engine.ticks.words import NULL, empty
 
 Arrays = dict[str, pa.Array]
+_MEAN_OF_INTEGERS = Statistic.named("avg", of_doubles=False)
 
 
 class Columns(Protocol):
@@ -92,6 +93,9 @@ class Aggregate(Call):
             frames = listed(frames)
             counts = np.subtract(frames.stops, frames.starts, empty(len(frames.stops)))
             return {self.output: arrow.array_of(counts.clip(0, out=counts), self.result)}
+        if self.statistic == _MEAN_OF_INTEGERS and rows[self.inputs[0]].type.bit_width <= 32:
+            # Doubles hold their sums as well, and slide in half the time.
+            return replace(self, statistic=Statistic.named("avg")).over_frames(rows, frames)
         return self._arrays(self.statistic.sliding(self._words(rows), frames))
 
     def new_states(self, count: int) -> np.ndarray:

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from ...engine.ml.linear.frames import FrameSums
+from ...engine.ml.linear.frames import FrameSums, sliding_slopes
 from ...engine.reductions import Mergeable
-from ...engine.ticks.columns import words_of
-from ...engine.ticks.frames import Frames, listed, stops_so_far
+from ...engine.ticks.columns import array_of, words_of
+from ...engine.ticks.frames import Frames, frames_at, listed, stops_so_far
+from ...engine.ticks.search import Ranges
 from .calls import Arrays, Call, Columns
 
 
@@ -21,6 +22,8 @@ class FitCall(Call):
     state: Mergeable
     width: int
     fields: Mapping[str, Any]
+    # Whether it is plain least squares of one feature, with an intercept and without weights.
+    is_line: bool = False
 
     @property
     def outputs(self) -> Set[str]:
@@ -33,7 +36,19 @@ class FitCall(Call):
         return np.zeros((count, self.state.words), np.int64)
 
     def over_frames(self, rows: Columns, frames: Frames) -> Arrays:
-        return self._finished(self._sums(rows).sliding(*map(np.ascontiguousarray, listed(frames))))
+        if self.is_line and [field.name for field in self.fields.values()] == ["slope"]:
+            return self._slopes(rows, frames)
+        return self._fitted(rows, listed(frames))
+
+    def _fitted(self, rows: Columns, frames: Ranges) -> Arrays:
+        return self._finished(self._sums(rows).sliding(*map(np.ascontiguousarray, frames)))
+
+    def _slopes(self, rows: Columns, frames: Frames) -> Arrays:
+        (output,), (x, y) = self.fields, (words_of(rows[name], True) for name in self.inputs)
+        slopes, doubts = sliding_slopes(x, y, frames)
+        if len(doubts):
+            slopes[doubts] = words_of(self._fitted(rows, frames_at(frames, doubts))[output])
+        return {output: array_of(slopes, pa.float64())}
 
     def running(
         self, rows: Columns, offsets: np.ndarray, times: np.ndarray | None, states: np.ndarray

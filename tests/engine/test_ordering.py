@@ -1,4 +1,4 @@
-"""Sorting groups by time, and splitting them by words, against NumPy."""
+"""Sorting groups by time, splitting them by words and searching them, against NumPy."""
 
 import itertools
 
@@ -8,8 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import splaydb
+from splaydb.engine.arrays import read_only
 from splaydb.engine.ticks.equality import split_groups
 from splaydb.engine.ticks.ordering import sort_by_time
+from splaydb.engine.ticks.search import Limits, Ranges, rows_after
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 TIMES = {
@@ -59,3 +61,19 @@ def test_a_shuffled_frame_is_stored_and_queried_in_order(monkeypatch):
         assert_frame_equal(db["t"].read(), expected)
         lagged = expected.select("n", before=pl.col("n").shift().over("sym")).sort("n")
         assert_frame_equal(db.sql(query, tables={"f": frame}), lagged)
+
+
+@pytest.mark.parametrize("kind", TIMES)
+@pytest.mark.parametrize("shift", [0, 2, -(10**12), HIGHEST - 2])
+def test_ascending_limits_are_found_among_ascending_times(kind, shift):
+    rng = np.random.default_rng(0)
+    sizes = np.array([(0, 5), (5, 0), (16, 4), (17, 9), (300, 300), (3000, 7), (40, 900), (99, 3)])
+    times, limits = ([np.sort(TIMES[kind](rng, n)) for n in each] for each in sizes.T)
+    within, asked = (Ranges.between(np.cumsum([0, *each])) for each in sizes.T)
+    expected = [
+        start + own.searchsorted(min(max(int(limit) + shift, LOWEST), HIGHEST), "right")
+        for start, own, some in zip(within.starts, times, limits, strict=True)
+        for limit in some
+    ]
+    limits = Limits(read_only(np.concatenate(limits)), shift)
+    assert rows_after(np.concatenate(times), within, limits, asked).tolist() == expected

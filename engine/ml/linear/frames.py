@@ -9,15 +9,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...arrays import read_only
 from ...jit import inlined_part, kernel, part
 from ...memory import address_of, doubles, words
-from ...ticks.words import Unfit
+from ...ticks.accumulators import MOMENTS, PAIRS, SLOPE, VAR_POP
+from ...ticks.aggregates import Statistic
+from ...ticks.frames import Frames
+from ...ticks.words import NULL, Unfit
 from .moments import add_row, merge_one, state_words
 
 _WORDS_AT_ONCE, _MOST_WORDS = 2**18, 2**26
 # The words of a cursor: the first row that has a backward sum, the divide, and the end of the
 # forward sum.
 _FIRST, _DIVIDE, _END = range(3)
+_SLOPE, _VARIANCE = Statistic(PAIRS, (SLOPE, True)), Statistic(MOMENTS, (VAR_POP, True))
+# As a share of the largest square. It is far above the share at which a fit drops a feature.
+_LEAST_SPREAD = 1e-22
 
 
 class FrameSums:
@@ -60,6 +67,21 @@ class FrameSums:
         for first, out in self._chunks(len(stops)):
             _run(self._sources, offsets.ctypes.data, stops.ctypes.data, first, cursor, kept, out)
             yield out
+
+
+def sliding_slopes(x: np.ndarray, y: np.ndarray, frames: Frames) -> tuple[np.ndarray, np.ndarray]:
+    """A line's slope in each frame, as words, from sums of doubles about one of its rows.
+
+    Also the frames that need `FrameSums`: those with few rows, a flat `x`, or huge or tiny values.
+    """
+    xs, ys = x.view(np.float64), y.view(np.float64)
+    sizes = [max(np.fmax.reduce(a, initial=0), -np.fmin.reduce(a, initial=0)) for a in (xs, ys)]
+    if np.isnan(xs).any() or np.isnan(ys).any():
+        is_whole = ~(np.isnan(xs) | np.isnan(ys))
+        x, y = (read_only(np.where(is_whole, each, NULL)) for each in (x, y))
+    slopes, spreads = _SLOPE.sliding([y, x], frames), _VARIANCE.sliding([x], frames)
+    least = _LEAST_SPREAD * sizes[0] ** 2 if 1e-100 < min(sizes) <= max(sizes) < 1e100 else np.inf
+    return slopes, np.flatnonzero(~(spreads.view(np.float64) > least))
 
 
 @inlined_part

@@ -45,7 +45,8 @@ def fit(window: Node, function: Gathering, relation: Relation) -> Planned:
         raise Miss(f"{function.name} needs the rows of each frame")
     kind: Any = arrow_type(function.returns)
     fields = {context.fresh(field.name): field for field in kind}
-    call = FitCall("", tuple(map(relation.column, numbers)), state, len(features), fields)
+    is_line = function.name == "fit_linear" and len(numbers) == 2 and not chosen
+    call = FitCall("", tuple(map(relation.column, numbers)), state, len(features), fields, is_line)
     types = {name: from_arrow(pa.nulls(0, field.type)).dtype for name, field in fields.items()}
     parts = {field.name: column(name) for name, field in fields.items()}
     packed = [{"name": name, "expression": part} for name, part in parts.items()]

@@ -98,3 +98,27 @@ def test_slopes_of_unlike_models(db):
     db.write("m", {"n": [5], "model": [damaged]})
     with pytest.raises(splaydb.DataError, match="damaged"):
         db.sql("SELECT slopes(model) FROM (FROM m ORDER BY n)")
+
+
+@pytest.mark.parametrize(
+    "x",
+    ["a", "b", "w", "n // 50", "(n % 3) * 0.1::DOUBLE + 0.2 - (n % 3) * 0.1::DOUBLE", "b * 1e-120"],
+)
+def test_a_slope_alone_is_that_of_the_whole_fit(market, x):
+    for frame in (
+        "ROWS 9 PRECEDING",
+        "ROWS BETWEEN 2 FOLLOWING AND 4 FOLLOWING",
+        "RANGE INTERVAL 1 HOUR PRECEDING",
+    ):
+        fit = over(f"fit_linear({{x: {x}}}, y)", frame)
+        alone, whole = (
+            market.sql(f"SELECT ({fit}).slope{more} FROM t ORDER BY n").to_series()
+            for more in ("", f", ({fit}).r2")
+        )
+        assert alone.is_null().equals(whole.is_null())
+        typical = whole.abs().median()
+        np.testing.assert_allclose(alone, whole, rtol=1e-7, atol=1e-9 * typical)
+    with pytest.raises(splaydb.DataError, match="infinite"):
+        market.sql(
+            f"SELECT ({over('fit_linear([1 / (n - 7)], y)', 'ROWS 9 PRECEDING')}).slope FROM t"
+        )

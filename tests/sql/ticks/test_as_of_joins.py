@@ -1,10 +1,11 @@
 """Generated as-of joins give what a plain join and a ranking give in stock DuckDB."""
 
+import numpy as np
 import polars as pl
 import pytest
 from frames import every_type
 from polars.testing import assert_frame_equal
-from tick_tables import assert_paths
+from tick_tables import PIECE_ROWS, answer, assert_paths
 
 FAST = "kernel: as-of join"
 COLUMNS = "t.n, t.time, t.note, q.n AS m, q.time AS seen, q.sym, q.wild, q.cost, q.note AS remark"
@@ -116,3 +117,32 @@ def test_every_type_comes_through_from_either_side(db):
         query = f"SELECT wide.* FROM {join} USING (step) ORDER BY step"
         assert_paths(db.explain(query), FAST)
         assert_frame_equal(db.sql(query), stored)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_thousands_of_rows_in_unmerged_appends(db, monkeypatch, is_late):
+    """Appends in order are searched where they lie, and late ones are merged first."""
+    rng, count = np.random.default_rng(0), 4000
+    for table in ("t", "q"):
+        frame = pl.DataFrame(
+            {
+                "time": pl.Series(np.sort(rng.integers(0, 9 * 1440, count)) * 60_000),
+                "sym": pl.Series(list("ABCD"))[rng.choice(4, count, p=[0.8, 0.15, 0.048, 0.002])],
+                "venue": pl.Series(["N", "a long name", None])[rng.integers(0, 3, count)],
+                "side": rng.choice(2, count, p=[0.99, 0.01]),
+                "n": np.arange(count),
+            }
+        ).cast({"time": pl.Datetime("ms")})
+        parts = [*frame.iter_slices(300)]
+        for part in parts[::-1] if is_late else parts:
+            db.write(table, part, time="time", by="sym", partition="day")
+    for rows, keys, sign in [
+        (500_000, "", ">="),
+        (500, "", "<"),
+        (500, "AND t.venue = q.venue", ">"),
+        (50, "AND t.venue IS NOT DISTINCT FROM q.venue AND t.side = q.side", "<="),
+    ]:
+        monkeypatch.setattr(PIECE_ROWS, rows)
+        condition = f"t.sym = q.sym {keys} AND t.time {sign} q.time"
+        query = f"SELECT t.n, q.n AS m, q.venue FROM t ASOF LEFT JOIN q ON {condition}"
+        answer(db, query, "kernel: as-of join")

@@ -29,7 +29,9 @@ def test_lags_and_frames_reach_into_earlier_partitions(db, monkeypatch, rows):
     for columns in (frame.columns[:10], frame.columns[10:12]):
         calls = [f"lag({x}, {rows}) OVER w" for x in columns] + [f"lag(n, {rows}, -1) OVER w"]
         calls += [f"first_value({x}) OVER (w ROWS {rows} PRECEDING)" for x in columns]
-        calls += [f"{name}(x2) OVER (w ROWS {rows + 1} PRECEDING)" for name in ("sum", "count")]
+        calls += [
+            f"{name}(x2) OVER (w ROWS {rows + 1} PRECEDING)" for name in ("sum", "count", "avg")
+        ]
         answer(db, f"SELECT n, {listed(calls)} {window}", "kernel: window lag")
 
 
