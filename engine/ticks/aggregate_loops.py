@@ -99,21 +99,20 @@ def scattering(kind: int) -> Callable[..., None]:
 
 @cache
 def merging(kind: int) -> Callable[..., None]:
-    """A state for each group of states."""
+    """Each of some states is added to the one that has its number."""
 
     @kernel
-    def merge(parts: Array, offsets: Array, out: Array) -> None:
+    def merge(parts: Array, numbers: Array, out: Array) -> None:
         given, states = words(parts.ctypes.data), words(out.ctypes.data)
-        for group in range(len(offsets) - 1):
-            sums, centres = nothing(kind), (0.0, 0.0)
-            for number in range(offsets[group], offsets[group + 1]):
-                more, about = load_state(kind, given, number)
-                if kind >= MOMENTS and more[0] > sums[0]:
-                    sums, centres, more, about = more, about, sums, centres
-                if more[0]:
-                    more = moved(more, about, centres) if kind >= MOMENTS else more
-                    sums = joined(kind, sums, more)
-            store_state(kind, states, group, sums, centres)
+        for part in range(len(numbers)):
+            sums, centres = load_state(kind, states, numbers[part])
+            more, about = load_state(kind, given, part)
+            if kind >= MOMENTS and more[0] > sums[0]:
+                sums, centres, more, about = more, about, sums, centres
+            if more[0]:
+                more = moved(more, about, centres) if kind >= MOMENTS else more
+                sums = joined(kind, sums, more)
+            store_state(kind, states, numbers[part], sums, centres)
 
     return merge
 

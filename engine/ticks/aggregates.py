@@ -106,9 +106,9 @@ class Statistic(NamedTuple):
             out[:, 0] = groups.sizes
         return out
 
-    def merged(self, states: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        out = self._unset_states(len(offsets) - 1)
-        loops.merging(self.kind)(read_only(states), offsets, out)
+    def merged(self, states: np.ndarray, groups: Scattered) -> np.ndarray:
+        out = self.new_states(len(groups.sizes))
+        loops.merging(self.kind)(read_only(states), groups.numbers, out)
         return out
 
     def results(self, states: np.ndarray) -> np.ndarray:

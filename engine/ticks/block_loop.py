@@ -4,13 +4,15 @@ import numpy as np
 
 from ..jit import inlined_part, kernel
 from ..memory import address_of, copy_bytes, invoke, prefetch, uint8s, uint64s, words
-from .block_operations import BLOCK, DOUBT, FIRST_GROUP, FIRST_ROW, LAST_GROUP, OFFSETS
+from .block_operations import BLOCK, DOUBT, FIRST_GROUP, FIRST_ROW, LAST_GROUP, OFFSETS, OVERRUN
 
 # A slot is a little longer than a block, or all would compete for the same places in the cache.
-_SLOT = 8 * (BLOCK + 8)
-# A step: its operation, the places of its result and operands, where its fetches end, and a place
+_SLOT = 8 * (BLOCK + OVERRUN + 8)
+# A step: its operation, the places of its result and operands, its number of fetches, and a place
 # whose bits, if none is set, end the block there.
-OPERATION, RESULT, FIRST, SECOND, THIRD, FETCHED, GATE = range(7)
+OPERATION, RESULT, FIRST, SECOND, THIRD, FETCHES, GATE = range(7)
+# A fetch is a place and a distance from it, at which so much is brought into the cache.
+FETCHED_BYTES = 256
 
 
 @kernel
@@ -50,14 +52,15 @@ def run_blocks(
             at[i] = starts[i] + (first * row_bits[i] >> 3)
             if i < inputs and row_bits[i] == 1:
                 at[i] = _aligned_bits(spares + 2 * i * _SLOT, starts[i] + first, left)
-            elif i < inputs and left < BLOCK:
+            elif i < inputs and left < BLOCK + OVERRUN:
                 at[i] = _filled_up(spares + 2 * i * _SLOT, at[i], row_bits[i] >> 3, left)
-        fetched = 0
+        fetch = address_of(fetches)
         for k in range(len(steps)):
             step = words(address_of(steps) + k * 8 * (GATE + 1))
-            while fetched < step[FETCHED]:
-                prefetch(at[fetches[2 * fetched]] + fetches[2 * fetched + 1])
-                fetched += 1
+            for _ in range(step[FETCHES]):
+                ahead, fetch = at[words(fetch)[0]] + words(fetch)[1], fetch + 16
+                for line in range(0, FETCHED_BYTES, 64):
+                    prefetch(ahead + line)
             if step[GATE] >= 0 and not _has_bits(at[step[GATE]]):
                 break
             operands = at[step[RESULT]], at[step[FIRST]], at[step[SECOND]], at[step[THIRD]], block

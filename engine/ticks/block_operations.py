@@ -12,9 +12,11 @@ import numpy as np
 
 from ..jit import Callback, inlined_part
 from ..memory import doubles, int8s, int16s, int32s, words
-from .words import HIGHEST, whole_as_double
+from .words import HIGHEST, as_double, as_word, whole_as_double
 
 BLOCK = 256
+# An operation may read so many rows past the end of its block.
+OVERRUN = 16
 _WORDS_OF_BITS = BLOCK // 64
 # The words at `block`. Its rows belong to some of the groups whose offsets are at an address.
 DOUBT, FIRST_ROW, FIRST_GROUP, LAST_GROUP, OFFSETS = range(5)
@@ -100,12 +102,8 @@ def _subtract_whole(a: int, b: int) -> tuple[int, Any]:
     return difference, (a ^ b) & (a ^ difference)
 
 
-def _to_double(a: int, _: int) -> tuple[float, int]:
-    return whole_as_double(a), 0
-
-
 def _within(a: int, limit: int) -> tuple[int, Any]:
-    return a, -np.int64((a >= limit) | (a <= -limit))
+    return a, -np.int64(np.uint64(a) + np.uint64(limit - 1) > np.uint64(limit - 1) << np.uint64(1))
 
 
 def _widen(a: int, _: int) -> tuple[int, int]:
@@ -162,6 +160,16 @@ def _multiply_whole(out: int, a: int, b: int, c: int, block: int) -> None:
     words(block)[DOUBT] |= large != 0
 
 
+def _to_double(out: int, a: int, b: int, c: int, block: int) -> None:
+    """Most numbers fit among the digits of a large double."""
+    high = 0
+    for i in range(BLOCK):
+        doubles(out)[i] = as_double(words(a)[i] + as_word(1.5 * 2.0**52)) - 1.5 * 2.0**52
+        high |= words(a)[i] + 2**51
+    for i in range(BLOCK if high >> 52 else 0):
+        doubles(out)[i] = whole_as_double(words(a)[i])
+
+
 def _whole_periods(out: int, times: int, lengths: int, c: int, block: int) -> None:
     """Neighbours mostly lie in one period, which spares dividing."""
     length, count, start = words(lengths)[0], 0, 0
@@ -176,7 +184,7 @@ def _whole_periods(out: int, times: int, lengths: int, c: int, block: int) -> No
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE = map(_of_numbers, (_add, _subtract, _multiply, _divide))
 ABSOLUTE, FLOOR, ROOT, LOGARITHM = map(_of_numbers, (_absolute, _floor, _root, _logarithm))
-SIGN, TO_DOUBLE = _of_numbers(_sign, doubles, words), _of_numbers(_to_double, words, doubles)
+SIGN, TO_DOUBLE = _of_numbers(_sign, doubles, words), Operation(Callback(_to_double))
 ADD_WHOLE, SUBTRACT_WHOLE, WITHIN = (
     _of_numbers(each, words) for each in (_add_whole, _subtract_whole, _within)
 )

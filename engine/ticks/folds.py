@@ -2,14 +2,25 @@
 
 from functools import cache
 
-from ..jit import Callback
+from ..jit import Callback, inlined_part
 from ..memory import words
 from . import accumulators as a
-from .block_operations import BLOCK, DOUBT, FIRST_GROUP, FIRST_ROW, LAST_GROUP, OFFSETS, Operation
+from .block_operations import (
+    BLOCK,
+    DOUBT,
+    FIRST_GROUP,
+    FIRST_ROW,
+    LAST_GROUP,
+    OFFSETS,
+    OVERRUN,
+    Operation,
+)
 from .words import NULL, as_word
 
 # Beside the kinds of accumulator: one that only counts, in the state of an EXTREME.
 COUNTING = -1
+# A block of integers that are no further from zero cannot overflow.
+_SMALL = 2**62 // BLOCK
 
 
 def goal_word(goal: a.Goal) -> int:
@@ -19,30 +30,49 @@ def goal_word(goal: a.Goal) -> int:
 
 @cache
 def folding(kind: int, dense: bool) -> Operation:
-    """Adds to each group's state. Unless `dense`, a third operand of 0 skips a row, and -1 not."""
+    """Adds to each group's state. Unless `dense`, rows count whose third operand is -1, not 0."""
     held = a.EXTREME if kind == COUNTING else kind
 
+    @inlined_part
+    def summed(
+        xs: int, ys: int, marks: int, rows: int, is_whole: bool, goal: a.Goal
+    ) -> tuple[a.Sums, int]:
+        """And a doubt. Short groups all take one turn of the vector loop, which is predictable."""
+        sums, high = a.nothing(held), 0
+        for row in range(rows if is_whole else (rows + OVERRUN - 1) & -OVERRUN):
+            mark = (-1 if dense else words(marks)[row]) & -(is_whole | (row < rows))
+            if kind == a.WEIGHTED:  # which skips a NaN
+                one = a.of_row(
+                    held, words(xs)[row] | ~mark, words(ys)[row], (0.0, 0.0), goal, False
+                )
+            else:
+                one = a.of_row(held, words(xs)[row] & mark, 0, (0.0, 0.0), goal, True)
+                word = 0 if kind == COUNTING else one[1] & mark | a.nothing(held)[1] & ~mark
+                one = -mark, word, one[2] if kind == a.SUM else 0.0, 0.0, 0.0, 0.0, 0.0
+                high |= (words(xs)[row] & mark) + _SMALL
+            sums = a.joined(held, sums, one)
+        count = rows if dense and kind != a.WEIGHTED else sums[0]
+        if kind == a.INTEGER_SUM:
+            return (count, sums[1], float(sums[1]), 0.0, 0.0, 0.0, 0.0), high & -2 * _SMALL
+        return (count, sums[1], sums[2], sums[3], 0.0, 0.0, 0.0), 0
+
     def fold(out: int, xs: int, ys: int, marks: int, block: int) -> None:
-        about, states, centres = words(block), words(out), (0.0, 0.0)
+        about, states, doubt = words(block), words(out), 0
         offsets, first = words(about[OFFSETS]), about[FIRST_ROW]
         goal = words(ys)[0] >> 1, kind != a.EXTREME or words(ys)[0] & 1 == 1
         for group in range(about[FIRST_GROUP], about[LAST_GROUP] + 1):
-            start, sums = offsets[group] - first, a.nothing(held)
-            for row in range(max(start, 0), min(offsets[group + 1] - first, BLOCK)):
-                x, mark = words(xs)[row], -1 if dense else words(marks)[row]
-                if kind == a.WEIGHTED:  # which skips a NaN
-                    one = a.of_row(held, x | ~mark, words(ys)[row], centres, goal, False)
-                else:
-                    one = a.of_row(held, x & mark, 0, centres, goal, True)
-                    word = one[1] if kind != COUNTING and mark else a.nothing(held)[1]
-                    one = mark & 1, word, one[2], 0.0, 0.0, 0.0, 0.0
-                sums = a.joined(held, sums, one)
-            if start < 0:
+            start, stop = max(offsets[group] - first, 0), offsets[group + 1] - first
+            if stop - start >= BLOCK:
+                sums, more = summed(xs, ys, marks, BLOCK, True, goal)
+            else:
+                at = 8 * start
+                sums, more = summed(xs + at, ys + at, marks + at, stop - start, False, goal)
+            if offsets[group] < first:
                 sums = a.joined(held, a.load_state(held, states, group)[0], sums)
             if kind == a.EXTREME:
-                about[DOUBT] |= (sums[0] > 0) & (a.result(held, sums, goal) == NULL)
-            elif kind == a.SUM:
-                about[DOUBT] |= as_word(sums[2]) == NULL
-            a.store_state(held, states, group, sums, centres)
+                more = (sums[0] > 0) & (a.result(held, sums, goal) == NULL)
+            doubt |= as_word(sums[2]) == NULL if kind == a.SUM else more
+            a.store_state(held, states, group, sums, (0.0, 0.0))
+        about[DOUBT] |= doubt
 
     return Operation(Callback(fold), state_words=a.STATE_WORDS[held])

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .block_loop import FETCHED, GATE, run_blocks
+from .block_loop import FETCHED_BYTES, FETCHES, GATE, run_blocks
 from .block_operations import BLOCK, CHOOSE_BITS, LOGARITHM, Operation
 from .columns import numbers_of, packed_bits
 from .words import empty
 
-_LINE, _BLOCKS_AHEAD = 64, 2
 # The terms that every formula starts with. As bits, they are false and true.
 NONE, ALL = 0, 1
 
@@ -93,12 +92,14 @@ class Program:
             table[sum(term <= gate for term in operations), GATE] = places[gate]
         row_bits = [each.row_bits for each in self._inputs.values()]
         fetches = [
-            (place, _BLOCKS_AHEAD * BLOCK * bits // 8 + line)
+            (place, BLOCK * bits // 8 + line)
             for place, bits in enumerate(row_bits)
-            for line in range(0, BLOCK * bits // 8 if bits > 1 else 0, _LINE)
+            for line in range(0, BLOCK * bits // 8 if bits > 1 else 0, FETCHED_BYTES)
         ]
-        # Each step fetches a share of a later block, so that memory is busy all the time.
-        table[:, FETCHED] = np.linspace(0, len(fetches), len(table) + 1)[1:]
+        # Those that a closed gate spares come last. Memory is quickest if the others take turns.
+        fetches.sort(key=lambda each: (self._skips and [*self._inputs][each[0]] > gate, each[1]))
+        # Each step fetches a share of the next block, so that memory is busy all the time.
+        table[:, FETCHES] = np.diff(np.linspace(0, len(fetches), len(table) + 1).round())
         row_bits += [_row_bits(each) for each in self._outputs.values()]
         lists = (np.array(x, np.int64).ravel() for x in (fetches, row_bits, [*constants.values()]))
         self._code: Any = table, *lists, (len(self._inputs), count)

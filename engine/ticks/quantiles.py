@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import inlined_part, kernel, part
-from ..memory import address_of, stack_words, words
+from ..memory import address_of, count_bits, stack_words, words
 from .search import Ranges
 from .words import HIGHEST, LOWEST, NULL, as_double, as_word, empty, from_sortable, sortable
 
@@ -120,21 +120,40 @@ def _select(
         start, stop = offsets[group], offsets[group + 1]
         low, high = _bracket(x, start, stop, share, keys)
         while True:
-            count = below = kept = 0
-            for row in range(start, stop):
-                key, is_present = sortable(x[row], True), x[row] != NULL
-                keys[kept] = key
-                count, below = count + is_present, below + (is_present & (key < low))
-                kept += is_present & (key >= low) & (key <= high)
+            count, below, up_to_low, kept, up_to_high = _sift(x, start, stop, low, high, keys)
             position = (count - 1) * share
-            wanted = int(position) - below
-            if not count or (wanted >= 0 and math.ceil(position) - below < kept):
+            if not count or (below <= position and math.ceil(position) < up_to_high):
                 break
             low, high = LOWEST, HIGHEST
-        chosen, following = _put_in_place(keys, kept, wanted), HIGHEST
-        for k in range(wanted + 1, kept):
+        wanted = int(position) - up_to_low
+        chosen = (
+            low if wanted < 0 else high if wanted >= kept else _put_in_place(keys, kept, wanted)
+        )
+        following = low if wanted < -1 else high
+        for k in range(max(wanted + 1, 0), kept):
             following = min(following, keys[k])
         out[group] = _between(chosen, following, position) if count else NULL
+
+
+@inlined_part
+def _sift(x: Any, start: int, stop: int, low: int, high: int, keys: Any) -> tuple[int, ...]:
+    """Keeps the keys strictly between two. Those equal to either, often many, are only counted.
+
+    Gives the counts of all, of those below `low`, up to `low`, kept, and up to `high`.
+    """
+    count = below = up_to_low = kept = up_to_high = 0
+    for first in range(start, stop, 64):
+        inside = 0
+        for i in range(min(stop - first, 64)):
+            key, is_present = sortable(x[first + i], True), x[first + i] != NULL
+            count, below = count + is_present, below + (is_present & (key < low))
+            up_to_low += is_present & (key <= low)
+            up_to_high += is_present & (key <= high)
+            inside |= np.int64(is_present & (key > low) & (key < high)) << i
+        while inside:
+            keys[kept] = sortable(x[first + count_bits((inside - 1) & ~inside)], True)
+            inside, kept = inside & (inside - 1), kept + 1
+    return count, below, up_to_low, kept, up_to_high
 
 
 @part
@@ -145,7 +164,7 @@ def _bracket(x: Any, start: int, stop: int, share: float, keys: Any) -> tuple[in
         return LOWEST, HIGHEST
     for k in range(size):
         keys[k] = sortable(x[start + k * ((stop - start) // size)], True)
-    margin = 3 * math.sqrt(size * share * (1 - share)) + 2
+    margin = 2.5 * math.sqrt(size * share * (1 - share)) + 2
     first, last = int(size * share - margin), int(size * share + margin)
     low = _put_in_place(keys, size, first) if first > 0 else LOWEST
     return low, _put_in_place(keys, size, last) if last < size else HIGHEST

@@ -1,5 +1,6 @@
 """Groups whose rows do not lie together. Each row has the number of its group."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,11 +9,14 @@ import numpy as np
 from ..arrays import read_only
 from ..jit import kernel
 from ..memory import int32s, words
+from .cells import EXACT, whole_widths
 from .gathering import Chosen
 from .ranking import counting_order
-from .words import NULL, TooManyGroups, as_double, as_word, empty
+from .words import NULL, TooManyGroups, as_double, as_word, empty, whole_as_double
 
 _ODD = 0x1E3779B97F4A7C15
+# A table for so many stays in the nearest cache.
+_FEW_GROUPS = 1023
 _NAN = 0x7FF8 << 48
 
 
@@ -21,6 +25,11 @@ class Scattered:
     numbers: np.ndarray
     # The rows in each group.
     sizes: np.ndarray
+
+    @classmethod
+    def between(cls, offsets: np.ndarray) -> "Scattered":
+        sizes = offsets[1:] - offsets[:-1]
+        return cls(np.arange(len(sizes), dtype=np.int32).repeat(sizes), sizes)
 
     @cached_property
     def together(self) -> tuple[Chosen, np.ndarray]:
@@ -37,8 +46,22 @@ def by_cell(times: np.ndarray, start: int, width: int, count: int) -> Scattered:
     return groups
 
 
+def by_label(labels: np.ndarray, step: int) -> tuple[Scattered, np.ndarray]:
+    """The groups in order, some perhaps empty, and their labels, which differ by `step` or more."""
+    low = int(labels.min())
+    if (span := int(labels.max()) - low) >= min(4 * len(labels) * step, 2**62):
+        found, numbers, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        return Scattered(numbers.astype(np.int32), sizes), found
+    groups = by_cell(labels, low, step, span // step + 1)
+    (found := np.zeros(len(groups.sizes), np.int64))[groups.numbers] = labels
+    return groups, found
+
+
 def by_values(columns: list[tuple[np.ndarray, bool]], most: int) -> tuple[Scattered, np.ndarray]:
     """From columns of words, which may be doubles, the groups and the first row of each."""
+    if most > _FEW_GROUPS:
+        with suppress(TooManyGroups):
+            return by_values(columns, _FEW_GROUPS)
     rows = len(columns[0][0])
     numbers, most, count = empty(rows, np.int32), min(most, rows), 0
     found, slots = empty(4 * most).reshape(-1, 4), empty(4 << most.bit_length(), np.int32)
@@ -54,13 +77,18 @@ def by_values(columns: list[tuple[np.ndarray, bool]], most: int) -> tuple[Scatte
 def _number_cells(
     times: np.ndarray, start: int, width: int, numbers: np.ndarray, sizes: np.ndarray
 ) -> None:
-    reciprocal, size = 1 / width, words(sizes.ctypes.data)
-    for row in range(len(times)):
-        cell = int((times[row] - start) * reciprocal)
-        into = times[row] - start - cell * width
-        cell += (into >= width) - (into < 0)
-        numbers[row] = cell
-        size[cell] += 1
+    number, size, rows = int32s(numbers.ctypes.data), words(sizes.ctypes.data), len(times)
+    for row in range(rows):
+        number[row] = whole_widths(whole_as_double(times[row] - start), float(width))
+    for row in range(rows if float(width) * len(sizes) >= EXACT else 0):
+        into = times[row] - start - number[row] * width
+        number[row] += (into >= width) - (into < 0)
+    # Neighbours would each wait for the count of the one before.
+    for row in range(rows // 4):
+        for quarter in range(4):
+            size[number[row + quarter * (rows // 4)]] += 1
+    for row in range(rows & -4, rows):
+        size[number[row]] += 1
 
 
 # What is kept of a group: its word, its number by the columns before, its first row and its size.

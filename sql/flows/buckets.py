@@ -14,6 +14,7 @@ from ...engine.ticks.scattered import Scattered, by_cell
 from ...engine.ticks.search import Limits, Ranges, rows_after
 from ...engine.ticks.words import Unfit
 from ...partitions.batches import Batch
+from ...partitions.pieces import EARLIEST, LATEST, Selection
 
 _FEW_ROWS = 4
 
@@ -44,6 +45,19 @@ class Buckets:
         if longer > shorter:
             return begins * (longer // shorter)
         return begins // (shorter // longer) if shorter > longer else begins
+
+    def times_for(self, labels: Selection) -> Selection | None:
+        """Those of the buckets that have such labels."""
+        if not labels.spans:
+            return labels
+        (longer, shorter), spans = self.scale, []
+        for low, high in labels.spans:
+            first, last = -(-low * shorter // longer), ((high + 1) * shorter - 1) // longer
+            first += (self.origin - first) % self.width
+            last += self.width - 1 - (last - self.origin) % self.width
+            ends = EARLIEST if low == EARLIEST else first, LATEST if high == LATEST else last
+            spans.append(Selection.between(*ends))
+        return Selection.any_of(spans)
 
     def _cells_among(self, times: np.ndarray, runs: Ranges) -> tuple[int, int]:
         """The start of the first, and their number. That is 0 if sums of the times may overflow."""
@@ -96,6 +110,9 @@ class LabelledBuckets(Buckets):
     def are_sparse(self, batch: Batch) -> bool:
         return False
 
+    def times_for(self, labels: Selection) -> None:
+        return None
+
     def split(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         if found := self._split_at_edges(batch):
             return found
@@ -130,6 +147,12 @@ class LabelledBuckets(Buckets):
         starts = rows_after(times, runs, Limits(read_only(cells[heads]), -1), every)
         has_rows = np.diff(starts, append=batch.rows) > 0
         return np.append(starts[has_rows], batch.rows), np.tile(labels[heads], keys)[has_rows]
+
+
+def starts_of_months(days: np.ndarray, months: int) -> np.ndarray:
+    """The first day of each day's bucket of so many months, which count from the year 2000."""
+    count = days.view("M8[D]").astype("M8[M]").view(np.int64)
+    return (count - (count - 360) % months).view("M8[M]").astype("M8[D]").view(np.int64)
 
 
 class Split(NamedTuple):

@@ -113,8 +113,8 @@ class Aggregate(Call):
 
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         if self.takes_states:
-            states = self.statistic.merged(arrow.states_of(rows[self.output]), offsets)
-        elif self.counts and not self._counts_all(rows):
+            return self.summarise_scattered(rows, Scattered.between(offsets))
+        if self.counts and not self._counts_all(rows):
             array, states = rows[self.inputs[0]], self.new_states(len(offsets) - 1)
             is_of_truths = self.counts == "truths"
             bits = arrow.packed_truths(array) if is_of_truths else arrow.packed_bits(array, 0)
@@ -127,9 +127,11 @@ class Aggregate(Call):
 
     def summarise_scattered(self, rows: Columns, groups: Scattered) -> Arrays:
         if self.takes_states:
-            return super().summarise_scattered(rows, groups)
-        words = [] if self._counts_all(rows) else self._words(rows)
-        return {self.output: arrow.states_array(self.statistic.scattered(words, groups))}
+            states = self.statistic.merged(arrow.states_of(rows[self.output]), groups)
+        else:
+            words = [] if self._counts_all(rows) else self._words(rows)
+            states = self.statistic.scattered(words, groups)
+        return {self.output: arrow.states_array(states)}
 
     @property
     def merger(self) -> Call:

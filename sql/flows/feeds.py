@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -44,7 +45,12 @@ class Feed:
             steps.pop()
         return replace(flow, steps=tuple(steps)), feed
 
-    @property
+    @cached_property
+    def emptied(self) -> "Feed":
+        """For rows that have been through the steps."""
+        return Feed(self.types)
+
+    @cached_property
     def filters(self) -> bool:
         return any(isinstance(step, Keep) for step in self.steps)
 

@@ -51,6 +51,10 @@ class Step:
         """For a step that reads the flow's table itself."""
         return self
 
+    def times_for(self, times: Selection) -> Selection | None:
+        """The times that it must be given to give just those. None if it needs all."""
+        return times if self.is_row_wise else None
+
     def needs(self, wanted: Set[str]) -> Set[str]:
         """The columns that it must be given, in order to give those."""
         raise NotImplementedError
@@ -95,9 +99,21 @@ class Flow:
         assert self.time is not None
         return tick_length(self.types[self.time])
 
+    def times_for(self, times: Selection) -> Selection | None:
+        """The stored times that give just those of its result. None if it needs all."""
+        needed: Selection | None = times
+        for step in reversed(self.steps):
+            needed = needed and step.times_for(needed)
+        return needed
+
+    @property
+    def skips_times(self) -> bool:
+        """Whether `narrowed` leaves exactly the times that it is asked for."""
+        return self.times_for(Selection()) is not None
+
     def narrowed(self, selection: Selection) -> "Flow":
         """Reading only what can matter to those keys and times of its result."""
-        spans = selection.spans if self.is_row_wise else None
+        spans = (self.times_for(Selection(None, selection.spans)) or Selection()).spans
         steps = tuple(step.for_keys(selection.keys) for step in self.steps)
         return replace(
             self, selection=self.selection & Selection(selection.keys, spans), steps=steps

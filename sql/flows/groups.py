@@ -10,15 +10,15 @@ import pyarrow as pa
 
 from ...engine.limits import afford_peak, peak_room, room
 from ...engine.ticks.columns import array_of, states_array, words_of
-from ...engine.ticks.gathering import Chosen
+from ...engine.ticks.scattered import Scattered, by_label
 from ...engine.ticks.search import Ranges
-from ...engine.ticks.words import HIGHEST, Unfit
+from ...engine.ticks.words import Unfit
 from ...partitions.batches import Batch, merged
 from ...partitions.cutting import has_long_run
+from ...partitions.pieces import Selection
 from ...partitions.reader import partitions_of
 from ...partitions.schema import Column
 from ...partitions.segments import time_bounds
-from ...partitions.sorting import stable_order
 from .buckets import Buckets, Split, split
 from .calls import Arrays, Call, inputs_of, outputs_of, used
 from .feeds import PASSED, Feed
@@ -47,7 +47,7 @@ class Grouping:
 
     @cached_property
     def _unfed(self) -> "Grouping":
-        return replace(self, feed=Feed(self.feed.types))
+        return replace(self, feed=self.feed.emptied)
 
     def across_keys(self, batch: Batch, calls: list[Call]) -> Batch:
         """One summary for each bucket."""
@@ -57,7 +57,12 @@ class Grouping:
             return self.joined(self.summaries(batch, calls), calls)
         if not (rows := self.feed.rows(batch, self._inputs(calls))).rows:
             return self.joined(self._unfed.summaries(rows, calls), calls)
-        groups, labels = self.buckets.across_keys(rows)
+        return self._scattered(rows, *self.buckets.across_keys(rows), calls)
+
+    def _scattered(
+        self, rows: Batch, groups: Scattered, labels: np.ndarray, calls: list[Call]
+    ) -> Batch:
+        assert self.label is not None
         columns = {n: a for c in calls for n, a in c.summarise_scattered(rows, groups).items()}
         columns[self.label.name] = array_of(labels, self.label.arrow_type, np.True_)
         return Batch.of_one_run(columns, len(labels)).at(np.flatnonzero(groups.sizes))
@@ -86,20 +91,12 @@ class Grouping:
 
     def joined(self, summaries: Batch, calls: list[Call]) -> Batch:
         """With one summary for each group."""
-        if not self.by_key and self.label:
-            labels, step = (
-                words_of(summaries[self.label.name]),
-                self.buckets.step if self.buckets else 1,
-            )
-            order = Chosen(
-                stable_order(
-                    (labels - labels.min(initial=HIGHEST)).view(np.uint64) // np.uint64(step)
-                )
-            )
-            summaries = summaries.beside({n: order.of([a]) for n, a in summaries.columns.items()})
+        mergers = [call.merger or call for call in calls]
+        if not self.by_key and self.buckets and self.label and summaries.rows:
+            labels = words_of(summaries[self.label.name])
+            return self._scattered(summaries, *by_label(labels, self.buckets.step), mergers)
         if not self.by_key:
             summaries = self.as_one_run(summaries, summaries.columns.keys())
-        mergers = [call.merger or call for call in calls]
         return self._summaries(summaries, split(self.by_label, summaries), mergers, {})
 
     def as_one_run(self, batch: Batch, names: Set[str]) -> Batch:
@@ -171,6 +168,10 @@ class _Held:
         self._buckets, self._batches, self._fold = buckets, [], fold
         self._bytes = self._folded_bytes = 0
 
+    @property
+    def is_unused(self) -> bool:
+        return not self._batches
+
     def _hold(self, batch: Batch, is_last: bool) -> None:
         self._batches.append(batch)
         self._bytes += _size_of(batch)
@@ -219,6 +220,9 @@ class _GroupStep(Step):
     def gives_keys_whole(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.keeps_state and self.grouping.buckets is None
 
+    def times_for(self, times: Selection) -> Selection | None:
+        return self.grouping.buckets and self.grouping.buckets.times_for(times)
+
     def needs(self, wanted: Set[str]) -> Set[str]:
         return self.grouping.needs(wanted)
 
@@ -246,6 +250,9 @@ class _Join(_GroupStep):
     def merges_lanes(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
         return not self.grouping.by_key
 
+    def times_for(self, times: Selection) -> Selection:
+        return times
+
     def needs(self, wanted: Set[str]) -> Set[str]:
         label, calls = self.grouping.label, tuple(used(self.grouping.calls, wanted))
         return outputs_of(calls) | ({label.name} if label else set())
@@ -256,6 +263,8 @@ class _Join(_GroupStep):
         held = _Held(buckets, None if buckets else lambda parts: grouping.joined(parts, calls))
 
         def join(batch: Batch, is_last: bool) -> Batch | None:
+            if is_last and held.is_unused:
+                return grouping.results(batch, calls)
             parts = held.whole_groups(batch, is_last)
             return parts and grouping.results(grouping.joined(parts, calls), calls)
 

@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ...engine.ticks.columns import present, raw_words
+from ...engine.ticks.aggregates import Statistic
 from ...partitions.batches import Batch
+from ...partitions.schema import arrow_type
 from ..native.logical import HIDDEN
 from . import pieces
-from .flow import Step, Worker
+from .calls import Aggregate
+from .feeds import PASSED, Feed
+from .flow import Flow, Step, Worker
 
-# A bound from every 64th row drops nearly all, and the others give the exact one.
-_STRIDES = (64, 1)
+# The best values of stretches of so many rows give a bound, and most stretches fall short of it.
+_STRETCHES = (64, 1)
 # Polars takes as long to wake its threads as NumPy to sort so many rows.
 _FEW_ROWS = 2000
 
@@ -94,21 +97,30 @@ class Leading(Step):
     """Drops from each batch most of the rows that cannot be within a LIMIT."""
 
     order: Order
-    # The type of the first key.
-    dtype: pl.DataType
+    # The best of a group's values of the first key.
+    best: Aggregate
+    feed: Feed
 
     is_row_wise = False  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
 
     def needs(self, wanted: Set[str]) -> Set[str]:
-        return wanted | self.order.columns
+        return self.feed.needs(wanted | self.order.columns)
 
     def worker(self, wanted: Set[str]) -> Worker:
         count = self.order.offset + (self.order.limit or 0)
         order, few = self.order._replace(offset=0, limit=count), count + pieces.PIECE_ROWS // 500
 
+        def narrowed(batch: Batch, feed: Feed) -> Batch:
+            for stretch in _STRETCHES:
+                if count and batch.rows > max(few, 2 * count * stretch):
+                    if (bits := self._within_bound(batch, feed, count, stretch)) is None:
+                        break
+                    batch = batch.where(bits)
+            return batch
+
         def leading(batch: Batch, _: bool) -> Batch:
-            for stride in _STRIDES:
-                batch = self._within_bound(batch, count, stride) if batch.rows > few else batch
+            batch = self.feed.rows(narrowed(batch, self.feed), wanted | order.columns)
+            batch = narrowed(batch, self.feed.emptied) if self.feed.steps else batch
             if batch.rows <= few:
                 return batch
             rows = order.rows(order.sort_columns(batch))
@@ -116,18 +128,33 @@ class Leading(Step):
 
         return leading
 
-    def _within_bound(self, batch: Batch, count: int, stride: int) -> Batch:
-        """NumPy sorts NaN last, as SQL does, and no comparison here drops one."""
-        key = self.order.keys[0]
-        array = batch[key.column]
-        values = raw_words(array).view(np.float64 if self.dtype == pl.Float64 else np.int64)
-        valid = present(array) if array.null_count else None
-        sample = values[::stride] if valid is None else values[::stride][valid[::stride]]
-        if not 0 < count <= len(sample):
-            return batch
-        place = -count if key.descends else count - 1
-        bound = np.partition(sample, place)[place]
-        fails = values < bound if key.descends else values > bound
-        if valid is not None:
-            fails = fails | ~valid if key.nulls_last else fails & valid
-        return batch.where(~np.packbits(fails, bitorder="little"))
+    def _within_bound(
+        self, batch: Batch, feed: Feed, count: int, stretch: int
+    ) -> np.ndarray | None:
+        """Packed bits. NumPy sorts NaN last, as SQL does, and no comparison here drops one."""
+        key, statistic = self.order.keys[0], self.best.statistic
+        offsets = np.arange(0, batch.rows + stretch, stretch)
+        offsets[-1] = batch.rows
+        if not (states := feed.folder([self.best])(batch, offsets)):
+            return None
+        own = states[self.best.output]
+        values = statistic.results(own).view(np.float64 if statistic.goal[1] else np.int64)
+        keeps = own[:, 0] > 0
+        if count <= len(found := values[keeps]):
+            place = -count if key.descends else count - 1
+            bound = np.partition(found, place)[place]
+            keeps &= ~(values < bound if key.descends else values > bound)
+        if not key.nulls_last or count > len(found):
+            keeps |= own[:, 0] < (states[PASSED][:, 0] if feed.filters else np.diff(offsets))
+        if stretch == 1:
+            return np.packbits(keeps, bitorder="little")
+        return (-keeps.astype(np.int64)).view(np.uint8)[: -(-batch.rows // 8)]
+
+
+def with_leading(flow: Flow, order: Order) -> Flow:
+    key, dtype = order.keys[0], flow.types[order.keys[0].column]
+    statistic = Statistic.named("max" if key.descends else "min", dtype == pl.Float64)
+    assert statistic is not None
+    best = Aggregate(key.column, (key.column,), statistic, arrow_type(dtype))
+    flow, feed = Feed.taken_from(flow, [best])
+    return flow.then(Leading(order, best, feed))

@@ -12,7 +12,7 @@ from ...engine.arrays import DAY
 from ...engine.ticks import block_operations as op
 from ...engine.ticks.programs import ALL, NONE, Formula
 from ...engine.ticks.words import HIGHEST
-from .values import EXACT, WHOLE, Declined, Kind, Value, Values, decimal_type
+from .values import EXACT, NARROW_LIMITS, WHOLE, Declined, Kind, Value, Values, decimal_type
 
 Node = dict[str, Any]
 # For each comparison: whether it is an equality, whether its sides swap, and whether it is negated.
@@ -26,11 +26,13 @@ _COMPARISONS = {
 }
 _OF_DOUBLES = {"+": op.ADD, "-": op.SUBTRACT, "*": op.MULTIPLY}
 _OF_INTEGERS = {"+": op.ADD_WHOLE, "-": op.SUBTRACT_WHOLE, "*": op.MULTIPLY_WHOLE}
+_NARROW_TYPES = {"TINYINT": pl.Int8(), "SMALLINT": pl.Int16(), "INTEGER": pl.Int32()}
 _EPOCHS = {"epoch_ns": 1, "epoch_us": 10**3, "epoch_ms": 10**6}
 # The nanoseconds of each part of a time of day, and how many of it make the next.
 CLOCK_PARTS = {"hour": (3600 * 10**9, 24), "minute": (60 * 10**9, 60), "second": (10**9, 60)}
 # A longer number may round differently on its way to a double.
 _MOST_DIGITS = 15
+_LONGEST_LIST = 16
 _CLOCK = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?", re.ASCII)
 
 
@@ -122,6 +124,9 @@ class Translator(Values):
             return self.as_double(x)
         if target in ("BIGINT", "HUGEINT") and x.kind in WHOLE:
             return x._replace(kind=Kind.BIGINT, dtype=None)
+        if target in _NARROW_TYPES and x.kind in WHOLE:
+            dtype = _NARROW_TYPES[target]
+            return self.within(x, NARROW_LIMITS[dtype])._replace(kind=Kind.NARROW, dtype=dtype)
         if target == "DATE":
             return self._periods(x, DAY)._replace(kind=Kind.TIME, dtype=pl.Date(), tick=DAY)
         if target == "TIME" and not getattr(x.dtype, "time_zone", None) and 0 < x.tick < DAY:
@@ -166,6 +171,10 @@ class Translator(Values):
         if name in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
             is_present = Value(given[0].valid, Kind.TRUTH)
             return is_present if "NOT" in name else self.opposite(is_present)
+        if name in ("COMPARE_IN", "COMPARE_NOT_IN") and len(given) <= _LONGEST_LIST:
+            x, *others = self.alike(*given)
+            is_among = reduce(self.either, (self.compared(x, y, True) for y in others))
+            return self.opposite(is_among) if "NOT" in name else is_among
         if name == "OPERATOR_COALESCE":
             return self.first_passing([x.valid for x in given[:-1]], given)
         raise Declined
@@ -196,6 +205,10 @@ class Translator(Values):
         if name == "nullif" and a.kind in (*EXACT, Kind.DOUBLE):
             is_equal = self.compared(a, b, True).term
             return a._replace(valid=self.formula.choose_bits(is_equal, NONE, a.valid))
+        if name in ("greatest", "least"):  # which skip a NULL
+            a, b = self.alike(a, b)
+            wins = self.compared(*((a, b) if name == "greatest" else (b, a)), False).term
+            return self.first_passing([self.formula.choose_bits(wins, NONE, a.valid)], [a, b])
         kinds = {a.kind, b.kind}
         if name == "/" and (Kind.DOUBLE in kinds or self._dialect.divides_exactly()):
             return self._quotient(self.as_double(a), self.as_double(b))

@@ -63,6 +63,8 @@ def plan_cells(relation: Relation, clauses: Clauses) -> Clauses:
         cells.label = Column(relation.context.fresh("cell"), "", flow.types[flow.time])
         cells.results[identity(column(flow.time))] = column(cells.label.name)
 
+    has_keys_once = _has_keys_once(cells, clauses, distinct)
+
     def over_cells(node: Node) -> Node | None:
         if not syntax.is_aggregate(node):
             return cells.results.get(identity(node))
@@ -76,12 +78,28 @@ def plan_cells(relation: Relation, clauses: Clauses) -> Clauses:
             return _from_cells(node, inner, outer, cells)
         if inner:
             raise Miss("a FILTER of distinct values needs each row")
-        return node | {"arguments": rebuilt(node["arguments"], over_cells), "filter": outer}
+        given = rebuilt(node["arguments"], over_cells)
+        return node | {"arguments": given, "filter": outer, "distinct": not has_keys_once}
 
     clauses = replace(clauses.rebuilt(over_cells), groups=rebuilt(clauses.groups, over_cells))
     clauses.rest["group_expressions"] = rebuilt(clauses.rest["group_expressions"], over_cells)
     cells.add_to_flow()
     return clauses
+
+
+def _has_keys_once(cells: Groups, clauses: Clauses, distinct: list[Node]) -> bool:
+    """Whether only keys have to be distinct, and no group has two cells of one key."""
+    relation, buckets = cells.relation, cells.buckets
+    if len(clauses.rest["group_sets"]) > 1 or set(map(column_name, distinct)) != {
+        relation.flow.key or ""
+    }:
+        return False
+    if buckets is None:
+        return True
+    return type(buckets) is Buckets and any(
+        type(own := buckets_of(group, relation)) is Buckets and own.width == buckets.width
+        for group in clauses.groups
+    )
 
 
 def _regroups(relation: Relation, clauses: Clauses) -> bool:

@@ -33,7 +33,7 @@ def spelled_out(flow: Flow, condition: Node, timezone: str) -> Selection | None:
     texts = [each["text"] for each in literals]
     if subject == flow.key and flow.types[subject] == pl.String:
         return Selection(frozenset(texts)) if kind in ("COMPARE_EQUAL", "COMPARE_IN") else None
-    if subject != flow.time or not flow.is_row_wise or kind not in (*_ENDS, "COMPARE_BETWEEN"):
+    if subject != flow.time or not flow.skips_times or kind not in (*_ENDS, "COMPARE_BETWEEN"):
         return None
     dtype = flow.types[subject]
     if dtype not in (pl.Date, pl.Datetime) or (

@@ -32,7 +32,7 @@ def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
     on_key = [each for each in filters if columns_in(each) == [flow.key] and not relation.loads]
     if condition := conjunction(on_key):
         flow = flow.narrowed(Selection(_passing_keys(relation, condition)))
-    on_time = [each for each in filters if columns_in(each) == [flow.time] and flow.is_row_wise]
+    on_time = [each for each in filters if columns_in(each) == [flow.time] and flow.skips_times]
     is_exact = False
     if condition := conjunction(on_time):
         sql, types, *_ = relation.portable(condition)

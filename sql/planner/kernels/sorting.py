@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ...flows.sorting import Leading, Order, SortKey, has_bounds
+from ...flows.sorting import Order, SortKey, has_bounds, with_leading
 from ..context import Miss
 from ..function_kinds import Kind
 from ..syntax import Node
@@ -66,6 +66,6 @@ def plan_leading(relation: Relation, clauses: Clauses) -> Relation:
     dtype = attempt.flow.types[order.keys[0].column]
     if attempt.trips > relation.trips or not has_bounds(dtype):
         return relation
-    attempt.flow = attempt.flow.then(Leading(order, dtype))
+    attempt.flow = with_leading(attempt.flow, order)
     attempt.notes.append("leading rows")
     return attempt

@@ -9,7 +9,7 @@ import polars as pl
 from ....engine.arrays import DAY, NANOSECONDS, tick_length
 from ....engine.ticks.columns import array_of, words_of
 from ....partitions.schema import arrow_type
-from ...flows.buckets import Buckets, LabelledBuckets
+from ...flows.buckets import Buckets, LabelledBuckets, starts_of_months
 from ...flows.expressions import BatchTable, evaluated
 from ...flows.translation import CLOCK_PARTS, cast_type, clock_of
 from ..buckets import NAMES
@@ -25,9 +25,11 @@ ZONE_STEP = 15 * _MINUTE
 _ORIGIN = 10_959 * DAY
 _UNITS = {"microsecond": 10**3, "millisecond": 10**6, "second": 10**9, "minute": _MINUTE}
 _UNITS |= {"hour": 60 * _MINUTE, "day": DAY, "week": 7 * DAY}
-_CALENDAR_UNITS = ("month", "quarter", "year", "decade")
+_MONTHS = {"month": 1, "quarter": 3, "year": 12, "decade": 120}
+# Within so many days of 1970, a bucket's start fits every type of time.
+_NEAR_DAYS = 100_000
 _PARTS = {name: length for name, (length, _) in CLOCK_PARTS.items()}
-_PARTS |= dict.fromkeys([*_CALENDAR_UNITS, "week", "day", "isoyear", "yearweek", "last_day"], DAY)
+_PARTS |= dict.fromkeys([*_MONTHS, "week", "day", "isoyear", "yearweek", "last_day"], DAY)
 _PARTS |= dict.fromkeys(["dayofweek", "dow", "isodow", "weekday", "dayofmonth", "dayofyear"], DAY)
 _PARTS |= dict.fromkeys(["doy", "weekofyear", "dayname", "monthname"], DAY)
 
@@ -67,12 +69,31 @@ def buckets_of(expression: Node, relation: Relation) -> Buckets | None:
         relation.context.engine,
     )
 
+    months = _months_of(expression, relation)
+
     def labels_of(times: np.ndarray) -> np.ndarray:
+        if months and np.abs(days := times // (DAY // tick)).max(initial=0) < _NEAR_DAYS:
+            return starts_of_months(days, months) * (DAY // tick_length(label))
         rows = BatchTable.of({time: array_of(times, arrow_type(dtype), np.True_)}, sql.types).batch
         return words_of(evaluated(engine.evaluate, {"": sql}, rows)[""])
 
     cell = math.gcd(width, DAY) if dtype.is_temporal() else width
     return LabelledBuckets(time, 1 if cell % tick else cell // tick, labels_of=labels_of)
+
+
+def _months_of(expression: Node, relation: Relation) -> int | None:
+    """The length of its buckets, if they are whole months on the clock of the stored times."""
+    context, name = relation.context, built_in_name(expression)
+    is_local = (
+        zone_of(relation.flow.types[relation.flow.time or ""]) and context.engine.timezone != "UTC"
+    )
+    if name not in NAMES or len(expression["arguments"]) != 2 or is_local:
+        return None
+    width = expression["arguments"][0]["expression"]
+    if name != "time_bucket":
+        return _MONTHS.get(str(context.constant(width, "the bucket's unit")).lower())
+    span = context.constant(context.syntax.expression("x::INTERVAL", x=width), "the bucket's width")
+    return None if span.days or span.nanoseconds or span.months > 120 else span.months
 
 
 def constant_for(node: Node, relation: Relation) -> int | None:
@@ -125,7 +146,7 @@ def _steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
     if name != "time_bucket":
         unit = str(context.constant(given[0], "the bucket's unit")).lower().removesuffix("s")
         if unit not in _UNITS:
-            return calendar if unit in _CALENDAR_UNITS else None
+            return calendar if unit in _MONTHS else None
         is_fixed = not is_local or _UNITS[unit] < _MINUTE
         return _UNITS[unit] if is_fixed else min(_UNITS[unit], ZONE_STEP), is_fixed
     as_interval = context.syntax.expression("x::INTERVAL", x=given[0])

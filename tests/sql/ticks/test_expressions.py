@@ -16,6 +16,7 @@ FORMS = [
     *(f"({{}} {operator} {{}})" for operator in "+-*/"),
     *("abs({})", "-({})", "({})::DOUBLE", "sqrt(abs({}))", "nullif({}, {})"),
     *("floor({})", "sign({})", "ln(abs({}))", "coalesce({}, {})", "({})::HUGEINT::DOUBLE"),
+    *("greatest({}, {})", "least({}, {})", "({})::SMALLINT", "({})::INT"),
     "CASE WHEN {c} THEN 1 WHEN size > 2 THEN {} ELSE {} END",
     *(
         "nullif({}, 'NaN'::DOUBLE)",
@@ -38,6 +39,8 @@ def condition(rng, depth):
     if rng.random() < 0.3:
         forms = [
             "{} IS NULL",
+            "{} IN ({}, 2)",
+            "{} NOT IN (1.5, {})",
             "{} IS NOT NULL",
             "{} BETWEEN {} AND 5",
             "NOT ({} < {} AND size > 1)",
