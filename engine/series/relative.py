@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import as_numbers, read_only
-from ..jit import kernel
 from ..rows import frame_function
 from ..ticks.aggregates import Columns
+from ..ticks.carrying import CARRIED_WORDS, carried
 from ..ticks.frames import Frames, listed
 from ..ticks.picks import end_rows
 from ..ticks.search import Ranges
@@ -68,8 +68,7 @@ def forward_fill(x: Any, window: Window = None, *, time: Any = None) -> np.ndarr
 
     if window is None and time is None:
         values = read_only(as_numbers(x, "forward_fill: the series"))
-        _carry(values, out := np.empty(len(values)))
-        return out
+        return carried(values, np.array([0, len(values)]), np.zeros((1, CARRIED_WORDS)))
 
     def latest(columns: Columns, given: Frames) -> np.ndarray:
         frames = listed(given)
@@ -78,12 +77,3 @@ def forward_fill(x: Any, window: Window = None, *, time: Any = None) -> np.ndarr
         return values[end_rows(Ranges(*(ends - first for ends in frames)), True, values != NULL)]
 
     return over_frames("forward_fill", latest, window, time, x).view(np.float64)
-
-
-@kernel
-def _carry(values: np.ndarray, out: np.ndarray) -> None:
-    """Choosing a place, not a value, compiles to no branch that gaps would mislead."""
-    latest = np.uint64(0)
-    for row in range(np.uint64(len(values))):
-        latest = max(latest, row * np.uint64(values[row] == values[row]))
-        out[row] = values[latest]

@@ -45,9 +45,22 @@ class Shortcut(NamedTuple):
         found = (i for i, f in enumerate(fields) if (f.name, f.dtype) == (wanted, self.result))
         return next(((name, place) for place in found), None)
 
+    @property
+    def members(self) -> list[str] | None:
+        """The columns, if the expression only packs some into a struct."""
+        if self.expression.get("function_name") != "struct_pack" or self.expression.get("schema"):
+            return None
+        names = [x["expression"].get("column_names", [""])[0] for x in self.expression["arguments"]]
+        fields = self.result.fields if isinstance(self.result, pl.Struct) else []
+        return names if [f.dtype for f in fields] == list(map(self.types.get, names)) else None
+
+    @property
+    def is_formula(self) -> bool:
+        return not (self.field or self.members)
+
     def if_possible(self) -> "Shortcut | None":
         """Itself, if it has a formula, and that gives the type that DuckDB does."""
-        if self.field:
+        if not self.is_formula:
             return self
         try:
             return self if self.of_columns(Formula(), self.types).gives(self.result) else None
@@ -60,7 +73,12 @@ class Calculator:
 
     def __init__(self, shortcuts: Mapping[str, Shortcut]) -> None:
         self._fields = {name: field for name, each in shortcuts.items() if (field := each.field)}
-        self._shortcuts = {n: each for n, each in shortcuts.items() if n not in self._fields}
+        self._packs: dict[str, tuple[list[str], Any]] = {
+            name: (members, arrow_type(each.result))
+            for name, each in shortcuts.items()
+            if (members := each.members)
+        }
+        self._shortcuts = {name: each for name, each in shortcuts.items() if each.is_formula}
         self._columns = {name for each in self._shortcuts.values() for name in each.types}
         self._programs: dict[frozenset[str], tuple[Program, Formula, dict[str, Value]]] = {}
 
@@ -69,6 +87,10 @@ class Calculator:
         arrays: dict[str, Any] = {name: batch[name] for name in self._columns}
         structs: Any = batch
         done = {name: structs[of].flatten()[place] for name, (of, place) in self._fields.items()}
+        for name, (members, kind) in self._packs.items():
+            children, fields = [batch[member] for member in members], list[Any](kind)
+            if all(child.type == f.type for child, f in zip(children, fields, strict=True)):
+                done[name] = pa.StructArray.from_arrays(children, fields=fields)
         nullable = frozenset(name for name, array in arrays.items() if array.null_count)
         program, formula, values = self._programs.get(nullable) or self._compile(nullable)
         if (terms := program.run(arrays, np.array([0, batch.rows]))) is None:

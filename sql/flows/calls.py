@@ -13,6 +13,7 @@ from ...engine.series_functions import SeriesFunction
 from ...engine.ticks import columns as arrow
 from ...engine.ticks.aggregates import Statistic
 from ...engine.ticks.bits import count_between
+from ...engine.ticks.carrying import CARRIED_WORDS, carried
 from ...engine.ticks.frames import Frames, RowFrames, listed, stops_so_far
 from ...engine.ticks.gathering import Chosen, Shifted
 from ...engine.ticks.picks import end_rows, extreme_rows
@@ -282,6 +283,18 @@ class RowCall(Call):
         values = arrow.words_of(series, True).view(np.float64)
         given = Rows(values, offsets, states, times, arrow.words_of(series) if is_exact else None)
         return {self.output: arrow.doubles_of(self.function.compute(given, **self.options))}
+
+
+@dataclass(frozen=True)
+class Carry(Call):
+    """The latest double so far that is neither NULL nor NaN."""
+
+    def new_states(self, count: int) -> np.ndarray:
+        return np.zeros((count, CARRIED_WORDS))
+
+    def running(self, rows: Columns, offsets: np.ndarray, _: Any, states: np.ndarray) -> Arrays:
+        values = arrow.words_of(rows[self.inputs[0]]).view(np.float64)
+        return {self.output: arrow.doubles_of(carried(values, offsets, states))}
 
 
 def used(calls: tuple[Call, ...], wanted: Set[str]) -> list[Any]:

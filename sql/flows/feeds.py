@@ -39,7 +39,7 @@ class Feed:
                 terms = _Terms(feed, lambda _: True)
                 if len(terms.folds(calls)) < len(calls) or terms.formula.is_costly:
                     break
-            elif not all(e.shortcut and not e.shortcut.field for e in step.expressions.values()):
+            elif not all(e.shortcut and e.shortcut.is_formula for e in step.expressions.values()):
                 break
             feed = cls(flow.types, (step, *feed.steps))
             steps.pop()

@@ -12,7 +12,18 @@ from ...engine.ticks.search import Limits, Ranges, row_after_each
 from ...engine.ticks.tails import Tails
 from ...partitions.batches import Batch, merged
 from .buckets import Buckets, split
-from .calls import Aggregate, Arrays, Call, Columns, Pick, RowCall, inputs_of, outputs_of, used
+from .calls import (
+    Aggregate,
+    Arrays,
+    Call,
+    Carry,
+    Columns,
+    Pick,
+    RowCall,
+    inputs_of,
+    outputs_of,
+    used,
+)
 from .flow import Step, Worker
 
 
@@ -79,7 +90,7 @@ def _key_count(batch: Batch) -> int:
 class _Running:
     """Frames from the start of the series, of which each key keeps a state."""
 
-    def __init__(self, window: Window, calls: list[Aggregate | RowCall]) -> None:
+    def __init__(self, window: Window, calls: list[Aggregate | Carry | RowCall]) -> None:
         self._window, self._calls = window, calls
         self._states: list[np.ndarray] = []
         self._labels = np.zeros(0, np.int64)

@@ -9,7 +9,7 @@ from ....engine.errors import Error
 from ....engine.rows import RowFunction
 from ....engine.ticks.frames import MOST_ROWS, Frame
 from ...flows.buckets import Buckets
-from ...flows.calls import Pick, Quantile, RowCall
+from ...flows.calls import Carry, Pick, Quantile, RowCall
 from ...flows.windows import Window
 from ..context import Miss
 from ..spelling import WRITTEN_AS
@@ -124,6 +124,9 @@ def _call(window: Node, relation: Relation) -> tuple[Frame, Planned]:
         last, x, tested = "last" in window["function_name"], given[0], None
         if window.get(WRITTEN_AS) == "forward_fill":  # whose formula has to suit every type
             x = tested = x["else_expr"]
+            if relation.dtype(x) == pl.Float64 and _frame(window, relation) == Frame(None):
+                call = Carry(output := context.fresh("filled"), (relation.column(x),))
+                return Frame(None), Planned(call, {output: pl.Float64()}, column(output))
             if relation.dtype(x).is_float():
                 tested = context.syntax.expression("nullif(x, 'NaN'::DOUBLE)", x=x)
         return _frame(window, relation), calls.pick(
