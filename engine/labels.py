@@ -88,6 +88,8 @@ def ranked(distinct: pl.Series) -> tuple[np.ndarray, pl.Series]:
         distinct = distinct.fill_nan(None) + 0.0  # -0 equals 0
     elif labels := _of_integers(distinct):
         return labels
+    elif distinct.dtype == pl.String and not distinct.has_nulls():
+        return numbered_texts(distinct)
     places = distinct.rank("dense")
     ranks = (places.fill_null(0) if places.has_nulls() else places).to_numpy().astype(np.int64) - 1
     holders = np.empty(ranks.max(initial=-1) + 2, np.int64)
