@@ -136,7 +136,8 @@ def as_series(data: Any, what: str) -> pl.Series:
         if hasattr(data, "isna"):
             data = pa.array(data, from_pandas=True)
         elif not isinstance(data, pl.Series | pa.Array | pa.ChunkedArray | list | tuple):
-            data = np.ma.filled(data.astype(object), None) if np.ma.isMA(data) else np.asarray(data)
+            mask, data = np.ma.getmask(data), np.asarray(data)
+            data = data if mask is np.ma.nomask else np.where(mask, None, data.astype(object))
         if getattr(data, "ndim", 1) != 1:
             raise ValueError(f"its shape is {data.shape}")
         if isinstance(data, list | tuple) or str(getattr(data, "dtype", "")) == "object":

@@ -28,3 +28,9 @@ def test_each_is_found_at_its_place(known, others):
     assert ids.at(np.arange(len(known))[::-1], "x").equals(known.reverse(), check_dtypes=True)
     for given in (asked, pl.Series(asked)[1:], pl.Series([None, *asked]), asked * 3000, []):
         assert ids.places(given, "id").tolist() == [places.get(x, -1) for x in given]
+
+
+@pytest.mark.parametrize("known", [["?", "a"], [1, 2]])
+def test_a_masked_id_is_null(known):
+    given = np.ma.array(known, mask=[True, False])
+    assert Ids(pl.Series(known)).places(given, "id").tolist() == [-1, 1]
