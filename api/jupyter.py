@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ..engine.text import as_html
-from ..partitions.pieces import START, STOP, Selection
+from ..partitions.pieces import START, STOP, Pieces, Selection
 from ..partitions.reader import StoredTable
 from ..partitions.snapshot import Snapshot
 from ..partitions.times import date_of
@@ -50,7 +50,7 @@ def _first_rows(table: StoredTable) -> pl.DataFrame:
     if pieces is not None:
         ranges = pieces.ranges[:_FIRST_ROWS].copy()
         ranges[:, STOP] = np.minimum(ranges[:, STOP], ranges[:, START] + _FIRST_ROWS)
-        pieces = pieces._replace(ranges=ranges)
+        pieces = Pieces(pieces.segments, ranges)
     return table.frame([] if pieces is None else [pieces], table.schema.columns).head(_FIRST_ROWS)
 
 

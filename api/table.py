@@ -105,7 +105,9 @@ class Table(TableChanges):
         """
         with self._stored() as table:
             selection = of_keys(table.schema, keys) & of_times(table.schema, start, end)
-            return _frame(table, table.select(table.candidates(selection), selection), columns)
+            return _frame(
+                table, cutting.parts(table, table.candidates(selection), selection), columns
+            )
 
     def _parts(
         self, start: Any, end: Any, keys: KeysGiven, columns: list[str] | None

@@ -1,8 +1,9 @@
 """Some of a table's rows in memory, with each key's rows together and in order of time."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine.arrays import from_arrow, offsets_of, to_arrow
-from ..engine.ticks.bits import count_between, rows_of
+from ..engine.ticks.bits import count_between, count_set, rows_of
 from ..engine.ticks.columns import array_of
 from ..engine.ticks.gathering import Chosen, Slices, repeated_texts
+from ..engine.ticks.picks import runs_among
 from ..engine.ticks.search import Ranges
+from ..engine.ticks.sifting import Bounds, passing
+from ..engine.ticks.sources import Sources
 from .keys import Keys
-from .pieces import CODE, SEGMENT, START, STOP, Pieces
+from .pieces import Layout, Pieces
 from .reader import StoredTable
 from .schema import Column
 
@@ -31,6 +35,10 @@ class KeyColumn:
     @cached_property
     def _values(self) -> pa.Array:
         return to_arrow(self.keys.series(self.dtype))
+
+    @property
+    def ranks(self) -> np.ndarray:
+        return self.keys.ranks(self.dtype)
 
     def array(self, codes: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
         """The keys that have those codes. Text stays encoded."""
@@ -95,26 +103,70 @@ class Batch:
 
     def part(self, ranges: Ranges) -> "Batch":
         """A range of each run."""
-        slices = Slices(ranges)
-        return self.holding({n: slices.of([a]) for n, a in self.columns.items()}, ranges.lengths)
+        return self.holding(self._taken(Slices(ranges)), ranges.lengths)
+
+    def within(self, name: str, bounds: Bounds) -> np.ndarray:
+        """Packed bits for the rows in which that column lies within the bounds."""
+        rows = Slices(Ranges.between(np.array([0, self.rows])))
+        return passing(Sources([self[name]]), rows, bounds)
 
     def where(self, bits: np.ndarray) -> "Batch":
         """The rows whose packed bits are set."""
-        lengths = count_between(bits, self.offsets)
-        if (count := int(lengths.sum())) == self.rows:
+        if (count := count_set(bits, self.rows)) == self.rows:
             return self
-        if self.rows - count < self.rows // _ROWS_WORTH_A_SLICE:
-            gaps = rows_of(~bits, self.rows, self.rows - count)
-            kept = Slices(Ranges(np.append(0, gaps + 1), np.append(gaps, self.rows)))
-        else:
-            kept = Chosen(rows_of(bits, self.rows, count), are_found=True)
-        return self.holding({name: kept.of([a]) for name, a in self.columns.items()}, lengths)
+        if self.rows - count >= self.rows // _ROWS_WORTH_A_SLICE:
+            return self.at(rows_of(bits, self.rows, count))
+        gaps = rows_of(~bits, self.rows, self.rows - count)
+        kept = Slices(Ranges(np.append(0, gaps + 1), np.append(gaps, self.rows)))
+        return self.holding(self._taken(kept), count_between(bits, self.offsets))
 
     def at(self, rows: np.ndarray) -> "Batch":
         """Some rows, whose numbers ascend."""
-        chosen = Chosen(rows)
-        columns = {name: chosen.of([array]) for name, array in self.columns.items()}
-        return self.holding(columns, np.diff(rows.searchsorted(self.offsets)))
+        runs, offsets = runs_among(rows, self.offsets)
+        return Batch(self._taken(Chosen(rows, are_found=True)), self.codes[runs], offsets, self.key)
+
+    def _taken(self, rows: Chosen | Slices) -> dict[str, pa.Array]:
+        return _taken({name: Sources([array]) for name, array in self.columns.items()}, rows)
+
+
+@dataclass(frozen=True)
+class UnreadBatch(Batch):
+    """For a filter to test. Its `stored` columns stay in the files until some rows have passed."""
+
+    stored: Mapping[str, Sources]
+    stored_rows: Slices
+
+    def __getitem__(self, name: str) -> pa.Array:
+        if name in self.stored:
+            return self.stored_rows.of_each([self.stored[name]])[0]
+        return super().__getitem__(name)
+
+    def only(self, names: Collection[str]) -> Batch:
+        stored = {name: each for name, each in self.stored.items() if name in names}
+        columns = super().only(names).columns
+        return UnreadBatch(columns, self.codes, self.offsets, self.key, stored, self.stored_rows)
+
+    def beside(self, columns: Mapping[str, pa.Array]) -> Batch:
+        columns, rows = {**self.columns, **columns}, self.stored_rows
+        return UnreadBatch(columns, self.codes, self.offsets, self.key, self.stored, rows)
+
+    def within(self, name: str, bounds: Bounds) -> np.ndarray:
+        if name in self.stored:
+            return passing(self.stored[name], self.stored_rows, bounds)
+        return super().within(name, bounds)
+
+    def where(self, bits: np.ndarray) -> Batch:
+        count, rows = count_set(bits, self.rows), self.stored_rows
+        is_free = all(rows.is_free(len(each.arrays)) for each in islice(self.stored.values(), 1))
+        if count == self.rows or (is_free and self.rows - count < self.rows // _ROWS_WORTH_A_SLICE):
+            columns = {**_taken(self.stored, rows), **self.columns}
+            return Batch(columns, self.codes, self.offsets, self.key).where(bits)
+        batch = self.at(kept := rows_of(bits, self.rows, count))
+        return batch.beside(_taken(self.stored, rows.among(kept)))
+
+
+def _taken(columns: Mapping[str, Sources], rows: Chosen | Slices) -> dict[str, pa.Array]:
+    return dict(zip(columns, rows.of_each(list(columns.values())), strict=True))
 
 
 def merged(batches: Sequence[Batch]) -> Batch:
@@ -127,56 +179,34 @@ def merged(batches: Sequence[Batch]) -> Batch:
         [b.offsets[:-1] + first for b, first in zip(filled, firsts[:-1], strict=True)]
     )
     codes = np.concatenate([batch.codes for batch in filled])
-    arrays = {name: [batch.columns[name] for batch in filled] for name in filled[0].columns}
-    return _by_key(arrays, Ranges(starts, np.append(starts[1:], firsts[-1])), codes, filled[0].key)
+    rows, key = Ranges(starts, np.append(starts[1:], firsts[-1])), filled[0].key
+    layout = Layout.of(rows, codes, firsts, key and key.ranks)
+    columns = {name: Sources([b.columns[name] for b in filled]) for name in filled[0].columns}
+    return Batch(_taken(columns, layout.rows), layout.codes, layout.offsets, key)
 
 
 def read_batch(
     table: StoredTable,
-    partitions: Iterable[Pieces],
+    pieces: Pieces,
     columns: Mapping[str, Column],
     key: KeyColumn | None,
     as_stored: bool = False,
+    is_filtered: bool = False,
 ) -> Batch:
     """The selected rows of some partitions, in time order. `columns` gives each its name.
 
     If they are left `as_stored`, a key has a run for each partition.
     """
-    segments, found = [], [np.empty((0, 4), np.int64)]
-    for pieces in partitions:
-        pieces.ranges[:, SEGMENT] += len(segments)
-        segments += pieces.segments
-        found.append(pieces.ranges)
-        table.check_key_files(pieces)
-    ranges = np.concatenate(found)
-    firsts = offsets_of([segment.rows for segment in segments])[ranges[:, SEGMENT]]
-    arrays = {
-        name: [table.load(segment, column).array for segment in segments]
-        or [pa.nulls(0, column.arrow_type)]
-        for name, column in columns.items()
-    }
-    rows = Ranges(firsts + ranges[:, START], firsts + ranges[:, STOP])
-    batch = _by_key(arrays, rows, ranges[:, CODE], key, sorts=not as_stored)
-    if len(segments) == 1 and segments[0].is_compressed and 2 * batch.rows < segments[0].rows:
+    segments = pieces.segments
+    stored = dict(zip(columns, table.stacks(segments, [*columns.values()], True), strict=True))
+    rows, codes, offsets = pieces.layout(key.ranks if key and not as_stored else None)
+    if len(segments) == 1 and segments[0].is_compressed and 2 * rows.count < segments[0].rows:
         # A slice that a step keeps would keep all that was unpacked.
-        return batch.beside({n: pa.concat_arrays([a]) for n, a in batch.columns.items()})
-    return batch
-
-
-def _by_key(
-    arrays: Mapping[str, list[pa.Array]],
-    ranges: Ranges,
-    codes: np.ndarray,
-    key: KeyColumn | None,
-    sorts: bool = True,
-) -> Batch:
-    if key and sorts:
-        order = np.argsort(key.keys.ranks(key.dtype)[codes], kind="stable")
-        ranges, codes = ranges.of(order), codes[order]
-    slices, is_head = Slices(ranges), np.ones(len(codes) + 1, np.bool_)
-    is_head[1:-1] = codes[1:] != codes[:-1]
-    columns = {name: slices.of(parts) for name, parts in arrays.items()}
-    return Batch(columns, codes[is_head[:-1]], offsets_of(ranges.lengths)[is_head], key)
+        copies = {name: pa.concat_arrays([a]) for name, a in _taken(stored, rows).items()}
+        return Batch(copies, codes, offsets, key)
+    if is_filtered:
+        return UnreadBatch({}, codes, offsets, key, stored, rows)
+    return Batch(_taken(stored, rows), codes, offsets, key)
 
 
 def as_series(array: Any) -> pl.Series:

@@ -82,7 +82,7 @@ class Catalog:
             _when_free(connection, "BEGIN IMMEDIATE")
             _writers[self.path] = threading.get_ident()
             try:
-                yield Records(connection, self._committed)
+                yield Records(connection, self._committed, may_change=True)
             finally:
                 del _writers[self.path]
             connection.commit()

@@ -8,10 +8,11 @@ import numpy as np
 from ..engine.arrays import offsets_of
 from ..engine.limits import rows_at_once
 from .pieces import EARLIEST, LATEST, START, STOP, Pieces, Selection, Span, key_ranges
-from .reader import StoredTable, partitions_of
+from .reader import StoredTable
 from .segments import Segment
 
 _SAMPLES_A_CUT = 64
+_ROWS_TOGETHER, _SEGMENTS_TOGETHER = 2**19, 512
 
 
 def rows_by_key(
@@ -80,29 +81,39 @@ def key_groups(table: StoredTable, by_key: np.ndarray, rows: int) -> list[np.nda
 def parts(
     table: StoredTable, segments: Iterable[Segment], selection: Selection, rows: int = LATEST
 ) -> Iterator[Pieces]:
-    """As `table.select`, in the same order, but never with more than so many rows at once.
+    """As `table.select`, in the same order, but with small partitions together, and with never
+    more than so many rows at once.
 
     Merging segments whose times overlap takes memory for each row, so that is done in parts too.
     """
     wanted, most = table.keys.marked(selection.keys), rows_at_once()
-    for partition in partitions_of(segments):
+    for some in _few_at_a_time(list(segments), min(most, _ROWS_TOGETHER)):
         cuts = [(wanted, selection)]
-        if partition[1:] and sum(segment.rows for segment in partition) > most:
-            groups = key_groups(table, rows_by_key(table, partition, wanted), most)
-            cuts = [(g, selection & t) for g in groups for t in time_cuts(table, partition, g)]
+        if some[1:] and sum(segment.rows for segment in some) > most:
+            groups = key_groups(table, rows_by_key(table, some, wanted), most)
+            cuts = [(g, selection & t) for g in groups for t in time_cuts(table, some, g)]
         for keys, times in cuts:
-            for pieces in table.select_codes(partition, keys, times):
+            if (pieces := table.select_together(some, keys, times)).segments:
                 yield from [pieces] if rows == LATEST else _split(pieces, rows)
 
 
+def _few_at_a_time(segments: list[Segment], most: int) -> Iterator[list[Segment]]:
+    """Whole partitions: one, or several with at most so many rows together."""
+    first = start = rows = 0
+    for place, segment in enumerate(segments):
+        if segment.partition != segments[start].partition:
+            start = place
+        rows += segment.rows
+        if (rows > most or place - first >= _SEGMENTS_TOGETHER) and first < start:
+            yield segments[first:start]
+            first, rows = start, sum(each.rows for each in segments[start : place + 1])
+    if segments:
+        yield segments[first:]
+
+
 def _split(pieces: Pieces, rows: int) -> Iterator[Pieces]:
-    firsts = offsets_of(pieces.ranges[:, STOP] - pieces.ranges[:, START])
-    if firsts[-1] <= rows:
+    if pieces.rows <= rows:
         yield pieces
         return
-    for start, stop in pairwise([*range(0, firsts[-1], rows), firsts[-1]]):
-        first, end = firsts.searchsorted(start, "right") - 1, firsts.searchsorted(stop)
-        ranges = pieces.ranges[first:end].copy()
-        ranges[0, START] += start - firsts[first]
-        ranges[-1, STOP] -= firsts[end] - stop
-        yield Pieces(pieces.segments, ranges)
+    for start, stop in pairwise([*range(0, pieces.rows, rows), pieces.rows]):
+        yield pieces.between(start, stop)

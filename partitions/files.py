@@ -17,8 +17,10 @@ from ..engine.arrays import from_arrow, read_only, to_arrow
 from ..engine.errors import StoreError
 from ..engine.limits import afford, room
 from ..engine.ticks.columns import numbers_of
+from ..engine.ticks.sources import Sources
 from .compression import from_parquet
 from .dtypes import exact_cast
+from .keeping import Kept
 from .names import trusted_stem
 from .schema import Column, Schema
 from .segments import FileRecord, Segment
@@ -56,8 +58,10 @@ def _schema_of(name: str, kind: pa.DataType) -> pa.Schema:
 class ColumnData:
     """One column of one segment, in memory."""
 
-    def __init__(self, array: pa.Array, weight: int, mapped: str = "") -> None:
-        self.array, self.weight, self.mapped = array, weight, mapped
+    def __init__(self, array: pa.Array, weight: int, is_mapped: bool = False) -> None:
+        self.array, self.weight, self.is_mapped = array, weight, is_mapped
+        # The path and the size of its file, if it has one.
+        self.file: tuple[str, int] | None = None
         # For readers to keep what they derive from `array`, for as long as it is loaded.
         self.derived: dict[str, Any] = {}
 
@@ -67,11 +71,20 @@ class ColumnData:
         return read_only(numbers_of(self.array))
 
 
+class Stack(Sources):
+    """One column of several segments."""
+
+    def __init__(self, loaded: list[ColumnData]) -> None:
+        super().__init__([data.array for data in loaded])
+        self.loaded = loaded
+        self.derived: dict[str, Any] = {}
+
+
 class ColumnFiles:
     """The column files of a data set, with the recently used ones kept in memory."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.kept = root, Kept()
         self._loaded: OrderedDict[tuple[int, str, pa.DataType, int], ColumnData] = OrderedDict()
         self._weight, self._next_sweep = 0, 0.0
         self._lock = threading.Lock()
@@ -124,11 +137,13 @@ class ColumnFiles:
                 return data
         self._forget_deleted()
         data = self._read(schema, segment, column, path)
+        data.file = (path, record.size) if segment.inline is None else None
         with self._lock:
             if self._loaded.setdefault(identity, data) is data:
                 self._weight += data.weight
             while self._weight > _most_kept() and len(self._loaded) > 1:
                 self._weight -= self._loaded.popitem(last=False)[1].weight
+                self.kept.clear()
         return data
 
     def forget(self, segment_ids: set[int] | None = None) -> None:
@@ -137,6 +152,7 @@ class ColumnFiles:
             for identity in list(self._loaded):
                 if segment_ids is None or identity[0] in segment_ids:
                     self._weight -= self._loaded.pop(identity).weight
+            self.kept.clear()
 
     def _forget_deleted(self) -> None:
         """Now and then, since another process may have replaced files that are mapped here."""
@@ -144,9 +160,10 @@ class ColumnFiles:
             self._next_sweep = time.monotonic() + 1
             with self._lock:
                 mapped = [
-                    (key[0], data.mapped) for key, data in self._loaded.items() if data.mapped
+                    (k[0], d.file[0]) for k, d in self._loaded.items() if d.is_mapped and d.file
                 ]
-            self.forget({id for id, path in mapped if not os.path.exists(path)})
+            if gone := {id for id, path in mapped if not os.path.exists(path)}:
+                self.forget(gone)
 
     def verified(self, schema: Schema, segment: Segment, column: Column) -> pa.Array:
         if column.stem not in segment.files:
@@ -160,13 +177,17 @@ class ColumnFiles:
         self, schema: Schema, segment: Segment, stem: str, verify: bool = False
     ) -> pa.Array:
         """A file that is mapped has its checksum tested only if asked to `verify` it."""
-        path, (size, crc32, suffix) = self.check(schema, segment, stem), segment.files[stem]
+        return self._decoded(segment, stem, self.check(schema, segment, stem), verify)
+
+    def _decoded(self, segment: Segment, stem: str, path: str, verify: bool) -> pa.Array:
+        size, crc32, suffix = segment.files[stem]
         try:
             if is_mapped := _is_mapped(segment, stem):
                 with pa.memory_map(path) as file:
                     content = file.read_buffer()
             elif segment.inline is None:
-                content = pa.py_buffer(Path(path).read_bytes())
+                with open(path, "rb", buffering=0) as plain:
+                    content = pa.py_buffer(plain.readall())
             else:
                 stems, records = list(segment.files), list(segment.files.values())
                 start = sum(record.size for record in records[: stems.index(stem)])
@@ -190,9 +211,9 @@ class ColumnFiles:
     def _read(self, schema: Schema, segment: Segment, column: Column, path: str) -> ColumnData:
         if segment.is_compressed:
             afford(16 * segment.rows, f"unpacking {path}", "raise memory_limit")
-        array = self.as_written(schema, segment, column.stem)
+        array = self._decoded(segment, column.stem, path, verify=False)
         if array.type == column.arrow_type and _is_mapped(segment, column.stem):
-            return ColumnData(array, _most_kept() // _MOST_MAPS, path)
+            return ColumnData(array, _most_kept() // _MOST_MAPS, is_mapped=True)
         if array.type != column.arrow_type or (segment.is_compressed and array.null_count):
             if (widened := exact_cast(from_arrow(array), column.dtype)) is None:
                 raise StoreError(

@@ -1,14 +1,16 @@
 """A table's dictionary of keys."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from ..engine.arrays import from_arrow
 from ..engine.ticks.gathering import repeated_texts
 
-_ROWS_WORTH_A_KERNEL = 100_000
+_ROWS_WORTH_A_KERNEL = 10_000
 
 
 class Keys:
@@ -49,8 +51,15 @@ class Keys:
             return keys.new_from_index(int(codes[0]), int(offsets[-1]))
         if dtype != pl.String or None in self.codes or offsets[-1] < _ROWS_WORTH_A_KERNEL:
             return keys[pl.Series(np.repeat(codes.astype(np.uint32), np.diff(offsets)))]
-        views = keys.to_arrow(compat_level=pl.CompatLevel.newest())
-        return from_arrow(repeated_texts(views, np.ascontiguousarray(codes), offsets, None))
+        return from_arrow(self.views_along(codes, offsets))
+
+    def views_along(self, codes: np.ndarray, offsets: np.ndarray) -> pa.Array:
+        """The same as Polars holds text, for keys that are not NULL."""
+        return repeated_texts(self._views, np.ascontiguousarray(codes), offsets, None)
+
+    @cached_property
+    def _views(self) -> pa.Array:
+        return self.series(pl.String()).to_arrow(compat_level=pl.CompatLevel.newest())
 
     def ranks(self, dtype: pl.DataType) -> np.ndarray:
         """Each code's place in the order of rows: by value, with NULL last."""

@@ -1,7 +1,7 @@
 """A data frame that is read as a stored table is."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,8 +13,9 @@ from ..engine.errors import DataError
 from ..engine.ticks.gathering import Chosen
 from ..engine.ticks.words import Unfit
 from .files import ColumnData, file_array
+from .keeping import Maker, T
 from .keys import Keys
-from .pieces import EARLIEST, LATEST, Pieces
+from .pieces import EARLIEST, LATEST
 from .reader import StoredTable
 from .schema import Column, Schema
 from .segments import Segment
@@ -106,8 +107,8 @@ class MemoryTable(StoredTable):
                 self._loaded[place] = ColumnData(_in_order(rows, self._ordering.order), 0)
         return self._loaded[place]
 
-    def check_key_files(self, pieces: Pieces) -> None:
-        """It has none."""
+    def kept(self, key: Hashable, segments: Sequence[Segment], make: Maker[T]) -> T:
+        return make()[0]
 
 
 def _in_order(series: pl.Series, order: np.ndarray | None) -> pa.Array:

@@ -1,13 +1,17 @@
 """Which rows of a partition a read needs, as ranges of its segments in the table's order."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.ticks.gathering import row_numbers
+from ..engine.arrays import offsets_of
+from ..engine.ticks.gathering import Slices, row_numbers
+from ..engine.ticks.search import Ranges
 from .segments import Segment
+from .sorting import stable_order
 
 Span = tuple[int, int]
 EARLIEST, LATEST = -(2**63), 2**63 - 1
@@ -67,15 +71,97 @@ def _common(first: Sequence[Span], second: Sequence[Span]) -> tuple[Span, ...]:
 SEGMENT, START, STOP, CODE = range(4)
 
 
-class Pieces(NamedTuple):
-    """Each row of `ranges` is some rows of one key: `segments[SEGMENT]` from START to STOP."""
+class Layout(NamedTuple):
+    """Where a batch's rows lie among those of some segments, and the batch's runs."""
+
+    rows: Slices
+    codes: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(
+        cls, rows: Ranges, codes: np.ndarray, firsts: np.ndarray, ranks: np.ndarray | None
+    ) -> "Layout":
+        """For ranges of arrays that start at `firsts`. With `ranks`, it puts the keys in order."""
+        if ranks is not None:
+            order = stable_order(ranks[codes])
+            rows, codes = rows.of(order), codes[order]
+        is_head = np.ones((2, len(codes) + 1), np.bool_)
+        is_head[0, 1:-1], is_head[1, 1:-1] = (
+            codes[1:] != codes[:-1],
+            rows.starts[1:] != rows.stops[:-1],
+        )
+        if not is_head[1].all():  # neighbours are copied together, unless they lie in two arrays
+            follows = np.flatnonzero(~is_head[1])
+            starts = rows.starts[follows]
+            is_head[1, follows] = firsts[firsts.searchsorted(starts)] == starts
+        slices = Slices(Ranges(rows.starts[is_head[1, :-1]], rows.stops[is_head[1, 1:]]))
+        return cls(slices, codes[is_head[0, :-1]], offsets_of(rows.lengths)[is_head[0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """Each row of `ranges` is some rows of one key: `segments[SEGMENT]` from START to STOP.
+
+    It may be kept for other queries, so nothing changes it.
+    """
 
     segments: list[Segment]
     ranges: np.ndarray
+    _layouts: dict[bool, Layout] = field(default_factory=dict, init=False)
+    _parts: dict[tuple[int, int], "Pieces"] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Pieces"]) -> "Pieces":
+        if len(parts) < 2:
+            return parts[0] if parts else cls([], np.empty((0, 4), np.int64))
+        ranges = np.concatenate([each.ranges for each in parts])
+        firsts = offsets_of([len(each.segments) for each in parts])[:-1]
+        ranges[:, SEGMENT] += np.repeat(firsts, [len(each.ranges) for each in parts])
+        return cls([segment for each in parts for segment in each.segments], ranges)
+
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return offsets_of(self.ranges[:, STOP] - self.ranges[:, START])
 
     @property
     def rows(self) -> int:
-        return int((self.ranges[:, STOP] - self.ranges[:, START]).sum())
+        return int(self._firsts[-1])
+
+    def layout(self, ranks: np.ndarray | None) -> Layout:
+        """In the order of the keys' `ranks`, or else as they are."""
+        if (is_sorted := ranks is not None) not in self._layouts:
+            firsts, ranges = offsets_of([segment.rows for segment in self.segments]), self.ranges
+            before = firsts[ranges[:, SEGMENT]]
+            rows = Ranges(before + ranges[:, START], before + ranges[:, STOP])
+            self._layouts[is_sorted] = Layout.of(rows, ranges[:, CODE], firsts, ranks)
+        return self._layouts[is_sorted]
+
+    def between(self, start: int, stop: int) -> "Pieces":
+        """Its rows from `start` up to `stop`, of which there is at least one."""
+        firsts = self._firsts
+        first, end = firsts.searchsorted(start, "right") - 1, firsts.searchsorted(stop)
+        ranges = self.ranges[first:end].copy()
+        ranges[0, START] += start - firsts[first]
+        ranges[-1, STOP] -= firsts[end] - stop
+        return Pieces(self.segments, ranges)
+
+    def part(self, number: int, parts: int) -> "Pieces":
+        """One of so many equal parts."""
+        if parts > 1 and (number, parts) not in self._parts:
+            start, stop = (self.rows * i // parts for i in (number, number + 1))
+            some = self.between(start, stop) if start < stop else Pieces.joined([])
+            self._parts[number, parts] = some
+        return self._parts.get((number, parts), self)
+
+    @cached_property
+    def last_rows(self) -> "Pieces":
+        """Each key's last, of one partition."""
+        is_last = np.ones(len(self.ranges), np.bool_)
+        is_last[:-1] = self.ranges[1:, CODE] != self.ranges[:-1, CODE]
+        ranges = self.ranges[is_last]
+        ranges[:, START] = ranges[:, STOP] - 1
+        return Pieces(self.segments, ranges)
 
 
 def key_ranges(segment: Segment, wanted: np.ndarray | None) -> np.ndarray:

@@ -8,7 +8,7 @@ import os
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +22,7 @@ from ..engine.errors import ClusterError
 from .catalog import FILE_NAME
 from .files import ColumnFiles
 from .keys import Keys
-from .pieces import EARLIEST, LATEST, Pieces, Selection, Span
+from .pieces import EARLIEST, LATEST, Selection
 from .reader import StoredTable
 from .schema import Schema
 from .segments import Segment
@@ -185,15 +185,8 @@ class _SomeKeys(Keys):
 
 class _OfSomeKeys(StoredTable):
     @cached_property
-    def _allowed(self) -> Any:
+    def _marks(self) -> Any:
         return self.keys.marked(None)
 
-    def select_codes(
-        self,
-        segments: Iterable[Segment],
-        wanted: np.ndarray | None,
-        selection: Selection,
-        near: Span | None = None,
-    ) -> Iterator[Pieces]:
-        wanted = self._allowed if wanted is None else self._allowed & wanted[: len(self.keys)]
-        return super().select_codes(segments, wanted, selection, near)
+    def _allowed(self, wanted: np.ndarray | None) -> np.ndarray | None:
+        return self._marks if wanted is None else self._marks & wanted[: len(self.keys)]

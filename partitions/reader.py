@@ -1,9 +1,9 @@
 """Reading one table at one snapshot."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import polars as pl
@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from ..engine.arrays import DAY, from_arrow, offsets_of, tick_length
 from ..engine.errors import StoreError
-from ..engine.limits import TooLarge, afford_peak, fits
-from ..engine.ticks.gathering import row_numbers
-from .files import ColumnData, ColumnFiles
+from .extracting import afford_frame, extracted, joined_series
+from .file_sizes import FileSizes
+from .files import ColumnData, ColumnFiles, Stack
+from .keeping import Maker, T
 from .keys import Keys
 from .pieces import (
     CODE,
@@ -35,8 +36,12 @@ from .schema import Column, Schema
 from .segments import Segment
 from .times import coarse, period_starts
 
-# A slice shares the file's memory but costs about as much as copying this many rows.
-_ROWS_WORTH_A_SLICE = 1000
+# Of a range with its layouts, and of what `stacks` knows of a file.
+_BYTES_A_RANGE, _BYTES_A_FILE = 96, 256
+
+
+def as_key(wanted: np.ndarray | None) -> bytes | None:
+    return None if wanted is None else wanted.tobytes()
 
 
 def partitions_of(segments: Iterable[Segment]) -> list[list[Segment]]:
@@ -63,10 +68,41 @@ class StoredTable:
     def load(self, segment: Segment, column: Column) -> ColumnData:
         return self._files.load(self.schema, segment, column)
 
-    def check_key_files(self, pieces: Pieces) -> None:
-        """Keys are read from the catalog, but a damaged copy of them should not go unnoticed."""
-        for segment in pieces.segments if self.schema.key_stem else ():
-            self._files.check(self.schema, segment, self.schema.key_stem or "")
+    def kept(self, key: Hashable, segments: Sequence[Segment], make: Maker[T]) -> T:
+        """A value that follows from the `key`, the table's layout and those segments' records."""
+
+        def weighed() -> tuple[T, int | None]:
+            value, size = make()
+            return value, None if size is None else size + sum(each.nbytes for each in segments)
+
+        layout = self.schema.key, self.schema.time, len(self.keys)
+        return self._files.kept.get((key, layout, *segments), weighed)
+
+    def stacks(
+        self, segments: list[Segment], columns: Sequence[Column], reads_keys: bool
+    ) -> list[Stack]:
+        """Those columns, none of which is the key, once their files have been checked.
+
+        Keys are read from the catalog, but a damaged copy of them should not go unnoticed.
+        """
+        if not segments:
+            return [Stack([ColumnData(pa.nulls(0, c.arrow_type), 0)]) for c in columns]
+        key, is_new = self.schema.key_stem if reads_keys else None, False
+
+        def opened() -> tuple[tuple[list[Stack], FileSizes], int]:
+            nonlocal is_new
+            stacks = [Stack([self.load(each, column) for each in segments]) for column in columns]
+            loaded, is_new = [data for stack in stacks for data in stack.loaded], True
+            files = [data.file for data in loaded if data.file] + [
+                (self._files.check(self.schema, each, key), each.files[key].size)
+                for each in segments
+                if key and each.inline is None and key in each.files
+            ]
+            made_up = sum(data.array.get_total_buffer_size() for data in loaded if not data.weight)
+            return (stacks, FileSizes(files)), _BYTES_A_FILE * len(files) + made_up
+
+        stacks, sizes = self.kept((key, *columns), segments, opened)
+        return stacks if is_new or sizes.are_unchanged() else opened()[0][0]
 
     def candidates(self, selection: Selection) -> list[Segment]:
         """The segments of the partitions that the selection's times can lie in."""
@@ -95,6 +131,7 @@ class StoredTable:
 
         It may leave out rows that are neither within `near` nor next to it.
         """
+        wanted = self._allowed(wanted)
         for partition in partitions_of(segments):
             found = [(s, r) for s in partition if len(r := self._ranges(s, wanted, selection))]
             if near and (time := self.schema.time):
@@ -103,6 +140,47 @@ class StoredTable:
                 yield Pieces([found[0][0]], found[0][1])
             elif found:
                 yield self._interleave(found)
+
+    def _allowed(self, wanted: np.ndarray | None) -> np.ndarray | None:
+        return wanted
+
+    def select_together(
+        self,
+        segments: list[Segment],
+        wanted: np.ndarray | None,
+        selection: Selection,
+        near: Span | None = None,
+    ) -> Pieces:
+        """All that `select_codes` gives. It is kept if the catalog alone decides it."""
+
+        def selected() -> Pieces:
+            return Pieces.joined(list(self.select_codes(segments, wanted, selection, near)))
+
+        def weighed() -> tuple[Pieces, int | None]:
+            pieces, is_known = selected(), all(map(self._are_in_turn, partitions_of(segments)))
+            return pieces, _BYTES_A_RANGE * len(pieces.ranges) if is_known else None
+
+        if near or not segments or not self._covers(selection.spans, segments):
+            return selected()
+        return self.kept(as_key(self._allowed(wanted)), segments, weighed)
+
+    def _covers(self, spans: tuple[Span, ...] | None, segments: list[Segment]) -> bool:
+        """Whether one of the spans holds every time of those segments."""
+        if spans is None or (time := self.schema.time) is None:
+            return True
+        first, last = min(s.first_time for s in segments), max(s.last_time for s in segments)
+        place = bisect_left(spans, first, key=lambda span: coarse(span[1], time.dtype))
+        return any(
+            coarse(low - 1, time.dtype) < first and coarse(high + 1, time.dtype) > last
+            for low, high in spans[place : place + 1]
+        )
+
+    def _are_in_turn(self, segments: list[Segment]) -> bool:
+        """Whether the catalog shows that none has a row before the last of an earlier one."""
+        if len(segments) < 2 or (time := self.schema.time) is None:
+            return True
+        gap = coarse(1, time.dtype) == 0  # it cannot tell nanoseconds apart
+        return all(a.last_time + gap <= b.first_time for a, b in pairwise(segments))
 
     def _ranges(
         self, segment: Segment, wanted: np.ndarray | None, selection: Selection
@@ -115,10 +193,8 @@ class StoredTable:
         last = bisect_right(spans, segment.last_time, key=lambda s: coarse(s[0], time.dtype))
         if first == last:
             return np.empty((0, 4), np.int64)
-        ranges, (low, high) = key_ranges(segment, wanted), spans[first]
-        inside = coarse(low - 1, time.dtype) < segment.first_time
-        inside &= coarse(high + 1, time.dtype) > segment.last_time
-        if inside or not len(ranges):
+        ranges = key_ranges(segment, wanted)
+        if not len(ranges) or self._covers(spans[first : first + 1], [segment]):
             return ranges
         return within_spans(ranges, self.load(segment, time).numbers, spans[first:last])
 
@@ -135,42 +211,28 @@ class StoredTable:
         for position, (_, ranges) in enumerate(found):
             ranges[:, SEGMENT] = position
         ranks = self.keys.ranks(key.dtype) if key else np.zeros(1, np.int64)
-        times = [self.load(segment, time).numbers for segment in segments] if time else None
+        times = None
+        if time and not self._are_in_turn(segments):
+            times = [self.load(segment, time).numbers for segment in segments]
         return Pieces(segments, interleaved(np.concatenate([r for _, r in found]), ranks, times))
 
     def frame(self, partitions: Iterable[Pieces], columns: Sequence[Column]) -> pl.DataFrame:
         """The columns are named by stem."""
-        chunks: dict[Column, list[pa.Array]] = {c: [] for c in columns if c != self.schema.key}
-        runs, partitions = [np.empty((0, 4), np.int64)], list(partitions)
-        self._afford_frame(partitions, columns)
+        key, partitions = self.schema.key, list(partitions)
+        chunks: dict[Column, list[pa.Array]] = {c: [] for c in columns if c != key}
+        afford_frame(partitions, columns, key)
         for pieces in partitions:
-            runs.append(pieces.ranges)
-            extract = _Extractor(pieces)
-            for column, arrays in chunks.items():
-                arrays += extract([self.load(segment, column).array for segment in pieces.segments])
-            if self.schema.key in columns:
-                self.check_key_files(pieces)
+            stacks = self.stacks(pieces.segments, list(chunks), key in columns)
+            for arrays, more in zip(chunks.values(), extracted(pieces, stacks), strict=True):
+                arrays += more
         return pl.DataFrame(
             {
-                column.stem: _series(chunks[column], column)
+                column.stem: joined_series(chunks[column], column)
                 if column in chunks
-                else self._key_series(np.concatenate(runs), column)
+                else self._key_series(Pieces.joined(partitions).ranges, column)
                 for column in columns
             }
         )
-
-    def _afford_frame(self, partitions: list[Pieces], columns: Sequence[Column]) -> None:
-        segments = [segment for pieces in partitions for segment in pieces.segments]
-        if fits(32 * len(columns) * sum(segment.rows for segment in segments)):
-            return
-        size = 0
-        for pieces in partitions:
-            first, rows = pieces.segments[0], pieces.rows
-            is_long = rows >= 100 * _ROWS_WORTH_A_SLICE * len(_Extractor.runs_of(pieces)[0])
-            for column in columns:
-                is_a_view = is_long and not first.is_compressed and column != self.schema.key
-                size += rows * (16 if column.dtype == pl.String else 0 if is_a_view else 8)
-        afford_peak(size, "the result", TooLarge.FOR_A_RESULT)
 
     def in_order_of_arrival(self, segments: list[Segment]) -> pl.DataFrame:
         """Each segment in its own order, oldest first. A stable sort then keeps ties by arrival.
@@ -188,7 +250,7 @@ class StoredTable:
                 arrays = [
                     self._files.verified(self.schema, segment, column) for segment in segments
                 ]
-                columns[column.stem] = _series(arrays, column)
+                columns[column.stem] = joined_series(arrays, column)
         return pl.DataFrame(columns)
 
     def slices_of(self, segment: Segment, rows: int) -> Iterator[pl.DataFrame]:
@@ -212,43 +274,3 @@ class StoredTable:
     def _key_series(self, ranges: np.ndarray, key: Column) -> pl.Series:
         offsets = offsets_of(ranges[:, STOP] - ranges[:, START])
         return self.keys.along(key.dtype, ranges[:, CODE], offsets)
-
-
-def _series(arrays: list[pa.Array], column: Column) -> pl.Series:
-    if not arrays:
-        return pl.Series(dtype=column.dtype)
-    if len(arrays) == 1:
-        return from_arrow(arrays[0])
-    if sum(map(len, arrays)) < 100 * _ROWS_WORTH_A_SLICE * len(arrays):
-        return from_arrow(pa.concat_arrays(arrays))
-    return pl.concat(map(from_arrow, arrays), rechunk=False)
-
-
-class _Extractor:
-    """Takes a partition's selected rows from the arrays of any one column."""
-
-    @staticmethod
-    def runs_of(pieces: Pieces) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The segment, start and length of each stretch of consecutive rows."""
-        ranges = pieces.ranges
-        apart = (ranges[1:, START] != ranges[:-1, STOP]) | (
-            ranges[1:, SEGMENT] != ranges[:-1, SEGMENT]
-        )
-        segments, starts = ranges[np.append(True, apart), :STOP].T
-        return segments, starts, ranges[np.append(apart, True), STOP] - starts
-
-    def __init__(self, pieces: Pieces) -> None:
-        segments, starts, lengths = self.runs_of(pieces)
-        self._slices, self._rows = [], None
-        if len(starts) <= 1 + lengths.sum() // _ROWS_WORTH_A_SLICE:
-            self._slices = list(
-                zip(segments.tolist(), starts.tolist(), lengths.tolist(), strict=True)
-            )
-        else:
-            firsts = offsets_of([segment.rows for segment in pieces.segments])
-            self._rows = pl.Series(row_numbers(firsts[segments] + starts, lengths)).to_arrow()
-
-    def __call__(self, arrays: list[pa.Array]) -> list[pa.Array]:
-        if self._rows is not None:
-            return pa.chunked_array(arrays).take(self._rows).chunks
-        return [arrays[segment].slice(start, length) for segment, start, length in self._slices]

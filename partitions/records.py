@@ -30,14 +30,19 @@ class Records:
     """The catalog's rows within one transaction, at the latest version or at an earlier one."""
 
     def __init__(
-        self, connection: sqlite3.Connection, segments: SegmentCache, version: int | None = None
+        self,
+        connection: sqlite3.Connection,
+        segments: SegmentCache,
+        version: int | None = None,
+        may_change: bool = False,
     ) -> None:
         self._connection, self._segments, self._visible = connection, segments, visible_at(version)
         # Segments that this transaction wrote. If it fails their ids are used again.
         self.uncommitted: set[int] = set()
+        self._may_change = may_change
 
     def at(self, version: int) -> "Records":
-        earlier = Records(self._connection, self._segments, version)
+        earlier = Records(self._connection, self._segments, version, self._may_change)
         earlier.uncommitted = self.uncommitted
         return earlier
 
@@ -163,6 +168,12 @@ class Records:
 
     def segments(self, table_id: int, first: int, last: int) -> list[Segment]:
         """Those in partitions `first` to `last`, by partition and then by arrival."""
+        if self._may_change:
+            return self._fetched(table_id, first, last)
+        key = table_id, first, last, self._visible, self.latest_version()
+        return self._segments.listed(key, lambda: self._fetched(table_id, first, last))
+
+    def _fetched(self, table_id: int, first: int, last: int) -> list[Segment]:
         rows = self.execute(
             f"SELECT segment, compressed FROM lives WHERE table_id = ? AND {self._visible} "
             "AND partition BETWEEN ? AND ? ORDER BY partition, segment",

@@ -20,6 +20,9 @@ class Column:
     stem: str
     dtype: pl.DataType
 
+    def __hash__(self) -> int:
+        return hash(self.stem)
+
     @cached_property
     def arrow_type(self) -> pa.DataType:
         return arrow_type(self.dtype)

@@ -1,6 +1,7 @@
 """A segment: rows of one partition that were written together, sorted by key and time."""
 
 import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,7 +20,7 @@ class FileRecord(NamedTuple):
     suffix: str = "arrow"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Segment:
     id: int
     # The period's first day, in days since 1970; 0 in a table without partitions.
@@ -41,6 +42,11 @@ class Segment:
         return any(record.suffix != "arrow" for record in self.files.values())
 
     @cached_property
+    def nbytes(self) -> int:
+        """About what this record takes."""
+        return 12 * len(self.codes) + 256 * len(self.files) + len(self.inline or b"")
+
+    @cached_property
     def keys_needed(self) -> float:
         """How many keys its table must have; infinite if its runs do not fit its rows."""
         bounds, codes = self.bounds, self.codes
@@ -53,30 +59,36 @@ class Segment:
 class SegmentCache:
     """Segments by id. They change only by being compressed, and can be slow to fetch."""
 
-    _MOST_BYTES = 256 * 2**20
+    _MOST_BYTES, _MOST_LISTS = 256 * 2**20, 32
 
     def __init__(self) -> None:
         self._segments: dict[tuple[int, bool], Segment] = {}
+        self._lists: dict[Hashable, list[Segment]] = {}
         self._bytes = 0
+
+    def listed(self, key: Hashable, fetch: Callable[[], list[Segment]]) -> list[Segment]:
+        """For a `key` that names a committed version."""
+        if len(lists := self._lists) > self._MOST_LISTS:
+            lists = self._lists = {}
+        if key not in lists:
+            lists[key] = fetch()
+        return list(lists[key])
 
     def get(self, id: int, is_compressed: bool) -> Segment | None:
         return self._segments.get((id, is_compressed))
 
     def add(self, segment: Segment) -> Segment:
         if self._bytes > self._MOST_BYTES:
-            self._segments, self._bytes = {}, 0
-        self._bytes += _size(segment)
+            self._segments, self._lists, self._bytes = {}, {}, 0
+        self._bytes += segment.nbytes
         self._segments[segment.id, segment.is_compressed] = segment
         return segment
 
     def forget(self, id: int) -> None:
+        self._lists = {}
         for is_compressed in (False, True):
             if segment := self._segments.pop((id, is_compressed), None):
-                self._bytes -= _size(segment)
-
-
-def _size(segment: Segment) -> int:
-    return 12 * len(segment.codes) + 256 * len(segment.files) + len(segment.inline or b"")
+                self._bytes -= segment.nbytes
 
 
 def time_bounds(

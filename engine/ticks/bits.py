@@ -14,6 +14,11 @@ def count_between(bits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return out[1:] - out[:-1]
 
 
+def count_set(bits: np.ndarray, rows: int) -> int:
+    _count_before(bits.ctypes.data, np.array([rows]), out := np.empty(1, np.int64))
+    return int(out[0])
+
+
 def rows_of(bits: np.ndarray, rows: int, count: int) -> np.ndarray:
     """The `count` rows whose bits are set, among so many."""
     out = empty(count + 8)

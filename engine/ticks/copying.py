@@ -1,11 +1,16 @@
-"""The loops that copy rows. `firsts` holds the number of each array's first row."""
+"""The loops that copy rows. `firsts` holds the number of each array's first row.
+
+A row of `columns` holds the address of the arrays' addresses, their width, and the copy's address.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from ..jit import inlined_part, kernel
-from ..memory import address_of, copy_bytes, fence, int32s, stream_pair, uint8s, words
+from ..memory import address_of, copy_bytes, fence, int32s, prefetch, stream_pair, uint8s, words
+
+_BLOCK, _AHEAD = 2048, 24
 
 
 @kernel
@@ -19,40 +24,84 @@ def repeat_views(views: int, codes: np.ndarray, offsets: np.ndarray, out: np.nda
 
 
 @inlined_part
-def _source_of(firsts: Any, count: int, row: int) -> int:
-    low, high = 0, count - 1
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if firsts[middle] <= row else (low, middle - 1)
+def source_of(firsts: Any, count: int, row: int, last: int) -> int:
+    """Which of so many arrays holds the row. That is mostly the `last` one found, or the next."""
+    near = min(last + (firsts[last + 1] <= row), count - 1)
+    if firsts[near] <= row < firsts[near + 1]:
+        return near
+    low = 0
+    while count > 1:
+        half = count >> 1
+        low, count = low + half * (firsts[low + half] <= row), count - half
     return low
 
 
 @kernel
-def copy_rows(
-    addresses: np.ndarray, firsts: np.ndarray, rows: np.ndarray, width: int, out: np.ndarray
-) -> None:
-    target, low, high, origin = address_of(out), 0, 0, 0
-    if width == 8 and len(addresses) == 1 and firsts[1]:
-        given = words(addresses[0])
+def copy_rows(columns: np.ndarray, firsts: np.ndarray, rows: np.ndarray) -> None:
+    """Row -1 gives any value."""
+    if len(firsts) == 2 and len(columns) == 1 and columns[0, 1] == 8:
+        given, copies = words(words(columns[0, 0])[0]), words(columns[0, 2])
         for k in range(len(rows)):
-            words(target)[k] = given[max(rows[k], 0)]
+            copies[k] = given[max(rows[k], 0)]
         return
+    found, source = np.empty((2, _BLOCK + _AHEAD), np.int64), 0
+    for first in range(0, len(rows), _BLOCK):
+        count = min(len(rows) - first, _BLOCK)
+        for k in range(count + _AHEAD):
+            row = max(np.int64(rows[min(first + k, len(rows) - 1)]), 0)
+            source = source_of(words(address_of(firsts)), len(firsts) - 1, row, source)
+            found[0, k], found[1, k] = source, row - firsts[source]
+        for column in range(len(columns)):
+            given, width = words(columns[column, 0]), columns[column, 1]
+            target = columns[column, 2] + first * width
+            for k in range(count):
+                prefetch(given[found[0, k + _AHEAD]] + found[1, k + _AHEAD] * width)
+                value = given[found[0, k]] + found[1, k] * width
+                if width == 8:
+                    words(target)[k] = words(value)[0]
+                elif width == 4:
+                    int32s(target)[k] = int32s(value)[0]
+                elif width == 16:
+                    copy_bytes(target + 16 * k, value, 16)
+                else:
+                    copy_bytes(target + k * width, value, width)
+
+
+@kernel
+def find_texts(
+    addresses: np.ndarray,
+    contents: np.ndarray,
+    firsts: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    begins: np.ndarray,
+) -> None:
+    """The offsets of those rows' texts once joined, and their addresses. Row -1 is empty."""
+    source = offsets[0] = 0
     for k in range(len(rows)):
-        row = rows[k]
-        if not low <= row < high:
-            if row < 0:
-                for byte in range(width):
-                    uint8s(target)[k * width + byte] = 0
-                continue
-            source = _source_of(words(firsts.ctypes.data), len(addresses), row)
-            low, high = firsts[source], firsts[source + 1]
-            origin = addresses[source] - low * width
-        if width == 8:
-            words(target)[k] = words(origin)[row]
-        elif width == 4:
-            int32s(target)[k] = int32s(origin)[row]
-        else:
-            copy_bytes(target + k * width, origin + row * width, width)
+        row = max(np.int64(rows[k]), 0)
+        source = source_of(words(address_of(firsts)), len(addresses), row, source)
+        given = words(addresses[source] + 8 * (row - firsts[source]))
+        begins[k] = contents[source] + given[0]
+        offsets[k + 1] = offsets[k] + (given[1] - given[0]) * (rows[k] >= 0)
+
+
+@kernel
+def join_bytes(begins: np.ndarray, offsets: np.ndarray, target: int) -> None:
+    for k in range(len(begins)):
+        prefetch(begins[min(k + _AHEAD, len(begins) - 1)])
+        copy_bytes(target + offsets[k], begins[k], offsets[k + 1] - offsets[k])
+
+
+@kernel
+def renumber(rows: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
+    """Ascending numbers that count through the ranges become those of the rows themselves."""
+    k, end = 0, stops[0] - starts[0]
+    for i in range(len(rows)):
+        while rows[i] >= end:
+            k += 1
+            end += stops[k] - starts[k]
+        rows[i] += stops[k] - end
 
 
 @kernel
@@ -64,14 +113,14 @@ def copy_bits(
     out: np.ndarray,
 ) -> None:
     """An array without a bitmap gives 1, and row -1 gives 0."""
-    low = high = address = origin = 0
+    low = high = address = origin = source = 0
     for k in range(len(rows)):
         row = rows[k]
         if not low <= row < high:
             if row < 0:
                 out[k] = 0
                 continue
-            source = _source_of(words(firsts.ctypes.data), len(addresses), row)
+            source = source_of(words(address_of(firsts)), len(addresses), row, source)
             low, high, address = firsts[source], firsts[source + 1], addresses[source]
             origin = offsets[source] - low
         bit = origin + row
@@ -80,19 +129,16 @@ def copy_bits(
 
 @kernel
 def copy_ranges(
-    addresses: np.ndarray,
-    firsts: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    width: int,
-    out: np.ndarray,
+    columns: np.ndarray, firsts: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> None:
-    target = address_of(out)
-    for k in range(len(starts)):
-        source = _source_of(words(firsts.ctypes.data), len(addresses), starts[k])
-        size = (stops[k] - starts[k]) * width
-        copy_bytes(target, addresses[source] + (starts[k] - firsts[source]) * width, size)
-        target += size
+    for column in range(len(columns)):
+        given, width, target = words(columns[column, 0]), columns[column, 1], columns[column, 2]
+        source = 0
+        for k in range(len(starts)):
+            source = source_of(words(address_of(firsts)), len(firsts) - 1, starts[k], source)
+            size = (stops[k] - starts[k]) * width
+            copy_bytes(target, given[source] + (starts[k] - firsts[source]) * width, size)
+            target += size
 
 
 @kernel
@@ -104,19 +150,23 @@ def copy_bit_ranges(
     stops: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out` starts as zeros, and has a byte to spare. An array without a bitmap gives ones."""
-    at = 0
+    """`out` starts as zeros, and has 8 bytes to spare. An array without a bitmap gives ones."""
+    at = source = 0
     for k in range(len(starts)):
-        source = _source_of(words(firsts.ctypes.data), len(addresses), starts[k])
-        given, origin = uint8s(addresses[source]), offsets[source] - firsts[source]
-        for bit in range(origin + starts[k], origin + stops[k], 8):
-            count, some = min(origin + stops[k] - bit, 8), 255
-            if addresses[source]:
-                pair = np.int64(given[bit >> 3]) | np.int64(given[(bit + count - 1) >> 3]) << 8
-                some = pair >> (bit & 7)
-            some = (some & ((1 << count) - 1)) << (at & 7)
-            out[at >> 3] |= some & 255
-            out[(at >> 3) + 1] = some >> 8
+        source = source_of(words(address_of(firsts)), len(addresses), starts[k], source)
+        given, origin = addresses[source], offsets[source] - firsts[source]
+        end = origin + firsts[source + 1]
+        for bit in range(origin + starts[k], origin + stops[k], 56):
+            count, some = min(origin + stops[k] - bit, 56), 0
+            if not given:
+                some = -1
+            elif bit + 64 <= end:
+                some = words(given + (bit >> 3))[0]
+            else:  # a whole word would reach beyond the bitmap
+                for byte in range(((bit & 7) + count + 7) >> 3):
+                    some |= np.int64(uint8s(given)[(bit >> 3) + byte]) << (8 * byte)
+            some = (some >> (bit & 7)) & ((1 << count) - 1)
+            words(address_of(out) + (at >> 3))[0] = np.int64(out[at >> 3]) | some << (at & 7)
             at += count
 
 
@@ -129,15 +179,16 @@ def copy_offsets(
     stops: np.ndarray,
     out: np.ndarray,
     begins: np.ndarray,
-    ends: np.ndarray,
+    places: np.ndarray,
 ) -> None:
-    """Those of ranges of texts once joined, and the addresses between which each range lies."""
-    target, out[0] = address_of(out), 0
+    """Those of ranges of texts once joined; and each range's address, and its offset then."""
+    target, source = address_of(out), 0
+    out[0] = places[0] = 0
     for k in range(len(starts)):
-        source = _source_of(words(firsts.ctypes.data), len(addresses), starts[k])
+        source = source_of(words(address_of(firsts)), len(addresses), starts[k], source)
         given, copy = words(addresses[source] + 8 * (starts[k] - firsts[source])), words(target)
         count, shift = stops[k] - starts[k], copy[0] - given[0]
-        begins[k], ends[k] = contents[source] + given[0], contents[source] + given[count]
+        begins[k], places[k + 1] = contents[source] + given[0], given[count] + shift
         for i in range(1, count + 1):
             copy[i] = given[i] + shift
         target += 8 * count

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,10 @@ import pyarrow as pa
 from ..arrays import offsets_of, read_only
 from ..budget import thread_count
 from ..limits import afford
+from ..parallel import over_groups
 from . import copying
 from .search import Ranges
+from .sources import Sources, width_of
 from .words import empty
 
 _NONE = np.empty(0, np.int64)
@@ -23,67 +24,111 @@ def row_numbers(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
 
-def _width(kind: pa.DataType) -> int:
-    """The bytes of a value, or 0 if values do not lie side by side in whole bytes."""
-    is_a = pa.types
-    is_flat = is_a.is_primitive(kind) or is_a.is_decimal(kind) or is_a.is_fixed_size_binary(kind)
-    return kind.bit_width // 8 if is_flat and not is_a.is_null(kind) else 0
+def bytes_for(bits: int) -> int:
+    """In whole words, with one to spare."""
+    return 8 * (bits // 64 + 2)
 
 
-def _addresses(arrays: Sequence[Any], width: int) -> np.ndarray:
-    return np.array([a.buffers()[1].address + width * a.offset if len(a) else 0 for a in arrays])
+class _Copier:
+    """Takes the same rows from any column."""
+
+    count: int
+
+    def of(self, arrays: Sequence[Any]) -> pa.Array:
+        return self.of_each([Sources(arrays)])[0]
+
+    def of_each(self, columns: Sequence[Sources]) -> list[pa.Array]:
+        """Their arrays have the same lengths. One compiled call copies all that are flat."""
+        count, copies, plan = self.count, [], []
+        for column in columns:
+            if column.width:
+                data = pa.allocate_buffer(count * column.width)
+                plan.append((column.table, column.width, data.address))
+                copies.append(self._array(column, data))
+            elif pa.types.is_boolean(column.kind):
+                copies.append(self._array(column, self._bits(column, 1)))
+            elif pa.types.is_large_string(column.kind):
+                offsets, begins, places = self._texts(column)
+                _afford_copy(size := int(places[-1]))
+                copying.join_bytes(begins, places, (data := pa.allocate_buffer(size)).address)
+                copies.append(self._array(column, pa.py_buffer(offsets), data))
+            else:
+                copies.append(self._other(column))
+        if plan:
+            self._copy(np.array(plan), columns[0].firsts)
+        return copies
+
+    def _array(self, column: Sources, *data: pa.Buffer) -> pa.Array:
+        validity = self._bits(column, 0) if column.has_nulls else self._validity
+        return pa.Array.from_buffers(column.kind, self.count, [validity, *data])
+
+    @property
+    def _validity(self) -> pa.Buffer | None:
+        """That of a copy from arrays without NULLs."""
+        return None
+
+    def _copy(self, plan: np.ndarray, firsts: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _bits(self, column: Sources, buffer: int) -> pa.Buffer:
+        raise NotImplementedError
+
+    def _texts(self, column: Sources) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The copy's offsets; the addresses of stretches of text, and their offsets in the copy."""
+        raise NotImplementedError
+
+    def _other(self, column: Sources) -> pa.Array:
+        raise NotImplementedError
 
 
-def _bitmaps(arrays: Sequence[Any], buffer: int) -> tuple[np.ndarray, np.ndarray]:
-    """The address of each, or 0 if it has none, and the place of its first bit."""
-    addresses = [getattr(array.buffers()[buffer], "address", 0) for array in arrays]
-    return np.array(addresses), np.array([array.offset for array in arrays])
+def _afford_copy(size: int) -> None:
+    afford(size, "the rows that a step needs at once", "raise memory_limit")
 
 
-def _firsts(arrays: Sequence[pa.Array]) -> np.ndarray:
-    return np.array([0, *accumulate(map(len, arrays))])
-
-
-class Chosen:
+class Chosen(_Copier):
     """Single rows. Row -1 gives NULL."""
 
     def __init__(self, rows: np.ndarray, are_found: bool = False) -> None:
-        self.rows, self._are_found = rows, are_found
+        self.rows, self.count, self._are_found = rows, len(rows), are_found
 
     @cached_property
     def found(self) -> np.ndarray:
         return self.rows >= 0
 
     @cached_property
-    def _validity(self) -> pa.Buffer | None:
+    def _validity(self) -> pa.Buffer | None:  # pyright: ignore[reportIncompatibleMethodOverride]
         everything = self._are_found or self.found.all()
         return None if everything else pa.py_buffer(np.packbits(self.found, bitorder="little"))
 
-    def of(self, arrays: Sequence[Any]) -> pa.Array:
-        kind, count = arrays[0].type, len(self.rows)
-        if pa.types.is_dictionary(kind):
-            codes = self.of([array.indices for array in arrays])
-            return pa.DictionaryArray.from_arrays(codes, arrays[0].dictionary, safe=False)
-        if width := _width(kind):
-            values = empty(count * width, np.uint8)
-            copying.copy_rows(_addresses(arrays, width), _firsts(arrays), self.rows, width, values)
-            data = pa.py_buffer(values)
-        elif pa.types.is_boolean(kind):
-            data = self._bits(arrays, 1)
-        else:
-            return self._through_arrow(arrays)
-        validity = self._bits(arrays, 0) if any(a.null_count for a in arrays) else self._validity
-        return pa.Array.from_buffers(kind, count, [validity, data])
+    def of_each(self, columns: Sequence[Sources]) -> list[pa.Array]:
+        if columns and not columns[0].firsts[-1]:  # the loops read row 0 in place of row -1
+            return [pa.nulls(self.count, c.kind) if c.width else self._other(c) for c in columns]
+        return super().of_each(columns)
 
-    def _bits(self, arrays: Sequence[Any], buffer: int) -> pa.Buffer:
-        out = empty(len(self.rows), np.uint8)
-        copying.copy_bits(*_bitmaps(arrays, buffer), _firsts(arrays), self.rows, out)
+    def _copy(self, plan: np.ndarray, firsts: np.ndarray) -> None:
+        copying.copy_rows(plan, firsts, self.rows)
+
+    def _bits(self, column: Sources, buffer: int) -> pa.Buffer:
+        out = empty(self.count, np.uint8)
+        copying.copy_bits(*column.bitmaps(buffer), column.firsts, self.rows, out)
         return pa.py_buffer(np.packbits(out, bitorder="little"))
 
-    def _through_arrow(self, arrays: Sequence[Any]) -> pa.Array:
+    def _texts(self, column: Sources) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        offsets, begins = empty(self.count + 1), empty(self.count)
+        given = column.addresses, column.contents, column.firsts
+        copying.find_texts(*given, self.rows, offsets, begins)
+        return offsets, begins, offsets
+
+    def _other(self, column: Sources) -> pa.Array:
+        arrays = column.arrays
+        if pa.types.is_dictionary(column.kind):
+            codes = self.of([array.indices for array in arrays])
+            return pa.DictionaryArray.from_arrays(codes, arrays[0].dictionary, safe=False)
+        return self._through_arrow(arrays, column.firsts)
+
+    def _through_arrow(self, arrays: Sequence[Any], firsts: np.ndarray) -> pa.Array:
         rows = self.rows
         if len(arrays) > 1:  # joining them whole could copy far more than is chosen
-            firsts = _firsts(arrays)
             sources = firsts.searchsorted(rows, "right")
             order = np.argsort(sources, kind="stable")
             cuts = offsets_of(np.bincount(sources, minlength=len(firsts)))
@@ -101,56 +146,61 @@ class Chosen:
         return arrays[0].take(pa.Array.from_buffers(pa.int64(), len(rows), buffers))
 
 
-class Slices:
+class Slices(_Copier):
     """Ranges of rows. Each lies within one array. A single one is not copied."""
 
     def __init__(self, ranges: Ranges) -> None:
-        self._ranges = ranges = ranges.of(ranges.starts < ranges.stops)
-        self._count = int(ranges.lengths.sum())
+        self.ranges = ranges = ranges.of(ranges.starts < ranges.stops)
+        self.count = int(ranges.lengths.sum())
         self._is_one = not (ranges.starts[1:] != ranges.stops[:-1]).any()
 
-    @cached_property
-    def _single_rows(self) -> Chosen:
-        return Chosen(row_numbers(self._ranges.starts, self._ranges.lengths))
+    def is_free(self, arrays: int) -> bool:
+        """Whether it takes its rows from so many arrays without a copy."""
+        return self._is_one and (arrays == 1 or not self.count)
 
     def of(self, arrays: Sequence[Any]) -> pa.Array:
-        if self._is_one and (len(arrays) == 1 or not self._count):
-            return arrays[0].slice(int(self._ranges.starts[0]) if self._count else 0, self._count)
-        kind, firsts = arrays[0].type, _firsts(arrays)
-        if width := _width(kind):
-            data = [_joined(_addresses(arrays, width), firsts, self._ranges, width)]
-        elif pa.types.is_boolean(kind):
-            data = [self._bits(arrays, 1)]
-        elif pa.types.is_large_string(kind):
-            data = self._texts(arrays, firsts)
-        else:
-            return self._single_rows.of(arrays)
-        validity = self._bits(arrays, 0) if any(array.null_count for array in arrays) else None
-        return pa.Array.from_buffers(kind, self._count, [validity, *data])
+        return self._slice(arrays[0]) if self.is_free(len(arrays)) else super().of(arrays)
 
-    def _bits(self, arrays: Sequence[Any], buffer: int) -> pa.Buffer:
-        out = np.zeros(self._count // 8 + 2, np.uint8)
-        copying.copy_bit_ranges(*_bitmaps(arrays, buffer), _firsts(arrays), *self._ranges, out)
-        return pa.py_buffer(out)
+    def of_each(self, columns: Sequence[Sources]) -> list[pa.Array]:
+        if not columns or self.is_free(len(columns[0].arrays)):
+            return [self._slice(column.arrays[0]) for column in columns]
+        _afford_copy(self.count * max(column.width for column in columns))
+        if self.count == len(self.ranges.starts):
+            return Chosen(self.ranges.starts, are_found=True).of_each(columns)
+        return super().of_each(columns)
 
-    def _texts(self, arrays: Sequence[Any], firsts: np.ndarray) -> list[pa.Buffer]:
-        offsets, spans = (
-            empty(self._count + 1),
-            Ranges(*np.empty((2, len(self._ranges.starts)), int)),
-        )
-        contents = np.array([getattr(array.buffers()[2], "address", 0) for array in arrays])
-        copying.copy_offsets(
-            _addresses(arrays, 8), contents, firsts, *self._ranges, offsets, *spans
-        )
-        # The spans are addresses, which is to say bytes of one array that starts at 0.
-        return [pa.py_buffer(offsets), _joined(np.zeros(1, int), np.zeros(2, int), spans, 1)]
+    def among(self, rows: np.ndarray) -> Chosen:
+        """Those of its rows that have these ascending places among them. It overwrites `rows`."""
+        if len(rows):
+            copying.renumber(rows, *self.ranges)
+        return Chosen(rows, are_found=True)
 
+    def bits(self, column: Sources, buffer: int) -> np.ndarray:
+        """Its rows' packed validity (0) or truths (1), as whole words."""
+        out = np.zeros(bytes_for(self.count), np.uint8)
+        copying.copy_bit_ranges(*column.bitmaps(buffer), column.firsts, *self.ranges, out)
+        return out
 
-def _joined(addresses: np.ndarray, firsts: np.ndarray, ranges: Ranges, width: int) -> pa.Buffer:
-    size = int(ranges.lengths.sum()) * width
-    afford(size, "the rows that a step needs at once", "raise memory_limit")
-    copying.copy_ranges(addresses, firsts, *ranges, width, values := empty(size, np.uint8))
-    return pa.py_buffer(values)
+    def _slice(self, array: pa.Array) -> pa.Array:
+        if self.count == len(array):
+            return array
+        return array.slice(int(self.ranges.starts[0]) if self.count else 0, self.count)
+
+    def _copy(self, plan: np.ndarray, firsts: np.ndarray) -> None:
+        copying.copy_ranges(plan, firsts, *self.ranges)
+
+    def _bits(self, column: Sources, buffer: int) -> pa.Buffer:
+        return pa.py_buffer(self.bits(column, buffer))
+
+    def _texts(self, column: Sources) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        ranges = len(self.ranges.starts)
+        found = empty(self.count + 1), empty(ranges), empty(ranges + 1)
+        copying.copy_offsets(column.addresses, column.contents, column.firsts, *self.ranges, *found)
+        return found
+
+    def _other(self, column: Sources) -> pa.Array:
+        rows = row_numbers(self.ranges.starts, self.ranges.lengths)
+        return Chosen(rows, are_found=True).of_each([column])[0]
 
 
 class Shifted:
@@ -172,7 +222,7 @@ class Shifted:
 
     def suits(self, arrays: Iterable[pa.Array]) -> bool:
         """Whether whole stretches of those can be copied."""
-        are_plain = all(_width(array.type) and not array.null_count for array in arrays)
+        are_plain = all(width_of(array.type) and not array.null_count for array in arrays)
         return are_plain and 16 * self._lacking.sum() < self._count
 
     @cached_property
@@ -186,7 +236,7 @@ class Shifted:
 
     def of(self, array: pa.Array) -> pa.Array:
         copy: Any = self._slices.of([array])
-        values = copy.buffers()[1].slice(copy.offset * _width(array.type))
+        values = copy.buffers()[1].slice(copy.offset * width_of(array.type))
         return pa.Array.from_buffers(array.type, self._count, [self.found.buffers()[1], values])
 
 
@@ -196,10 +246,11 @@ def repeated_texts(
     """Text views, each for a run of rows or for one. `valid` is the bitmap of the result."""
     _, views, *data = texts.buffers()
     out = empty(2 * (len(codes) if offsets is None else int(offsets[-1])))
-    copying.repeat_views(
-        views.address + 16 * texts.offset,
-        read_only(codes),
-        _NONE if offsets is None else offsets,
-        out,
-    )
+    given, codes = views.address + 16 * texts.offset, read_only(codes)
+    if offsets is None:
+        copying.repeat_views(given, codes, _NONE, out)
+    else:
+        over_groups(
+            lambda a, b: copying.repeat_views(given, codes[a:b], offsets[a:], out), offsets, 1
+        )
     return pa.Array.from_buffers(texts.type, len(out) // 2, [valid, pa.py_buffer(out), *data])

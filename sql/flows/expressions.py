@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 
 from ...engine.ticks.columns import packed_truths
+from ...engine.ticks.sifting import Bounds
 from ...engine.ticks.words import Unfit
 from ...partitions.batches import Batch
 from ...partitions.keys import Keys
@@ -122,11 +125,18 @@ class Keep(Step):
     """The rows for which a column is true."""
 
     condition: str
+    # If the condition says only that some columns lie within bounds, it need not be worked out.
+    bounds: tuple[tuple[str, Bounds], ...] = ()
 
     keeps_places = True
 
     def needs(self, wanted: Set[str]) -> Set[str]:
-        return {*wanted, self.condition}
+        return {*wanted, *([name for name, _ in self.bounds] or [self.condition])}
 
     def worker(self, wanted: Set[str]) -> Worker:
-        return lambda batch, _: batch.only(wanted).where(packed_truths(batch[self.condition]))
+        def keep(batch: Batch, _: bool) -> Batch:
+            tests = [batch.within(*each) for each in self.bounds]
+            bits = reduce(and_, tests) if tests else packed_truths(batch[self.condition])
+            return batch.only(wanted).where(bits)
+
+        return keep

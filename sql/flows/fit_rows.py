@@ -23,7 +23,7 @@ from ...engine.ticks.gathering import row_numbers
 from ...engine.workers import Workers
 from ...partitions.batches import Batch
 from ...partitions.keys import Keys
-from ...partitions.pieces import START, STOP, Pieces, Selection
+from ...partitions.pieces import Selection
 from ...partitions.segments import Segment
 from .flow import Flow
 from .running import Run
@@ -138,11 +138,11 @@ class FlowParts(Parts):
         first, stop = (len(self._cuts) * i // self.shares for i in (share, share + 1))
         for _, same in groupby(self._cuts[first:stop], lambda cut: id(cut.segments)):
             cuts, flow = list(same), self._flow
-            found = list(flow.table.select_codes(cuts[0].segments, run.wanted, flow.selection))
-            for cut in cuts if found else ():
+            found = flow.table.select_together(cuts[0].segments, run.wanted, flow.selection)
+            for cut in cuts if found.segments else ():
                 if stop_flag()[0]:
                     raise Error("interrupted")
-                batch = run.rows_in([_part_of(found[0], cut)] if cut.parts > 1 else found)
+                batch = run.rows_in(found.part(cut.number, cut.parts))
                 if batch.rows:
                     yield batch
 
@@ -194,12 +194,3 @@ class FlowParts(Parts):
         order, starts = np.argsort(places[owners], kind="stable"), offsets_of(lengths)[:-1]
         counts = np.bincount(places[owners], lengths, len(codes)).astype(np.int64)
         return examples.take(row_numbers(starts[order], lengths[order]), offsets_of(counts))
-
-
-def _part_of(pieces: Pieces, cut: _Cut) -> Pieces:
-    firsts = offsets_of(pieces.ranges[:, STOP] - pieces.ranges[:, START])
-    start, stop = (firsts[-1] * i // cut.parts for i in (cut.number, cut.number + 1))
-    ranges = pieces.ranges.copy()
-    ranges[:, START] += np.maximum(start - firsts[:-1], 0)
-    ranges[:, STOP] -= np.maximum(firsts[1:] - stop, 0)
-    return Pieces(pieces.segments, ranges[ranges[:, START] < ranges[:, STOP]])

@@ -1,15 +1,16 @@
 """The latest rows of each key, read from the newest partition back and no further than need be."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
 from ...engine.ticks.columns import present
 from ...engine.ticks.picks import end_rows
 from ...partitions.batches import Batch, merged
-from ...partitions.pieces import Selection
-from ...partitions.reader import partitions_of
+from ...partitions.pieces import CODE, Pieces, Selection
+from ...partitions.segments import Segment
 from .flow import Flow, Step, Worker
 from .running import Run
 
@@ -39,33 +40,48 @@ class _Latest(Step):
 
     def worker(self, wanted: Set[str]) -> Worker:
         run = Run(self.flow, {*wanted, *self.present})
+        if not (self.flow.steps or self.present):
+            return lambda *_: run.rows_in(Pieces.joined(self._last_rows(run)[::-1]))
         return lambda *_: merged(
             self._found(run, wanted)[::-1] or [run.rows_of([], None).only(wanted)]
         )
 
-    def _found(self, run: Run, wanted: Set[str]) -> list[Batch]:
-        lacking = np.ones((1 + len(self.present), max(len(self.flow.table.keys), 1)), np.bool_)
-        lacking &= True if run.wanted is None or not len(run.wanted) else run.wanted
-        found = []
-        for segments in reversed(partitions_of(run.segments)):
-            keys = np.logical_or.reduce(lacking)
-            if not keys.any():
-                break
-            if segments := [segment for segment in segments if keys[segment.codes].any()]:
-                is_free = len(segments) == 1 and not self.flow.steps
-                if self.flow.steps or self.present:
-                    batch = run.rows_of(segments, None if is_free else keys)
-                else:
-                    batch = run.last_rows_of(segments, keys)
-                kept = []
-                for name, lacks in zip((None, *self.present), lacking, strict=True):
-                    rows = end_rows(
-                        batch.runs,
-                        True,
-                        present(batch[name]) if name and batch[name].null_count else None,
-                    )
-                    kept.append(rows[(rows >= 0) & lacks[batch.codes]])
-                    lacks[batch.codes[rows >= 0]] = False
-                rows = np.unique(np.concatenate(kept)) if self.present else kept[0]
-                found.append(batch.only(wanted).at(rows))
+    def _lacking(self, run: Run, count: int) -> np.ndarray:
+        lacking = np.ones((count, max(len(self.flow.table.keys), 1)), np.bool_)
+        return lacking if run.wanted is None or not len(run.wanted) else lacking & run.wanted
+
+    def _last_rows(self, run: Run) -> list[Pieces]:
+        found, lacking = [], self._lacking(run, 1)
+        for segments, keys in _newest_first(run.segments, lacking):
+            found.append(
+                self.flow.table.select_together(segments, keys, self.flow.selection).last_rows
+            )
+            lacking[0, found[-1].ranges[:, CODE]] = False
         return found
+
+    def _found(self, run: Run, wanted: Set[str]) -> list[Batch]:
+        found, lacking = [], self._lacking(run, 1 + len(self.present))
+        for segments, keys in _newest_first(run.segments, lacking):
+            is_free = len(segments) == 1 and not self.flow.steps
+            batch, kept = run.rows_of(segments, None if is_free else keys), []
+            for name, lacks in zip((None, *self.present), lacking, strict=True):
+                has_nulls = name and batch[name].null_count
+                rows = end_rows(
+                    batch.runs, True, present(batch[name]) if name and has_nulls else None
+                )
+                kept.append(rows[(rows >= 0) & lacks[batch.codes]])
+                lacks[batch.codes[rows >= 0]] = False
+            rows = np.unique(np.concatenate(kept)) if self.present else kept[0]
+            found.append(batch.only(wanted).at(rows))
+        return found
+
+
+def _newest_first(
+    segments: list[Segment], lacking: np.ndarray
+) -> Iterator[tuple[list[Segment], np.ndarray]]:
+    """Of each partition, the segments that have keys which are still `lacking`, and those keys."""
+    for _, partition in groupby(reversed(segments), lambda segment: segment.partition):
+        if not (keys := np.logical_or.reduce(lacking)).any():
+            return
+        if some := [segment for segment in partition if keys.take(segment.codes).any()]:
+            yield some[::-1], keys

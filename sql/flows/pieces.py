@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.budget import thread_count
+from ...engine.budget import budget, thread_count
 from ...engine.limits import room, rows_at_once
 from ...partitions.cutting import key_groups, rows_by_key, time_cuts
 from ...partitions.pieces import Selection
-from ...partitions.reader import StoredTable, partitions_of
+from ...partitions.reader import StoredTable, as_key, partitions_of
 from ...partitions.segments import Segment
 
 # Fewer would spend the time in Python, and more would leave the processor's cache.
 PIECE_ROWS = 500_000
 # Rows that are gathered are held in parts, then whole, and then by the function.
 GATHERED_COPIES = 3
-_MOST_PARTITIONS = 256
+# Of a slab. One of few rows counts for little, since its files are not mapped.
+_MOST_PARTITIONS, _FEW_ROWS, _SHARE_OF_FEW = 256, 4096, 1 / 8
 _MANY_SEGMENTS = 8
 _MOST_GATHERED = 2**30
 _ROWS_WORTH_A_SEGMENT = 50_000
@@ -40,6 +41,23 @@ class Piece(NamedTuple):
     after: int | None = None
     # Whether its partitions stay one after another, so that a key has a run in each.
     as_stored: bool = False
+    # Which of how many equal parts of those rows it takes.
+    part: tuple[int, int] = (0, 1)
+
+
+class Demand(NamedTuple):
+    """What a flow's steps ask of its pieces."""
+
+    keeps_order: bool
+    # Whether a lane's pieces cannot run side by side, so that each thread needs a lane.
+    takes_turns: bool
+    # The most columns in a step; those that joining partitions would copy in full; and those that
+    # a step holds for a whole lane.
+    width: int
+    copied: int
+    gathered: int
+    # Whether they only skim the rows, so that no more lanes are needed than memory asks for.
+    skims: bool
 
 
 class _Slab(NamedTuple):
@@ -58,51 +76,64 @@ def batch_rows(width: int = 0) -> int:
     return min(PIECE_ROWS, rows_at_once(width))
 
 
-def is_worth_a_batch(rows: int, width: int) -> bool:
-    """Alone, a partition is read in place. With others, all its columns are copied."""
-    return rows * width >= PIECE_ROWS // 2 + width * PIECE_ROWS // 50
+def is_worth_a_batch(rows: int, copied: int) -> bool:
+    """Alone, a partition is read in place. With others, so many of its columns are copied."""
+    return copied > 0 and rows * copied >= PIECE_ROWS // 2 + copied * PIECE_ROWS // 50
 
 
-def in_stored_order(
-    table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, width: int
+def cut(
+    table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, demand: Demand
 ) -> list[Piece]:
-    """At least one, for steps that do not need each key's rows together."""
-    size, room_left, pieces = batch_rows(width), 0, list[Piece]()
-    whole = Piece([], wanted, 0, 0, 1, as_stored=True)
+    """At least one piece, in the order in which they have to start."""
+
+    def pieces() -> tuple[list[Piece], int | None]:
+        found = (_in_stored_order if demand.keeps_order else _in_lanes)(
+            table, segments, wanted, demand
+        )
+        masks = {id(each.wanted) for each in found}
+        size = 256 * len(found) + len(masks) * len(table.keys)
+        # Cuts of time come from the rows, and not from the catalog.
+        return found, None if any(each.times.spans for each in found) else size
+
+    return table.kept((demand, as_key(wanted), budget(), PIECE_ROWS), segments, pieces)
+
+
+def _in_stored_order(
+    table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, demand: Demand
+) -> list[Piece]:
+    """For steps that do not need each key's rows together. The threads get equal shares."""
+    total, threads = sum(segment.rows for segment in segments), thread_count()
+    most = min(PIECE_ROWS * (1 if demand.copied else 4), rows_at_once(demand.width))
+    count = 1 if total <= most and is_few(total) else -(-total // (most * threads)) * threads
+    size, whole = -(-total // max(count, 1)), Piece([], wanted, 0, 0, 1, as_stored=True)
+    pieces, before, last_share = list[Piece](), 0, None
     for partition in partitions_of(segments):
         rows = sum(segment.rows for segment in partition)
-        if rows > size:
+        share = (before + rows // 2) // size
+        if rows > size and len(partition) == 1:
+            parts = -(-rows // size)
+            pieces += [whole._replace(segments=partition, part=(i, parts)) for i in range(parts)]
+        elif rows > size:
             pieces += [
                 whole._replace(segments=partition, wanted=keys, times=times)
                 for keys in key_groups(table, rows_by_key(table, partition, wanted), size)
                 for times in time_cuts(table, partition, keys)
             ]
-        elif rows > room_left or is_worth_a_batch(rows, width):
+        elif share != last_share or is_worth_a_batch(rows, demand.copied):
             pieces.append(whole._replace(segments=partition))
-            room_left = size
         else:
             pieces[-1].segments.extend(partition)
-        room_left = 0 if is_worth_a_batch(rows, width) else room_left - rows
+        is_alone = rows > size or is_worth_a_batch(rows, demand.copied)
+        before, last_share = before + rows, None if is_alone else share
     return pieces or [whole]
 
 
-def pieces_of(
-    table: StoredTable,
-    segments: list[Segment],
-    wanted: np.ndarray | None,
-    takes_turns: bool,
-    width: int,
-    gathered: int,
-    skims: bool = False,
+def _in_lanes(
+    table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, demand: Demand
 ) -> list[Piece]:
-    """At least one, in the order in which they have to start.
-
-    If it `takes_turns`, a lane's pieces cannot run side by side, so each thread needs a lane.
-    Its steps have up to `width` columns, and one holds `gathered` of them for a whole lane.
-    If it only `skims` the rows, it has no more lanes than memory asks for.
-    """
+    _, takes_turns, width, copied, gathered, skims = demand
     threads, size = thread_count(), batch_rows(width)
-    slabs, by_key = _slabs(table, segments, wanted, size, threads if takes_turns else 1, width)
+    slabs, by_key = _slabs(table, segments, wanted, size, threads if takes_turns else 1, copied)
     total, row_bytes = int(by_key.sum()), 8 * GATHERED_COPIES * gathered
     if table.schema.key and total * row_bytes > min(room() // 2, _MOST_GATHERED):
         return _lane_after_lane(table, segments, by_key, width, row_bytes)
@@ -125,12 +156,12 @@ def _slabs(
     wanted: np.ndarray | None,
     size: int,
     lanes: int,
-    width: int,
+    copied: int,
 ) -> tuple[list[_Slab], np.ndarray]:
     """At least one, of about `size` wanted rows a lane; and the wanted rows of each key."""
     by_key, most = np.zeros(max(len(table.keys), 1), np.int64), rows_at_once()
     slabs, held, everything = [], [], Selection()
-    rows = unpacked = partitions = 0
+    rows = unpacked = partitions = weight = 0
     for partition in partitions_of(segments):
         own = 0
         for segment in partition:
@@ -140,17 +171,18 @@ def _slabs(
             by_key[segment.codes] += lengths
             own += int(lengths.sum())
         cuts = time_cuts(table, partition, wanted) if own > most else [everything]
-        is_full = rows >= size * lanes or unpacked >= most or partitions == _MOST_PARTITIONS
+        is_full = rows >= size * lanes or unpacked >= most or weight >= _MOST_PARTITIONS
         spared = min(rows, own) - _ROWS_WORTH_A_RUN * len(partition[0].codes)
-        is_full |= partitions == 1 and is_worth_a_batch(spared // lanes, width)
+        is_full |= partitions == 1 and is_worth_a_batch(spared // lanes, copied)
         if held and (is_full or cuts[1:]):
             slabs.append(_Slab(held, everything, rows))
-            held, rows, unpacked, partitions = [], 0, 0, 0
+            held, rows, unpacked, partitions, weight = [], 0, 0, 0, 0
         if cuts[1:]:
             slabs += [_Slab(partition, times, own // len(cuts)) for times in cuts]
         else:
             held += partition
             rows, partitions = rows + own, partitions + 1
+            weight += _SHARE_OF_FEW if partition[0].rows < _FEW_ROWS else 1
             unpacked += sum(segment.rows for segment in partition if segment.is_compressed)
     if held or not slabs:
         slabs.append(_Slab(held, everything, rows))

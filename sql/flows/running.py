@@ -16,10 +16,11 @@ from ...engine.parallel import CROWDED, stop_flag
 from ...engine.progress import expect
 from ...partitions.batches import Batch, KeyColumn, merged, read_batch
 from ...partitions.keys import Keys
-from ...partitions.pieces import START, STOP, Pieces, Selection, Span
+from ...partitions.pieces import Pieces, Selection, Span
 from ...partitions.segments import Segment
+from .expressions import Compute, Keep
 from .flow import Flow, Step, Worker
-from .pieces import Piece, in_stored_order, is_few, pieces_of
+from .pieces import Demand, Piece, cut, is_few
 
 
 class _Collect(Step):
@@ -77,11 +78,27 @@ class Run:
             if c == table.schema.key
         )
         self.key = next(keys, None)
+        self._tested = self._columns_tested()
         self.segments = table.candidates(flow.selection)
         self.wanted = table.keys.marked(flow.selection.keys)
         self._progress = threading.Condition()
         self._failure: BaseException | None = None
         self._ended_lanes: set[int] = set()
+
+    def _columns_tested(self) -> int | None:
+        """If it starts with a filter, how many stored columns that has to have in a batch."""
+        steps = [stage.step for stage in self._stages]
+        computed = list(takewhile(lambda step: isinstance(step, Compute), steps))
+        if not (steps[len(computed) :] and isinstance(steps[len(computed)], Keep)):
+            return None
+        names: Set[str] = {
+            name
+            for stage in self._stages[: len(computed)]
+            for name in stage.wanted - self._columns.keys()
+        }
+        for step in reversed(computed):
+            names = step.needs(names)
+        return len(names & self._columns.keys())
 
     def batches(self, keeps_order: bool = False) -> list[Callable[[], Batch | None]]:
         """Each must be started after those before it, and then they can run side by side.
@@ -93,11 +110,9 @@ class Run:
         )
         takes_turns = any(step.keeps_state and step.is_costly for step in steps)
         skims = bool(self._stages) and self._stages[0].step.skims and not takes_turns
-        rows = self._flow.table, self.segments, self.wanted
-        if keeps_order:
-            pieces = in_stored_order(*rows, self._width)
-        else:
-            pieces = pieces_of(*rows, takes_turns, self._width, self._gathered, skims)
+        copied = self._width if self._tested is None else self._tested
+        demand = Demand(keeps_order, takes_turns, self._width, copied, self._gathered, skims)
+        pieces = cut(self._flow.table, self.segments, self.wanted, demand)
         side_by_side = pieces[-1].lane + 1 if takes_turns else len(pieces)
         is_crowded, done = (
             side_by_side >= thread_count() and not self._gathered,
@@ -131,20 +146,8 @@ class Run:
 
     def arrays_of(self, segments: list[Segment]) -> dict[str, list[pa.Array]]:
         """The stored columns of each segment, whole. The flow has no steps."""
-        table = self._flow.table
-        table.check_key_files(Pieces(segments, np.empty((0, 4), np.int64)))
-        return {
-            name: [table.load(segment, column).array for segment in segments]
-            for name, column in self._columns.items()
-        }
-
-    def last_rows_of(self, segments: list[Segment], wanted: np.ndarray) -> Batch:
-        """Some rows of one partition, among which is each key's last. The flow has no steps."""
-        table = self._flow.table
-        partitions = list(table.select_codes(segments, wanted, self._flow.selection))
-        for each in partitions:
-            each.ranges[:, START] = each.ranges[:, STOP] - 1
-        return self.rows_in(partitions)
+        stacks = self._flow.table.stacks(segments, [*self._columns.values()], True)
+        return {name: [*stack.arrays] for name, stack in zip(self._columns, stacks, strict=True)}
 
     def _batch(self, piece: Piece, turn: tuple[int, int], near: Span | None = None) -> Batch | None:
         """`turn` is its place among the pieces of all lanes, and their number."""
@@ -153,8 +156,8 @@ class Run:
             if own.after is not None:
                 self._wait_for(lambda: own.after in self._ended_lanes)
             selection = self._flow.selection & piece.times
-            partitions = table.select_codes(piece.segments, piece.wanted, selection, near)
-            batch = read_batch(table, partitions, self._columns, self.key, piece.as_stored)
+            found = table.select_together(piece.segments, piece.wanted, selection, near)
+            batch = self._read(found.part(*piece.part), piece.as_stored)
             for stage in self._stages:
                 if stop[0]:
                     raise Error("interrupted")
@@ -192,9 +195,13 @@ class Run:
             self._progress.notify_all()
         return batch
 
-    def rows_in(self, partitions: list[Pieces]) -> Batch:
+    def _read(self, pieces: Pieces, as_stored: bool) -> Batch:
+        is_filtered = self._tested is not None
+        return read_batch(self._flow.table, pieces, self._columns, self.key, as_stored, is_filtered)
+
+    def rows_in(self, pieces: Pieces) -> Batch:
         """The result for any rows, of a flow that is row-wise."""
-        batch: Any = read_batch(self._flow.table, partitions, self._columns, self.key)
+        batch: Any = self._read(pieces, False)
         for stage in self._stages:
             batch = stage.workers[0](batch, True).only(stage.wanted)
         return batch

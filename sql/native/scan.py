@@ -20,8 +20,8 @@ from ...engine.budget import thread_count
 from ...engine.progress import expect
 from ...partitions.batches import Batch
 from ...partitions.cutting import parts
-from ...partitions.files import ColumnData
-from ...partitions.pieces import CODE, SEGMENT, START, STOP, Pieces, Selection
+from ...partitions.files import ColumnData, Stack
+from ...partitions.pieces import CODE, START, STOP, Pieces, Selection
 from ...partitions.reader import StoredTable
 from ...partitions.schema import Column
 from . import scan_loop as loop
@@ -35,7 +35,6 @@ from .tables import Table, Tables
 
 FUNCTION = "splaydb_scan"
 _SMALLEST_TASK, _LARGEST_TASK = 64 * 1024, 2 * 1024 * 1024
-_MOST_PARTITIONS_AT_ONCE = 256
 _ROW_NUMBER, _KEY_CODE = "row number", "key code"
 _uses = itertools.count()
 _findable: WeakValueDictionary[str, Tables] = WeakValueDictionary()
@@ -87,8 +86,8 @@ class _Plan:
     ) -> Iterator[_Task]:
         """Each task costs a call to Python, so they start large; they shrink to end together."""
         left, done = expected_rows, expect(expected_rows)
-        for batch in _batches(partitions):
-            ranges, columns, arrays = self._open(table, batch)
+        for pieces in partitions:
+            ranges, (columns, arrays) = pieces.ranges, self._open(table, pieces)
             firsts = offsets_of(ranges[:, STOP] - ranges[:, START])
             first, total = 0, int(firsts[-1])
             while first < total:
@@ -101,60 +100,36 @@ class _Plan:
                 done += size
         done[0] = expected_rows
 
-    def _open(
-        self, table: StoredTable, batch: list[Pieces]
-    ) -> tuple[np.ndarray, np.ndarray, list[object]]:
-        segments = []
-        for pieces in batch:
-            if segments:
-                pieces.ranges[:, SEGMENT] += len(segments)
-            segments += pieces.segments
-            if self._reads_keys:
-                table.check_key_files(pieces)
-        columns, arrays = self._columns.copy(), []
-        for i, column in self._stored.items():
-            loaded = [table.load(segment, column) for segment in segments]
-            sources = self._sources(column, loaded)
-            columns[i, loop.SOURCES] = sources.ctypes.data
-            arrays += [loaded, sources]
-        return np.concatenate([pieces.ranges for pieces in batch]), columns, arrays
+    def _open(self, table: StoredTable, pieces: Pieces) -> tuple[np.ndarray, list[object]]:
+        return self._filled(
+            table.stacks(pieces.segments, [*self._stored.values()], self._reads_keys)
+        )
 
-    def _sources(self, column: Column, loaded: list[ColumnData]) -> np.ndarray:
-        if self._cut_columns is not None and any(writing.is_cut(each.array) for each in loaded):
-            self._cut_columns.add(column.name)
-        return np.array([_buffers(data) for data in loaded])
+    def _filled(self, stacks: list[Stack]) -> tuple[np.ndarray, list[object]]:
+        """The words of the output columns, and what holds the memory that they name."""
+        columns = self._columns.copy()
+        for (i, column), stack in zip(self._stored.items(), stacks, strict=True):
+            if self._cut_columns is not None and any(map(writing.is_cut, stack.arrays)):
+                self._cut_columns.add(column.name)
+            if "buffers" not in stack.derived:
+                stack.derived.setdefault("buffers", np.array([*map(_buffers, stack.loaded)]))
+            columns[i, loop.SOURCES] = stack.derived["buffers"].ctypes.data
+        return columns, [*stacks]
 
     @property
     def names(self) -> set[str]:
         return {column.name for column in self._stored.values()}
 
     def task_of(self, compute: Callable[[], Batch | None]) -> _Task:
-        batch, columns, arrays = compute(), self._columns.copy(), []
-        if batch is None:
-            return _Task(np.empty(0), 0, 0, columns, arrays)
+        if (batch := compute()) is None:
+            return _Task(np.empty(0), 0, 0, self._columns, [])
         ranges = np.zeros((len(batch.codes), 4), np.int64)
         ranges[:, START], ranges[:, STOP], ranges[:, CODE] = *batch.runs, batch.codes
-        for i, column in self._stored.items():
-            array = batch[column.name]
-            data = ColumnData(
-                array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array, 0
-            )
-            sources = self._sources(column, [data])
-            columns[i, loop.SOURCES] = sources.ctypes.data
-            arrays += [data, sources]
-        return _Task(ranges, 0, batch.rows, columns, arrays)
-
-
-def _batches(partitions: Iterator[Pieces]) -> Iterator[list[Pieces]]:
-    batch, rows = [], 0
-    for pieces in partitions:
-        batch.append(pieces)
-        rows += pieces.rows
-        if rows >= _SMALLEST_TASK or len(batch) == _MOST_PARTITIONS_AT_ONCE:
-            yield batch
-            batch, rows = [], 0
-    if batch:
-        yield batch
+        arrays = (batch[column.name] for column in self._stored.values())
+        plain = (a.dictionary_decode() if isinstance(a, pa.DictionaryArray) else a for a in arrays)
+        return _Task(
+            ranges, 0, batch.rows, *self._filled([Stack([ColumnData(a, 0)]) for a in plain])
+        )
 
 
 def _buffers(data: ColumnData) -> int:

@@ -71,7 +71,8 @@ def _of_keys(uses: list[tuple[StoredTable, Selection]]) -> Lots:
         segments, wanted = stored.candidates(selection), stored.keys.marked(selection.keys)
         step, rows = -(-len(segments) // _MOST_SEGMENTS) or 1, np.zeros(len(stored.keys))
         for segment in segments[::step]:
-            for _, ranges in stored.select_codes([segment], wanted, selection):
+            for pieces in stored.select_codes([segment], wanted, selection):
+                ranges = pieces.ranges
                 rows[ranges[:, CODE]] += step * (ranges[:, STOP] - ranges[:, START])
         if step > 1:  # a key may have rows in the other segments
             rows = np.maximum(rows, 1 if wanted is None else wanted)

@@ -22,6 +22,7 @@ from .. import buckets
 from ..context import Context, Miss
 from ..syntax import Node, column, conjunction, copied, select_from, table
 from .carriers import travels_unchanged
+from .literal_filters import bounds_of
 from .narrowing import narrow
 from .trees import column_name, columns_in, identity, nodes_of, renamed, unportable
 
@@ -185,7 +186,7 @@ class Relation(Rows):
         flags = [each for each in filters if column_name(each)]
         others = narrow(self, [each for each in filters if not column_name(each)])
         if condition := conjunction([*flags, *others]):
-            keep = Keep(self.condition(condition))
+            keep = Keep(self.condition(condition), bounds_of([*flags, *others], self.flow.types))
             self.flow = self.flow.then(keep)
 
     def sort_in_memory(self, key: str | None, time: str | None, needs_times: bool) -> None:
