@@ -56,7 +56,7 @@ class Feed:
 
     def needs(self, wanted: Set[str]) -> Set[str]:
         for step in reversed(self.steps):
-            wanted = step.needs(wanted)
+            wanted = step.needs({*wanted, step.condition} if isinstance(step, Keep) else wanted)
         return wanted
 
     def rows(self, batch: Batch, wanted: Set[str]) -> Batch:
