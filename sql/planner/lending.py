@@ -5,6 +5,8 @@ done only if nothing between can see its blob, other than the functions of a mod
 """
 
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeGuard
 
 import duckdb
@@ -15,8 +17,8 @@ from ...engine.ml.methods import HASH_BYTES, ModelMethod
 from ...engine.registry import FUNCTIONS
 from ..native.logical import quoted
 from ..native.planned import LEND, REDEEM
-from .arrival import name_of
-from .context import Context
+from .arrival import Scope, name_of, with_ctes
+from .context import Context, Miss
 from .syntax import (
     Node,
     arguments,
@@ -25,6 +27,7 @@ from .syntax import (
     column,
     is_query,
     our_function,
+    select_from,
     subquery,
     walk,
 )
@@ -93,27 +96,30 @@ def lend_models(tree: Node, context: Context) -> None:
 
 def _lend_before_joins(tree: Node, nodes: list[Node], context: Context) -> None:
     syntax = context.syntax
+    has_method = any(isinstance(our_function(node), ModelMethod) for node in nodes)
     ctes = {entry["key"].lower() for node in nodes for entry in _ctes(node)}
     tables = [
         (node, names)
         for node in nodes
         if node.get("type") == "BASE_TABLE" and not node["schema_name"]
         if node["table_name"].lower() not in ctes
-        if (names := model_columns(context, node["table_name"]))
+        if (names := _held_by(node, context, has_method))
     ]
     items = [item for node in nodes[1:] for item in node.get("select_list", ()) if item["alias"]]
-    fits = [x for x in items if (function := our_function(x)) and function.name.startswith("fit_")]
+    fits = filter(_is_a_fit, items)
     names = {name.lower() for _, own in tables for name in own} | {x["alias"].lower() for x in fits}
     called = (x["function"]["function_name"] for x in nodes if x.get("type") == "TABLE_FUNCTION")
     if not names or (ctes and not all(_READS_NO_CTE.fullmatch(name.lower()) for name in called)):
         return
-    uses = _Uses(names, nodes)
+    uses = _Uses(names, nodes, partial(_models_in, context, _root_scope(tree, nodes)))
     if not uses.hide_blobs(tree, is_followed=True):
         return
-    is_shown = any(map(uses.passes_models, tree.get("select_list", ())))
-    if (shown := _models_in_result(tree, context) if is_shown else []) is None:
+    is_shown = "select_list" not in tree or any(map(uses.passes_models, tree["select_list"]))
+    if (shown := _models_in(context, {}, tree) if is_shown else {}) is None:
         return
-    for fit in fits:  # the lambda keeps it one call
+    outermost = tree.get("select_list", ())
+    for fit in (x for x in uses.fits if not any(x is item for item in outermost)):
+        # The lambda keeps it one call.
         once = f"list_transform([fit], lambda m: {_LENT})[1]"
         become(fit, syntax.expression(once, fit=fit | {"alias": ""}))
     for table, own in tables:
@@ -121,9 +127,25 @@ def _lend_before_joins(tree: Node, nodes: list[Node], context: Context) -> None:
         table.clear()
         table.update(source)
     if shown:
-        outer = _replacing(_REDEEMED, shown, subquery(dict(tree), "result"), context)
+        outer = _replacing(_REDEEMED, list(shown), subquery(dict(tree), "result"), context)
         tree.clear()
         tree.update(outer)
+
+
+def _is_a_fit(node: Node) -> bool:
+    return (function := our_function(node)) is not None and function.name.startswith("fit_")
+
+
+def _held_by(table: Node, context: Context, has_method: bool) -> list[str]:
+    """A table's columns of models. Only DuckDB knows those of its own, such as temporary ones."""
+    if context.table(table["table_name"]) or not has_method:
+        return model_columns(context, table["table_name"])
+    return list(_models_in(context, {}, table) or ())
+
+
+def _root_scope(tree: Node, nodes: list[Node]) -> Scope | None:
+    """If it has all the query's CTEs."""
+    return None if any(map(_ctes, nodes[1:])) else with_ctes(tree, {})
 
 
 def _ctes(node: Node) -> list[Node]:
@@ -137,20 +159,37 @@ def _replacing(template: str, names: list[str], source: Node, context: Context) 
     return context.syntax.query(f"SELECT * REPLACE ({listed}) FROM t") | {"from_table": source}
 
 
-def _models_in_result(tree: Node, context: Context) -> list[str] | None:
-    try:
-        kinds = context.describe(tree, {})
-    except (duckdb.Error, Error):
+def _models_in(context: Context, scope: Scope | None, node: Node) -> dict[str, int] | None:
+    """The name and place of each column of models of a query or a source. None if unknown."""
+    if scope is None:
         return None
-    structs = {name: dict(kind.children) for name, kind in kinds.items() if kind.id == "struct"}
-    return [name for name, fields in structs.items() if fields.keys() >= _FIELDS]
+    query = node if is_query(node) else select_from(node, [context.syntax.expression("*")])
+    try:
+        kinds = context.describe(query, scope)
+    except (duckdb.Error, Error, Miss):
+        return None
+    structs = [dict(kind.children) if kind.id == "struct" else {} for kind in kinds.values()]
+    return {
+        name: place
+        for place, (name, fields) in enumerate(zip(kinds, structs, strict=True))
+        if fields.keys() >= _FIELDS and str(fields["data"]) == "BLOB"
+    }
 
 
 class _Uses:
     """`models` names the columns that hold them, where they enter the query of these `nodes`."""
 
-    def __init__(self, models: set[str], nodes: list[Node]) -> None:
-        self._models = set(models)
+    def __init__(
+        self,
+        models: set[str],
+        nodes: list[Node],
+        models_in: Callable[[Node], dict[str, int] | None],
+    ) -> None:
+        self._models, self._models_in = set(models), models_in
+        # Those that `hide_blobs` has found in sight.
+        self.fits: list[Node] = []
+        # The items of the sides of a UNION, which need no name of their own.
+        self._united: list[Node] = []
         # What could stand for a whole row.
         self._sources = {name_of(x).lower() for x in nodes if "sample" in x and not is_query(x)}
         renamed = [x for x in nodes if x.get("class") == "COLUMN_REF" and x["alias"]]
@@ -183,8 +222,20 @@ class _Uses:
             map(self._is_model, [node.get("relation_name", ""), *node.get("using_columns", ())])
         ):
             return False
-        if kind in ("POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF"):
+        if kind in ("POSITIONAL_REFERENCE", "SHOW_REF"):
             return False
+        if kind == "PIVOT" and self._models_in(node["source"]) != {}:
+            return False
+        if kind == "SET_OPERATION_NODE" and is_followed and self._keeps_models_apart(node):
+            self._united += [x for side in node["children"] for x in side.get("select_list", ())]
+            parts = ((x, is_query(x) or x is node["cte_map"]) for x in children(node))
+            return all(self.hide_blobs(*part) for part in parts)
+        if (
+            is_followed
+            and _is_a_fit(node)
+            and (node["alias"] or any(node is x for x in self._united))
+        ):
+            self.fits.append(node)
         if node.get("ref_type") == "NATURAL" or (kind == "STAR" and not is_followed):
             return False
         if kind == "STAR" and (node.get("rename_list") or node["columns"]):
@@ -203,6 +254,16 @@ class _Uses:
                 given = [x for x in given if x is not first]
             return all(self.hide_blobs(x, is_followed=False) for x in given + rest)
         return all(self.hide_blobs(x, self._follows(node, x, is_followed)) for x in children(node))
+
+    def _keeps_models_apart(self, union: Node) -> bool:
+        """Whether it compares no rows, and its sides' models stay models under a known name."""
+        if union["setop_type"] != "UNION" or not union["setop_all"]:
+            return False
+        whole = self._models_in(union)
+        if whole is None or not all(map(self._is_model, whole)):
+            return False
+        sides = map(self._models_in, union["children"])
+        return all(x is not None and {*x.values()} <= {*whole.values()} for x in sides)
 
     def _is_row(self, path: list[str]) -> bool:
         if len(path) != 1 or (name := path[0].lower()) in self._models:

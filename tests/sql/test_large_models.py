@@ -32,6 +32,13 @@ QUERIES = [
     f"SELECT * EXCLUDE (model), predict(model, struct_pack(*COLUMNS('^x$'))) AS p {AS_OF}",
     """SELECT predict(m, [x]) AS p
        FROM f ASOF JOIN (SELECT sym, time, model AS m FROM dated) USING (sym, time)""",
+    """CREATE OR REPLACE TEMP TABLE own AS FROM models;
+       SELECT predict(model, j) AS p FROM (FROM f JOIN own USING (sym) ORDER BY x) j""",
+    """WITH u AS (FROM models WHERE sym = 'A' UNION ALL FROM models WHERE sym = 'B')
+       SELECT predict(model, j) AS p FROM (FROM f JOIN u USING (sym) ORDER BY x) j""",
+    f"""SELECT A + B AS p
+        FROM (SELECT sym, predict(model, j) AS q FROM (SELECT * {JOIN} ORDER BY x) j)
+        PIVOT (sum(q) FOR sym IN ('A', 'B'))""",
     """WITH m AS (SELECT sym, min(time) AS time, fit_kmeans([x FOR i IN range(600)], k := 20,
                   restarts := 1) AS model FROM f WHERE x < 0.005 GROUP BY sym)
        SELECT x + 0 * model.clusters AS p, lag(x) OVER (ORDER BY f.time), model_kind
@@ -100,6 +107,12 @@ def test_an_as_of_join_of_models_runs_as_a_kernel(db, market):
         "SELECT (SELECT model FROM one, range(1)).data AS model",
         "SELECT NULL AS model WHERE false UNION ALL SELECT model AS other FROM one, range(1)",
         "SELECT m.m AS model FROM (SELECT {'m': model} AS m FROM one, range(1))",
+        "SELECT model FROM one, range(1) UNION ALL SELECT model FROM one",
+        "SELECT model FROM one, range(1) UNION SELECT model FROM one",
+        "SELECT [m][1] AS model FROM (SELECT NULL AS m WHERE false UNION ALL FROM one), range(1)",
+        """SELECT a AS model
+           FROM (SELECT *, 'a' AS k FROM one, range(1)) PIVOT (first(model) FOR k IN ('a'))""",
+        "CREATE TEMP TABLE own AS FROM one; SELECT model, slopes(model) FROM own, range(1)",
         "CREATE TEMP TABLE kept AS FROM one, range(1); FROM kept",
         "CREATE TABLE kept AS SELECT model FROM one, range(1); FROM kept",
         "CREATE TEMP MACRO blob_of(m) AS m.data; SELECT blob_of(model) AS model FROM one, range(1)",
@@ -125,6 +138,18 @@ def test_a_model_comes_out_whole(db, market, query):
 )
 def test_a_blob_is_whole_by_any_name(db, market, query):
     assert db.sql(query).item(0, -1) == len(padded(MEGABYTES, 0)["data"])
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT (SELECT {0} AS m FROM f) AS m FROM range(1), range(1)",
+        "SELECT m FROM (SELECT {0} AS m FROM f UNION ALL SELECT {0} FROM f), range(1)",
+    ],
+)
+def test_a_fit_comes_out_whole(db, market, query):
+    models = db.sql(query.format("fit_knn_regressor([x], 2 * x)"))["m"]
+    assert {from_value(model).fitted.rows for model in models} == {ROWS}
 
 
 def test_duckdb_is_given_only_the_hash_of_a_parameter_or_a_subquery(db, market):
