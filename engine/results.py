@@ -4,6 +4,7 @@ import datetime as dt
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
@@ -15,6 +16,7 @@ from .arrays import from_arrow, joined_bytes, offsets_of, to_arrow
 from .labels import common_type
 from .ticks.columns import doubles_of, flags_of
 
+_FEW_VALUES = 64
 _TYPES = {
     float: pa.float64(),
     int: pa.int64(),
@@ -64,7 +66,7 @@ def array_of(kind: Any, values: Sequence[Any] | pl.Series) -> pa.Array:
         present = [value for value in values if value is not None]
         lengths = [0 if value is None else len(value) for value in values]
         how = "vertical_relaxed" if pa.types.is_struct(kind.value_type) else "vertical"
-        whole: Any = pl.concat(present, how=how) if present else []
+        whole: Any = pl.concat(present, how=how) if present[1:] else present[0] if present else []
         elements = array_of(kind.value_type, whole)
         return nested(kind, _present(values), offsets_of(lengths), children=[elements])
     if isinstance(values, pl.DataFrame):
@@ -79,9 +81,32 @@ def array_of(kind: Any, values: Sequence[Any] | pl.Series) -> pa.Array:
         offsets = offsets_of([0 if value is None else len(value) for value in values])
         data: Any = joined_bytes(blobs) if blobs[1:] else blobs[0]
         return nested(kind, _present(values), offsets, data)
-    dtype = from_arrow(pa.nulls(0, kind)).dtype
-    column = values.cast(dtype) if isinstance(values, pl.Series) else pl.Series("", values, dtype)
+    if isinstance(values, list) and (array := _of_plain_values(kind, values)) is not None:
+        return array
+    dtype = _dtype_of(kind)
+    column = values if isinstance(values, pl.Series) else pl.Series("", values, dtype)
+    column = column if column.dtype == dtype else column.cast(dtype)
+    if dtype == pl.Float64:  # `fill_nan` is a whole query of Polars'
+        return doubles_of(np.ascontiguousarray(column.to_numpy()))
     return to_arrow(column.fill_nan(None) if dtype.is_float() else column)
+
+
+@cache
+def _dtype_of(kind: pa.DataType) -> pl.DataType:
+    return from_arrow(pa.nulls(0, kind)).dtype
+
+
+def _of_plain_values(kind: pa.DataType, values: list[Any]) -> pa.Array | None:
+    """A few numbers or texts, for which Polars would take longer than most functions do."""
+    types = set(map(type, values)) if len(values) <= _FEW_VALUES else set()
+    if types == {float} and kind == _TYPES[float]:
+        return doubles_of(np.array(values))
+    if types == {int} and kind == _TYPES[int] and max(map(abs, values)) < 2**63:
+        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(np.array(values))])
+    if types == {str} and kind == _TYPES[str] and all(map(str.isascii, values)):
+        data = offsets_of(list(map(len, values))), "".join(values).encode()
+        return pa.Array.from_buffers(kind, len(values), [None, *map(pa.py_buffer, data)])
+    return None
 
 
 def _are_buffers(values: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.arrays import from_arrow, offsets_of
+from ...engine.arrays import from_arrow, offsets_of, read_only
 from ...engine.documents import Documents
 from ...engine.features import Features, side_by_side
 from ...engine.labels import Labels
@@ -22,6 +22,8 @@ from ...engine.ticks.words import Unfit, empty
 from ...partitions.batches import Batch
 from .calls import Columns
 
+_DOUBLE = pa.float64()
+
 
 class Parts(Mapping[str, pa.Array]):
     """The columns of some batches, end to end. Each is joined only if it is asked for whole."""
@@ -31,6 +33,8 @@ class Parts(Mapping[str, pa.Array]):
         self.firsts = offsets_of([batch.rows for batch in batches])
 
     def __getitem__(self, name: str) -> pa.Array:
+        if len(self.batches) == 1:
+            return self.batches[0][name]
         if name not in self._joined:
             slices = Slices(Ranges.between(self.firsts))
             self._joined[name] = slices.of([batch[name] for batch in self.batches])
@@ -44,7 +48,15 @@ class Parts(Mapping[str, pa.Array]):
 
 
 def doubles(array: pa.Array) -> np.ndarray:
+    if array.type == _DOUBLE and len(array) and not array.null_count:  # the usual, in few steps
+        data: Any = array.buffers()[1]
+        return read_only(np.frombuffer(data, np.float64, len(array), 8 * array.offset))
     return words_of(array, as_doubles=True).view(np.float64)
+
+
+def is_plain_integer(array: pa.Array) -> bool:
+    is_whole = pa.types.is_integer(array.type) or pa.types.is_boolean(array.type)
+    return is_whole and not array.null_count
 
 
 def labels(array: Any) -> Labels:
@@ -56,7 +68,7 @@ def labels(array: Any) -> Labels:
             ranks = np.append(ranks, -1)
             places = from_arrow(array.indices).fill_null(len(ranks) - 1).to_numpy()
         return Labels(looked_up(ranks, places, 0), values).take(slice(None))
-    if (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not array.null_count:
+    if is_plain_integer(array):
         return Labels.of(numbers_of(array), "")
     series = from_arrow(array)
     is_zoned = getattr(series.dtype, "time_zone", None)

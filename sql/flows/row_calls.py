@@ -13,16 +13,17 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.arrays import from_arrow, to_arrow
+from ...engine.arrays import frame_of, to_arrow
 from ...engine.budget import thread_count
 from ...engine.errors import Error
 from ...engine.features import check_width, positions
 from ...engine.ml.ids import Ids
-from ...engine.ml.methods import ArrayMethod, IdMethod, ModelMethod
+from ...engine.ml.methods import ArrayMethod, IdMethod, ModelMethod, StackedMethod
 from ...engine.ml.predictors import Predictor
-from ...engine.ml.values import CLASSES, from_value
+from ...engine.ml.values import CLASSES, from_value, stacked
 from ...engine.parallel import shared_map, stop_flag
 from ...engine.results import array_of
+from ...engine.ticks.columns import present
 from ...engine.ticks.words import Unfit, empty
 from ...partitions.batches import Batch
 from .arguments import Packed, doubles, matrix
@@ -43,8 +44,8 @@ def blob_of(flow: Flow, column: str) -> Blob:
 
 
 def _blobs(models: Any) -> list[Any]:
-    found = zip(models.field("data").to_pylist(), from_arrow(models).is_null(), strict=True)
-    return [None if is_null else blob for blob, is_null in found]
+    found = zip(models.field("data").to_pylist(), present(models).tolist(), strict=True)
+    return [blob if is_there else None for blob, is_there in found]
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,13 @@ class OfEachModel(RowCall):
     def prepared(self, model: Any) -> Compute:
         @cache
         def value(blob: bytes) -> Any:
-            found = self.function.of(from_value(blob))(*self.constants, **self.options)
-            return pl.Series(found) if isinstance(self.function, ArrayMethod) else found
+            model, function = from_value(blob), self.function
+            if isinstance(function, StackedMethod):
+                arrays = stacked(blob, np.frombuffer(blob, np.uint64)[None])
+                fields = function.of(model)(arrays, *self.constants, **self.options)
+                return frame_of((name, pl.Series(x[0])) for name, x in fields.items())
+            found = function.of(model)(*self.constants, **self.options)
+            return pl.Series(found) if isinstance(function, ArrayMethod) else found
 
         def compute(batch: Batch) -> pa.Array:
             blobs = _blobs(batch[self.inputs[0]])

@@ -15,12 +15,14 @@ import pyarrow as pa
 from ...engine.column_functions import Gathering
 from ...engine.labels import Labels
 from ...engine.limits import fits
+from ...engine.ml.metrics.pairs import Pairs, of_integers
 from ...engine.parallel import parallel_map, stop_flag
 from ...engine.results import array_of
+from ...engine.ticks.columns import numbers_of
 from ...engine.ticks.words import Unfit
 from ...partitions.batches import Batch, merged
 from ...partitions.pieces import Selection
-from .arguments import Argument, Parts
+from .arguments import Argument, Parts, is_plain_integer
 from .calls import Arrays, Columns, ValueCall, used
 from .flow import Flow, Step, Types, Worker
 from .groups import Grouping
@@ -40,14 +42,23 @@ class GatherCall(ValueCall):
     def _columns(self, rows: Columns, count: int) -> list[Any]:
         # The planner knew the size of all but documents and lists.
         size = sum(rows[each.columns[0]].nbytes for each in self.arguments if each.is_long)
-        if not fits(2 * self.function.copies * size):
+        if size and not fits(2 * self.function.copies * size):
             raise Unfit(f"the rows of {self.function.name} may not fit in memory")
         columns = [each.read(rows) for each in self.arguments]
         return columns or [Labels(np.zeros(count, np.int64), pl.Series([""]))]
 
+    def _counted(self, rows: Columns) -> Pairs | None:
+        """Each pair of small integers once, if the function takes that: it spares numbering."""
+        arrays = [rows[name] for name in self.inputs] if self.function.counts_repeats else []
+        if not arrays or not all(is_plain_integer(array) for array in arrays):
+            return None
+        return of_integers(*map(numbers_of, arrays))
+
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         values = [None] * (len(offsets) - 1)
-        if count := int(offsets[-1]):
+        if len(values) == 1 and (pairs := self._counted(rows)):
+            values = self.function.of_groups(pairs, np.array([0, len(pairs[2])]), self.options)
+        elif count := int(offsets[-1]):
             values = self.function.of_groups(self._columns(rows, count), offsets, self.options)
         return self.parts_of(array_of(self.result, values))
 

@@ -220,8 +220,10 @@ class _Statement:
             self._keeping_names(tree, lambda: nanoseconds.cut_in_casts(tree, self._context))
         if self._allows_kernels and self._may_have_a_large_fit(tree):
             self._keeping_names(tree, lambda: self._plan_large_fits(tree))
-        if is_whole and self._allows_kernels and self._plan_row_calls(tree):
+        if is_whole and self._plan_row_calls(tree):
             return False
+        if self._words[0] == "explain":  # which can show only DuckDB's way, beside the notes
+            self._plan_row_calls(tree, only_notes=True)
         may_copy = '"JOIN"' in spelled or '"SCALAR"' in spelled
         if may_copy and self._strategy.settles_ties and not self._strategy.is_kept:
             self._keeping_names(tree, lambda: lending.lend_models(tree, self._context))
@@ -250,14 +252,14 @@ class _Statement:
 
         self._plan.uses_kernels |= plan_large_fits(tree, {}, self._context)
 
-    def _plan_row_calls(self, tree: Node) -> bool:
+    def _plan_row_calls(self, tree: Node, only_notes: bool = False) -> bool:
         """Before models are lent, since a flow never copies the one that its rows share."""
         if self._plan.uses_kernels or not self._calls_of_ours("scalar"):
             return False
         from .kernels.row_calls import plan_row_calls
 
-        self._plan.result = plan_row_calls(tree, self._context)
-        self._plan.uses_kernels = self._plan.result is not None
+        if (result := plan_row_calls(tree, self._context)) and not only_notes:
+            self._plan.result, self._plan.uses_kernels = result, True
         return self._plan.uses_kernels
 
     def _to_kernels(self, tree: Node, is_whole: bool) -> None:

@@ -105,6 +105,7 @@ AGGREGATES = [
     "fit_scaler(vector)",
     "mse(y, a), r2(price, n), mae(huge, flag), count(*), max(y)",
     "accuracy(flag, y > 0), confusion_matrix(sym, kind), confusion_matrix(huge, huge), median(y)",
+    "accuracy(id > 99, y > 0), confusion_matrix(id > 99, y > 0), accuracy(id, id), avg(y)",
     "auc(flag, y), correlation_matrix(flag, id, y), pagerank(sym, kind)",
 ]
 
@@ -160,7 +161,7 @@ def test_functions_of_rows_in_order(check):
         ("means", "predict(model, [a, b]), predict(model, vector)"),
         (
             "pca",
-            "transform(model, [a, n]), norm([a, b]), distance([a, n], [1, 2], metric := 'manhattan')",
+            "transform(model, [a, n]), norm([a, b], metric := 'manhattan'), distance([a, n], [1, 2.5])",
         ),
         ("near", "nearest_rows(model, [a, b], k := 2)"),
         ("als", "predict_rating(model, n, kind), recommend(model, n), similar_items(model, kind)"),
@@ -185,6 +186,8 @@ def test_a_model_can_come_from_anywhere(db, check):
         check(f"WITH m AS ({fit}) SELECT id, {call.format('model')} FROM t r, m ORDER BY id")
     check("SELECT name, coefficients(model), slopes(model) FROM each")
     check(f"SELECT coefficients({FITS['ridge']}) FROM t")
+    check("SELECT forecast(fit_arima(y, p := 1 ORDER BY time), 3) FROM t WHERE sym = 'A'")
+    assert "kernel: predict" in db.explain(f"SELECT {call.format('model')} FROM t r, ridge")
 
 
 @pytest.mark.parametrize(

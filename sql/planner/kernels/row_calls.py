@@ -11,7 +11,14 @@ from ....engine.arrays import from_arrow
 from ....engine.column_scalars import ColumnScalar
 from ....engine.documents import Documents
 from ....engine.labels import Labels
-from ....engine.ml.methods import ArrayMethod, ColumnMethod, IdMethod, ModelMethod, RowMethod
+from ....engine.ml.methods import (
+    ArrayMethod,
+    ColumnMethod,
+    IdMethod,
+    ModelMethod,
+    RowMethod,
+    StackedMethod,
+)
 from ....engine.ml.neighbours import distances
 from ....engine.ml.neighbours.declaring import Measure
 from ....engine.registry import Function
@@ -34,8 +41,8 @@ from .results import result_of
 from .selects import plan_clauses
 from .trees import column_name, columns_in, identity, nodes_of, rebuilt
 
-# DuckDB's way reads an array from more models than this without decoding each.
-_FEW_MODELS = 16
+# Through DuckDB, some methods take many models at once, without decoding each.
+_FEW_MODELS = 4
 _UNPREPARED = distances.EUCLIDEAN, distances.SQUARED, distances.MANHATTAN, distances.MINKOWSKI
 
 
@@ -70,8 +77,9 @@ def _planned(select: Node, context: Context) -> Result:
     if isinstance(rows := planned.rows, Relation):  # those of aggregates
         planned.clauses.items = planner.replaced(planned.clauses.items, rows)
     result = result_of(planned)
-    if not (result and planner.has_planned) or rows.loads or trips_of(result.flow):
+    if not (result and planner.names) or rows.loads or trips_of(result.flow):
         raise Miss("DuckDB has some of the work")
+    context.notes += [f"kernel: {note}" for note in (*rows.notes, *sorted(planner.names))]
     return result._replace(keeps_order=result.flow.keeps_places and not result.order)
 
 
@@ -102,7 +110,8 @@ class _Calls:
     def __init__(self, models: SharedModels) -> None:
         self._models, self._context = models, models.context
         self._asked: list[OneModel] = []
-        self.has_planned = False
+        # Those of the functions that it has planned.
+        self.names: set[str] = set()
 
     def replaced(self, expressions: list[Node], relation: Relation) -> list[Node]:
         """With columns for the calls, the innermost first. Those of aggregates stay."""
@@ -119,7 +128,8 @@ class _Calls:
             raise Miss("a model would be fitted twice")
         self._asked += [model for model in self._models.found.values() if model.blob in blobs]
         types = {name: from_arrow(pa.nulls(0, x.result)).dtype for name, x in planned.items()}
-        relation.flow, self.has_planned = relation.flow.then(calls.Apply(planned), types), True
+        relation.flow = relation.flow.then(calls.Apply(planned), types)
+        self.names |= {call.function.name for call in planned.values()}
 
         def replace(node: Node) -> Node | None:
             return column(names[key]) if (key := identity(node)) in names else None
@@ -197,12 +207,13 @@ def _of_each_model(
 ) -> calls.RowCall:
     name, flow = column_name(given[0]), relation.flow
     has_few = flow.table.rows <= _FEW_MODELS or not (flow.key or flow.time or flow.is_row_wise)
-    if type(function) is not ModelMethod and not (type(function) is ArrayMethod and has_few):
+    is_of_many = isinstance(function, ArrayMethod | StackedMethod)
+    if not (has_few if is_of_many else type(function) is ModelMethod):
         raise Miss(f"{function.name} has a model for each row")
     if not (name and is_model(dtype := flow.types[name])):
         raise Miss(f"{function.name} is not given a column of models")
     constants = tuple(relation.context.constant(x, "an argument") for x in given[1:])
-    if not all(type(x) in (int, str) for x in constants):
+    if not all(type(x) is int or (type(x) is str and not is_of_many) for x in constants):
         raise Miss(f"{function.name} is given more than whole numbers and texts")
     result = _result(function, function.returns, dtype.to_schema())
     return calls.OfEachModel(function, options, (name,), result, None, constants)
