@@ -214,6 +214,13 @@ def frame_of(columns: Iterable[tuple[str, pl.Series]]) -> pl.DataFrame:
     return pl.DataFrame([series.alias(name) for name, series in columns])
 
 
+def frame_from_arrow(arrays: Sequence[pa.Array]) -> pl.DataFrame:
+    """Its columns are named by their numbers."""
+    rows = pa.RecordBatch.from_arrays(list(arrays), names=list(map(str, range(len(arrays)))))
+    stream: Any = SimpleNamespace(__arrow_c_stream__=rows.__arrow_c_stream__)
+    return pl.Series(values=stream).struct.unnest()
+
+
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> pl.Series:
     # Given a bare stream, Polars neither joins the chunks nor imports pyarrow.compute.
     chunks = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import from_arrow, offsets_of, to_arrow
+from ..engine.arrays import frame_from_arrow, frame_of, from_arrow, offsets_of, to_arrow
 from ..engine.ticks.bits import count_between, count_set, rows_of
 from ..engine.ticks.columns import array_of
 from ..engine.ticks.gathering import Chosen, Slices, repeated_texts
-from ..engine.ticks.picks import runs_among
+from ..engine.ticks.runs import runs_among
 from ..engine.ticks.search import Ranges
 from ..engine.ticks.sifting import Bounds, passing
 from ..engine.ticks.sources import Sources
@@ -23,7 +23,7 @@ from .pieces import Layout, Pieces
 from .reader import StoredTable
 from .schema import Column
 
-_ROWS_WORTH_A_SLICE = 64
+_ROWS_WORTH_A_SLICE, _FEW_COLUMNS = 64, 3
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,20 @@ class Batch:
             return self.key.keys.along(self.key.dtype, self.codes, self.offsets)
         return as_series(self.columns[name])
 
+    def frame(self, columns: Mapping[str, str]) -> pl.DataFrame:
+        """For each column of the frame, its name and ours. Polars takes most in one call."""
+        arrays = [self.columns.get(name) for name in columns.values()]
+        plain = [a for a in arrays if a is not None and not isinstance(a, pa.DictionaryArray)]
+        if len(plain) < _FEW_COLUMNS:
+            series = {name: self.series(name) for name in set(columns.values())}
+            return frame_of((shown, series[name]) for shown, name in columns.items())
+        frame = frame_from_arrow(plain)
+        for place, (name, array) in enumerate(zip(columns.values(), arrays, strict=True)):
+            if array is None or isinstance(array, pa.DictionaryArray):
+                frame.insert_column(place, self.series(name).alias(f"at {place}"))
+        frame.columns = list(columns)
+        return frame
+
     def only(self, names: Collection[str]) -> "Batch":
         return Batch(
             {n: a for n, a in self.columns.items() if n in names},
@@ -138,7 +152,7 @@ class UnreadBatch(Batch):
 
     def __getitem__(self, name: str) -> pa.Array:
         if name in self.stored:
-            return self.stored_rows.of_each([self.stored[name]])[0]
+            return _taken({name: self.stored[name]}, self.stored_rows)[name]
         return super().__getitem__(name)
 
     def only(self, names: Collection[str]) -> Batch:
@@ -166,7 +180,8 @@ class UnreadBatch(Batch):
 
 
 def _taken(columns: Mapping[str, Sources], rows: Chosen | Slices) -> dict[str, pa.Array]:
-    return dict(zip(columns, rows.of_each(list(columns.values())), strict=True))
+    taken = zip(columns.items(), rows.of_each(list(columns.values())), strict=True)
+    return {name: sources.finished(array) for (name, sources), array in taken}
 
 
 def merged(batches: Sequence[Batch]) -> Batch:
@@ -198,7 +213,7 @@ def read_batch(
     If they are left `as_stored`, a key has a run for each partition.
     """
     segments = pieces.segments
-    stored = dict(zip(columns, table.stacks(segments, [*columns.values()], True), strict=True))
+    stored = dict(zip(columns, table.sources(segments, [*columns.values()]), strict=True))
     rows, codes, offsets = pieces.layout(key.ranks if key and not as_stored else None)
     if len(segments) == 1 and segments[0].is_compressed and 2 * rows.count < segments[0].rows:
         # A slice that a step keeps would keep all that was unpacked.

@@ -115,9 +115,8 @@ def size_in_memory(frame: pl.DataFrame, shared: Container[str] = ()) -> int:
 
     Those are all that a column of `shared` texts takes, and Polars would add up their lengths.
     """
-    size = 0
-    for series in frame.get_columns():
-        is_text = series.dtype == pl.String
-        size += 16 * frame.height * is_text
-        size += 0 if is_text and series.name in shared else int(series.estimated_size())
-    return size
+    texts = [place for place, dtype in enumerate(frame.dtypes) if isinstance(dtype, pl.String)]
+    rest, names = frame.clone(), frame.columns
+    for name in (names[place] for place in texts if names[place] in shared):
+        rest.drop_in_place(name)
+    return 16 * frame.height * len(texts) + int(rest.estimated_size())

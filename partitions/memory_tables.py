@@ -4,13 +4,17 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ..engine.arrays import from_arrow
 from ..engine.errors import DataError
 from ..engine.ticks.gathering import Chosen
+from ..engine.ticks.sources import Sources
+from ..engine.ticks.views import with_offsets
 from ..engine.ticks.words import Unfit
 from .files import ColumnData, file_array
 from .keeping import Maker, T
@@ -24,6 +28,7 @@ from .times import coarse
 
 # Rows in no order are cut into partitions of this size, for the threads to share.
 _PARTITION_ROWS = 2**18
+_ROWS_WORTH_A_KERNEL = 100_000
 
 
 def schema_of(name: str, dtypes: pl.Schema) -> Schema:
@@ -37,8 +42,12 @@ def schema_of(name: str, dtypes: pl.Schema) -> Schema:
 class MemoryTable(StoredTable):
     """Its schema and its rows are asked for when they are first needed."""
 
-    def __init__(self, schema: Callable[[], Schema], rows: Callable[[], pl.DataFrame]) -> None:
-        self._schema, self._frame = schema, rows
+    def __init__(
+        self, schema: Callable[[], Schema], rows: Callable[[], pl.DataFrame], is_given: bool = False
+    ) -> None:
+        """The rows of one that `is_given` by the user can be counted before the query runs."""
+        self._schema, self._frame, self.is_given = schema, rows, is_given
+        self._exported: dict[str, pa.Array] = {}
         self._loaded: dict[tuple[int, str], ColumnData] = {}
         self._locks: dict[tuple[int, str], threading.Lock] = {}
 
@@ -107,13 +116,69 @@ class MemoryTable(StoredTable):
                 self._loaded[place] = ColumnData(_in_order(rows, self._ordering.order), 0)
         return self._loaded[place]
 
+    def sources(self, segments: list[Segment], columns: Sequence[Column]) -> Sequence[Sources]:
+        """Texts and doubles stay as they are, since a filter may want few of them."""
+        if self.schema.time or not segments:
+            return super().sources(segments, columns)
+        return [
+            self._unconverted(segments, column)
+            if column.dtype in (pl.String, pl.Float64)
+            else Sources([self.load(segment, column).array for segment in segments])
+            for column in columns
+        ]
+
+    def _unconverted(self, segments: list[Segment], column: Column) -> Sources:
+        with self._locks.setdefault((-1, column.stem), threading.Lock()):
+            if column.stem not in self._exported:
+                self._exported[column.stem] = _as_held(self._columns[column.stem])
+        return _Unconverted(self._exported[column.stem], segments)
+
     def kept(self, key: Hashable, segments: Sequence[Segment], make: Maker[T]) -> T:
         return make()[0]
 
 
+class _Unconverted(Sources):
+    """Parts of a column as Polars holds it. The view of a text is copied as any 16 bytes are."""
+
+    def __init__(self, whole: pa.Array, segments: list[Segment]) -> None:
+        self._whole = whole
+        if pa.types.is_string_view(whole.type):
+            whole = _retyped(whole, pa.binary(16), [])
+        super().__init__([whole.slice(each.id * _PARTITION_ROWS, each.rows) for each in segments])
+
+    def finished(self, rows: pa.Array) -> pa.Array:
+        if pa.types.is_floating(rows.type):
+            return file_array(from_arrow(rows))
+        texts = _retyped(rows, self._whole.type, self._whole.buffers()[2:])
+        return (
+            file_array(from_arrow(texts))
+            if texts.null_count or not len(texts)
+            else with_offsets(texts)
+        )
+
+
+def _as_held(series: pl.Series) -> pa.Array:
+    return series.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+
+
+def _retyped(array: pa.Array, kind: pa.DataType, more: list[Any]) -> pa.Array:
+    return pa.Array.from_buffers(
+        kind, len(array), [*array.buffers()[:2], *more], offset=array.offset
+    )
+
+
 def _in_order(series: pl.Series, order: np.ndarray | None) -> pa.Array:
     if order is None:
-        return file_array(series)
+        return _converted(series)
     if series.dtype.is_numeric() or series.dtype.is_temporal():
         return Chosen(order.astype(np.int64, copy=False), are_found=True).of([file_array(series)])
-    return file_array(series[pl.Series(order.astype(np.uint32, copy=False))])
+    return _converted(series[pl.Series(order.astype(np.uint32, copy=False))])
+
+
+def _converted(series: pl.Series) -> pa.Array:
+    is_long_text = series.dtype == pl.String and len(series) >= _ROWS_WORTH_A_KERNEL
+    return (
+        with_offsets(_as_held(series))
+        if is_long_text and not series.has_nulls()
+        else file_array(series)
+    )

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..engine.arrays import offsets_of
 from ..engine.ticks.gathering import Slices, row_numbers
+from ..engine.ticks.runs import in_order_of_keys
 from ..engine.ticks.search import Ranges
 from .segments import Segment
-from .sorting import stable_order
 
 Span = tuple[int, int]
 EARLIEST, LATEST = -(2**63), 2**63 - 1
@@ -83,20 +83,17 @@ class Layout(NamedTuple):
         cls, rows: Ranges, codes: np.ndarray, firsts: np.ndarray, ranks: np.ndarray | None
     ) -> "Layout":
         """For ranges of arrays that start at `firsts`. With `ranks`, it puts the keys in order."""
-        if ranks is not None:
-            order = stable_order(ranks[codes])
-            rows, codes = rows.of(order), codes[order]
-        is_head = np.ones((2, len(codes) + 1), np.bool_)
-        is_head[0, 1:-1], is_head[1, 1:-1] = (
-            codes[1:] != codes[:-1],
-            rows.starts[1:] != rows.stops[:-1],
-        )
-        if not is_head[1].all():  # neighbours are copied together, unless they lie in two arrays
-            follows = np.flatnonzero(~is_head[1])
-            starts = rows.starts[follows]
-            is_head[1, follows] = firsts[firsts.searchsorted(starts)] == starts
-        slices = Slices(Ranges(rows.starts[is_head[1, :-1]], rows.stops[is_head[1, 1:]]))
-        return cls(slices, codes[is_head[0, :-1]], offsets_of(rows.lengths)[is_head[0]])
+        if ranks is not None and (codes[1:] != codes[:-1]).any():
+            stretches, codes, offsets = in_order_of_keys(rows, codes, firsts, ranks)
+            return cls(Slices(stretches), codes, offsets)
+        starts_run, starts_stretch = np.ones((2, len(codes) + 1), np.bool_)
+        starts_run[1:-1] = codes[1:] != codes[:-1]
+        # Neighbours are copied together, unless they lie in two arrays.
+        starts_stretch[1:-1] = rows.starts[1:] != rows.stops[:-1]
+        if len(firsts) > 2:
+            starts_stretch[:-1] |= firsts[firsts.searchsorted(rows.starts)] == rows.starts
+        stretches = Ranges(rows.starts[starts_stretch[:-1]], rows.stops[starts_stretch[1:]])
+        return cls(Slices(stretches), codes[starts_run[:-1]], offsets_of(rows.lengths)[starts_run])
 
 
 @dataclass(frozen=True, eq=False)

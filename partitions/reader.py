@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ..engine.arrays import DAY, from_arrow, offsets_of, tick_length
 from ..engine.errors import StoreError
+from ..engine.ticks.sources import Sources
 from .extracting import afford_frame, extracted, joined_series
 from .file_sizes import FileSizes
 from .files import ColumnData, ColumnFiles, Stack
@@ -103,6 +104,10 @@ class StoredTable:
 
         stacks, sizes = self.kept((key, *columns), segments, opened)
         return stacks if is_new or sizes.are_unchanged() else opened()[0][0]
+
+    def sources(self, segments: list[Segment], columns: Sequence[Column]) -> Sequence[Sources]:
+        """The same, for a batch."""
+        return self.stacks(segments, columns, reads_keys=True)
 
     def candidates(self, selection: Selection) -> list[Segment]:
         """The segments of the partitions that the selection's times can lie in."""

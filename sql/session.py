@@ -275,4 +275,4 @@ def _frame_table(name: str, data: Any) -> Table:
     if isinstance(data, StoredTable):  # a worker's share of one
         return data
     frame = cache(lambda: as_frame(data, None))
-    return MemoryTable(lambda: schema_of(name, frame().schema), frame)
+    return MemoryTable(lambda: schema_of(name, frame().schema), frame, is_given=True)

@@ -150,8 +150,10 @@ class Slices(_Copier):
     """Ranges of rows. Each lies within one array. A single one is not copied."""
 
     def __init__(self, ranges: Ranges) -> None:
-        self.ranges = ranges = ranges.of(ranges.starts < ranges.stops)
-        self.count = int(ranges.lengths.sum())
+        if not (has_rows := ranges.starts < ranges.stops).all():
+            ranges = ranges.of(has_rows)
+        self.ranges = Ranges(*map(np.ascontiguousarray, ranges))
+        self.count = int(ranges.stops.sum() - ranges.starts.sum())
         self._is_one = not (ranges.starts[1:] != ranges.stops[:-1]).any()
 
     def is_free(self, arrays: int) -> bool:

@@ -25,25 +25,6 @@ def _end_rows(starts: np.ndarray, stops: np.ndarray, last: bool, out: np.ndarray
         out[k] = -1 if starts[k] >= stops[k] else stops[k] - 1 if last else starts[k]
 
 
-def runs_among(rows: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The runs that hold some of the ascending rows, and their offsets among those rows."""
-    runs, firsts = np.empty((2, min(len(rows) + 1, len(offsets))), np.int64)
-    count = _runs_among(rows, offsets, runs, firsts)
-    return runs[:count], firsts[: count + 1]
-
-
-@kernel
-def _runs_among(rows: np.ndarray, offsets: np.ndarray, runs: np.ndarray, firsts: np.ndarray) -> int:
-    count = run = 0
-    for k in range(len(rows)):
-        if rows[k] >= offsets[run]:
-            while rows[k] >= offsets[run]:
-                run += 1
-            runs[count], firsts[count], count = run - 1, k, count + 1
-    firsts[count] = len(rows)
-    return count
-
-
 @kernel
 def extreme_rows(
     values: np.ndarray, offsets: np.ndarray, is_float: bool, highest: bool, last: bool

@@ -42,6 +42,10 @@ class Sources:
         """The address of the `addresses`."""
         return self.addresses.ctypes.data
 
+    def finished(self, rows: pa.Array) -> pa.Array:
+        """Some of its rows as a batch holds them."""
+        return rows
+
     def bitmaps(self, buffer: int) -> tuple[np.ndarray, np.ndarray]:
         """The address of each, or 0 if it has none, and the place of its first bit."""
         if buffer not in self._bitmaps:

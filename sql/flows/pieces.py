@@ -139,7 +139,8 @@ def _in_lanes(
         return _lane_after_lane(table, segments, by_key, width, row_bytes)
     # Each lane opens every segment, in Python, which a few rows do not repay.
     is_small = total < (size if len(segments) >= _MANY_SEGMENTS else size / 2)
-    least = threads if takes_turns or len(slabs) < 4 * threads else 1
+    enough_slabs = threads * (1 if len(segments) > _MOST_PARTITIONS else 4)
+    least = threads if takes_turns or len(slabs) < enough_slabs else 1
     count = 1 if skims else least * max(round(total / (len(slabs) * max(least, 2) * size)), 1)
     count = max(count, max(slab.rows for slab in slabs) // (2 * rows_at_once(width)))
     lanes = ([] if is_small else _lanes(table, by_key, count)) or [wanted]

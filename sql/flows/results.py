@@ -93,9 +93,8 @@ class Result(NamedTuple):
 
         def frame() -> pl.DataFrame:
             read = table.frame(partitions, list(columns.values()))
-            return self._named(
-                {name: read.get_column(column.stem) for name, column in columns.items()}
-            )
+            named = ((shown, columns[name].stem) for shown, name in self.columns.items())
+            return self._in_zone(frame_of((shown, read.get_column(stem)) for shown, stem in named))
 
         selection, segments = self.flow.selection, table.candidates(self.flow.selection)
         if pieces_at_once == sys.maxsize:
@@ -116,10 +115,11 @@ class Result(NamedTuple):
         yield frame()
 
     def _frame(self, batch: Batch) -> pl.DataFrame:
-        return self._named({name: batch.series(name) for name in set(self.columns.values())})
+        return self._in_zone(batch.frame(self.columns))
 
-    def _named(self, series: dict[str, pl.Series]) -> pl.DataFrame:
-        for name, each in series.items():
-            if getattr(each.dtype, "time_zone", None) not in (None, self.timezone):
-                series[name] = each.dt.convert_time_zone(self.timezone)
-        return frame_of((shown, series[name]) for shown, name in self.columns.items())
+    def _in_zone(self, frame: pl.DataFrame) -> pl.DataFrame:
+        for place, dtype in enumerate(frame.dtypes):
+            if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, self.timezone):
+                times = frame.to_series(place).dt.convert_time_zone(self.timezone)
+                frame.replace_column(place, times)
+        return frame

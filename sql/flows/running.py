@@ -70,12 +70,12 @@ class Run:
                     self._gathered = len(wanted)
         table = flow.table
         self._columns = {
-            n: c for n, c in flow.stored.items() if n in wanted and c != table.schema.key
+            n: c for n, c in flow.stored.items() if n in wanted and c.stem != table.schema.key_stem
         }
         keys = (
             KeyColumn(n, table.keys, c.dtype)
             for n, c in flow.stored.items()
-            if c == table.schema.key
+            if c.stem == table.schema.key_stem
         )
         self.key = next(keys, None)
         self._tested = self._columns_tested()

@@ -106,7 +106,8 @@ class Context:
         return table.schema if table else None
 
     def is_large(self, table: Table | None) -> bool:
-        return table is not None and bool(table.schema.id) and table.rows >= MANY_ROWS
+        is_known = table and (getattr(table, "is_given", False) or table.schema.id)
+        return bool(table and is_known and table.rows >= MANY_ROWS)
 
     def missed(self, part: str, miss: Miss | str) -> None:
         if (note := f"DuckDB: {part}: {miss}") not in self.notes:

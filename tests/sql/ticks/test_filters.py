@@ -89,6 +89,19 @@ def test_filters_give_duckdbs_rows_in_its_order(stored, large_cases):
             assert_frame_equal(db.sql(query, tables=frames), expected, check_exact=True)
 
 
+def test_a_frames_texts_and_nans_come_through(db, monkeypatch):
+    monkeypatch.setattr("splaydb.partitions.memory_tables._PARTITION_ROWS", 700)
+    monkeypatch.setattr("splaydb.partitions.memory_tables._ROWS_WORTH_A_KERNEL", 0)
+    monkeypatch.setattr(MANY_ROWS, 0)
+    f = pl.concat([rows(0)[5:], rows(0.3)[3:]], rechunk=False).select("n", "note", "double")
+    assert_frame_equal(
+        db.sql("FROM f WHERE n > 9 AND n < 2990"), f.filter(pl.col.n.is_between(10, 2989))
+    )
+    assert_frame_equal(db.sql("FROM f WHERE n >= 0"), f)
+    assert_frame_equal(db.sql("FROM f WHERE n < 0"), f.clear())
+    assert_frame_equal(db.sql("FROM f", kernels=False), f)
+
+
 def test_filters_before_other_steps(stored, large_cases):
     db, frames = stored
     queries = [
