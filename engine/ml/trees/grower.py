@@ -7,7 +7,7 @@ import numpy as np
 from ...chance import uniform
 from ...jit import Callback, part
 from ...memory import copy_bytes, doubles, floats, int32s, invoke, uint8s, uint16s, words
-from .criteria import NEARLY, TIED, above, cost
+from .criteria import NEARLY, TIED, above, cost, least_side
 from .kept import ROWS_FOR_A_HISTOGRAM, free_histogram, new_histogram
 from .medians import median_and_deviation, sort_by_target
 from .partition import has_routes, partition
@@ -155,11 +155,12 @@ def _summarise(g: Grower, node: Node, may_split: bool) -> bool:
         values[0] = node.total / (node.weight + g.penalty)
         g.tolerance, g.perfect = _ROUNDING * values[0] * node.total, math.inf
         g.least_gain = g.min_gain
-        is_tallied = g.has_wide_features or (may_split and not node.histogram)
+        has_room = node.count > 1 and node.weight >= 2 * NEARLY * least_side(g)
+        is_tallied = g.has_wide_features or (may_split and has_room and not node.histogram)
         for i in range(node.count if is_tallied else 0):
             row = int32s(entries)[2 * i]
             pairs[2 * i], pairs[2 * i + 1] = examples[2 * row], examples[2 * row + 1]
-        return node.count > 1
+        return has_room
     # Sums about one of the targets stay accurate far from zero, and are 0 if all are equal.
     g.centre = centre = 0.0 if g.classes else examples[2 * int32s(entries)[0] + 1]
     weight = total = squares = rows = 0.0

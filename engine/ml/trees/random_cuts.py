@@ -13,7 +13,7 @@ from .histograms import codes_of
 from .machine import as_word, either
 from .records import ALL, bench_at, choice_at, grower_at, node_at
 
-_NO_CODE = 0xFFFF
+_NO_CODE, _CODES_AT_ONCE = 0xFFFF, 64
 
 
 @Callback
@@ -27,10 +27,9 @@ def examine_at_random(grower: int, task: int, member: int) -> None:
     for place in range(first, min(first + g.task_features, g.last_tried)):
         feature = as_word(int32s(g.shuffled)[place])
         address, step = codes_of(g, node, feature)
-        low, high = _NO_CODE, 0
         for i in range(count):
-            uint16s(codes)[i] = code = as_word(uint16s(address)[rows[2 * i] * step])
-            low, high = min(low, code), max(high, code)
+            uint16s(codes)[i] = uint16s(address)[rows[2 * i] * step]
+        low, high = _ends(codes, count)
         if low == high:
             continue
         edges = g.edges + 16 * words(g.slots)[feature]
@@ -42,6 +41,17 @@ def examine_at_random(grower: int, task: int, member: int) -> None:
         if min(left, right) >= least_side(g) and gain > above(g, best.merit):
             best.feature, best.merit, best.gain, best.branches = feature, gain, gain, 2
             best.cut, best.next, best.has_nulls, best.null_branch = cut, following, False, ALL
+
+
+@part
+def _ends(codes: int, count: int) -> tuple[int, int]:
+    """The lowest and the highest. The first code fills up the last vector."""
+    for i in range(_CODES_AT_ONCE):
+        uint16s(codes)[count + i] = uint16s(codes)[0]
+    low = high = uint16s(codes)[0]
+    for i in range((count + _CODES_AT_ONCE - 1) & -_CODES_AT_ONCE):
+        low, high = min(low, uint16s(codes)[i]), max(high, uint16s(codes)[i])
+    return as_word(low), as_word(high)
 
 
 @part

@@ -93,10 +93,14 @@ def plain_cut(
     for i in range(codes - 1):
         code = as_word(uint16s(order)[i])
         left, part_of_total = left + sums[2 * code], part_of_total + sums[2 * code + 1]
+        if left < least:
+            continue
+        if weight - left < least:
+            break
         a, b, rest = left + penalty, weight + penalty - left, total - part_of_total
         # Both sides' squares over one denominator, so that only a new best costs a division.
         squares = part_of_total * part_of_total * b + rest * rest * a
-        if squares > needed * (a * b) and left >= least and weight - left >= least:
+        if squares > needed * (a * b):
             bar, position = scale * (squares / (a * b) - whole), i
             needed, best_left, best_part = whole + above(g, bar) / scale, left, part_of_total
     return bar, position, best_left, best_part

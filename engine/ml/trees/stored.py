@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...arrays import recycled
 from ...errors import Error
 from ...jit import Callback, kernel, part
 from ...memory import address_of, doubles, invoke, words
@@ -44,7 +45,7 @@ class Trees(NamedTuple):
         starts = [each.starts[:-1] + end for each, end in zip(parts, ends[:-1], strict=True)]
         is_large = sum(each.bytes for each in parts) >= _BYTES_FOR_THREADS
         fields = list(zip(*parts, strict=True))
-        whole = cls(*(parallel_map if is_large else map)(np.concatenate, fields))
+        whole = cls(*(parallel_map if is_large else map)(_end_to_end, fields))
         return whole._replace(starts=np.concatenate([*starts, ends[-1:]]))
 
     @staticmethod
@@ -145,6 +146,11 @@ class Trees(NamedTuple):
         if stop[0]:
             raise Error("interrupted")
         return sums / np.where(voters > 0, voters, np.nan)[:, None]
+
+
+def _end_to_end(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    shape = sum(map(len, arrays)), arrays[0].shape[1]
+    return np.concatenate(arrays, out=recycled(shape, arrays[0].dtype))
 
 
 @Callback

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import read_only
+from ...arrays import read_only, recycled
 from ...errors import DataError, Error
 from ...jit import kernel
 from ...limits import afford
@@ -125,9 +125,9 @@ class Workshop:
             "starts": g["trees"] + 1,
         }
         arrays = {
-            name: np.empty((lengths[name], dtype_of(record).itemsize // 8), np.int64)
+            name: recycled((lengths[name], dtype_of(record).itemsize // 8), np.int64)
             for name, record in RECORDS.items()
-        } | {"values": np.empty((nodes, g["outputs"]))}
+        } | {"values": recycled((nodes, g["outputs"]))}
         for name, array in arrays.items():
             ctypes.memmove(array.ctypes.data, g[name], array.nbytes)
         return Trees(**arrays)
