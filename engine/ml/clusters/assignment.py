@@ -81,6 +81,7 @@ class Assignment:
         self.offsets = offsets_of(space.counts[groups])
         self.labels = recycled(int(self.offsets[-1]) + LABELS_AT_ONCE, np.int32)[:-LABELS_AT_ONCE]
         self.labels.fill(-1)
+        self._has_labels = False
         self.sizes = np.zeros((len(groups), k))
         self.sums = np.zeros((len(groups), k, space.width))
         # The squared gaps of the rows that the last update moved to each centre: at first, of all.
@@ -93,7 +94,11 @@ class Assignment:
         sums, changed = np.zeros((count, self.k, space.width + 2)), np.zeros(count, np.int64)
         measures = space.metric, space.power, space.scales
         given = *measures, space.rows, space.frames, space.shifts, space.tiles, centres
-        pieces.each(_assign, self.k * space.width // 4 + 16, *given, self.labels, sums, changed)
+        # Few rows move after the first update, and the sieve takes eight features at a step.
+        steps = self.k * space.width // (8 if sums_squares(space.metric) else 2)
+        steps += 4 if self._has_labels else 16
+        pieces.each(_assign, steps, *given, self.labels, sums, changed)
+        self._has_labels = True
         _merge(pieces.table, sums, self.sums, self.sizes, self.squares)
         return pieces.by_run(changed)
 

@@ -1,7 +1,11 @@
 """Rough clusters that may overlap, in one pass."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
+from llvmlite import ir
+from numba import types
 
 from ...arrays import frame_of
 from ...column_functions import column_function
@@ -10,9 +14,10 @@ from ...features import Features
 from ...jit import kernel
 from ...labels import Labels
 from ...limits import afford, fits
-from ...memory import address_of, count_bits, doubles
+from ...memory import address_of, count_bits, doubles, intrinsic
 from ...options import NonNegative
 from ...parallel import stop_flag
+from ...registers import broadcast, pointer
 from ...results import Like
 from ..neighbours.distances import Metric, Power, code_of, finished, highest_total
 from .points import BLOCK, Points, by_id, totals
@@ -62,11 +67,13 @@ def canopies(
             job = f"the first {len(centres):,} canopies, with {total:,} members,"
             afford(size, job, "lower loose, or raise tight")
     sizes = list(map(len, members))
-    places = np.concatenate(members), np.array(centres, np.uint32).repeat(sizes)
-    both = ids[pl.Series(np.concatenate(places))]
-    numbers = pl.Series(np.arange(len(centres), dtype=np.int32).repeat(sizes))
-    columns = {"id": both[:total], "canopy": numbers, "centre": both[total:]}
-    return frame_of([*columns.items(), ("distance", pl.Series(np.concatenate(distances)))])
+    columns = {
+        "id": ids[pl.Series(np.concatenate(members))],
+        "canopy": pl.Series(np.arange(len(centres), dtype=np.int32).repeat(sizes)),
+        "centre": ids[pl.Series(np.array(centres, np.uint32).repeat(sizes))],
+        "distance": pl.Series(np.concatenate(distances)),
+    }
+    return frame_of(columns.items())
 
 
 @kernel
@@ -91,12 +98,11 @@ def _canopy(
         columns = address_of(blocks) + 8 * width * start
         totals(metric, power, own, columns, address_of(scales), width, BLOCK, address_of(room))
         for first in range(0, BLOCK, _AT_ONCE):
-            found, flags = doubles(address_of(room) + 8 * first), 0
-            for i in range(_AT_ONCE):
-                flags |= (1 << i) if found[i] <= reach else 0
+            found = address_of(room) + 8 * first
+            flags = _at_most(found, reach)
             while flags:
                 i, flags = count_bits((flags & -flags) - 1), flags & (flags - 1)
-                row, distance = start + first + i, finished(metric, power, found[i], width)
+                row, distance = start + first + i, finished(metric, power, doubles(found)[i], width)
                 if distance <= loose and row < n:
                     members[count], distances[count] = row, distance
                     count += 1
@@ -106,3 +112,16 @@ def _canopy(
     while centre < n and not is_candidate[centre]:
         centre += 1
     return count, centre
+
+
+@intrinsic
+def _at_most(_: Any, address: Any, limit: Any) -> Any:
+    """A bit for each of `_AT_ONCE` doubles."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        limits = broadcast(builder, args[1], _AT_ONCE)
+        values = builder.load(pointer(builder, args[0], limits.type), align=8)
+        bits = builder.bitcast(builder.fcmp_ordered("<=", values, limits), ir.IntType(_AT_ONCE))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.intp(types.intp, types.float64), build

@@ -148,8 +148,9 @@ def _score(
             scaled(origin, factors + 8 * c * width, room.rows, width, count, shares)
         out, constant = doubles(shares), doubles(constants)[c]
         for i in range(count):
-            out[i] = score = constant + (1.0 if family == COUNTS else -0.5) * out[i]
-            highest[i] = score if score > highest[i] else highest[i]
+            # A load within a choice would become a masked one, which is several times as slow.
+            score, best = constant + (1.0 if family == COUNTS else -0.5) * out[i], highest[i]
+            out[i], highest[i] = score, score if score > best else best
     for c in range(k):
         out = doubles(room.shares + _RUN * c)
         for i in range(count):
@@ -167,8 +168,8 @@ def _score_fuzzily(
         out = doubles(room.shares + _RUN * c)
         squared_gaps(origins + 8 * c * width, room.rows, width, BLOCK, room.shares + _RUN * c)
         for i in range(count):
-            out[i] = score = -out[i] - 1e-300
-            highest[i] = score if score > highest[i] else highest[i]
+            score, best = -out[i] - 1e-300, highest[i]
+            out[i], highest[i] = score, score if score > best else best
     for c in range(k):
         out = doubles(room.shares + _RUN * c)
         for i in range(count):
@@ -280,7 +281,8 @@ def _weigh(
             out[i] *= totals[i]
         _raise(room.shares + _RUN * c, count, detail if family == FUZZY else 1.0)
         for i in range(count):
-            out[i] = out[i] * weight[i] if out[i] > _NEGLIGIBLE else 0.0
+            share = out[i]
+            out[i] = (share if share > _NEGLIGIBLE else 0.0) * weight[i]
         fill(room.shares + _RUN * c + 8 * count, padded(count) - count, 0.0)
     return inner(room.highest, weights, count)
 
