@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ..engine.arrays import from_arrow
 from ..engine.errors import DataError
+from ..engine.ticks.columns import array_of
 from ..engine.ticks.gathering import Chosen
 from ..engine.ticks.sources import Sources
 from ..engine.ticks.views import with_offsets
@@ -113,7 +114,7 @@ class MemoryTable(StoredTable):
         with self._locks.setdefault(place, threading.Lock()):
             if place not in self._loaded:
                 rows = self._columns[column.stem].slice(segment.id * _PARTITION_ROWS, segment.rows)
-                self._loaded[place] = ColumnData(_in_order(rows, self._ordering.order), 0)
+                self._loaded[place] = ColumnData(self._in_order(rows, column), 0)
         return self._loaded[place]
 
     def sources(self, segments: list[Segment], columns: Sequence[Column]) -> Sequence[Sources]:
@@ -135,6 +136,17 @@ class MemoryTable(StoredTable):
 
     def kept(self, key: Hashable, segments: Sequence[Segment], make: Maker[T]) -> T:
         return make()[0]
+
+    def _in_order(self, series: pl.Series, column: Column) -> pa.Array:
+        order, ticks = self._ordering.order, self._ordering.times
+        if order is None:
+            return _converted(series)
+        if ticks is not None and column.stem == self.schema.time_stem:
+            return array_of(ticks, file_array(series.head(0)).type, np.True_)
+        if series.dtype.is_numeric() or series.dtype.is_temporal():
+            rows = Chosen(order.astype(np.int64, copy=False), are_found=True)
+            return rows.of([file_array(series)])
+        return _converted(series[pl.Series(order.astype(np.uint32, copy=False))])
 
 
 class _Unconverted(Sources):
@@ -165,14 +177,6 @@ def _retyped(array: pa.Array, kind: pa.DataType, more: list[Any]) -> pa.Array:
     return pa.Array.from_buffers(
         kind, len(array), [*array.buffers()[:2], *more], offset=array.offset
     )
-
-
-def _in_order(series: pl.Series, order: np.ndarray | None) -> pa.Array:
-    if order is None:
-        return _converted(series)
-    if series.dtype.is_numeric() or series.dtype.is_temporal():
-        return Chosen(order.astype(np.int64, copy=False), are_found=True).of([file_array(series)])
-    return _converted(series[pl.Series(order.astype(np.uint32, copy=False))])
 
 
 def _converted(series: pl.Series) -> pa.Array:

@@ -8,14 +8,15 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine.arrays import DAY, offsets_of, tick_length, to_arrow
+from ..engine.budget import thread_count
 from ..engine.parallel import parallel_map
 from ..engine.ticks.ordering import sort_by_time
-from ..engine.ticks.ranking import counting_order, first_appearances
+from ..engine.ticks.ranking import counting_order_of_parts, first_appearances
 from ..engine.ticks.words import empty
 from .schema import Schema
 from .times import period_starts, ticks_of
 
-_ROWS_WORTH_A_KERNEL = 50_000
+_ROWS_WORTH_A_KERNEL, _ROWS_WORTH_A_THREAD = 50_000, 250_000
 # Polars and NumPy sort this many rows sooner than the kernels load, let alone compile.
 _rows_left_to_libraries = 250_000
 
@@ -34,6 +35,8 @@ class Ordering(NamedTuple):
     order: np.ndarray | None
     keys: pl.Series | None
     bounds: np.ndarray
+    # The ticks in that order, if sorting has left them.
+    times: np.ndarray | None
 
 
 def key_array(keys: pl.Series, bounds: np.ndarray) -> pa.Array:
@@ -100,7 +103,7 @@ def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
     columns = {series.name: series for series in frame.get_columns()}
     key = columns.pop(schema.key_stem) if schema.key_stem else None
     time = columns[schema.time_stem] if schema.time_stem else None
-    order, keys, bounds = ordering_of(key, time, frame.height)
+    order, keys, bounds, _ = ordering_of(key, time, frame.height)
     if order is not None and columns:
         rows = pl.Series(order.astype(np.uint32, copy=False))
         columns = {name: series[rows] for name, series in columns.items()}
@@ -109,28 +112,29 @@ def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
 
 def ordering_of(key: pl.Series | None, time: pl.Series | None, rows: int) -> Ordering:
     keys, order, bounds = (None, None, np.array([0, rows])) if key is None else _by_key(key)
-    order = _if_it_moves(order)
-    return Ordering(
-        order if time is None else _by_time(order, bounds, ticks_of(time)), keys, bounds
-    )
+    order, ticks = _if_it_moves(order), None
+    if time is not None:
+        order, ticks = _by_time(order, bounds, ticks_of(time))
+    return Ordering(order, keys, bounds, ticks)
 
 
 def _if_it_moves(order: np.ndarray | None) -> np.ndarray | None:
     return order if order is not None and (order[1:] < order[:-1]).any() else None
 
 
-def _by_time(order: np.ndarray | None, bounds: np.ndarray, times: np.ndarray) -> np.ndarray | None:
-    """An order of keys with those bounds, refined by the times."""
+def _by_time(
+    order: np.ndarray | None, bounds: np.ndarray, times: np.ndarray
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """An order of keys with those bounds, refined by the times; and perhaps those in that order."""
     if not (times[1:] < times[:-1]).any() or (order is None and _ascends_within(times, bounds)):
-        return order
+        return order, None
     if not _repays_loading(len(times)):
         ranks = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         by_time = np.lexsort((times if order is None else times[order], ranks))
-        return by_time if order is None else order[by_time]
+        return by_time if order is None else order[by_time], None
     rows = empty(len(times))
     rows[:] = np.arange(len(times)) if order is None else order
-    sort_by_time(rows, bounds, times)
-    return rows
+    return rows, sort_by_time(rows, bounds, times)
 
 
 def _by_key(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
@@ -146,15 +150,7 @@ def _by_key(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
             np.array([places[key] for key in values], np.int32),
         )
     elif keys.dtype == pl.String and not keys.has_nulls() and _repays_loading(len(keys)):
-        numbers, firsts = first_appearances(
-            keys.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-        )
-        in_order, order = (distinct := keys.gather(firsts)).arg_sort(), empty(len(keys), np.uint32)
-        return (
-            distinct.gather(in_order),
-            order,
-            counting_order(numbers, in_order.to_numpy().argsort(), order),
-        )
+        return _by_text(keys.rechunk())
     else:
         distinct = keys.unique().sort(nulls_last=True)
         is_text = keys.dtype == pl.String
@@ -165,6 +161,22 @@ def _by_key(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
         )
         ranks = numbered.cast(pl.UInt32).fill_null(len(distinct) - 1).to_numpy()
     return distinct, stable_order(ranks), offsets_of(np.bincount(ranks))
+
+
+def _by_text(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """Each thread numbers the keys of its own part."""
+    size = max(-(-len(keys) // thread_count()), _ROWS_WORTH_A_THREAD)
+    views, starts = keys.to_arrow(compat_level=pl.CompatLevel.newest()), range(0, len(keys), size)
+    found = parallel_map(lambda start: first_appearances(views.slice(start, size)), starts)
+    firsts = [start + own for start, (_, own) in zip(starts, found, strict=True)]
+    met = keys.gather(np.concatenate(firsts))
+    ranks = met.rank("dense").to_numpy() - 1
+    places = np.empty(int(ranks.max()) + 1, np.int64)
+    places[ranks] = np.arange(len(ranks))
+    of_parts = np.split(ranks, offsets_of(list(map(len, firsts)))[1:-1])
+    parts = [(numbers, own) for (numbers, _), own in zip(found, of_parts, strict=True)]
+    order = empty(len(keys), np.uint32)
+    return met.gather(places), order, counting_order_of_parts(parts, len(places), order)
 
 
 def _repays_loading(rows: int) -> bool:

@@ -5,7 +5,7 @@ Looking ahead is looking back with the times' bits flipped and the partitions re
 
 import numpy as np
 
-from ..jit import kernel, part
+from ..jit import inlined_part, kernel, part
 from ..memory import address_of, int32s, words
 from .search import advance_through
 from .words import HIGHEST, shifted
@@ -97,6 +97,20 @@ def next_partitions(
     return first, place, found
 
 
+@inlined_part
+def _first_from(limits: int, low: int, high: int, shift: int, time: int) -> int:
+    """The first row whose limit is not before that time. Mostly it is at one end."""
+    if low == high or shifted(words(limits)[high - 1], shift) < time:
+        return high
+    if shifted(words(limits)[low], shift) >= time:
+        return low
+    while low < high:
+        middle = (low + high) // 2
+        is_early = shifted(words(limits)[middle], shift) < time
+        low, high = (middle + 1, high) if is_early else (low, middle)
+    return low
+
+
 @kernel
 def match_nearest(
     sources: np.ndarray,
@@ -116,7 +130,7 @@ def match_nearest(
     A left row matches the last row up to its limit, or else the first row after it. That row's
     number goes to `out`, or -1 if it is beyond the far limit.
     """
-    limit, found, far = words(address_of(limits)), words(address_of(out)), address_of(far_limits)
+    found, far = words(address_of(out)), address_of(far_limits)
     # The groups that have one code form a chain.
     heads, following = np.empty(code_count, np.int64), np.empty(len(groups), np.int64)
     for code in range(code_count):
@@ -135,11 +149,8 @@ def match_nearest(
             while group >= 0 and start < stop:
                 own = words(address_of(groups) + 8 * GROUP_WORDS * group)
                 first, last, own[EMPTY_FROM] = own[FIRST], own[LAST], -1
-                edge, low, high = words(times)[start if looks_back else stop - 1], first, last
-                while low < high:
-                    middle = (low + high) // 2
-                    is_early = shifted(limit[middle], shift) < edge
-                    low, high = (middle + 1, high) if is_early else (low, middle)
+                edge = words(times)[start if looks_back else stop - 1]
+                low = _first_from(address_of(limits), first, last, shift, edge)
                 if looks_back:
                     first = own[LAST] = low
                 else:

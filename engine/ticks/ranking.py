@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import offsets_of
 from ..jit import inlined_part, kernel
-from ..memory import uint8s, words
+from ..memory import address_of, int32s, uint8s, words
+from ..parallel import parallel_map
 from .words import empty
 
 _INLINE_BYTES = 12
+_FIRST_SLOTS = 16_384
 _ODD = 0x1E3779B97F4A7C15
 
 
@@ -16,7 +19,9 @@ def first_appearances(texts: Any) -> tuple[np.ndarray, np.ndarray]:
     """For Arrow text views without NULLs: each row's number, and the first row of each number."""
     _, views, *data = texts.buffers()
     numbers, addresses = empty(len(texts), np.int32), np.array([b.address for b in data] + [0])
-    return numbers, _number(views.address + 16 * texts.offset, addresses.ctypes.data, numbers)
+    firsts = empty(len(texts))
+    count = _number(views.address + 16 * texts.offset, addresses.ctypes.data, firsts, numbers)
+    return numbers, firsts[:count].copy()
 
 
 @inlined_part
@@ -47,43 +52,73 @@ def _are_equal(a: int, b: int, buffers: int) -> bool:
     return not differs
 
 
-@kernel
-def _number(views: int, buffers: int, out: np.ndarray) -> np.ndarray:
-    firsts, count = np.empty(len(out), np.int64), 0
-    slots = np.full(4096, -1, np.int64)
-    for row in range(len(out)):
-        if 4 * count > len(slots):
-            slots = np.full(4 * len(slots), -1, np.int64)
-            for first in firsts[:count]:
-                at = _hash(views + 16 * first, buffers)
-                while slots[at & (len(slots) - 1)] >= 0:
-                    at += 1
-                slots[at & (len(slots) - 1)] = first
-        view, mask = views + 16 * row, len(slots) - 1
-        at = _hash(view, buffers) & mask
-        while slots[at] >= 0 and not _are_equal(view, views + 16 * slots[at], buffers):
-            at = (at + 1) & mask
-        if slots[at] < 0:
-            slots[at], firsts[count], out[row] = row, row, count
-            count += 1
-        else:
-            out[row] = out[slots[at]]
-    return firsts[:count].copy()
+@inlined_part
+def _slot_of(view: int, views: int, buffers: int, slots: int, mask: int) -> int:
+    """The slot that holds the first row with that text, or else a free one."""
+    at = _hash(view, buffers) & mask
+    while words(slots)[at] >= 0 and not _are_equal(view, views + 16 * words(slots)[at], buffers):
+        at = (at + 1) & mask
+    return at
 
 
 @kernel
+def _number(views: int, buffers: int, firsts: np.ndarray, out: np.ndarray) -> int:
+    number, row, count, size = int32s(address_of(out)), 0, 0, _FIRST_SLOTS
+    while row < len(out):
+        table = np.empty(size, np.int64)
+        slots = address_of(table)
+        for at in range(size):
+            words(slots)[at] = -1
+        for k in range(count):
+            words(slots)[_slot_of(views + 16 * firsts[k], views, buffers, slots, size - 1)] = (
+                firsts[k]
+            )
+        while row < len(out) and 4 * count < size:
+            at = _slot_of(views + 16 * row, views, buffers, slots, size - 1)
+            if words(slots)[at] < 0:
+                words(slots)[at], firsts[count], number[row] = row, row, count
+                count += 1
+            number[row] = number[words(slots)[at]]
+            row += 1
+        size = 4 * len(table)
+    return count
+
+
 def counting_order(numbers: np.ndarray, ranks: np.ndarray, out: np.ndarray) -> np.ndarray:
     """The rows in order of `ranks[numbers[row]]`, and else as they were. Where each rank starts."""
-    bounds = np.zeros(len(ranks) + 1, np.int64)
+    return counting_order_of_parts([(numbers, ranks)], len(ranks), out)
+
+
+def counting_order_of_parts(
+    parts: list[tuple[np.ndarray, np.ndarray]], count: int, out: np.ndarray
+) -> np.ndarray:
+    """The same for consecutive parts, which each have their own numbers, and so many ranks."""
+    sizes, held = [_sizes(numbers, len(ranks)) for numbers, ranks in parts], np.zeros(count, int)
+    before = []
+    for (_, ranks), own in zip(parts, sizes, strict=True):
+        before.append(held[ranks])
+        held[ranks] += own
+    bounds, firsts = offsets_of(held), offsets_of([len(numbers) for numbers, _ in parts])
+
+    def deal(part: int) -> None:
+        numbers, ranks = parts[part]
+        _deal_rows(numbers, bounds[ranks] + before[part], int(firsts[part]), out)
+
+    parallel_map(deal, range(len(parts)))
+    return bounds
+
+
+@kernel
+def _sizes(numbers: np.ndarray, count: int) -> np.ndarray:
+    sizes = np.zeros(count, np.int64)
     for number in numbers:
-        bounds[np.uint64(ranks[np.uint32(number)] + 1)] += 1
-    for rank in range(len(ranks)):
-        bounds[rank + 1] += bounds[rank]
-    places = np.empty(len(ranks), np.uint64)
-    for number in range(len(ranks)):
-        places[number] = bounds[ranks[number]]
+        sizes[np.uint32(number)] += 1
+    return sizes
+
+
+@kernel
+def _deal_rows(numbers: np.ndarray, places: np.ndarray, first: int, out: np.ndarray) -> None:
     for row in range(len(numbers)):
         number = np.uint32(numbers[row])
-        out[places[number]] = row
-        places[number] += np.uint64(1)
-    return bounds
+        out[np.uint64(places[number])] = first + row
+        places[number] += 1

@@ -93,17 +93,6 @@ def _gallop(times: int, at: int, stop: int, limit: int) -> int:
     return at
 
 
-@inlined_part
-def _step(times: int, at: int, stop: int, end: int, limit: int) -> int:
-    """Like `advance`, for a group that is followed by rows up to `end` that it may look at."""
-    if at + AT_ONCE <= end:
-        passed = count_until_above(times + 8 * at, limit)
-        at = min(at + passed, stop)
-        if passed < AT_ONCE:
-            return at
-    return _gallop(times, at, stop, limit)
-
-
 @part
 def advance_through(
     times: int,
@@ -116,16 +105,22 @@ def advance_through(
     bias: int,
     out: int,
 ) -> None:
-    """For each limit, `bias` plus the first row that is later. Sparse limits skip rows."""
+    """For each limit, `bias` plus the first row that is later.
+
+    It may look past `stop`, at rows before `end`.
+    """
     limit, found, at, done = words(limits), words(out), start, 0
-    if count and stop - start < _ROWS_WORTH_SKIPPING * count:
+    if count and AT_ONCE < stop - start < _ROWS_WORTH_SKIPPING * count:
         first, last = shifted(limit[0], shift), shifted(limit[count - 1], shift)
         if first > LOWEST and last < HIGHEST:
             done = merge_tiles(times, start, stop, limits, shift, count, bias, out)
             at = found[done - 1] - bias if done else start
-    for i in range(done, count):
-        at = _step(times, at, stop, end, shifted(limit[i], shift))
-        found[i] = at + bias
+    while done < count and (at + AT_ONCE < stop or at + AT_ONCE > end):
+        at = advance(times, at, stop, shifted(limit[done], shift))
+        found[done], done = at + bias, done + 1
+    for i in range(done, count):  # one look covers all that is left, so none waits for another
+        passed = count_until_above(times + 8 * at, shifted(limit[i], shift))
+        found[i] = min(at + passed, stop) + bias
 
 
 @kernel

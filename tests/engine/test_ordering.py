@@ -51,9 +51,10 @@ def test_groups_are_split_by_words(kind):
 
 def test_a_shuffled_frame_is_stored_and_queried_in_order(monkeypatch):
     monkeypatch.setattr("splaydb.partitions.sorting._rows_left_to_libraries", 0)
-    rng, rows = np.random.default_rng(0), 60_000
+    monkeypatch.setattr("splaydb.partitions.sorting._ROWS_WORTH_A_THREAD", 1)
+    rng, rows = np.random.default_rng(0), 60_001
     frame = pl.DataFrame({"time": rng.integers(0, 5000, rows), "n": np.arange(rows)})
-    frame = frame.with_columns(sym=pl.Series(list("BAC"))[rng.integers(0, 3, rows)])
+    frame = frame.with_columns(sym=pl.Series(rng.zipf(1.2, rows)).cast(pl.String))
     expected = frame.sort("sym", "time", "n")
     query = "SELECT n, lag(n) OVER (PARTITION BY sym ORDER BY time) AS before FROM f ORDER BY n"
     with splaydb.connect() as db:
