@@ -17,6 +17,7 @@ from .errors import OptionError, suggest
 
 _REQUIRED = inspect.Parameter.empty
 _REFUSED = object()
+_NOT_NUMBERS = bool, np.timedelta64
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ def _number(kind: Any, between: Between) -> _Form:
     accepted: Any = (int, Integral) if kind is int else (float, Real, Decimal)
 
     def read(value: Any) -> Any:
-        if not isinstance(value, accepted) or isinstance(value, bool | np.timedelta64):
+        if not isinstance(value, accepted) or isinstance(value, _NOT_NUMBERS):
             return _REFUSED
         return number if between.holds(number := kind(value)) else _REFUSED
 
@@ -163,7 +164,8 @@ def _list_of(element: _Form) -> _Form:
     def read(value: Any) -> Any:
         if not isinstance(value, list | tuple) and not _is_array(value):
             return _REFUSED
-        plain = tuple(map(element.read, value))
+        are_floats = type(value) is np.ndarray and value.dtype == np.float64
+        plain = tuple(map(element.read, value.tolist() if are_floats else value))
         return _REFUSED if _REFUSED in plain else plain
 
     return _Form(f"a list, each {element.allowed}", read)

@@ -1,24 +1,19 @@
 """Declaring aggregates that keep a few sums."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from .arrays import as_numbers, read_only
+from .arrays import as_numbers
 from .errors import DataError
-from .jit import Callback, kernel, part
-from .memory import address_of, doubles, invoke, words
-from .parallel import over_rows
+from .jit import Callback
 from .registry import Function
-from .ticks.words import whole_as_double
-
-# Each piece has sums of its own, so that no thread affects them, and a block stays in the cache.
-_PIECE, _BLOCK = 2**16, 2**10
+from .sums import OF_REDUCTION, Summing
 
 
 class Mergeable(NamedTuple):
@@ -34,6 +29,10 @@ class Mergeable(NamedTuple):
     merge: Callback
     detail: int
     finish: Callable[[np.ndarray, pa.DataType], pa.Array]
+
+    @property
+    def summing(self) -> Summing:
+        return Summing(self.words, self.add.address, self.merge.address, self.detail)
 
 
 class Reduction(Function):
@@ -68,7 +67,8 @@ class Reduction(Function):
         lengths = list(map(len, columns))
         if len(set(lengths)) > 1:
             raise DataError(f"{self.name}: the series differ in length: {lengths}")
-        return float(self.finish(self.sums_of(columns))[0])
+        states = self.summing.states(columns, np.array((0, lengths[0])))
+        return float(self.finish(states.view(np.float64))[0])
 
     def _column(self, data: Any, argument: str) -> np.ndarray:
         if isinstance(data, pl.Series) and data.dtype == pl.Int64 and not data.has_nulls():
@@ -77,51 +77,10 @@ class Reduction(Function):
             return np.ascontiguousarray(data)
         return as_numbers(data, f"{self.name}: {argument}")
 
-    def sums_of(self, columns: Sequence[np.ndarray]) -> np.ndarray:
-        """One row of sums, on every core. A column holds doubles or int64, and is contiguous."""
-        are_whole = tuple([column.dtype.kind == "i" for column in columns])
-        bits = tuple([read_only(column.view(np.int64)) for column in columns])
-        sums = np.zeros((len(bits[0]) // _PIECE + 1, self.sums))
-        add = partial(_add_pieces, self.accumulate.address, bits, are_whole, sums)
-        if len(sums) == 1:
-            add(0, 1)
-            return sums
-        over_rows(add, len(sums), _PIECE * len(bits))
-        if not self.merge:
-            return sums.sum(axis=0, keepdims=True)
-        sources = sums.ctypes.data + sums.strides[0] * np.arange(1, len(sums))
-        targets = np.full(len(sources), sums.ctypes.data)
-        self.merge(targets.ctypes.data, sources.ctypes.data, len(sources), 0)
-        return sums[:1]
-
-
-@kernel
-def _add_pieces(
-    accumulate: int,
-    columns: tuple[np.ndarray, ...],
-    are_whole: tuple[bool, ...],
-    sums: np.ndarray,
-    first: int,
-    last: int,
-) -> None:
-    count, rows = len(columns), len(columns[0])
-    room = np.empty(count * (1 + _BLOCK), np.int64)  # each block's address, and then its doubles
-    for start in range(first * _PIECE, min(last * _PIECE, rows), _BLOCK):
-        size = min(_BLOCK, rows - start)
-        for i in range(count):
-            given = room[i] = address_of(columns[i]) + 8 * start
-            if are_whole[i]:
-                own = room[i] = address_of(room) + 8 * (count + i * _BLOCK)
-                _convert(given, own, size)
-        state = address_of(sums) + start // _PIECE * sums.strides[0]
-        invoke(accumulate, (state, address_of(room), 0, size))
-
-
-@part
-def _convert(integers: int, out: int, count: int) -> None:
-    given, result = words(integers), doubles(out)
-    for row in range(count):
-        result[row] = whole_as_double(given[row])
+    @cached_property
+    def summing(self) -> Summing:
+        merge = self.merge.address if self.merge else 0
+        return Summing(self.sums, self.accumulate.address, merge, OF_REDUCTION)
 
 
 def reduction(

@@ -12,18 +12,20 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ...engine.arrays import Groups
 from ...engine.column_functions import Gathering
 from ...engine.labels import Labels
 from ...engine.limits import fits
 from ...engine.ml.metrics.pairs import Pairs, of_integers
 from ...engine.parallel import parallel_map, stop_flag
+from ...engine.places import Keyed
 from ...engine.results import array_of
-from ...engine.ticks.columns import numbers_of
+from ...engine.ticks.columns import numbers_of, words_of
 from ...engine.ticks.words import Unfit
 from ...partitions.batches import Batch, merged
 from ...partitions.pieces import Selection
-from .arguments import Argument, Parts, is_plain_integer
-from .calls import Arrays, Columns, ValueCall, used
+from .arguments import Argument, Parts, doubles, is_plain_integer, labels
+from .calls import Arrays, Columns, SeriesCall, ValueCall, used
 from .flow import Flow, Step, Types, Worker
 from .groups import Grouping
 from .running import Run
@@ -68,6 +70,20 @@ class GatherCall(ValueCall):
         function: Any = self.function
         values = function.of_rows(self._columns(batch, batch.rows), batch.offsets, self.options)
         return self.parts_of(array_of(self.result, values))
+
+
+@dataclass(frozen=True)
+class AcrossKeys(SeriesCall):
+    """A `PlaceFunction` by the table's key. Its inputs are the series, the time and that key."""
+
+    def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
+        x, time, key = (rows[name] for name in self.inputs)
+        codes, keys = labels(key)
+        series = Groups(doubles(x), offsets)
+        source = Keyed.split(series, words_of(time), codes, lambda some: Labels(some, keys))
+        return self.parts_of(
+            self.function.result.array(self.function.compute(source, **self.options))
+        )
 
 
 def reader(flow: Flow, wanted: Set[str], by_key: bool) -> Callable[[], Batch]:

@@ -234,14 +234,26 @@ def _series(node: Node, function: SeriesFunction[Any], relation: Relation) -> Pl
     keys, time = node["order_bys"]["orders"], relation.flow.time
     if descends(keys, relation, function.name) or node["filter"] or time is None:
         raise Miss(f"{function.name} has a FILTER, or is not in order of the table's time")
+    kind, by = SeriesCall, []
     if isinstance(function, PlaceFunction):
-        if arguments(node)[1:] or any(name.startswith(VARYING) for name in options(node)):
-            raise Miss(f"{function.name} has keys of its own, or an option that is not a constant")
-        function = function.settled(time=to_arrow(pl.Series(dtype=relation.flow.types[time])).type)
+        by, types = [column_name(x) or "" for x in arguments(node)[1:]], relation.flow.types
+        if by and (by != [relation.flow.key] or not keys or "by" not in function.arguments):
+            raise Miss(f"{function.name} has keys other than the table's, or no ORDER BY")
+        if any(name.startswith(VARYING) for name in options(node)):
+            raise Miss(f"{function.name} has an option that is not a constant")
+        named = zip(("time", "by"), (time, *by), strict=False)
+        function = function.settled(
+            **{n: to_arrow(pl.Series(dtype=types[x])).type for n, x in named}
+        )
+    if by:
+        from ...flows.whole_columns import AcrossKeys as kind  # which few queries need
+
+        first, *others = node["arguments"]
+        node = node | {"arguments": [first, *(x for x in others if x["name"])]}
     given, result = checked_options(node, function, relation), function.result
-    inputs = *map(relation.column, arguments(node)), *([time] if function.needs_times else [])
+    inputs = *map(relation.column, arguments(node)), *([time] if function.needs_times else []), *by
     output, fields, planned = outputs_for(function.name, result.type, relation, result.fields)
-    return planned(SeriesCall(output, inputs, function, given, fields=fields))
+    return planned(kind(output, inputs, function, given, fields=fields))
 
 
 def outputs_for(

@@ -22,7 +22,7 @@ from ...flows.flow import Flow, Types
 from ...flows.groups import Grouping
 from ...flows.pieces import GATHERED_COPIES, is_few
 from ...flows.sums import Sums
-from ...flows.whole_columns import GatherCall, grouped_whole, with_values
+from ...flows.whole_columns import AcrossKeys, GatherCall, grouped_whole, with_values
 from ...native.aggregates import bytes_in
 from ..context import Miss
 from ..syntax import Node, column, our_function
@@ -118,8 +118,8 @@ def taken_whole(
     states = [x.state for x in calls if isinstance(x, Sums) and isinstance(x.state, Mergeable)]
     if (by_values or grouping.buckets) and any(x.words > _SMALL_STATE for x in states):
         raise Miss("the sums of so many features are too large for many groups")
-    has_series = any(isinstance(call, SeriesCall) for call in calls)
-    if not any(isinstance(call, GatherCall) or _is_quadratic(call) for call in calls):
+    has_series = any(type(call) is SeriesCall for call in calls)
+    if not any(isinstance(call, GatherCall | AcrossKeys) or _is_quadratic(call) for call in calls):
         is_one_long = flow.has_one_key and not is_few(flow.table.rows) and flow.is_row_wise
         if not (has_series and is_one_long) or by_values or grouping.buckets:
             return None

@@ -1,4 +1,4 @@
-"""`forward_fill` and `lagged` from batch to batch, and structs of columns, against DuckDB."""
+"""Series functions and metrics on the batches of a flow, against their way through DuckDB."""
 
 import numpy as np
 import polars as pl
@@ -43,3 +43,26 @@ def test_columns_of_any_type_are_packed(gappy):
         gappy, f"SELECT n, {', '.join(calls[:2])}, {{'a': x, 'b': n}} {WINDOW}", "kernel: window"
     )
     answer(gappy, f"SELECT n, {', '.join(calls)} {WINDOW}", "kernel: window lagged")
+
+
+@pytest.mark.parametrize("key", ["sym", "sym.length()::INTEGER"])
+def test_a_search_across_the_keys_of_a_table(gappy, key):
+    gappy.write(
+        "u",
+        gappy.sql(f"FROM t SELECT time, {key} AS k, sin(n * n) + if(x < 2, NULL, 0) AS y"),
+        time="time",
+        by="k",
+        partition="day",
+    )
+    call = "similar_windows(y, by := k, pattern := [1, 3, 2], k := 50 ORDER BY time)"
+    for rest in ("", "WHERE y < -9", "WHERE y > -0.9", "WHERE k IS NULL", "GROUP BY k"):
+        answer(gappy, f"SELECT {call}, count(y) FROM u {rest}", "kernel: ")
+
+
+def test_whole_numbers_are_counted_and_summed_as_they_are_stored(gappy):
+    columns = "n % 3 - 1 AS a, n % 2 AS b, n::SMALLINT AS short, n > 99 AS late, n % 2 = 0 AS even"
+    gappy.write("u", gappy.sql(f"SELECT *, {columns} FROM t"), time="time", by="sym")
+    calls = """accuracy(a, b), f1_score(late, even), matthews(n, short), confusion_matrix(a, b),
+        cluster_accuracy(up, even), mse(n, a), vwap(cents, n)"""
+    for rest in ("", "WHERE n < 0", "WHERE sym = 'A'", "GROUP BY sym"):
+        answer(gappy, f"SELECT {calls} FROM u {rest}", "kernel: ")
