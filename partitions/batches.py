@@ -24,6 +24,7 @@ from .reader import StoredTable
 from .schema import Column
 
 _ROWS_WORTH_A_SLICE, _FEW_COLUMNS = 64, 3
+_ROWS_WORTH_A_GAP = 256
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,17 @@ class Batch:
         if self.key and name == self.key.name:
             return self.key.array(np.repeat(self.codes, self.runs.lengths))
         return self.columns[name]
+
+    @property
+    def shifts(self) -> np.ndarray | None:
+        """For each run, how much later its rows lie in a column that is left `in_place`."""
+        return None
+
+    def in_place(self, name: str) -> pa.Array:
+        return self[name]
+
+    def read(self) -> "Batch":
+        return self
 
     def series(self, name: str) -> pl.Series:
         if self.key and name == self.key.name:
@@ -145,7 +157,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class UnreadBatch(Batch):
-    """For a filter to test. Its `stored` columns stay in the files until some rows have passed."""
+    """Its `stored` columns stay in the files, for a filter to test or for groups to sum."""
 
     stored: Mapping[str, Sources]
     stored_rows: Slices
@@ -154,6 +166,28 @@ class UnreadBatch(Batch):
         if name in self.stored:
             return _taken({name: self.stored[name]}, self.stored_rows)[name]
         return super().__getitem__(name)
+
+    @cached_property
+    def shifts(self) -> np.ndarray | None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        rows, arrays = self.stored_rows, {len(each.arrays) for each in self.stored.values()}
+        are_long = self.rows >= _ROWS_WORTH_A_GAP * len(rows.ranges.starts)
+        if self.columns or arrays != {1} or rows.is_free(1) or not are_long:
+            return None
+        starts, lasts = (
+            rows.among(x).rows for x in (self.offsets[:-1].copy(), self.offsets[1:] - 1)
+        )
+        are_whole = (lasts + 1 - starts == self.runs.lengths).all() and (
+            starts[1:] > lasts[:-1]
+        ).all()
+        return starts - self.offsets[:-1] if are_whole else None
+
+    def in_place(self, name: str) -> pa.Array:
+        is_stored = name in self.stored and self.shifts is not None
+        return self.stored[name].arrays[0] if is_stored else self[name]
+
+    def read(self) -> Batch:
+        columns = {**_taken(self.stored, self.stored_rows), **self.columns}
+        return Batch(columns, self.codes, self.offsets, self.key)
 
     def only(self, names: Collection[str]) -> Batch:
         stored = {name: each for name, each in self.stored.items() if name in names}
@@ -173,8 +207,7 @@ class UnreadBatch(Batch):
         count, rows = count_set(bits, self.rows), self.stored_rows
         is_free = all(rows.is_free(len(each.arrays)) for each in islice(self.stored.values(), 1))
         if count == self.rows or (is_free and self.rows - count < self.rows // _ROWS_WORTH_A_SLICE):
-            columns = {**_taken(self.stored, rows), **self.columns}
-            return Batch(columns, self.codes, self.offsets, self.key).where(bits)
+            return self.read().where(bits)
         batch = self.at(kept := rows_of(bits, self.rows, count))
         return batch.beside(_taken(self.stored, rows.among(kept)))
 
@@ -206,7 +239,7 @@ def read_batch(
     columns: Mapping[str, Column],
     key: KeyColumn | None,
     as_stored: bool = False,
-    is_filtered: bool = False,
+    stays_unread: bool = False,
 ) -> Batch:
     """The selected rows of some partitions, in time order. `columns` gives each its name.
 
@@ -219,7 +252,7 @@ def read_batch(
         # A slice that a step keeps would keep all that was unpacked.
         copies = {name: pa.concat_arrays([a]) for name, a in _taken(stored, rows).items()}
         return Batch(copies, codes, offsets, key)
-    if is_filtered:
+    if stays_unread:
         return UnreadBatch({}, codes, offsets, key, stored, rows)
     return Batch(_taken(stored, rows), codes, offsets, key)
 

@@ -4,7 +4,16 @@ import numpy as np
 
 from ..jit import inlined_part, kernel
 from ..memory import address_of, copy_bytes, invoke, prefetch, uint8s, uint64s, words
-from .block_operations import BLOCK, DOUBT, FIRST_GROUP, FIRST_ROW, LAST_GROUP, OFFSETS, OVERRUN
+from .block_operations import (
+    BLOCK,
+    DOUBT,
+    FIRST_GROUP,
+    FIRST_ROW,
+    LAST_GROUP,
+    OVERRUN,
+    STARTS,
+    STOPS,
+)
 
 # A slot is a little longer than a block, or all would compete for the same places in the cache.
 _SLOT = 8 * (BLOCK + OVERRUN + 8)
@@ -22,16 +31,17 @@ def run_blocks(
     row_bits: np.ndarray,
     constants: np.ndarray,
     counts: tuple[int, int],
+    addresses: np.ndarray,
     starts: np.ndarray,
-    offsets: np.ndarray,
+    stops: np.ndarray,
 ) -> int:
     """Gives whether there was a doubt. `counts` are those of the inputs and of all places.
 
-    The first places move through memory from their `starts`, by so many `row_bits`. Next come the
-    constants. A group is cut into blocks from its own first row, so that its sums do not depend on
-    what lies before it.
+    The first places move through memory from their `addresses`, by so many `row_bits`. Next come
+    the constants. The groups ascend. Each is cut into blocks from its own first row, so that its
+    sums do not depend on what lies before it.
     """
-    (inputs, places), moving, groups = counts, len(starts), len(offsets) - 1
+    (inputs, places), moving, groups = counts, len(addresses), len(starts)
     scratch = np.empty((places + 2 * inputs + 1) * _SLOT // 8 + places + 8, np.int64)
     slots = (address_of(scratch) + 63) & -64
     spares, block = slots + places * _SLOT, slots + (places + 2 * inputs) * _SLOT
@@ -41,17 +51,17 @@ def run_blocks(
     for i in range(len(constants)):
         for row in range(BLOCK):
             words(at[moving + i])[row] = constants[i]
-    about[DOUBT], about[OFFSETS] = 0, address_of(offsets)
-    group, first = 0, offsets[0]
+    about[DOUBT], about[STARTS], about[STOPS] = 0, address_of(starts), address_of(stops)
+    group, first = 0, starts[0]
     while group < groups and not about[DOUBT]:
-        end, left = group, offsets[groups] - first
-        while end < groups and offsets[end + 1] - first <= BLOCK:
+        end, left = group, stops[groups - 1] - first
+        while end < groups and stops[end] - first <= BLOCK:
             end += 1
         about[FIRST_ROW], about[FIRST_GROUP], about[LAST_GROUP] = first, group, max(end - 1, group)
         for i in range(moving):
-            at[i] = starts[i] + (first * row_bits[i] >> 3)
+            at[i] = addresses[i] + (first * row_bits[i] >> 3)
             if i < inputs and row_bits[i] == 1:
-                at[i] = _aligned_bits(spares + 2 * i * _SLOT, starts[i] + first, left)
+                at[i] = _aligned_bits(spares + 2 * i * _SLOT, addresses[i] + first, left)
             elif i < inputs and left < BLOCK + OVERRUN:
                 at[i] = _filled_up(spares + 2 * i * _SLOT, at[i], row_bits[i] >> 3, left)
         fetch = address_of(fetches)
@@ -65,7 +75,7 @@ def run_blocks(
                 break
             operands = at[step[RESULT]], at[step[FIRST]], at[step[SECOND]], at[step[THIRD]], block
             invoke(step[OPERATION], operands)
-        group, first = end, offsets[end] if end > group else first + BLOCK
+        group, first = end, starts[min(end, groups - 1)] if end > group else first + BLOCK
     return scratch[(block - address_of(scratch)) // 8 + DOUBT]
 
 

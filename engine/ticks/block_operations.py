@@ -18,8 +18,8 @@ BLOCK = 256
 # An operation may read so many rows past the end of its block.
 OVERRUN = 16
 _WORDS_OF_BITS = BLOCK // 64
-# The words at `block`. Its rows belong to some of the groups whose offsets are at an address.
-DOUBT, FIRST_ROW, FIRST_GROUP, LAST_GROUP, OFFSETS = range(5)
+# The words at `block`. Its rows belong to some of the groups whose ends are at two addresses.
+DOUBT, FIRST_ROW, FIRST_GROUP, LAST_GROUP, STARTS, STOPS = range(6)
 
 
 class Operation(NamedTuple):

@@ -15,11 +15,19 @@ _AT_ONCE, _ROWS_WORTH_A_SEARCH = 64, 256
 
 
 def cut_into_cells(
-    times: np.ndarray, offsets: np.ndarray, width: int, origin: int
+    times: np.ndarray,
+    offsets: np.ndarray,
+    width: int,
+    origin: int,
+    shifts: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets of the cells that hold rows, and the time at which each begins."""
-    cuts, begins = empty(len(times) + 1), empty(len(times))
-    count = _cut(read_only(times), offsets, width, origin % width, cuts, begins)
+    """The offsets of the cells that hold rows, and the time at which each begins.
+
+    Each key's rows lie later among the times than its offset says, by its shift.
+    """
+    shifts = np.zeros(len(offsets), np.int64) if shifts is None else shifts
+    cuts, begins = empty(offsets[-1] + 1), empty(offsets[-1])
+    count = _cut(read_only(times), offsets, shifts, width, origin % width, cuts, begins)
     return cuts[: count + 1], begins[:count]
 
 
@@ -33,14 +41,20 @@ def whole_widths(ticks: float, width: float) -> int:
 def _cut(
     times: np.ndarray,
     offsets: np.ndarray,
+    shifts: np.ndarray,
     width: int,
     origin: int,
     cuts: np.ndarray,
     begins: np.ndarray,
 ) -> int:
-    time, count, cells = words(times.ctypes.data), 0, np.empty(_AT_ONCE + 1, np.int64)
+    count, cells = 0, np.empty(_AT_ONCE + 1, np.int64)
     for group in range(len(offsets) - 1):
-        at, stop = offsets[group], offsets[group + 1]
+        at, stop, address = (
+            offsets[group],
+            offsets[group + 1],
+            address_of(times) + 8 * shifts[group],
+        )
+        time = words(address)
         while at < stop:
             into = time[at] % width - origin
             into += width if into < 0 else 0
@@ -52,7 +66,7 @@ def _cut(
                 count += _read_through(time, at, stop, begin, width, cells, found)
                 break
             cuts[count], begins[count], count = at, begin, count + 1
-            at = stop if time[stop - 1] <= end else advance(address_of(times), at + 1, stop, end)
+            at = stop if time[stop - 1] <= end else advance(address, at + 1, stop, end)
     cuts[count] = offsets[-1]
     return count
 

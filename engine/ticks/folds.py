@@ -11,8 +11,9 @@ from .block_operations import (
     FIRST_GROUP,
     FIRST_ROW,
     LAST_GROUP,
-    OFFSETS,
     OVERRUN,
+    STARTS,
+    STOPS,
     Operation,
 )
 from .words import NULL, as_word
@@ -23,20 +24,16 @@ COUNTING = -1
 _SMALL = 2**62 // BLOCK
 
 
-def goal_word(goal: a.Goal) -> int:
-    """What an EXTREME takes as its second operand."""
-    return 2 * goal[0] + goal[1]
-
-
 @cache
-def folding(kind: int, dense: bool) -> Operation:
-    """Adds to each group's state. Unless `dense`, rows count whose third operand is -1, not 0."""
+def folding(kind: int, dense: bool, goal: a.Goal = (a.TOTAL, True)) -> Operation:
+    """Adds to each group's state. Unless `dense`, rows count whose third operand is -1, not 0.
+
+    Only an EXTREME needs its `goal`.
+    """
     held = a.EXTREME if kind == COUNTING else kind
 
     @inlined_part
-    def summed(
-        xs: int, ys: int, marks: int, rows: int, is_whole: bool, goal: a.Goal
-    ) -> tuple[a.Sums, int]:
+    def summed(xs: int, ys: int, marks: int, rows: int, is_whole: bool) -> tuple[a.Sums, int]:
         """And a doubt. Short groups all take one turn of the vector loop, which is predictable."""
         sums, high = a.nothing(held), 0
         for row in range(rows if is_whole else (rows + OVERRUN - 1) & -OVERRUN):
@@ -58,16 +55,15 @@ def folding(kind: int, dense: bool) -> Operation:
 
     def fold(out: int, xs: int, ys: int, marks: int, block: int) -> None:
         about, states, doubt = words(block), words(out), 0
-        offsets, first = words(about[OFFSETS]), about[FIRST_ROW]
-        goal = words(ys)[0] >> 1, kind != a.EXTREME or words(ys)[0] & 1 == 1
+        starts, stops, first = words(about[STARTS]), words(about[STOPS]), about[FIRST_ROW]
         for group in range(about[FIRST_GROUP], about[LAST_GROUP] + 1):
-            start, stop = max(offsets[group] - first, 0), offsets[group + 1] - first
+            start, stop = max(starts[group] - first, 0), stops[group] - first
             if stop - start >= BLOCK:
-                sums, more = summed(xs, ys, marks, BLOCK, True, goal)
+                sums, more = summed(xs, ys, marks, BLOCK, True)
             else:
                 at = 8 * start
-                sums, more = summed(xs + at, ys + at, marks + at, stop - start, False, goal)
-            if offsets[group] < first:
+                sums, more = summed(xs + at, ys + at, marks + at, stop - start, False)
+            if starts[group] < first:
                 sums = a.joined(held, a.load_state(held, states, group)[0], sums)
             if kind == a.EXTREME:
                 more = (sums[0] > 0) & (a.result(held, sums, goal) == NULL)

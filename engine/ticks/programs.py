@@ -8,6 +8,7 @@ import numpy as np
 from .block_loop import FETCHED_BYTES, FETCHES, GATE, run_blocks
 from .block_operations import BLOCK, CHOOSE_BITS, LOGARITHM, Operation
 from .columns import numbers_of, packed_bits
+from .search import Ranges
 from .words import empty
 
 # The terms that every formula starts with. As bits, they are false and true.
@@ -104,15 +105,16 @@ class Program:
         lists = (np.array(x, np.int64).ravel() for x in (fetches, row_bits, [*constants.values()]))
         self._code: Any = table, *lists, (len(self._inputs), count)
 
-    def run(self, arrays: Mapping[str, Any], offsets: np.ndarray) -> dict[int, np.ndarray] | None:
+    def run(self, arrays: Mapping[str, Any], groups: Ranges) -> dict[int, np.ndarray] | None:
         """The wanted terms' words, packed bits or states, from Arrow arrays. None for a doubt.
 
-        States are for the groups between the offsets. Other terms need all rows to be one group.
+        Terms other than states need all rows to be one group.
         """
-        rows, groups, found = int(offsets[-1]), len(offsets) - 1, {}
+        count, found = len(groups.stops), {}
+        rows = int(groups.stops[-1]) if count else 0
         for term, each in self._outputs.items():
             if each.state_words:
-                found[term] = empty(groups * each.state_words).reshape(groups, each.state_words)
+                found[term] = empty(count * each.state_words).reshape(count, each.state_words)
                 if self._skips or not rows:
                     found[term].fill(0)
             else:
@@ -121,7 +123,7 @@ class Program:
         if rows and found:
             starts = [_start(arrays[each.name], each) for each in self._inputs.values()]
             starts += [each.ctypes.data for each in found.values()]
-            if run_blocks(*self._code, np.array(starts), offsets):
+            if run_blocks(*self._code, np.array(starts), *groups):
                 return None
         for term, (name, buffer, bits) in self._passed_on.items():
             array = arrays[name]

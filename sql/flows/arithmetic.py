@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ...engine.ticks.columns import array_of
 from ...engine.ticks.programs import ALL, NONE, Formula, Program
+from ...engine.ticks.search import Ranges
 from ...partitions.batches import Batch
 from ...partitions.schema import arrow_type
 from .flow import Types
@@ -93,7 +94,7 @@ class Calculator:
                 done[name] = pa.StructArray.from_arrays(children, fields=fields)
         nullable = frozenset(name for name, array in arrays.items() if array.null_count)
         program, formula, values = self._programs.get(nullable) or self._compile(nullable)
-        if (terms := program.run(arrays, np.array([0, batch.rows]))) is None:
+        if (terms := program.run(arrays, Ranges.between(np.array([0, batch.rows])))) is None:
             return done
         for name, value in values.items():
             done[name] = _array(value, formula, terms, self._shortcuts[name].result, batch.rows)

@@ -36,8 +36,10 @@ class Buckets:
 
     def split(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The offsets of the buckets, and their labels."""
-        times = words_of(batch[self.time])
-        offsets, begins = cut_into_cells(times, batch.offsets, self.width, self.origin)
+        times = words_of(batch.in_place(self.time))
+        offsets, begins = cut_into_cells(
+            times, batch.offsets, self.width, self.origin, batch.shifts
+        )
         return offsets, self._labels(begins)
 
     def _labels(self, begins: np.ndarray) -> np.ndarray:

@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from ...engine.ticks import block_operations as op
-from ...engine.ticks.accumulators import EXTREME, MOMENTS
-from ...engine.ticks.folds import COUNTING, folding, goal_word
+from ...engine.ticks.accumulators import EXTREME, MOMENTS, Goal
+from ...engine.ticks.folds import COUNTING, folding
 from ...engine.ticks.programs import ALL, NONE, Formula, Program
+from ...engine.ticks.search import Ranges
 from ...partitions.batches import Batch
 from .calls import Aggregate, Call
 from .expressions import Compute, Keep
@@ -61,7 +62,7 @@ class Feed:
 
     def rows(self, batch: Batch, wanted: Set[str]) -> Batch:
         """What the steps give when each runs by itself."""
-        workers = []
+        batch, workers = batch.read(), []
         for step in reversed(self.steps):
             if step.adds is None or step.adds & wanted:
                 workers.insert(0, step.worker(wanted))
@@ -82,15 +83,22 @@ class Folder:
     def __init__(self, feed: Feed, calls: Sequence[Call]) -> None:
         self._feed, taken = feed, _Terms(feed, lambda _: True).folds(calls)
         self._calls = [call for call in calls if call.output in taken]
+        self.takes_all = len(self._calls) == len(calls)
         self._columns = feed.needs({name for call in self._calls for name in call.inputs})
         self._programs: dict[frozenset[str], tuple[Program, Mapping[str, int | None]]] = {}
 
     def __call__(self, batch: Batch, offsets: np.ndarray) -> dict[str, np.ndarray] | None:
         """The states of the groups for each call. None for a doubt."""
-        arrays = {name: batch[name] for name in self._columns}
+        arrays, groups = (
+            {name: batch.in_place(name) for name in self._columns},
+            Ranges.between(offsets),
+        )
+        if batch.shifts is not None:
+            shifts = batch.shifts.repeat(np.diff(offsets.searchsorted(batch.offsets)))
+            groups = Ranges(groups.starts + shifts, groups.stops + shifts)
         nullable = frozenset(name for name, array in arrays.items() if array.null_count)
         program, terms = self._programs.get(nullable) or self._compile(nullable)
-        if (states := program.run(arrays, offsets)) is None:
+        if (states := program.run(arrays, groups)) is None:
             return None
         return {n: _sizes(offsets) if t is None else states[t] for n, t in terms.items()}
 
@@ -156,10 +164,10 @@ class _Terms(Values):
             is_checked = call.inputs[0] in self._computed and given[0].kind != Kind.TRUTH
             return self.count(given[0].valid, given[0].term if is_checked else NONE)
         x, y = (self.as_double(each) if goal[1] else each for each in (given[0], given[-1]))
-        second = self.formula.term(goal_word(goal)) if kind == EXTREME else y.term
-        return self._into(kind, x.term, second, self.formula.both(x.valid, y.valid))
+        valid = self.formula.both(x.valid, y.valid)
+        return self._into(kind, x.term, y.term, valid, *([goal] if kind == EXTREME else []))
 
-    def _into(self, kind: int, x: int, y: int, valid: int) -> int:
+    def _into(self, kind: int, x: int, y: int, valid: int, *goal: Goal) -> int:
         bits = self.formula.both(self.among, valid)
         marks = ALL if bits == ALL else self.formula.term(op.CHOOSE, bits, ALL, NONE)
-        return self.formula.term(folding(kind, bits == ALL), x, y, marks)
+        return self.formula.term(folding(kind, bits == ALL, *goal), x, y, marks)

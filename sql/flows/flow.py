@@ -34,6 +34,8 @@ class Step:
     shrinks = False
     # Whether it looks only at the ends of each key's rows, which is no work to share.
     skims = False
+    # Whether it passes over the rows once and writes little, so that no batch is too large.
+    streams = False
     # Whether it only computes or drops rows, so that they can come in any order.
     keeps_places = False
 

@@ -69,6 +69,7 @@ class Grouping:
 
     def summaries(self, batch: Batch, calls: list[Call]) -> Batch:
         """Of rows that have yet to pass through the feed."""
+        batch = batch.read() if batch.shifts is None else batch
         groups = split(self.buckets, batch)
         if (states := self.feed.folder(calls)(batch, groups.offsets)) is None and self.feed.steps:
             rows = self.feed.rows(batch, inputs := self._inputs(calls))
@@ -217,6 +218,10 @@ class _GroupStep(Step):
         return not has_work and all(call.skims for call in grouping.calls)
 
     @property
+    def streams(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return not self.keeps_state and self.grouping.feed.folder(self.grouping.calls).takes_all
+
+    @property
     def gives_keys_whole(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.keeps_state and self.grouping.buckets is None
 
@@ -238,7 +243,7 @@ class _Summarise(_GroupStep):
         def summarise(batch: Batch, _: bool) -> Batch:
             if grouping.by_key:
                 return grouping.summaries(batch, calls)
-            return grouping.across_keys(batch, calls)
+            return grouping.across_keys(batch.read(), calls)
 
         return summarise
 

@@ -58,6 +58,8 @@ class Demand(NamedTuple):
     gathered: int
     # Whether they only skim the rows, so that no more lanes are needed than memory asks for.
     skims: bool
+    # Whether the first passes over them once, so that each thread's share can be one batch.
+    streams: bool
 
 
 class _Slab(NamedTuple):
@@ -131,7 +133,7 @@ def _in_stored_order(
 def _in_lanes(
     table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, demand: Demand
 ) -> list[Piece]:
-    _, takes_turns, width, copied, gathered, skims = demand
+    _, takes_turns, width, copied, gathered, skims, streams = demand
     threads, size = thread_count(), batch_rows(width)
     slabs, by_key = _slabs(table, segments, wanted, size, threads if takes_turns else 1, copied)
     total, row_bytes = int(by_key.sum()), 8 * GATHERED_COPIES * gathered
@@ -142,6 +144,8 @@ def _in_lanes(
     enough_slabs = threads * (1 if len(segments) > _MOST_PARTITIONS else 4)
     least = threads if takes_turns or len(slabs) < enough_slabs else 1
     count = 1 if skims else least * max(round(total / (len(slabs) * max(least, 2) * size)), 1)
+    if streams and not takes_turns and all(map(_is_read_in_place, slabs)):
+        count = min(count, least)
     count = max(count, max(slab.rows for slab in slabs) // (2 * rows_at_once(width)))
     lanes = ([] if is_small else _lanes(table, by_key, count)) or [wanted]
     return [
@@ -149,6 +153,10 @@ def _in_lanes(
         for number, slab in enumerate(slabs)
         for lane, keys in enumerate(lanes)
     ]
+
+
+def _is_read_in_place(slab: _Slab) -> bool:
+    return len(slab.segments) == 1 and not slab.segments[0].is_compressed
 
 
 def _slabs(

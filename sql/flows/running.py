@@ -23,10 +23,13 @@ from .flow import Flow, Step, Worker
 from .pieces import Demand, Piece, cut, is_few
 
 
-class _Collect(Step):
+class Collect(Step):
     """Joins small batches, since each costs every later step the same time in Python."""
 
     keeps_state, is_costly = True, False
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        return wanted
 
     def worker(self, wanted: Set[str]) -> Worker:
         held: list[Batch] = []
@@ -60,7 +63,7 @@ class Run:
         for step in reversed(flow.steps):
             if step.adds is None or step.adds & wanted:
                 if step.shrinks and self._stages:
-                    self._stages.insert(0, _Stage(_Collect(), wanted))
+                    self._stages.insert(0, _Stage(Collect(), wanted))
                 self._stages.insert(0, _Stage(step, wanted))
                 wanted = step.needs(wanted)
                 self._width = max(self._width, len(wanted))
@@ -79,6 +82,7 @@ class Run:
         )
         self.key = next(keys, None)
         self._tested = self._columns_tested()
+        self._streams = bool(self._stages) and self._stages[0].step.streams
         self.segments = table.candidates(flow.selection)
         self.wanted = table.keys.marked(flow.selection.keys)
         self._progress = threading.Condition()
@@ -106,12 +110,14 @@ class Run:
         Only a flow that does no more than compute and filter can keep the table's order.
         """
         steps = takewhile(
-            lambda step: not isinstance(step, _Collect), (s.step for s in self._stages)
+            lambda step: not isinstance(step, Collect), (s.step for s in self._stages)
         )
         takes_turns = any(step.keeps_state and step.is_costly for step in steps)
         skims = bool(self._stages) and self._stages[0].step.skims and not takes_turns
         copied = self._width if self._tested is None else self._tested
-        demand = Demand(keeps_order, takes_turns, self._width, copied, self._gathered, skims)
+        demand = Demand(
+            keeps_order, takes_turns, self._width, copied, self._gathered, skims, self._streams
+        )
         pieces = cut(self._flow.table, self.segments, self.wanted, demand)
         side_by_side = pieces[-1].lane + 1 if takes_turns else len(pieces)
         is_crowded, done = (
@@ -196,8 +202,10 @@ class Run:
         return batch
 
     def _read(self, pieces: Pieces, as_stored: bool) -> Batch:
-        is_filtered = self._tested is not None
-        return read_batch(self._flow.table, pieces, self._columns, self.key, as_stored, is_filtered)
+        stays_unread = self._tested is not None or self._streams
+        return read_batch(
+            self._flow.table, pieces, self._columns, self.key, as_stored, stays_unread
+        )
 
     def rows_in(self, pieces: Pieces) -> Batch:
         """The result for any rows, of a flow that is row-wise."""

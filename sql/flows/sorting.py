@@ -15,6 +15,7 @@ from . import pieces
 from .calls import Aggregate
 from .feeds import PASSED, Feed
 from .flow import Flow, Step, Worker
+from .running import Collect
 
 # The best values of stretches of so many rows give a bound, and most stretches fall short of it.
 _STRETCHES = (64, 1)
@@ -157,4 +158,4 @@ def with_leading(flow: Flow, order: Order) -> Flow:
     assert statistic is not None
     best = Aggregate(key.column, (key.column,), statistic, arrow_type(dtype))
     flow, feed = Feed.taken_from(flow, [best])
-    return flow.then(Leading(order, best, feed))
+    return flow.then(Leading(order, best, feed)).then(Collect())

@@ -78,6 +78,18 @@ def test_generated_aggregates(stored, seeded):
         answer(stored, f"SELECT {groups} {listed(calls)} {rest}", *["kernel"] * bool(groups))
 
 
+def test_rows_with_gaps_between_their_keys(stored, seeded):
+    calls = "count(*), sum(cost), max(gappy), avg(x / tiny) FILTER (flag), count(small), min(n)"
+    for rng in seeded(8):
+        where = rng.choice(
+            ["sym IN (0, 7, 9, 10, 14)", "sym > 8 AND time >= '2024-01-31 07:00:00'"]
+        )
+        groups = rng.choice(["sym", "sym, date_trunc('hour', time)", "sym, year(time)"])
+        rest = f"FROM whole WHERE {where} AND {rng.choice(FILTERS)} GROUP BY ALL"
+        answer(stored, f"SELECT {groups}, {calls} {rest}", "kernel")
+        answer(stored, f"SELECT {groups}, min(n), sum(x * big) {rest}", "kernel")
+
+
 def test_generated_limits(stored, seeded):
     for rng in seeded(20):
         key = rng.choice(["x", "gappy", "small", "x * big", "gappy * tiny", "x / tiny", "time"])
