@@ -63,7 +63,8 @@ class Order(NamedTuple):
     def _few_rows(self, sort_columns: list[pl.Series]) -> pl.Series:
         keys = []
         for key, column in zip(self.keys, sort_columns, strict=True):
-            values = column.to_physical().to_numpy()
+            values = column.to_numpy()
+            values = values.view(np.int64) if values.dtype.kind == "M" else values
             if not key.descends:
                 keys.append(values)
             elif values.dtype.kind == "f":  # NaN is the greatest, but stays last when negated

@@ -7,20 +7,16 @@ for DuckDB is made to follow the order of arrival.
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from ...engine.column_functions import Gathering
 from ...engine.errors import QueryError
 from ...engine.limits import fits
-from ...engine.registry import FUNCTIONS, Form, Function
-from ...engine.rows import FrameFunction, LagFunction, RowFunction
-from ...engine.series_functions import SeriesFunction
 from ...engine.workers import current_workers
-from . import buckets, gaps, lending, nanoseconds, pivots, spelling, ties, views, window_join
+from . import gaps, lending, nanoseconds, pivots, spelling, views, window_join
 from .arrival import Scope, with_ctes
 from .context import Context, Engine
 from .ordering import Ordering
+from .signs import Signs
 from .strategy import Strategy
 from .syntax import Node, Syntax, built_in_name, children, is_query, walk
 from .tokens import Tokens
@@ -29,27 +25,10 @@ if TYPE_CHECKING:
     from ..flows.results import Result
     from .kernels.reads import Read
 
-_BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
-_MAY_SUIT_KERNELS = {
-    "over",
-    "asof",
-    "group",
-    "distinct",
-    window_join.NAME,
-    gaps.NAME,
-    *pivots.NAMES,
-}
-_MAY_SUIT_KERNELS |= {"desc", "last", "max", "arg_max", "argmax", "max_by"}
-_REDUCING = {"count", "sum", "avg", "min", "stddev", "corr", "vwap", "order"}
-_DEPENDS_ON_ORDER = {"at", *buckets.NAMES, "order", *ties.IN_ORDER, *ties.AT_EXTREME}
-# Beside these, `calls.spell_out_names` must keep the names of options.
-_UNPACKING = {("*", "columns"), ("unpack", "(")}
-_IN_A_READ = {"and", "between", "in", "(", ")", ",", "=", "<", "<=", ">", ">="}
 _BYTES_A_CELL = 32
 # From so many, a fit may be quicker by passes even if its rows fit.
 _MANY_CELLS = 20_000_000
-_WORTH_A_LOOK = _MAY_SUIT_KERNELS | _DEPENDS_ON_ORDER
 
 
 @dataclass
@@ -79,8 +58,10 @@ class _Statement:
         self._tokens, self._syntax, self._strategy = tokens, syntax, strategy
         self._context = Context(syntax, engine, self._general_text, strategy)
         self._plan, self._allows_kernels = Plan(tokens.text()), strategy.kernels
-        self._words = [token.value.lower() for token in tokens]
-        self._views = {word for word in engine.view_names() & {*self._words} if engine.view(word)}
+        self._signs = Signs(tokens, self._context)
+        self._words = self._signs.words
+        if not self._signs.may_suit_kernels:
+            self._strategy = replace(strategy, kernels=False)
 
     def plan(self) -> Plan:
         """Only queries have a parse tree, so this finds those within any other statement.
@@ -88,36 +69,18 @@ class _Statement:
         A call of ours outside them all, such as in PIVOT's USING, is rewritten alone.
         """
         tokens, syntax, context = self._tokens, self._syntax, self._context
-        ours = {
-            i
-            for i, word in enumerate(self._words)
-            if tokens.word(i + 1) == "(" and tokens.word(i - 1) not in _BEFORE_A_TABLE
-            if _is_rewritten(FUNCTIONS.get(word))
-        }
-        in_views = {i for i, word in enumerate(self._words) if word in self._views}
-        others = {i for i, word in enumerate(self._words) if word in _WORTH_A_LOOK}
-        others |= {i for i, pair in enumerate(pairwise(self._words)) if pair in _UNPACKING}
-        others |= set(filter(self._may_bring_a_model, range(len(tokens))))
-        others.update(self._zone_casts(), self._calls_of_ours("scalar"))
-        if reducing := self._reducing_many_rows() | self._calls_of_ours("ordered", "unordered"):
-            others |= reducing
-        elif self._may_be_a_read():
-            others.add(0)
-        elif not (in_views or _MAY_SUIT_KERNELS.intersection(self._words)):
-            self._strategy = replace(self._strategy, kernels=False)
-        last_place = max(ours | others | in_views, default=-1)
         parts, copied, i = [], 0, 0
-        while i <= last_place:
+        while i <= self._signs.last_place:
             starts_query = i == 0 or tokens.word(i) in ("select", "with")
             starts_query |= tokens.word(i) == "from" and self._starts_query(i)
             tree, stop, unwrap = None, i + 1, None
-            if i in ours:
+            if i in self._signs.ours:
                 stop = tokens.end_of_group(i + 2) + 1
                 tree, unwrap = syntax.parse(f"SELECT {tokens.text(i, stop)}"), self._call_text
             elif starts_query:
                 stop = tokens.end_of_group(i)
                 tree = syntax.parse(tokens.text(i, stop))
-            elif i in in_views or self._words[i] in (window_join.NAME, gaps.NAME):
+            elif i in self._signs.views or self._words[i] in (window_join.NAME, gaps.NAME):
                 stop, tree, unwrap = *self._lone_source(i), self._source_text
             if tree is None:
                 if tokens.word(i) == "with":  # its CTEs may hide tables from what follows
@@ -132,58 +95,6 @@ class _Statement:
             self._plan.text = " ".join([*parts, tokens.text(copied)]).strip()
         self._plan.is_rewritten, self._plan.notes = bool(parts), list(context.notes)
         return self._plan
-
-    def _zone_casts(self) -> list[int]:
-        """The places of types to which a cast may add or remove a zone."""
-        places = (i for i, word in enumerate(self._words) if word in nanoseconds.TARGETS)
-        return [i for i in places if self._tokens.word(i - 1) in ("::", "as")]
-
-    def _may_bring_a_model(self, i: int) -> bool:
-        tokens, word = self._tokens, self._words[i]
-        if tokens.word(i + 1) == "(":
-            return tokens.word(i + 2) == "(" and lending.takes_a_model(word)
-        is_table = tokens.word(i - 1) in ("from", "join", ",")
-        return is_table and bool(lending.model_columns(self._context, word))
-
-    def _reducing_many_rows(self) -> set[int]:
-        """The places of totals, or of an ORDER BY with a LIMIT, if a large table is named."""
-        words, context = self._words, self._context
-        known = _REDUCING if "limit" in words else _REDUCING - {"order"}
-        places = {i for i, word in enumerate(words) if word in known}
-        tables = (name for word, name in pairwise(words) if word == "from")
-        is_worth_it = places and self._strategy.kernels
-        return (
-            places
-            if is_worth_it and any(context.is_large(context.table(n)) for n in tables)
-            else set()
-        )
-
-    def _calls_of_ours(self, *forms: Form) -> set[int]:
-        """Their places. A flow spares them DuckDB's binding, so it pays for a table of any size."""
-        called = (i for i in range(len(self._words)) if self._tokens.word(i + 1) == "(")
-        functions = {i: FUNCTIONS.get(self._words[i]) for i in called if self._allows_kernels}
-        return {i for i, x in functions.items() if x and x.form in forms}
-
-    def _may_be_a_read(self) -> bool:
-        """Some keys and times of a table, or a large one's filtered rows, can skip DuckDB."""
-        words = [token.word for token in self._tokens]
-        if words[:1] not in (["select"], ["from"]) or "from" not in words:
-            return False
-        name = words.index("from") + 1
-        after = name + 1 + (self._tokens.word(name + 1) == "as")
-        where = after + (self._tokens.word(after) != "where")  # past any alias
-        schema = self._tokens.word(where) == "where" and self._context.schema(self._words[name])
-        if not schema:
-            return words[-2:-1] == ["from"]
-        known = {column.name.lower() for column in (schema.key, schema.time) if column} | _IN_A_READ
-        known |= {".", self._words[where - 1]} - {each.name.lower() for each in schema.columns}
-        others = {column.name.lower() for column in schema.columns} - known
-        if others.intersection(self._words[where + 1 :]):  # a filter, which may be compiled
-            return self._context.is_large(self._context.table(self._words[name]))
-        rest = zip(words[where + 1 :], self._words[where + 1 :], strict=True)
-        return "(" not in words[:name] and all(
-            word[0] == "'" or value in known for word, value in rest
-        )
 
     def _starts_query(self, i: int) -> bool:
         """Whether a FROM is the first word of a query."""
@@ -235,7 +146,7 @@ class _Statement:
 
     def _may_have_a_large_fit(self, tree: Node) -> bool:
         """A rough bound spares a small fit the planning, except in EXPLAIN."""
-        if not (self._views or any(word.startswith("fit_") for word in self._words)):
+        if not (self._signs.views or any(word.startswith("fit_") for word in self._words)):
             return False
         nodes = list(walk(tree, into_queries=True))
         if not any(built_in_name(node).startswith("fit_") for node in nodes):
@@ -254,7 +165,7 @@ class _Statement:
 
     def _plan_row_calls(self, tree: Node, only_notes: bool = False) -> bool:
         """Before models are lent, since a flow never copies the one that its rows share."""
-        if self._plan.uses_kernels or not self._calls_of_ours("scalar"):
+        if self._plan.uses_kernels or not self._signs.calls_of_ours("scalar"):
             return False
         from .kernels.row_calls import plan_row_calls
 
@@ -328,11 +239,6 @@ class _Statement:
                 self._spell_out(child, scope)
         if "class" in node:
             spelling.spell_out(node, context)
-
-
-def _is_rewritten(function: Function | None) -> bool:
-    kinds = SeriesFunction | Gathering | RowFunction | FrameFunction | LagFunction
-    return function is not None and (function.is_users or isinstance(function, kinds))
 
 
 def _named_by_text(node: Node) -> list[Node]:
