@@ -36,7 +36,7 @@ class _OfThread(threading.local):
 class PlanCache:
     """A plan names no file or segment: each run looks them up in its own snapshot.
 
-    That of a read is kept by the shape of its text, and serves any keys and times.
+    One that serves other keys and times is kept by the shape of its text.
     """
 
     def __init__(self) -> None:
@@ -71,12 +71,12 @@ class PlanCache:
             with suppress(IndexError):
                 _drop(self._ended.pop())
         query, (shape, strings) = queries.pop((text, options), None), tokens.shape
-        if not query and (read := queries.get((shape, options))) and read.read_instead(strings):
-            query = queries.pop((shape, options))
         if query:
             query.resume(snapshot, parameters)
-        else:
-            query = new_query()
+        elif query := queries.get((shape, options)):
+            query.resume(snapshot, None)
+            query = queries.pop((shape, options)) if query.take_strings(strings) else None
+        query = query or new_query()
         was_prepared, is_kept = query.is_prepared, False
         try:
             result = query.run(tokens)
@@ -86,7 +86,8 @@ class PlanCache:
             if not is_kept:
                 query.release()
         if is_kept:
-            queries[shape if query.is_a_read_of(strings) else text, options] = query
+            is_shared = query.is_template and (shape, options) not in queries
+            queries[shape if is_shared else text, options] = query
             if len(queries) > MOST_QUERIES:
                 queries.pop(next(iter(queries))).release()
             if query.is_prepared and not was_prepared:

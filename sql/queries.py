@@ -70,15 +70,15 @@ class Query(Answers):
         self._tables.snapshot.records.resume(snapshot.records)
         self._parameters = parameters
 
-    def is_a_read_of(self, texts: tuple[str, ...]) -> bool:
-        """Whether its plan is a read in which those strings are the keys and the times."""
-        read = self._lasting_plan and self._lasting_plan.read
-        return read is not None and read.texts == texts and not current_workers()
+    @property
+    def is_template(self) -> bool:
+        """Whether its plan can serve its text with other keys and times."""
+        return bool(self._lasting_plan and self._lasting_plan.template) and not current_workers()
 
-    def read_instead(self, texts: tuple[str, ...]) -> bool:
-        """For such a plan: whether it now reads those."""
+    def take_strings(self, strings: tuple[str, ...]) -> bool:
+        """Whether such a plan now serves its text with those strings."""
         plan = self._lasting_plan
-        if plan and plan.read and (result := plan.read.result_with(texts)):
+        if plan and plan.template and (result := plan.template.result_with(strings)):
             plan.result = result
             return True
         return False

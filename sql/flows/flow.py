@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -77,9 +78,21 @@ class Flow:
     time: str | None
     selection: Selection = Selection()  # noqa: RUF009
     steps: tuple[Step, ...] = ()
+    # For `templates`: each filter that made the selection, with the flow that it met, or None for
+    # one that DuckDB had to read. And what has to hold of any other selection for the same steps.
+    spelled: tuple[tuple["Flow", Any] | None, ...] = ()
+    premises: tuple[Callable[[Selection], bool], ...] = ()
 
     def then(self, step: Step, types: Types | None = None) -> "Flow":
         return replace(self, steps=(*self.steps, step), types={**self.types, **(types or {})})
+
+    def resting_on(self, holds: Callable[["Flow"], bool]) -> "Flow":
+        """For a plan that is right only because that holds of the rows that are selected."""
+
+        def premise(selection: Selection) -> bool:
+            return holds(replace(self, selection=selection))
+
+        return replace(self, premises=(*self.premises, premise))
 
     @property
     def is_row_wise(self) -> bool:

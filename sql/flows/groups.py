@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -117,6 +117,8 @@ def grouped(flow: Flow, grouping: Grouping, types: Types) -> Flow:
     ordering: dict[str, pl.DataType] = {key: flow.types[key]} if key else {}
     ordering |= {label.name: label.dtype} if label else {}
     is_whole = grouping.by_key and _within_partitions(flow, grouping.buckets)
+    if is_whole:
+        flow = flow.resting_on(partial(_within_partitions, buckets=grouping.buckets))
     if is_whole or all(call.merger for call in grouping.calls):
         flow, feed = Feed.taken_from(flow, grouping.calls)
         grouping = replace(grouping, feed=feed)

@@ -23,7 +23,7 @@ from .tokens import Tokens
 
 if TYPE_CHECKING:
     from ..flows.results import Result
-    from .kernels.reads import Read
+    from .kernels.templates import Template
 
 _BEFORE_A_QUERY = ("(", "as", "explain", "analyze")
 _BYTES_A_CELL = 32
@@ -42,8 +42,8 @@ class Plan:
     loads: list[Callable[[bool], None]] = field(default_factory=list)
     # Set if a flow gives the statement's result as it is, with nothing left for DuckDB.
     result: "Result | None" = None
-    # Set if that is a read, which gives the result for other keys and times too.
-    read: "Read | None" = None
+    # Set if that can be had for other keys and times too.
+    template: "Template | None" = None
 
 
 def plan_statement(tokens: Tokens, syntax: Syntax, engine: Engine, strategy: Strategy) -> Plan:
@@ -176,10 +176,12 @@ class _Statement:
     def _to_kernels(self, tree: Node, is_whole: bool) -> None:
         # Imported only now, so that a command with a plain query starts sooner.
         from .kernels.planning import Planner
+        from .kernels.templates import template_of
 
         planner = Planner(self._context, self._finished_text)
         self._plan.result = planner.plan(tree, is_whole)
-        self._plan.read = planner.read
+        if self._plan.result and not self._signs.views:
+            self._plan.template = template_of(self._plan.result, tree, self._tokens.shape[1])
         self._plan.uses_kernels |= planner.has_planned
         self._plan.loads += planner.loads
 

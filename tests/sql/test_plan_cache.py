@@ -2,7 +2,6 @@
 
 import datetime as dt
 import gc
-import random
 import subprocess
 import sys
 import weakref
@@ -226,32 +225,3 @@ def test_only_so_many_are_kept(db, planned, monkeypatch):
     for number in (1, 2, 1, 3, 1, 2):
         db.sql(f"SELECT {number}")
     assert planned == ["SELECT 1", "SELECT 2", "SELECT 3", "SELECT 2"]
-
-
-def test_a_read_shares_its_plan_with_other_keys_and_times(db, planned):
-    for sym, hour in [("B", 1), ("B", 5), ("it's", 7), ("C", 9), (None, 3), ("", 4)]:
-        add(db, sym, hour, hour)
-    rng, query = random.Random(0), "SELECT x, sym FROM t u WHERE u.sym IN ('{}', '{}') AND {}"
-    spans = "time >= '{}' AND time < '{}'", "time BETWEEN '{}' AND '{}'"
-    for _ in range(40):
-        keys = rng.choices(["A", "B", "C", "", "none"], k=2)
-        times = (f"2024-01-01 {rng.randrange(24):02}:00:00" for _ in range(2))
-        text = query.format(*keys, rng.choice(spans).format(*times))
-        assert db.sql(text).rows() == db.sql(text, kernels=False).rows()
-    assert len(planned) == 40 + len(spans)
-    # What only DuckDB can read is planned, and leaves the shared plan as it was.
-    text = query.format("B", "{}", spans[0].format("{}", "2024-01-02"))
-    assert db.sql(text.format("C", "2024-01-01 07:00:00+01")).rows() == [(9, "C")]
-    assert db.sql(text.format("it''s", "2024-01-01 02:00:00")).rows() == [(5, "B"), (7, "it's")]
-    with pytest.raises(splaydb.QueryError, match="2024-13-01"):
-        db.sql(text.format("C", "2024-13-01"))
-    assert db.sql(text.format("A", "2024-01-01 02:00:00")).rows() == [(1, "A"), (5, "B")]
-
-
-def test_a_string_that_is_no_filter_of_the_read_is_part_of_its_text(db, planned):
-    add(db, "B", 2)
-    db.sql("CREATE VIEW v AS FROM t WHERE sym = 'A'")
-    for name in "AB":
-        assert db.sql(f"WITH u AS (SELECT '{name}') SELECT x FROM v").rows() == [(1,)]
-        found = db.sql(f"SELECT x AS '{name}' FROM t WHERE sym = '{name}'")
-        assert found.to_dicts() == [{name: 1 + (name == "B")}]

@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
+from ....engine.arrays import DAY
 from ....engine.ticks.sifting import Bounds
 from ....engine.ticks.words import sortable
 from ....partitions.pieces import EARLIEST, LATEST, Selection
@@ -30,20 +31,28 @@ _ENDS = {
 }
 
 
+def _sides(condition: Node) -> list[Node]:
+    parts = ("left", "right", "input", "lower", "upper")
+    return condition.get("children") or [condition[name] for name in parts if name in condition]
+
+
 def _compared(condition: Node) -> tuple[str | None, list[Node]]:
     """The column that it starts with, and the literals that follow. Other things are empty."""
-    parts = ("left", "right", "input", "lower", "upper")
-    given = condition.get("children") or [condition[name] for name in parts if name in condition]
+    given = _sides(condition)
     return column_name(given[0]) if given else None, [each.get("literal", {}) for each in given[1:]]
 
 
 def spelled_out(flow: Flow, condition: Node, timezone: str) -> Selection | None:
     """Exactly the rows that pass it."""
-    kind, (subject, literals) = condition["type"], _compared(condition)
+    kind, given = condition["type"], _sides(condition)
+    if len(given) < 2:
+        return None
+    types, sides = [_cast_of(x) for x in given], [x["child"] if _cast_of(x) else x for x in given]
+    subject, literals = column_name(sides[0]), [x.get("literal", {}) for x in sides[1:]]
     if not subject or any(each.get("kind") != "STRING" for each in literals):
         return None
     texts = [each["text"] for each in literals]
-    if subject == flow.key and flow.types[subject] == pl.String:
+    if subject == flow.key and flow.types[subject] == pl.String and not any(types):
         return Selection(frozenset(texts)) if kind in ("COMPARE_EQUAL", "COMPARE_IN") else None
     if subject != flow.time or not flow.skips_times or kind not in (*_ENDS, "COMPARE_BETWEEN"):
         return None
@@ -52,16 +61,32 @@ def spelled_out(flow: Flow, condition: Node, timezone: str) -> Selection | None:
         getattr(dtype, "time_zone", None) and timezone != "UTC"
     ):
         return None
-    if not all(re.fullmatch(_DAY if dtype == pl.Date else _MOMENT, t, re.ASCII) for t in texts):
+    is_by_day = dtype == pl.Date or types[0] == "DATE"
+    if types[0] == "TIMESTAMP" or (is_by_day and "TIMESTAMP" in types):
         return None
+    for text, cast in zip(texts, types[1:], strict=True):
+        if not re.fullmatch(_DAY if is_by_day or cast == "DATE" else _MOMENT, text, re.ASCII):
+            return None
     try:
         first, last = (_nanoseconds(text) // flow.tick for text in (texts[0], texts[-1]))
     except ValueError:
         return None
+    # A cast to a date may cut the nanoseconds of a time before 1970 upwards.
+    if types[0] and min(first, last) <= 0:
+        return None
+    ticks = DAY // flow.tick if is_by_day else 1
     low, high = _ENDS.get(kind, (0, 0))
     return Selection.between(
-        EARLIEST if low is None else first + low, LATEST if high is None else last + high
+        EARLIEST if low is None else first + low * ticks,
+        LATEST if high is None else last + (high + 1) * ticks - 1,
     )
+
+
+def _cast_of(node: Node) -> str:
+    """DATE or TIMESTAMP, if it is a plain cast to that."""
+    target = node["type_expr"] if node["class"] == "CAST" else {}
+    name = "" if target.get("children") else target.get("type_name", "").upper()
+    return name if name in ("DATE", "TIMESTAMP") else ""
 
 
 def _nanoseconds(text: str) -> int:

@@ -1,5 +1,6 @@
 """Turning filters on a flow's key and time into the rows that it reads."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -27,7 +28,10 @@ def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
     flow, timezone = relation.flow, relation.context.engine.timezone
     for each in [] if relation.loads else list(filters):
         if selection := spelled_out(flow, each, timezone):
-            flow, filters = flow.narrowed(selection), [f for f in filters if f is not each]
+            is_direct = flow.is_row_wise or selection.spans is None
+            spelled = (*flow.spelled, (flow, each) if is_direct else None)
+            flow = replace(flow.narrowed(selection), spelled=spelled)
+            filters = [f for f in filters if f is not each]
     # The keys of a subquery that has yet to run are not known.
     on_key = [each for each in filters if columns_in(each) == [flow.key] and not relation.loads]
     if condition := conjunction(on_key):
@@ -47,7 +51,7 @@ def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
             lambda: _passing_times(relation, condition, is_range),
         )
         flow = flow.narrowed(selection)
-    relation.flow = flow
+    relation.flow = replace(flow, spelled=(None,)) if on_key or on_time else flow
     return [each for each in filters if each not in on_key and not (is_exact and each in on_time)]
 
 

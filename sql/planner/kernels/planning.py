@@ -9,7 +9,6 @@ from ..context import Context, Miss
 from ..syntax import Node, children, copied, expressions, is_query, walk, without_ctes
 from .literal_filters import spelled_out
 from .loading import Load
-from .reads import Read
 from .relation import Relation, trips_of
 from .results import result_of
 from .selects import Reported, Select, joins_by_time, plan_select
@@ -23,7 +22,6 @@ class Planner:
         self._context, self._text_of = context, text_of
         self.has_planned = False
         self.loads: list[Load] = []
-        self.read: Read | None = None
 
     def plan(self, tree: Node, is_whole: bool) -> Result | None:
         """Changes the tree, unless it is the whole statement and a flow can give its result."""
@@ -32,11 +30,8 @@ class Planner:
         if select and not (self.has_planned or is_a_read or _is_a_filter(select)):
             select = None
         result = result_of(select) if select and is_whole else None
-        if select and result and not self.has_planned:
-            if not is_a_read:
-                result = self._as_filter(result)
-            elif _is_of_one_table(tree) and not (result.flow.steps or tree["modifiers"]):
-                self.read = Read(result, select.rows.filters)
+        if result and not (self.has_planned or is_a_read):
+            result = self._as_filter(result)
         if not result:
             self._continue(tree, select if self.has_planned else None, {})
         return result
@@ -113,10 +108,6 @@ def _is_a_read(select: Select) -> bool:
         and all(map(column_name, select.clauses.items))
         and all(spelled_out(rows.flow, each, timezone) for each in rows.filters)
     )
-
-
-def _is_of_one_table(select: Node) -> bool:
-    return select["from_table"]["type"] == "BASE_TABLE" and not select["cte_map"]["map"]
 
 
 def _is_a_filter(select: Select) -> bool:

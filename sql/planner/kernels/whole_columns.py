@@ -123,12 +123,12 @@ def taken_whole(
         is_one_long = flow.has_one_key and not is_few(flow.table.rows) and flow.is_row_wise
         if not (has_series and is_one_long) or by_values or grouping.buckets:
             return None
-        return None if _lack(relation, calls) else grouped_whole(flow, grouping, types)
+        return None if _lack(relation, calls) else grouped_whole(relation.flow, grouping, types)
     if by_values or ((has_series or grouping.buckets) and not within_key):
         raise Miss("its groups are not those of the table's key")
     if lack := _lack(relation, calls):
         raise Miss(lack)
-    return grouped_whole(flow, grouping, types)
+    return grouped_whole(relation.flow, grouping, types)
 
 
 def _lack(relation: Relation, calls: tuple[Call, ...], more_columns: int = 0) -> str | None:
@@ -142,6 +142,7 @@ def _lack(relation: Relation, calls: tuple[Call, ...], more_columns: int = 0) ->
         return None
     limit = engine.remembered(_LIMIT, "", lambda: bytes_in(engine.value(_LIMIT)))
     if size > (most := min(room(), limit)) and flow.is_row_wise:
+        relation.flow = flow.resting_on(lambda _: False)  # others may be more
         wanted = flow.table.keys.marked(flow.selection.keys)
         segments = flow.table.candidates(flow.selection)
         lengths = (np.diff(x.bounds) * (1 if wanted is None else wanted[x.codes]) for x in segments)
