@@ -20,11 +20,11 @@ def _turned(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         evens, odds = (
-            [shuffled(builder, *args[i : i + 2], places) for i in (0, 2)]
+            [shuffled(builder, args[i], args[i + 1], places) for i in (0, 2)]
             for places in ([0, 4, 2, 6], [1, 5, 3, 7])
         )
         halves = [0, 1, 4, 5], [2, 3, 6, 7]
-        found = [shuffled(builder, *pair, half) for half in halves for pair in (evens, odds)]
+        found = [shuffled(builder, x, y, half) for half in halves for x, y in (evens, odds)]
         return context.make_tuple(builder, signature.return_type, found)
 
     return types.UniTuple(a, LANES)(a, b, c, d), build

@@ -61,14 +61,14 @@ def _cut(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     pieces = runs = 0
     for run in range(len(groups)):
-        rows = offsets[groups[run] + 1] - offsets[groups[run]]
+        rows = int(offsets[groups[run] + 1] - offsets[groups[run]])
         if is_active[run] and rows:
             pieces, runs = pieces - (-rows // _piece_size(rows)), runs + 1
     table, before = np.empty((pieces, 5), np.int64), np.zeros(pieces + 1, np.int64)
     firsts = np.empty(runs, np.int64)
     piece = runs = place = 0
     for run in range(len(groups)):
-        start, end = offsets[groups[run]], offsets[groups[run] + 1]
+        start, end = int(offsets[groups[run]]), int(offsets[groups[run] + 1])
         if is_active[run] and end > start:
             firsts[runs], runs, size = piece, runs + 1, _piece_size(end - start)
             for first in range(start, end, size):

@@ -1,13 +1,13 @@
 """Features as 16-bit codes that keep their order, so that no node has to sort numbers."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import offsets_of, read_only
+from ...arrays import offsets_of, read_only, recycled
 from ...budget import thread_count
-from ...jit import kernel, part
+from ...jit import inlined_part, kernel, part
 from ...memory import address_of, doubles, uint16s
 from ...parallel import over_rows, parallel_map
 from ..training import Training
@@ -42,14 +42,16 @@ def binned(rows: Training, groups: np.ndarray, bins: int | None, threads: int) -
     size, length = len(groups), int(counts.max())
     by_row = np.empty((size, length, width), np.uint16)
     by_column = np.empty((size, width, length), np.uint16)
-    sizes, edges = np.empty((size, width), np.int64), np.empty((size, slots[-1], 2))
+    sizes, edges = np.empty((size, width), np.int64), recycled((size, int(slots[-1]), 2))
     categories, has_nulls = read_only(rows.categories), np.empty((size, width), np.bool_)
 
     def encode(features: range) -> None:
-        columns = np.empty((size, len(features), length))
+        columns, ordered = recycled((2, size, len(features), length))
         _transpose(rows.features, starts, counts, features.start, columns)
+        ordered[:] = columns
+        ordered.sort()
         about = counts, limits, categories, slots, features.start
-        _encode(columns, np.sort(columns), *about, sizes, has_nulls, edges, by_column)
+        _encode(columns, ordered, *about, sizes, has_nulls, edges, by_column)
 
     def spread(start: int, end: int) -> None:
         _by_row(by_column, start, end, by_row)
@@ -161,19 +163,39 @@ def _find_edges(ordered: int, count: int, limit: int, bounds: int) -> int:
 
 @part
 def _find_codes(column: int, count: int, bounds: int, size: int, out: int) -> None:
-    """Binary searches, four side by side so that none waits for its own loads."""
-    x, codes, lows, last = doubles(column), uint16s(out), doubles(bounds), count - 1
-    for i in range(0, count, 4):
-        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        a = b = c = d = 0
+    """Binary searches, eight side by side so that none waits for its own loads."""
+    x, codes, lows = doubles(column), uint16s(out), doubles(bounds)
+    for i in range(0, count, 8):
+        these, those = _four_from(x, i, count - 1), _four_from(x, i + 4, count - 1)
+        first = second = 0, 0, 0, 0
         left = size
         while left > 1:
             step = left & -2
-            a = either(lows[a + step] <= x[i], a + step, a)
-            b = either(lows[b + step] <= x[j], b + step, b)
-            c = either(lows[c + step] <= x[k], c + step, c)
-            d = either(lows[d + step] <= x[m], d + step, d)
+            first, second = _halved(lows, these, first, step), _halved(lows, those, second, step)
             left -= left >> 1
-        codes[i], codes[j], codes[k], codes[m] = a >> 1, b >> 1, c >> 1, d >> 1
+        _put_four(codes, i, count - 1, first)
+        _put_four(codes, i + 4, count - 1, second)
     for i in range(count):
         codes[i] = size if math.isnan(x[i]) else np.int64(codes[i])
+
+
+@inlined_part
+def _four_from(x: Any, i: int, last: int) -> Any:
+    return x[min(i, last)], x[min(i + 1, last)], x[min(i + 2, last)], x[min(i + 3, last)]
+
+
+@inlined_part
+def _halved(lows: Any, x: Any, places: Any, step: int) -> Any:
+    a, b, c, d = places
+    return (
+        either(lows[a + step] <= x[0], a + step, a),
+        either(lows[b + step] <= x[1], b + step, b),
+        either(lows[c + step] <= x[2], c + step, c),
+        either(lows[d + step] <= x[3], d + step, d),
+    )
+
+
+@inlined_part
+def _put_four(codes: Any, i: int, last: int, places: Any) -> None:
+    for k in range(4):
+        codes[min(i + k, last)] = places[k] >> 1
