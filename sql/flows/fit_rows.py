@@ -3,28 +3,25 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from ...engine.arrays import as_numbers, offsets_of
+from ...engine.arrays import offsets_of
 from ...engine.errors import Error
-from ...engine.features import Features, side_by_side
-from ...engine.labels import Labels
 from ...engine.ml.estimator import Fitted
 from ...engine.ml.model import Model
 from ...engine.ml.parts import MOST_SHARES, Parts, part_rows
 from ...engine.ml.passes import fit_by_passes, joined
 from ...engine.ml.training import Examples
 from ...engine.parallel import parallel_map, stop_flag
-from ...engine.ticks.columns import words_of
 from ...engine.ticks.gathering import row_numbers
 from ...engine.workers import Workers
 from ...partitions.batches import Batch
 from ...partitions.keys import Keys
 from ...partitions.pieces import Selection
 from ...partitions.segments import Segment
+from .arguments import Argument, Packed
 from .flow import Flow
 from .running import Run
 
@@ -33,13 +30,12 @@ _MOST_SEGMENTS = 256
 
 @dataclass(frozen=True)
 class FitRows:
-    """Of a flow that is row-wise. The fields name its columns."""
+    """Of a flow that is row-wise."""
 
     flow: Flow
-    features: tuple[str, ...]
-    names: tuple[str, ...] | None
+    features: Packed
     # Any target, and then any weight.
-    others: tuple[str, ...]
+    others: tuple[Argument, ...]
     # What the target is, as a `Model` says it.
     target: type | None
     is_by_key: bool
@@ -50,7 +46,7 @@ class FitRows:
 
     @property
     def width(self) -> int:
-        return len(self.features) + len(self.others)
+        return self.features.width + len(self.others)
 
     @property
     def keys(self) -> Keys:
@@ -74,25 +70,14 @@ class FitRows:
         """The fit of one group."""
         own = self.parts(codes)
         parts = self.remote(own, workers) if workers and self.remote else own
-        return fit_by_passes(model, parts, self.names, len(self.features))
+        return fit_by_passes(model, parts, self.features.names, self.features.width)
 
     def in_memory(self, model: Model, codes: np.ndarray) -> list[Fitted | None]:
         examples = self.parts(codes).gathered(codes)
         return model.fit_groups(examples) if examples else [None] * len(codes)
 
     def examples(self, batch: Batch) -> Examples:
-        def column(name: str, is_label: bool) -> Any:
-            if not is_label and self.flow.types[name] in (pl.Float64, pl.Float32):
-                return words_of(batch[name], as_doubles=True).view(float)
-            return (Labels.of if is_label else as_numbers)(batch.series(name), "a column")
-
-        features = [column(name, self.flow.types[name] == pl.String) for name in self.features]
-        texts = {j: x.values for j, x in enumerate(features) if isinstance(x, Labels)}
-        values = side_by_side([x.as_doubles() if j in texts else x for j, x in enumerate(features)])
-        others = [
-            column(name, self.target is Labels and not i) for i, name in enumerate(self.others)
-        ]
-        columns = Features(values, self.names, texts), *others
+        columns = self.features.read(batch), *(each.read(batch) for each in self.others)
         return Examples.of(np.array([0, batch.rows]), *columns, has_target=bool(self.target))
 
 
@@ -108,10 +93,12 @@ class FlowParts(Parts):
     def __init__(self, rows: FitRows, keys: frozenset[str | None] | None) -> None:
         self.rows, self.only = rows, keys
         self._flow = replace(rows.flow, selection=rows.flow.selection & Selection(keys))
-        self._run = Run(self._flow, {*rows.features, *rows.others})
+        self._run = Run(
+            self._flow, {x for each in (rows.features, *rows.others) for x in each.columns}
+        )
         self._cuts = list(self._cut(part_rows(rows.width)))
         self.shares = min(len(self._cuts), MOST_SHARES)
-        self.has_texts = any(rows.flow.types[name] == pl.String for name in rows.features)
+        self.has_texts = bool(rows.features.texts)
 
     def _lengths(self, segment: Segment) -> np.ndarray:
         self._flow.table.check_runs(segment)

@@ -74,7 +74,7 @@ def as_array(out: np.ndarray, has_nan: bool, kind: Any, arrow: Any, labels: Any)
     offsets = np.multiply(np.arange(rows + 1), each // fields, empty(rows + 1))
     if has_nan:
         known = ~np.isnan(values[:, 0]).reshape(rows, -1)
-        valid = known.any(axis=1)
+        valid = np.count_nonzero(known, axis=1) > 0
         kept = known if isinstance(element, dict) else np.broadcast_to(valid[:, None], known.shape)
         values, offsets = values[kept.ravel()], offsets_of(kept.sum(axis=1))
     if isinstance(element, dict):

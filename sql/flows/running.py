@@ -227,6 +227,8 @@ class FlowTable:
 
     @property
     def rows(self) -> int:
+        if any(step.gives_keys_whole for step in self.flow.steps):
+            return max(len(self.keys), 1)
         return self.flow.table.rows
 
     def batches(self, names: Set[str], selection: Selection) -> list[Callable[[], Batch | None]]:

@@ -103,6 +103,8 @@ AGGREGATES = [
     *(fit for name, fit in FITS.items()),
     "fit_linear([a, n], y, weight := id).r2",
     "fit_scaler(vector)",
+    "fit_ridge(struct_pack(*COLUMNS('^a|^.$|ri')), id) AS m",
+    "fit_scaler(struct_pack(*COLUMNS(* EXCLUDE (time, sym, kind, note, vector, huge)))) AS m",
     "mse(y, a), r2(price, n), mae(huge, flag), count(*), max(y)",
     "accuracy(flag, y > 0), confusion_matrix(sym, kind), confusion_matrix(huge, huge), median(y)",
     "accuracy(id > 99, y > 0), confusion_matrix(id > 99, y > 0), accuracy(id, id), avg(y)",
@@ -140,6 +142,13 @@ def test_a_seed_gives_one_model_from_any_rows(db, rows, check, query, is_direct)
     assert check(query, is_direct).equals(db.sql(query, tables={"frame": rows}, kernels=False))
 
 
+def test_a_flow_fits_the_models_that_duckdb_joins(db, check):
+    query = f"""WITH m AS (SELECT sym, {FITS["near"]} AS model FROM t GROUP BY sym)
+        SELECT id, nearest_rows(model, [a, b]) FROM t JOIN m USING (sym) ORDER BY id"""
+    check(query, is_direct=False)
+    assert "kernel: groups by key" in db.explain(query)
+
+
 def test_functions_of_rows_in_order(check):
     check("SELECT cross_validate([a, b], y, model := 'ridge' ORDER BY time) FROM t WHERE sym = 'B'")
     window = "OVER (PARTITION BY sym ORDER BY time)"
@@ -159,10 +168,8 @@ def test_functions_of_rows_in_order(check):
         ("bayes", "predict(model, r), predict_proba(model, struct_pack(kind, b, a))"),
         ("tree", "predict(model, struct_pack(a, kind))"),
         ("means", "predict(model, [a, b]), predict(model, vector)"),
-        (
-            "pca",
-            "transform(model, [a, n]), norm([a, b], metric := 'manhattan'), distance([a, n], [1, 2.5])",
-        ),
+        ("pca", "transform(model, [a, n]), distance([a, n], [1, 2.5])"),
+        ("pca", "transform(model, vector), norm([a, b], metric := 'manhattan')"),
         ("near", "nearest_rows(model, [a, b], k := 2)"),
         ("als", "predict_rating(model, n, kind), recommend(model, n), similar_items(model, kind)"),
         ("tfidf", "transform(model, note), tokens(note)"),

@@ -2,18 +2,16 @@
 
 from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 
-from ....engine.labels import Labels
 from ....partitions.memory_tables import MemoryTable
 from ...flows.fit_rows import FitRows
 from ..context import Context, Miss
-from ..syntax import Node, built_in_name
+from ..syntax import Node
+from .arguments import argument, check_target, packed
 from .relation import Relation
 from .selects import plan_select
-from .trees import column_name, identity
-
-_LISTS = ("list_value", "array_value")
+from .trees import column_name
 
 
 class FitInputs(NamedTuple):
@@ -37,46 +35,12 @@ class FitInputs(NamedTuple):
             raise Miss("its groups are not those of the table's key")
         if not select.is_plain:
             raise Miss("only DuckDB can work out its arguments and filters, and only once")
-        packed, *others = items
-        if (constructor := built_in_name(packed)) not in ("struct_pack", *_LISTS):
-            raise Miss("its features are not spelled out as a struct or a list")
-        features = [argument["expression"] for argument in packed["arguments"]]
-        names = tuple(argument["name"] for argument in packed["arguments"])
-        if not features or (others and identity(others[0]) in map(identity, features)):
-            raise Miss("it has no features, or its target is among them")
-        dtypes = list(map(relation.dtype, features))
-        is_exact = pl.Float64 in dtypes or all(x.is_integer() for x in dtypes)
-        if constructor in _LISTS and not is_exact and len(set(dtypes)) > 1:
-            raise Miss("its list of features rounds them to one type")
+        features, *others = items
+        if others:
+            check_target(features, others[0], relation)
         relation.apply_filters()
-        rows = FitRows(
-            features=tuple(_column(relation, x, constructor not in _LISTS) for x in features),
-            names=names if all(names) else None,
-            others=tuple(
-                _classes(relation, x)
-                if self.target is Labels and not i
-                else _column(relation, x, False)
-                for i, x in enumerate(others)
-            ),
-            target=self.target,
-            is_by_key=self.is_by_key,
-            flow=relation.flow,
-        )
-        return rows, relation.notes
-
-
-def _column(relation: Relation, expression: Node, may_be_text: bool) -> str:
-    dtype = relation.dtype(expression)
-    if dtype in (pl.Decimal, pl.Int128):
-        expression = relation.context.syntax.expression("x::DOUBLE", x=expression)
-    elif not (dtype.is_numeric() or dtype == pl.Boolean or (may_be_text and dtype == pl.String)):
-        raise Miss(f"it is given {dtype} for a number")
-    return relation.column(expression)
-
-
-def _classes(relation: Relation, expression: Node) -> str:
-    dtype = relation.dtype(expression)
-    is_number = dtype.is_float() or (dtype.is_integer() and dtype != pl.Int128)
-    if not (is_number or dtype in (pl.String, pl.Boolean, pl.Date)):
-        raise Miss(f"its classes are of type {dtype}")
-    return relation.column(expression)
+        if (taken := packed(features, relation)).is_listed:
+            raise Miss("its features are not spelled out as a struct or a list")
+        kinds = [self.target or np.ndarray, np.ndarray]
+        rest = tuple(argument(x, kind, relation) for x, kind in zip(others, kinds, strict=False))
+        return FitRows(relation.flow, taken, rest, self.target, self.is_by_key), relation.notes

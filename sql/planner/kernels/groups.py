@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ....partitions.schema import Column
 from ...flows.buckets import Buckets
-from ...flows.calls import ValueCall
+from ...flows.calls import SeriesCall, ValueCall
 from ...flows.feeds import Feed
 from ...flows.flow import Flow, Types
 from ...flows.groups import Grouping, grouped
@@ -84,9 +84,8 @@ class Groups:
             relation.restart(grouped(relation.flow, grouping, types))
         parts = {"key": self.by_key, "bucket": self.label, "value": self.values}
         by = " and ".join(name for name, is_used in parts.items() if is_used)
-        relation.notes.append(
-            f"groups by {by}" if by else "totals" if self.can_merge else "one series"
-        )
+        whole = "one series" if any(isinstance(x, SeriesCall) for x in calls) else "whole columns"
+        relation.notes.append(f"groups by {by}" if by else "totals" if self.can_merge else whole)
 
 
 def _as_number(expression: Node, relation: Relation) -> tuple[Node, Callable[[Node], Node]]:

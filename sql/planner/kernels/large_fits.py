@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from ....engine.budget import size_text
 from ....engine.features import Features
@@ -143,9 +142,10 @@ def _planned(
 
 def _keeps_sums(function: Fit, rows: FitRows, chosen: dict[str, Any]) -> bool:
     """As it does for a struct of numbers."""
-    if rows.names is None or any(rows.flow.types[name] == pl.String for name in rows.features):
+    taken = rows.features
+    if taken.names is None or taken.texts:
         return False
-    features = Features(np.empty((0, len(rows.features))), rows.names, {})
+    features = Features(np.empty((0, taken.width)), taken.names, {})
     return function.mergeable(features, False, chosen) is not None
 
 

@@ -1,5 +1,6 @@
 """What the names in a SELECT stand for: expressions over the columns of its rows."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,13 +11,16 @@ from ...native.logical import HIDDEN
 from ..arrival import Scope
 from ..context import Context, Miss
 from ..function_kinds import Kind
-from ..syntax import Node, arguments, built_in_name, literal, string
+from ..syntax import Node, arguments, built_in_name, column, literal, string
 from .relation import Field
 from .trees import nodes_of, rebuilt, with_parts
 
 # Each use of an alias repeats its expression, so a long chain of them could grow without bound.
 _MOST_NODES = 2000
-_NAME_THEIR_FIELDS = ("struct_pack", "struct_insert", "struct_update", "union_value")
+# From which argument on.
+_NAME_THEIR_FIELDS = {"struct_pack": 0, "union_value": 0, "struct_insert": 1, "struct_update": 1}
+# These mean to Python what they do to DuckDB.
+_SIMPLE_PATTERN = re.compile(r"(\^|\$|\||(\w|\\d|\.)[+*]?)+", re.ASCII)
 _CLOCKS = {
     **dict.fromkeys(["now", "current_timestamp", "get_current_timestamp"], "TIMESTAMPTZ"),
     **dict.fromkeys(["today", "current_date"], "DATE"),
@@ -64,17 +68,44 @@ class Names:
                     for n in nodes_of(node["lhs"])
                     if "column_names" in n
                 }
-            if node.get("function_name", "").lower() in _NAME_THEIR_FIELDS:
-                node = node | {"arguments": list(map(_with_field_name, node["arguments"]))}
+            if built_in_name(node) == "struct_pack":
+                node = node | {
+                    "arguments": [x for a in node["arguments"] for x in self._unpacked(a)]
+                }
+            if (first := _NAME_THEIR_FIELDS.get(node.get("function_name", "").lower())) is not None:
+                named = map(_with_field_name, node["arguments"][first:])
+                node = node | {"arguments": [*node["arguments"][:first], *named]}
             if "function_name" in node:
                 node = node | {"function_name": node["function_name"].lower()}
                 node["qualified_name"] = {
                     "path": [*node["qualified_name"]["path"][:-1], node["function_name"]]
                 }
-            first = frozenset() if self._context.syntax.is_aggregate(node) else aliases_first
-            return with_parts(node, lambda part: self.resolve(part, first, inner)) | {"alias": ""}
+            hiding = frozenset() if self._context.syntax.is_aggregate(node) else aliases_first
+            return with_parts(node, lambda part: self.resolve(part, hiding, inner)) | {"alias": ""}
 
         return rebuilt(tree, replace)
+
+    def _unpacked(self, argument: Node) -> list[Node]:
+        """`*COLUMNS(…)` as its columns, if it has a simple pattern or only leaves some out."""
+        if argument["expression"]["type"] != "OPERATOR_UNPACK":
+            return [argument]
+        (star,), shown = argument["expression"]["children"], [f for f in self._fields if f.is_shown]
+        if (
+            argument["name"]
+            or star["class"] != "STAR"
+            or star["replace_list"]
+            or star["rename_list"]
+        ):
+            return [argument]
+        if not star["expr"]:
+            names = [name for name, _ in self._starred(star)]
+        elif (pattern := star["expr"].get("literal", {})).get("kind") == "STRING" and (
+            _SIMPLE_PATTERN.fullmatch(pattern["text"]) and all(f.name.isascii() for f in shown)
+        ):
+            names = [f.name for f in shown if re.search(pattern["text"], f.name)]
+        else:
+            names = []
+        return [{"name": name, "expression": column(name)} for name in names] or [argument]
 
     def _column(self, parts: list[str], aliases_first: frozenset[str]) -> Node:
         first, syntax = parts[0].lower(), self._context.syntax
@@ -131,6 +162,8 @@ class Names:
             if item["class"] == "STAR" and not item["expr"] and not item["alias"]:
                 yield from self._starred(item)
                 continue
+            if not item["alias"] and any(x["type"] == "OPERATOR_UNPACK" for x in nodes_of(item)):
+                raise Miss("DuckDB names a column after the columns of a pattern")
             expression = self.resolve(item)
             if len(list(nodes_of(expression))) > _MOST_NODES:
                 raise Miss("an expression is too long")

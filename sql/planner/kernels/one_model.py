@@ -118,6 +118,6 @@ def _is_one_row(side: Relation) -> bool:
     if flow.keeps_places:
         is_small = not side.is_large
         return is_small and reader(flow, set(), by_key=False)().rows == 1
-    grouping = getattr(flow.steps[-1], "grouping", None)
+    grouping: Any = getattr(flow.steps[-1], "grouping", None)
     is_total = grouping and not (flow.key or flow.time or getattr(flow.steps[-1], "values", None))
     return bool(is_total and any(isinstance(call, ValueCall) for call in grouping.calls))

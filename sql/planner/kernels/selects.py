@@ -14,12 +14,22 @@ from ....engine.reductions import Reduction
 from ....engine.series_functions import SeriesFunction
 from ....partitions.reader import StoredTable
 from ...conversion import unique_names
+from ...native.planned import LEND
 from ...native.scan import is_default_schema
 from .. import gaps, window_join
 from ..arrival import Scope, name_of, with_ctes
 from ..context import Context, Miss
 from ..function_kinds import Kind
-from ..syntax import Node, column, conjunction, conjuncts, our_function, select_from, subquery
+from ..syntax import (
+    Node,
+    built_in_name,
+    column,
+    conjunction,
+    conjuncts,
+    our_function,
+    select_from,
+    subquery,
+)
 from .cells import plan_cells
 from .clauses import Clauses
 from .groups import plan_groups
@@ -95,7 +105,10 @@ def _with_kernels(rows: Rows, clauses: Clauses, ones: Set[str]) -> Select:
             for f in rows.filters
             if load.holds(columns_in(f)) and not unportable(f, context.syntax)
         ]
-    if macros := [node for node in clauses.nodes() if Kind.UNKNOWN in context.syntax.kind(node)]:
+    macros = [node for node in clauses.nodes() if Kind.UNKNOWN in context.syntax.kind(node)]
+    if macros := [
+        node for node in macros if not (clauses.is_grouped and built_in_name(node) == LEND)
+    ]:
         context.missed("groups and windows", f"the macro {macros[0]['function_name']} may hide one")
         return Select(rows, clauses)
     relation, clauses = plan_latest(rows, clauses, ones)
