@@ -76,7 +76,7 @@ def run_blocks(
             operands = at[step[RESULT]], at[step[FIRST]], at[step[SECOND]], at[step[THIRD]], block
             invoke(step[OPERATION], operands)
         group, first = end, starts[min(end, groups - 1)] if end > group else first + BLOCK
-    return scratch[(block - address_of(scratch)) // 8 + DOUBT]
+    return int(scratch[(block - address_of(scratch)) // 8 + DOUBT])
 
 
 @inlined_part

@@ -102,8 +102,13 @@ class Program:
         # Each step fetches a share of the next block, so that memory is busy all the time.
         table[:, FETCHES] = np.diff(np.linspace(0, len(fetches), len(table) + 1).round())
         row_bits += [_row_bits(each) for each in self._outputs.values()]
-        lists = (np.array(x, np.int64).ravel() for x in (fetches, row_bits, [*constants.values()]))
-        self._code: Any = table, *lists, (len(self._inputs), count)
+        self._code = (
+            table,
+            np.array(fetches, np.int64).ravel(),
+            np.array(row_bits, np.int64),
+            np.array([*constants.values()], np.int64),
+            (len(self._inputs), count),
+        )
 
     def run(self, arrays: Mapping[str, Any], groups: Ranges) -> dict[int, np.ndarray] | None:
         """The wanted terms' words, packed bits or states, from Arrow arrays. None for a doubt.

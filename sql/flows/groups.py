@@ -1,19 +1,15 @@
 """GROUP BY the key, a bucket of time, or both. A group's rows lie together: nothing is hashed."""
 
-from collections.abc import Callable, Set
-from dataclasses import dataclass, replace
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from ...engine.limits import afford_peak, peak_room, room
 from ...engine.ticks.columns import array_of, states_array, words_of
 from ...engine.ticks.scattered import Scattered, by_label
-from ...engine.ticks.search import Ranges
-from ...engine.ticks.words import Unfit
-from ...partitions.batches import Batch, merged
+from ...partitions.batches import Batch
 from ...partitions.cutting import has_long_run
 from ...partitions.pieces import Selection
 from ...partitions.reader import partitions_of
@@ -23,7 +19,7 @@ from .buckets import Buckets, Split, split
 from .calls import Arrays, Call, inputs_of, outputs_of, used
 from .feeds import PASSED, Feed
 from .flow import Flow, Step, Types, Worker
-from .pieces import GATHERED_COPIES
+from .held import Held
 
 
 @dataclass(frozen=True)
@@ -34,13 +30,20 @@ class Grouping:
     label: Column | None
     calls: tuple[Call, ...]
     feed: Feed
+    # By the columns that were wanted, for the next run of the plan.
+    _used: dict[frozenset[str], list[Call]] = field(default_factory=dict, compare=False)
 
     @property
     def by_label(self) -> Buckets | None:
         return self.label and Buckets(self.label.name)
 
+    def used(self, wanted: Set[str]) -> list[Call]:
+        if (names := frozenset(wanted)) not in self._used:
+            self._used[names] = used(self.calls, wanted)
+        return self._used[names]
+
     def needs(self, wanted: Set[str]) -> Set[str]:
-        return self.feed.needs(self._inputs(used(self.calls, wanted)))
+        return self.feed.needs(self._inputs(self.used(wanted)))
 
     def _inputs(self, calls: list[Call]) -> set[str]:
         return inputs_of(calls) | ({self.buckets.time} if self.buckets else set())
@@ -52,7 +55,7 @@ class Grouping:
     def across_keys(self, batch: Batch, calls: list[Call]) -> Batch:
         """One summary for each bucket."""
         if not (self.buckets and self.label):
-            return self.summaries(self.as_one_run(batch, self.needs(outputs_of(calls))), calls)
+            return self.summaries(self.as_one_run(batch, self.feed.needs(inputs_of(calls))), calls)
         if not self.buckets.are_sparse(batch):
             return self.joined(self.summaries(batch, calls), calls)
         if not (rows := self.feed.rows(batch, self._inputs(calls))).rows:
@@ -153,56 +156,6 @@ def _within_partitions(flow: Flow, buckets: Buckets | None) -> bool:
     return bool(np.isin(np.arange(1, len(times), 2), offsets).all())
 
 
-def _size_of(batch: Batch) -> int:
-    # Arrow is slow to measure a slice, so it is asked only where values differ in size.
-    return sum(
-        max(a.type.bit_width // 8, 1) * len(a) if pa.types.is_primitive(a.type) else a.nbytes
-        for a in batch.columns.values()
-    )
-
-
-class _Held:
-    """Keeps rows back until their groups are whole."""
-
-    def __init__(
-        self, buckets: Buckets | None, fold: Callable[[Batch], Batch] | None = None
-    ) -> None:
-        """`fold` makes fewer rows that stand for the same."""
-        self._buckets, self._batches, self._fold = buckets, [], fold
-        self._bytes = self._folded_bytes = 0
-
-    @property
-    def is_unused(self) -> bool:
-        return not self._batches
-
-    def _hold(self, batch: Batch, is_last: bool) -> None:
-        self._batches.append(batch)
-        self._bytes += _size_of(batch)
-        if self._fold and self._bytes > max(2 * self._folded_bytes, room() // 64):
-            self._batches = [self._fold(merged(self._batches))]
-            self._bytes = self._folded_bytes = _size_of(self._batches[0])
-        if (size := GATHERED_COPIES * self._bytes) > (room() if self._fold else peak_room()):
-            if self._fold:  # DuckDB's own grouping can spill to the disk
-                raise Unfit("the groups do not fit in memory")
-            self._batches = []  # it only counts from here, to say how much is needed
-            if is_last or self._buckets:
-                advice = "raise memory_limit, or use fewer rows, such as those of bars"
-                afford_peak(size, "holding the rows of one group", advice)
-
-    def whole_groups(self, batch: Batch, is_last: bool) -> Batch | None:
-        self._hold(batch, is_last)
-        if self._buckets is None and not is_last:
-            return None
-        batch, self._batches = merged(self._batches), []
-        if is_last:
-            return batch
-        offsets, _, of_keys = split(self._buckets, batch)
-        cuts = offsets[of_keys[1:] - 1]
-        self._batches = [batch.part(Ranges(cuts, batch.runs.stops))]
-        self._bytes = _size_of(self._batches[0])
-        return batch.part(Ranges(batch.runs.starts, cuts))
-
-
 @dataclass(frozen=True)
 class _GroupStep(Step):
     grouping: Grouping
@@ -240,7 +193,7 @@ class _Summarise(_GroupStep):
     shrinks = False  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
 
     def worker(self, wanted: Set[str]) -> Worker:
-        grouping, calls = self.grouping, used(self.grouping.calls, wanted)
+        grouping, calls = self.grouping, self.grouping.used(wanted)
 
         def summarise(batch: Batch, _: bool) -> Batch:
             if grouping.by_key:
@@ -261,13 +214,13 @@ class _Join(_GroupStep):
         return times
 
     def needs(self, wanted: Set[str]) -> Set[str]:
-        label, calls = self.grouping.label, tuple(used(self.grouping.calls, wanted))
+        label, calls = self.grouping.label, self.grouping.used(wanted)
         return outputs_of(calls) | ({label.name} if label else set())
 
     def worker(self, wanted: Set[str]) -> Worker:
-        grouping, calls = self.grouping, used(self.grouping.calls, wanted)
+        grouping, calls = self.grouping, self.grouping.used(wanted)
         buckets = grouping.by_label if grouping.by_key else None
-        held = _Held(buckets, None if buckets else lambda parts: grouping.joined(parts, calls))
+        held = Held(buckets, None if buckets else lambda parts: grouping.joined(parts, calls))
 
         def join(batch: Batch, is_last: bool) -> Batch | None:
             if is_last and held.is_unused:
@@ -289,8 +242,8 @@ class _WholeGroups(_GroupStep):
         return self.gives_keys_whole
 
     def worker(self, wanted: Set[str]) -> Worker:
-        grouping, calls = self.grouping, used(self.grouping.calls, wanted)
-        held, inputs = _Held(grouping.buckets), self.needs(wanted)
+        grouping, calls = self.grouping, self.grouping.used(wanted)
+        held, inputs = Held(grouping.buckets), self.needs(wanted)
 
         def summarise(batch: Batch, is_last: bool) -> Batch | None:
             rows = held.whole_groups(batch, is_last) if self.keeps_state else batch

@@ -115,6 +115,8 @@ class Run:
         takes_turns = any(step.keeps_state and step.is_costly for step in steps)
         skims = bool(self._stages) and self._stages[0].step.skims and not takes_turns
         copied = self._width if self._tested is None else self._tested
+        if self._stages and self._stages[0].step.shrinks:  # its own columns are short
+            copied = max(len(self._columns), 1)
         demand = Demand(
             keeps_order, takes_turns, self._width, copied, self._gathered, skims, self._streams
         )

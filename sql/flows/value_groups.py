@@ -12,7 +12,7 @@ from ...engine.ticks.equality import words_to_match
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.scattered import by_values
 from ...partitions.batches import Batch, merged
-from .calls import Arrays, Call, outputs_of, used
+from .calls import Arrays, Call, outputs_of
 from .flow import Flow, Step, Types, Worker
 from .groups import Grouping
 
@@ -58,7 +58,7 @@ class _Summarise(Step):
 
     def worker(self, wanted: Set[str]) -> Worker:
         buckets, label = self.grouping.buckets, self.grouping.label
-        calls = used(self.grouping.calls, wanted)
+        calls = self.grouping.used(wanted)
 
         def summarise(batch: Batch, _: bool) -> Batch:
             columns = {name: batch[name] for name in self.values}
@@ -79,10 +79,10 @@ class _Join(Step):
     keeps_state, merges_lanes, is_costly = True, True, False
 
     def needs(self, wanted: Set[str]) -> Set[str]:
-        return outputs_of(tuple(used(self.grouping.calls, wanted))) | set(self.columns)
+        return outputs_of(self.grouping.used(wanted)) | set(self.columns)
 
     def worker(self, wanted: Set[str]) -> Worker:
-        calls, held = used(self.grouping.calls, wanted), list[Batch]()
+        calls, held = self.grouping.used(wanted), list[Batch]()
         mergers = [call.merger or call for call in calls]
 
         def join(batch: Batch, is_last: bool) -> Batch | None:
