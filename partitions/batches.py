@@ -18,6 +18,7 @@ from ..engine.ticks.runs import runs_among
 from ..engine.ticks.search import Ranges
 from ..engine.ticks.sifting import Bounds, passing
 from ..engine.ticks.sources import Sources
+from ..engine.ticks.views import with_views
 from .keys import Keys
 from .pieces import Layout, Pieces
 from .reader import StoredTable
@@ -105,7 +106,7 @@ class Batch:
         if len(plain) < _FEW_COLUMNS:
             series = {name: self.series(name) for name in set(columns.values())}
             return frame_of((shown, series[name]) for shown, name in columns.items())
-        frame = frame_from_arrow(plain)
+        frame = frame_from_arrow([*map(_for_polars, plain)])
         for place, (name, array) in enumerate(zip(columns.values(), arrays, strict=True)):
             if array is None or isinstance(array, pa.DictionaryArray):
                 frame.insert_column(place, self.series(name).alias(f"at {place}"))
@@ -257,9 +258,13 @@ def read_batch(
     return Batch(_taken(stored, rows), codes, offsets, key)
 
 
+def _for_polars(array: pa.Array) -> pa.Array:
+    return with_views(array) if pa.types.is_large_string(array.type) else array
+
+
 def as_series(array: Any) -> pl.Series:
     if not isinstance(array, pa.DictionaryArray):
-        return from_arrow(array)
+        return from_arrow(_for_polars(array))
     values, codes = from_arrow(array.dictionary), array.indices
     if not len(values) or codes.offset:
         return values.gather(from_arrow(codes))

@@ -123,12 +123,13 @@ def match_nearest(
     active: np.ndarray,
     codes: np.ndarray,
     code_count: int,
+    base: int,
     out: np.ndarray,
 ) -> None:
     """Settles those waiting rows of the `active` groups that the sources, in order of time, can.
 
     A left row matches the last row up to its limit, or else the first row after it. That row's
-    number goes to `out`, or -1 if it is beyond the far limit.
+    number plus `base` goes to `out`, or -1 if it is beyond the far limit.
     """
     found, far = words(address_of(out)), address_of(far_limits)
     # The groups that have one code form a chain.
@@ -142,7 +143,8 @@ def match_nearest(
     for turn in range(len(sources)):
         place = len(sources) - 1 - turn if looks_back else turn
         source = words(address_of(sources) + 8 * SOURCE_WORDS * place)
-        times, end, bias = source[_TIMES], source[_ROWS], source[_FIRST_ROW] - looks_back
+        times, end, origin = source[_TIMES], source[_ROWS], base + source[_FIRST_ROW]
+        bias = origin - looks_back
         for run in range(source[_RUNS]):
             start, stop = words(source[_STARTS])[run], words(source[_STOPS])[run]
             group = heads[int32s(source[_CODES])[run]] if code_count else run
@@ -158,7 +160,7 @@ def match_nearest(
                 asked, results = address_of(limits) + 8 * first, address_of(out) + 8 * first
                 advance_through(times, start, stop, end, asked, shift, last - first, bias, results)
                 for row in range(first, last if len(far_limits) else first):
-                    time = words(times)[found[row] - source[_FIRST_ROW]]
+                    time = words(times)[found[row] - origin]
                     is_near = (time > shifted(words(far)[row], far_shift)) == looks_back
                     found[row] = found[row] if is_near else -1
                 group = following[group]

@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from ..jit import kernel
 from ..memory import address_of, copy_bytes, int32s, words
+from .columns import packed_bits
 from .words import empty
 
 _INLINE_BYTES = 12
+_ROWS_WORTH_A_KERNEL = 20_000
 
 
 def with_offsets(texts: Any) -> pa.Array:
@@ -21,6 +23,37 @@ def with_offsets(texts: Any) -> pa.Array:
     _copy_texts(first, np.array([each.address for each in buffers], np.int64), offsets, data)
     parts = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(texts), parts)
+
+
+def with_views(texts: Any) -> pa.Array:
+    """The reverse, with any NULLs. Polars would take five times as long, and hold the GIL."""
+    _, offsets, data = texts.buffers()
+    if len(texts) < _ROWS_WORTH_A_KERNEL or not data or data.size >= 2**31:
+        return texts
+    views = empty(2 * len(texts))
+    has_long = _view_texts(offsets.address + 8 * texts.offset, data.address, data.size, views)
+    valid = pa.py_buffer(packed_bits(texts, 0)) if texts.null_count else None
+    parts = [valid, pa.py_buffer(views), *[data] * has_long]
+    return pa.Array.from_buffers(pa.string_view(), len(texts), parts)
+
+
+@kernel
+def _view_texts(offsets: int, data: int, size: int, views: np.ndarray) -> bool:
+    """Whether any text is too long for its view."""
+    out, has_long = words(address_of(views)), False
+    for row in range(len(views) // 2):
+        start, length = words(offsets)[row], words(offsets)[row + 1] - words(offsets)[row]
+        if length > _INLINE_BYTES:
+            out[2 * row] = length | np.int64(int32s(data + start)[0]) << 32
+            out[2 * row + 1], has_long = start << 32, True
+        elif start + _INLINE_BYTES <= size:
+            head, tail = 8 * min(length, 4), 4 * max(length - 4, 0)
+            out[2 * row] = length | (int32s(data + start)[0] & ((1 << head) - 1)) << 32
+            out[2 * row + 1] = words(data + start + 4)[0] & ((1 << tail << tail) - 1)
+        else:
+            out[2 * row], out[2 * row + 1] = length, 0
+            copy_bytes(address_of(views) + 16 * row + 4, data + start, length)
+    return has_long
 
 
 @kernel

@@ -25,13 +25,15 @@ from ...engine.ticks.nearest import (
     start_groups,
 )
 from ...engine.ticks.search import Limits, Ranges
+from ...engine.ticks.sources import Sources
 from ...engine.ticks.words import empty
 from ...partitions.batches import Batch
 from ...partitions.pieces import Span
 from .flow import Step, Worker
-from .lookup import Lookup, Pairing, Places, Sources
+from .lookup import Lookup, Pairing, Places
 from .pieces import batch_rows, is_worth_a_batch
 from .probes import Probe
+from .right_runs import RightRuns, runs_of_groups
 
 # By then, few groups are left to look up, and none has found a gap of its own.
 _TURNS_BEFORE_GAPS = 2
@@ -79,9 +81,12 @@ class AsOf(Step):
             rows, arrays = matcher.match(probe, near, far, set(copies.values()))
             chosen = Chosen(_in_batch_order(rows, probe))
             columns = {self.found: flags_of(chosen.found)} if self.found in wanted else {}
+            copied = dict(
+                zip(arrays, chosen.of_each([*map(Sources, arrays.values())]), strict=True)
+            )
             for new, old in copies.items():
-                if old in lookup.wanted:
-                    columns[new] = chosen.of(arrays[old])
+                if old in copied:
+                    columns[new] = copied[old]
                 elif key := lookup.run.key:
                     codes = np.repeat(np.maximum(probe.codes, 0), probe.groups.lengths)
                     columns[new] = key.array(_in_batch_order(codes, probe), chosen.found)
@@ -144,11 +149,11 @@ class Matcher:
         search = _Search(groups, *near, *tolerance, self._looks_back, active)
         rows, base = empty(len(probe.times)), 0
         arrays: dict[str, list[pa.Array]] = {name: [] for name in names & self._lookup.wanted}
-        for turn, sources in enumerate(self._sources(probe, search)):
-            columns = {name: sources.columns[name] for name in arrays}
-            keeps_all = turn < (_TURNS_KEPT_MAPPED if sources.are_mapped else 1)
+        for turn, runs in enumerate(self._runs(probe, search)):
+            columns, count = {name: runs.columns[name] for name in arrays}, runs.rows
+            keeps_all = turn < (_TURNS_KEPT_MAPPED if runs.are_mapped else 1)
             before = None if keeps_all else search.waiting.lengths
-            count = self._meet(sources, probe, search, base, rows)
+            match_nearest(runs.sources, *search, probe.codes, runs.code_count, base, rows)
             if before is not None:  # keep only what matched, lest many partitions be held at once
                 settled = self._settled(search.waiting, before)
                 settled = settled[rows[settled] >= 0]
@@ -161,24 +166,11 @@ class Matcher:
         give_up(groups, rows)
         return rows, {n: each or [self._lookup.no_rows()[n]] for n, each in arrays.items()}
 
-    def _meet(
-        self, sources: Sources, probe: Probe, search: _Search, base: int, rows: np.ndarray
-    ) -> int:
-        """Gives the count of the sources' rows, which it numbers from `base`."""
-        table, first = [], base
-        for times, (codes, starts, stops) in zip(sources.times, sources.runs, strict=True):
-            addresses = [0 if a is None else a.ctypes.data for a in (codes, starts, stops)]
-            table.append((times.ctypes.data, len(times), first, len(stops), *addresses))
-            first += len(times)
-        code_count = 0 if sources.runs[0][0] is None else self._lookup.code_count
-        match_nearest(np.array(table, np.int64), *search, probe.codes, code_count, rows)
-        return first - base
-
     def _settled(self, waiting: Ranges, lengths_before: np.ndarray) -> np.ndarray:
         lengths = lengths_before - waiting.lengths
         return row_numbers(waiting.stops if self._looks_back else waiting.starts - lengths, lengths)
 
-    def _sources(self, probe: Probe, search: _Search) -> Iterator[Sources]:
+    def _runs(self, probe: Probe, search: _Search) -> Iterator[RightRuns]:
         """The partitions that may hold a match for the rows that are still waiting."""
         lookup, groups, active = self._lookup, search.groups, search.active
         final, gaps = len(lookup.sizes) - 1, empty(3 * len(groups)).reshape(-1, 3)
@@ -194,17 +186,17 @@ class Matcher:
             if last < 0:
                 return
             places = (first, last) if self._looks_back else (final - last, final - first)
-            if sources := lookup.in_place(places, probe, active):
-                yield from [sources] if sources.times else []
+            if lookup.is_searched_in_place(places):
+                yield from filter(None, [lookup.in_place(places, probe, active)])
             elif stretches := lookup.stretches(places, probe, active):
                 groups[active, EMPTY_FROM] = -1  # for all that it knows, since it passes some by
                 yield from self._in_stretches(places, stretches, probe, search)
             elif (part := lookup.part(places, probe, active, search.span)).groups.lengths.any():
-                yield lookup.sources_of(part)
+                yield runs_of_groups(*part, lookup.time)
 
     def _in_stretches(
         self, places: Places, stretches: list[Span], probe: Probe, search: _Search
-    ) -> Iterator[Sources]:
+    ) -> Iterator[RightRuns]:
         """Those of a partition that is too large to take whole, the nearest first."""
         active = search.active
         for stretch in reversed(stretches) if self._looks_back else stretches:
@@ -215,4 +207,4 @@ class Matcher:
             if stretch[0] <= high if self._looks_back else stretch[1] > low:
                 part = self._lookup.part(places, probe, active, lambda s=span: s, stretch)
                 if part.groups.lengths.any():
-                    yield self._lookup.sources_of(part)
+                    yield runs_of_groups(*part, self._lookup.time)

@@ -1,7 +1,7 @@
 """The right side of a join by time: finding its rows for the keys of a batch on the left."""
 
 import threading
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import pairwise, repeat
@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ...engine.budget import thread_count
 from ...engine.limits import afford, room, rows_at_once
-from ...engine.ticks.columns import array_of, present, words_of
+from ...engine.ticks.columns import array_of, present
 from ...engine.ticks.equality import words_to_match
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.scattered import by_values
@@ -28,6 +28,7 @@ from ...partitions.spilling import mapped
 from .calls import Arrays
 from .flow import Flow
 from .probes import Grouped, Probe, grouped
+from .right_runs import RightRuns, stored_runs
 from .running import Run
 
 # A value's 8 bytes as it is read, in order, and among those that sorting works on.
@@ -67,17 +68,6 @@ class Part(NamedTuple):
     groups: Ranges
 
 
-class Sources(NamedTuple):
-    """Right rows as `match_nearest` takes them. Each column has an array for each source."""
-
-    columns: Mapping[str, list[pa.Array]]
-    times: list[np.ndarray]
-    # The codes (if they are stored runs), the starts and the stops.
-    runs: list[tuple[np.ndarray | None, np.ndarray, np.ndarray]]
-    # Whether keeping them costs no memory.
-    are_mapped: bool
-
-
 class _Regrouped(NamedTuple):
     """A `Part` with the right side's own groups, and their keys as a `Probe` has them."""
 
@@ -110,10 +100,6 @@ class Lookup:
     @property
     def joins_own_key(self) -> bool:
         return self._own is not None
-
-    @property
-    def code_count(self) -> int:
-        return len(self._pairing.right.table.keys)
 
     def probe(self, batch: Batch) -> Probe:
         time, names = self._pairing.left_time, [key.left for key in self._keys]
@@ -157,7 +143,7 @@ class Lookup:
         """The marks of the keys to read."""
         if not self.joins_own_key:
             return self.run.wanted
-        wanted = np.zeros(self.code_count, np.bool_)
+        wanted = np.zeros(len(self._pairing.right.table.keys), np.bool_)
         wanted[probe.codes[active]] = True
         return wanted
 
@@ -179,27 +165,14 @@ class Lookup:
         """Whether the whole files cost nothing, and some of their rows a copy."""
         return len(segments) == 1 and self._lies_ready(segments)
 
-    def in_place(self, places: Places, probe: Probe, active: np.ndarray) -> Sources | None:
-        """The files that have rows for the `active` groups, if they can be searched as they are."""
-        segments, table = self._segments(places), self._pairing.right.table
-        if not (self.joins_own_key and self._lies_ready(segments)):
-            return None
-        wanted = self._keys_for(probe, active)
-        assert wanted is not None
-        for segment in segments:
-            table.check_runs(segment)
-        segments = [segment for segment in segments if wanted.take(segment.codes).any()]
-        columns = self.run.arrays_of(segments)
-        return Sources(
-            columns,
-            [words_of(array) for array in columns[self.time]],
-            [(each.codes, each.bounds, each.bounds[1:]) for each in segments],
-            not any(segment.is_compressed for segment in segments),
-        )
+    def is_searched_in_place(self, places: Places) -> bool:
+        return self.joins_own_key and self._lies_ready(self._segments(places))
 
-    def sources_of(self, part: Part) -> Sources:
-        columns = {name: [array] for name, array in part.columns.items()}
-        return Sources(columns, [words_of(part.columns[self.time])], [(None, *part.groups)], False)
+    def in_place(self, places: Places, probe: Probe, active: np.ndarray) -> RightRuns | None:
+        """The files that have rows for the `active` groups, if any do."""
+        wanted, table = self._keys_for(probe, active), self._pairing.right.table
+        assert wanted is not None
+        return stored_runs(table, self.run, self._segments(places), wanted, self.time)
 
     def _most_rows(self) -> int:
         return max(room() // (2 * thread_count() * self._row_bytes), _FEWEST_ROWS)

@@ -182,7 +182,8 @@ def _slabs(
         cuts = time_cuts(table, partition, wanted) if own > most else [everything]
         is_full = rows >= size * lanes or unpacked >= most or weight >= _MOST_PARTITIONS
         spared = min(rows, own) - _ROWS_WORTH_A_RUN * len(partition[0].codes)
-        is_full |= partitions == 1 and is_worth_a_batch(spared // lanes, copied)
+        # The lanes share the copying, but wait for one another's Python.
+        is_full |= partitions == 1 and is_worth_a_batch(spared // lanes**2, copied)
         if held and (is_full or cuts[1:]):
             slabs.append(_Slab(held, everything, rows))
             held, rows, unpacked, partitions, weight = [], 0, 0, 0, 0

@@ -8,12 +8,12 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...engine.budget import thread_count
 from ...engine.errors import Error
 from ...engine.parallel import CROWDED, stop_flag
 from ...engine.progress import expect
+from ...engine.ticks.sources import Sources
 from ...partitions.batches import Batch, KeyColumn, merged, read_batch
 from ...partitions.keys import Keys
 from ...partitions.pieces import Pieces, Selection, Span
@@ -152,10 +152,10 @@ class Run:
         assert batch is not None
         return batch
 
-    def arrays_of(self, segments: list[Segment]) -> dict[str, list[pa.Array]]:
-        """The stored columns of each segment, whole. The flow has no steps."""
+    def stacks_of(self, segments: list[Segment]) -> dict[str, Sources]:
+        """The stored columns of those segments, whole. The flow has no steps."""
         stacks = self._flow.table.stacks(segments, [*self._columns.values()], True)
-        return {name: [*stack.arrays] for name, stack in zip(self._columns, stacks, strict=True)}
+        return dict(zip(self._columns, stacks, strict=True))
 
     def _batch(self, piece: Piece, turn: tuple[int, int], near: Span | None = None) -> Batch | None:
         """`turn` is its place among the pieces of all lanes, and their number."""
