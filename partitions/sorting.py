@@ -128,7 +128,7 @@ def _by_time(
     """An order of keys with those bounds, refined by the times; and perhaps those in that order."""
     if not (times[1:] < times[:-1]).any() or (order is None and _ascends_within(times, bounds)):
         return order, None
-    if not _repays_loading(len(times)):
+    if not (np.can_cast(times.dtype, np.int64) and _repays_loading(len(times))):
         ranks = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         by_time = np.lexsort((times if order is None else times[order], ranks))
         return by_time if order is None else order[by_time], None

@@ -65,6 +65,7 @@ def next_partitions(
     and the gap's ends.
     """
     flip, opens, found = looks_back - 1, address_of(partitions), 0
+    limit, far_limit = words(address_of(limits)), words(address_of(far_limits))
     place, farthest, guess = -1, HIGHEST, 0
     for group in range(len(groups)):
         own = words(address_of(groups) + 8 * GROUP_WORDS * group)
@@ -72,7 +73,7 @@ def next_partitions(
             own[NEAREST] = -1
             continue
         near, far = (own[LAST] - 1, own[FIRST]) if looks_back else (own[FIRST], own[LAST] - 1)
-        time = shifted(limits[near], shift) ^ flip
+        time = shifted(limit[near], shift) ^ flip
         if not (guess < own[NEAREST] and words(opens)[guess] <= time < words(opens)[guess + 1]):
             guess = _reached(opens, own[NEAREST], time)
         at, guess = guess, max(guess, 0)
@@ -82,10 +83,10 @@ def next_partitions(
             gaps[found, 0], gaps[found, 1], gaps[found, 2] = group, at, own[EMPTY_FROM]
             found += 1
         if at >= 0 and len(far_limits):
-            at = at if partitions[_CLOSES, at] >= shifted(far_limits[far], far_shift) ^ flip else -1
+            at = at if partitions[_CLOSES, at] >= shifted(far_limit[far], far_shift) ^ flip else -1
         own[NEAREST], place = at, max(place, at)
         if at >= 0:
-            farthest = min(farthest, shifted(limits[far], shift) ^ flip)
+            farthest = min(farthest, shifted(limit[far], shift) ^ flip)
     if place < 0:
         return -1, -1, found
     first = max(_reached(opens, place, farthest), partitions[_FIRST_WITH, place])

@@ -41,6 +41,7 @@ def _sort_groups(
 ) -> None:
     """`stack` holds the ends of the buckets that are still to be dealt."""
     time, row, source = words(address_of(out)), words(address_of(order)), words(address_of(given))
+    held = address_of(spare)
     for group in range(len(offsets) - 1):
         first, last = offsets[group], offsets[group + 1]
         for k in range(first, last):
@@ -48,12 +49,10 @@ def _sort_groups(
         stack[0], stack[1], depth = first, last, 2 * (last - first > _FEW)
         while depth:
             depth -= 2
-            start, stop = stack[depth], stack[depth + 1]
+            start, stop = int(stack[depth]), int(stack[depth + 1])
             times, rows = address_of(out) + 8 * start, address_of(order) + 8 * start
-            at = start
-            for bucket in range(
-                _deal(times, rows, stop - start, address_of(spare), address_of(counts))
-            ):
+            at, buckets = start, _deal(times, rows, stop - start, held, address_of(counts))
+            for bucket in range(buckets):
                 if start + counts[bucket] - at > _FEW:
                     stack[depth], stack[depth + 1] = at, start + counts[bucket]
                     depth += 2

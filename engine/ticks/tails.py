@@ -12,6 +12,8 @@ from .columns import numbers_of, present
 from .words import empty
 
 Arrays = dict[str, pa.Array]
+# The codes, offsets, held rows and moved offsets that `_move` takes.
+_Runs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _MOST_VALUES = 2**22
 
 
@@ -39,7 +41,7 @@ class Tails:
         _count_in(codes, offsets, self._reach, self._held, held, moved)
         columns = {}
         for name, array in arrays.items():
-            values, valid = self._moved(name, array, codes, offsets, held, moved)
+            values, valid = self._moved(name, array, (codes, offsets, held, moved))
             columns[name] = _array(array.type, int(moved[-1]), values, valid)
         return columns, moved, moved[:-1] + held
 
@@ -52,20 +54,20 @@ class Tails:
         is_whole = not _clear_firsts(codes, offsets, self._reach, self._held, found)
         columns = {}
         for name, array in arrays.items():
-            values, valid = self._moved(name, array, codes, offsets, full, offsets)
+            values, valid = self._moved(name, array, (codes, offsets, full, offsets))
             valid = (None if is_whole else found) if valid is None else valid & found[: len(valid)]
             columns[name] = _array(array.type, rows, values, valid)
         return columns, _array(pa.bool_(), rows, found, None)
 
     def _moved(
-        self, name: str, array: pa.Array, codes: np.ndarray, *places: np.ndarray
+        self, name: str, array: pa.Array, runs: _Runs
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The values as bytes, and the validity as bits. `places` are as `_move` has them."""
+        """The values as bytes, and the validity as bits."""
         size, width = len(self._held) * self._reach, array.type.byte_width
 
         def move(source: np.ndarray, width: int, tails: np.ndarray) -> np.ndarray:
-            out = empty(width * int(places[-1][-1]), np.uint8)
-            _move(source.ctypes.data, width, codes, *places, self._reach, tails, out)
+            out = empty(width * int(runs[-1][-1]), np.uint8)
+            _move(source.ctypes.data, width, *runs, self._reach, tails, out)
             return out
 
         if name not in self._values:
@@ -110,7 +112,7 @@ def _clear_firsts(
         for row in range(offsets[run], offsets[run] + count):
             bits[row >> 3] &= 255 ^ (1 << (row & 7))
         by_code[codes[run]] += count
-        cleared += count
+        cleared += int(count)
     return cleared
 
 

@@ -4,7 +4,7 @@ A slab is some consecutive partitions, and a lane is some consecutive keys. The 
 follow one another through time, so a step can carry what it knows of each key from one to the next.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def batch_rows(width: int = 0) -> int:
     return min(PIECE_ROWS, rows_at_once(width))
 
 
-def is_worth_a_batch(rows: int, copied: int) -> bool:
+def is_worth_a_batch(rows: Any, copied: int) -> Any:
     """Alone, a partition is read in place. With others, so many of its columns are copied."""
     return copied > 0 and rows * copied >= PIECE_ROWS // 2 + copied * PIECE_ROWS // 50
 
