@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import DAY, from_arrow, offsets_of, tick_length
+from ..engine.arrays import DAY, frame_of, from_arrow, offsets_of, tick_length
 from ..engine.errors import StoreError
 from ..engine.ticks.sources import Sources
 from .extracting import afford_frame, extracted, joined_series
@@ -119,7 +119,11 @@ class StoredTable:
         # A local date is within a day of UTC's.
         first, last = (t * tick_length(time.dtype) // DAY for t in (spans[0][0], spans[-1][1]))
         first, last = (min(max(day, -(10**9)), 10**9) for day in (first - 1, last + 1))
-        return self.segments(int(period_starts(first, period)), last)
+        near = self.segments(int(period_starts(first, period)), last)
+        # Each of those that has no such time would still be a piece of work.
+        low, high = coarse(spans[0][0], time.dtype), coarse(spans[-1][1], time.dtype)
+        hit = {each.partition for each in near if each.last_time >= low and each.first_time <= high}
+        return [each for each in near if each.partition in hit]
 
     def select(self, segments: Iterable[Segment], selection: Selection) -> Iterator[Pieces]:
         """The selected rows of those segments, one partition at a time."""
@@ -230,13 +234,11 @@ class StoredTable:
             stacks = self.stacks(pieces.segments, list(chunks), key in columns)
             for arrays, more in zip(chunks.values(), extracted(pieces, stacks), strict=True):
                 arrays += more
-        return pl.DataFrame(
-            {
-                column.stem: joined_series(chunks[column], column)
-                if column in chunks
-                else self._key_series(Pieces.joined(partitions).ranges, column)
-                for column in columns
-            }
+        return frame_of(
+            (column.stem, joined_series(chunks[column], column))
+            if column in chunks
+            else (column.stem, self._key_series(Pieces.joined(partitions).ranges, column))
+            for column in dict.fromkeys(columns)
         )
 
     def in_order_of_arrival(self, segments: list[Segment]) -> pl.DataFrame:

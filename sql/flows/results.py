@@ -93,6 +93,9 @@ class Result(NamedTuple):
 
         def frame() -> pl.DataFrame:
             read = table.frame(partitions, list(columns.values()))
+            if read.width == len(self.columns):
+                read.columns = list(self.columns)
+                return self._in_zone(read)
             named = ((shown, columns[name].stem) for shown, name in self.columns.items())
             return self._in_zone(frame_of((shown, read.get_column(stem)) for shown, stem in named))
 

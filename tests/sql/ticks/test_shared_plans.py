@@ -69,8 +69,8 @@ def test_generated_texts(db, dtype, monkeypatch):
 def test_one_plan_serves_until_its_premise_fails(db, planned):
     write(db, pl.Datetime("us"))
     where = "sym = '{}' AND time::DATE BETWEEN '2024-01-0{}' AND '2024-01-0{}'"
-    # The first plan takes each bucket to lie within a partition, as those near its days do.
-    texts = [QUERIES[2].format(where.format(*each)) for each in ("A56", "B56", "B57", "B14")]
+    # Its buckets are the 1st and 2nd, and the 3rd and 4th. At first none spans two partitions.
+    texts = [QUERIES[2].format(where.format(*each)) for each in ("A23", "B23", "B45", "B14")]
     found = list(map(db.sql, texts))
     assert planned == [texts[0], texts[3]]
     for text, rows in zip(texts, found, strict=True):
