@@ -44,27 +44,32 @@ def copy_rows(columns: np.ndarray, firsts: np.ndarray, rows: np.ndarray) -> None
         for k in range(len(rows)):
             copies[k] = given[max(rows[k], 0)]
         return
-    found, source = np.empty((2, _BLOCK + _AHEAD), np.int64), 0
+    scratch, source = np.empty(2 * _BLOCK, np.int64), 0
+    sources, places = words(address_of(scratch)), words(address_of(scratch) + 8 * _BLOCK)
     for first in range(0, len(rows), _BLOCK):
         count = min(len(rows) - first, _BLOCK)
-        for k in range(count + _AHEAD):
-            row = max(np.int64(rows[min(first + k, len(rows) - 1)]), 0)
-            source = source_of(words(address_of(firsts)), len(firsts) - 1, row, source)
-            found[0, k], found[1, k] = source, row - firsts[source]
+        for k in range(count):
+            row = max(np.int64(rows[first + k]), 0)
+            if not firsts[source] <= row < firsts[source + 1]:
+                source = source_of(words(address_of(firsts)), len(firsts) - 1, row, source)
+            sources[k], places[k] = source, row - firsts[source]
+        # Memory is the limit here, and prefetching made it slower.
         for column in range(len(columns)):
             given, width = words(columns[column, 0]), columns[column, 1]
             target = columns[column, 2] + first * width
-            for k in range(count):
-                prefetch(given[found[0, k + _AHEAD]] + found[1, k + _AHEAD] * width)
-                value = given[found[0, k]] + found[1, k] * width
-                if width == 8:
-                    words(target)[k] = words(value)[0]
-                elif width == 4:
-                    int32s(target)[k] = int32s(value)[0]
-                elif width == 16:
-                    copy_bytes(target + 16 * k, value, 16)
-                else:
-                    copy_bytes(target + k * width, value, width)
+            if width == 8:
+                for k in range(count):
+                    words(target)[k] = words(given[sources[k]])[places[k]]
+            elif width == 4:
+                for k in range(count):
+                    int32s(target)[k] = int32s(given[sources[k]])[places[k]]
+            elif width == 16:
+                for k in range(count):
+                    copy_bytes(target + 16 * k, given[sources[k]] + 16 * places[k], 16)
+            else:
+                for k in range(count):
+                    copy_bytes(target + k * width, given[sources[k]] + places[k] * width, width)
+    scratch[0] = 0  # numba frees an array after its last use by name
 
 
 @kernel

@@ -106,7 +106,8 @@ def _in_stored_order(
     """For steps that do not need each key's rows together. The threads get equal shares."""
     total, threads = sum(segment.rows for segment in segments), thread_count()
     most = min(PIECE_ROWS * (1 if demand.copied else 4), rows_at_once(demand.width))
-    count = 1 if total <= most and is_few(total) else -(-total // (most * threads)) * threads
+    is_small = total <= most and total * max(demand.width, 4) < 3 * PIECE_ROWS
+    count = 1 if is_small else -(-total // (most * threads)) * threads
     size, whole = -(-total // max(count, 1)), Piece([], wanted, 0, 0, 1, as_stored=True)
     pieces, before, last_share = list[Piece](), 0, None
     for partition in partitions_of(segments):

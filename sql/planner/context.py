@@ -105,9 +105,11 @@ class Context:
         table = self.table(name)
         return table.schema if table else None
 
-    def is_large(self, table: Table | None) -> bool:
+    def is_large(self, table: Table | None, for_a_filter: bool = False) -> bool:
+        """Whether it has enough rows to repay planning a flow."""
+        many = MANY_ROWS // 10 if for_a_filter else MANY_ROWS
         is_known = table and (getattr(table, "is_given", False) or table.schema.id)
-        return bool(table and is_known and table.rows >= MANY_ROWS)
+        return bool(table and is_known and table.rows >= many)
 
     def missed(self, part: str, miss: Miss | str) -> None:
         if (note := f"DuckDB: {part}: {miss}") not in self.notes:
