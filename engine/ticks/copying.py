@@ -24,7 +24,7 @@ def repeat_views(views: int, codes: np.ndarray, offsets: np.ndarray, out: np.nda
 
 
 @inlined_part
-def source_of(firsts: Any, count: int, row: int, last: int) -> int:
+def source_of(firsts: Any, count: int, row: Any, last: int) -> int:
     """Which of so many arrays holds the row. That is mostly the `last` one found, or the next."""
     near = min(last + (firsts[last + 1] <= row), count - 1)
     if firsts[near] <= row < firsts[near + 1]:

@@ -6,8 +6,10 @@ from itertools import groupby
 
 import numpy as np
 
-from ...engine.ticks.columns import present
+from ...engine.ticks.columns import present, words_of
+from ...engine.ticks.equality import words_to_match
 from ...engine.ticks.picks import end_rows
+from ...engine.ticks.scattered import by_values
 from ...partitions.batches import Batch, merged
 from ...partitions.pieces import CODE, Pieces, Selection
 from ...partitions.segments import Segment
@@ -85,3 +87,28 @@ def _newest_first(
             return
         if some := [segment for segment in partition if keys.take(segment.codes).any()]:
             yield some[::-1], keys
+
+
+@dataclass(frozen=True)
+class Unbeaten(Step):
+    """Of rows in no order, it drops those that a later time of their key beats in their batch."""
+
+    key: str
+    time: str
+
+    is_row_wise = False  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
+
+    def needs(self, wanted: Set[str]) -> Set[str]:
+        return {*wanted, self.key, self.time}
+
+    def worker(self, wanted: Set[str]) -> Worker:
+        def unbeaten(batch: Batch, _: bool) -> Batch:
+            if not batch.rows or (times := batch[self.time]).null_count:
+                return batch
+            groups, firsts = by_values([(words_to_match([batch[self.key]]), False)], batch.rows)
+            latest = (ticks := words_of(times))[firsts]
+            np.maximum.at(latest, groups.numbers, ticks)
+            keeps = ticks == latest.take(groups.numbers)
+            return batch.only(wanted).where(np.packbits(keeps, bitorder="little"))
+
+        return unbeaten

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.budget import budget, thread_count
+from ...engine.budget import thread_count
 from ...engine.limits import room, rows_at_once
 from ...partitions.cutting import key_groups, rows_by_key, time_cuts
 from ...partitions.pieces import Selection
@@ -97,7 +97,9 @@ def cut(
         # Cuts of time come from the rows, and not from the catalog.
         return found, None if any(each.times.spans for each in found) else size
 
-    return table.kept((demand, as_key(wanted), budget(), PIECE_ROWS), segments, pieces)
+    return table.kept(
+        (demand, as_key(wanted), room(), thread_count(), PIECE_ROWS), segments, pieces
+    )
 
 
 def _in_stored_order(

@@ -3,13 +3,13 @@
 from collections.abc import Set
 from dataclasses import replace
 
-from ...flows.latest import latest_rows
+from ...flows.latest import Unbeaten, latest_rows
 from ..context import Miss
 from ..function_kinds import Kind
 from ..syntax import Node, arguments, built_in_name, conjunction, conjuncts
 from .calls import descends
 from .clauses import Clauses
-from .relation import Relation
+from .relation import Relation, is_key, is_time
 from .trees import column_name, identity
 
 
@@ -29,20 +29,16 @@ def _keeps_first(test: Node) -> bool:
 
 def plan_latest(relation: Relation, clauses: Clauses, ones: Set[str]) -> tuple[Relation, Clauses]:
     """Drop the rows that cannot matter, and leave the query to choose among the others."""
-    flow = relation.flow
-    if flow.time is None or not flow.is_row_wise:
+    if not relation.flow.is_row_wise or not (relation.flow.time or relation.is_large):
         return relation, clauses
     windows = {identity(node): node for node in clauses.nodes() if node["class"] == "WINDOW"}
+    if relation.flow.time is None:
+        return _thinned(relation, clauses, windows, ones), clauses
     try:
         if clauses.is_grouped:
             present = _aggregated(relation, clauses)
         else:
-            is_wanted = (
-                _numbers_latest(windows, relation, clauses, ones)
-                if windows
-                else _sorts_latest(relation, clauses)
-            )
-            present = [] if is_wanted else None
+            present = [] if _wants_latest(relation, clauses, windows, ones) else None
     except Miss:
         present = None
     if present is None:
@@ -69,6 +65,43 @@ def plan_latest(relation: Relation, clauses: Clauses, ones: Set[str]) -> tuple[R
         ]
         clauses.rest["qualify"] = conjunction(open_tests)
     return attempt, clauses
+
+
+def _wants_latest(
+    relation: Relation, clauses: Clauses, windows: dict[str, Node], ones: Set[str]
+) -> bool:
+    if windows:
+        return _numbers_latest(windows, relation, clauses, ones)
+    return _sorts_latest(relation, clauses)
+
+
+def _thinned(
+    relation: Relation, clauses: Clauses, windows: dict[str, Node], ones: Set[str]
+) -> Relation:
+    """For a data frame, whose key and time are those that the query names."""
+    if window := next(iter(windows.values()), None):
+        keys, orders = window["partitions"], window["orders"]
+    else:
+        keys = clauses.modifier("DISTINCT_MODIFIER").get("distinct_on_targets", ())
+        orders = clauses.modifier("ORDER_MODIFIER").get("orders", ())
+    if clauses.is_grouped or not (relation.is_unsorted_frame and len(keys) == 1 and orders):
+        return relation
+    named = keys[0], orders[-1]["expression"]
+    key, time = (column_name(each if window else clauses.numbered(each) or each) for each in named)
+    flow, attempt = relation.flow, relation.copy()
+    if not (key and time and is_key(flow.types[key]) and is_time(flow.types[time])):
+        return relation
+    try:
+        if not _wants_latest(
+            replace(relation, flow=replace(flow, key=key, time=time)), clauses, windows, ones
+        ):
+            return relation
+        attempt.apply_filters()
+    except Miss:
+        return relation
+    attempt.flow = attempt.flow.then(Unbeaten(key, time))
+    attempt.notes.append("latest rows")
+    return attempt
 
 
 def _is_key(expressions: list[Node], relation: Relation) -> bool:

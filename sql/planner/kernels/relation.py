@@ -189,6 +189,17 @@ class Relation(Rows):
             keep = Keep(self.condition(condition), bounds_of([*flags, *others], self.flow.types))
             self.flow = self.flow.then(keep)
 
+    @property
+    def is_unsorted_frame(self) -> bool:
+        return isinstance(self.flow.table, MemoryTable) and not self.flow.table.schema.time
+
+    def check_ties(self, expression: Node) -> None:
+        """A data frame's equal times keep their order, which only DuckDB's plan sees to."""
+        name = column_name(expression)
+        is_given = name is not None and self.is_unsorted_frame and name in self.flow.stored
+        if is_given and self.dtype(expression) in (pl.Date, pl.Datetime):
+            raise Miss("a data frame is not in order of its times")
+
     def sort_in_memory(self, key: str | None, time: str | None, needs_times: bool) -> None:
         """Give a data frame's rows an order, if they have none yet and these columns can."""
         flow = self.flow

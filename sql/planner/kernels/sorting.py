@@ -35,6 +35,7 @@ def _key(order: Node, relation: Relation, clauses: Clauses) -> SortKey:
     expression = relation.narrowest(clauses.numbered(order["expression"]) or order["expression"])
     if not columns_in(expression):
         raise Miss("it sorts by a constant")
+    relation.check_ties(expression)
     if not relation.keeps_type(expression):
         raise Miss("it sorts by a type that Polars lacks")
     dtype = relation.dtype(expression)

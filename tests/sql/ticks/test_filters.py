@@ -102,6 +102,26 @@ def test_a_frames_texts_and_nans_come_through(db, monkeypatch):
     assert_frame_equal(db.sql("FROM f", kernels=False), f)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT n FROM f ORDER BY day DESC LIMIT 5",
+        "SELECT arg_max(n, day), arg_min(n, day) FROM f WHERE n > 3",
+        "SELECT DISTINCT ON (sym) * FROM f WHERE n > 3 ORDER BY sym, day DESC",
+        "SELECT DISTINCT ON (sym) n FROM f ORDER BY 1 DESC",
+        "SELECT DISTINCT ON (note) note, long FROM f ORDER BY note, long DESC NULLS FIRST",
+        "FROM f QUALIFY row_number() OVER (PARTITION BY short ORDER BY day DESC) = 1 ORDER BY n",
+    ],
+)
+def test_a_large_frames_equal_times_keep_their_order(stored, monkeypatch, query):
+    db, frames = stored
+    expected = db.sql(query, tables=frames, kernels=False)
+    monkeypatch.setattr("splaydb.partitions.memory_tables._PARTITION_ROWS", 700)
+    monkeypatch.setattr(MANY_ROWS, 0)
+    monkeypatch.setattr(PIECE_ROWS, 500)
+    assert_frame_equal(db.sql(query, tables=frames), expected)
+
+
 def test_filters_before_other_steps(stored, large_cases):
     db, frames = stored
     queries = [
