@@ -89,6 +89,8 @@ class Folder:
 
     def __call__(self, batch: Batch, offsets: np.ndarray) -> dict[str, np.ndarray] | None:
         """The states of the groups for each call. None for a doubt."""
+        if batch.key and batch.key.name in self._columns:  # which is made, and has no place
+            batch = batch.read()
         arrays, groups = (
             {name: batch.in_place(name) for name in self._columns},
             Ranges.between(offsets),

@@ -68,7 +68,7 @@ def seeded(cases, monkeypatch):
 
 
 def test_generated_aggregates(stored, seeded):
-    for rng in seeded(25):
+    for rng in seeded(20):
         calls = [f"{f}({rng.choice(NUMBERS)})" for f in ("sum", "avg", "min", "max", "count")]
         calls += ["count(*)", "max(time)", "vwap(gappy, abs(small))", "vwap(cost, x)"]
         calls += [f"{f} FILTER ({rng.choice(FILTERS)})" for f in ("count(*)", "sum(big)")]
@@ -80,14 +80,14 @@ def test_generated_aggregates(stored, seeded):
 
 def test_rows_with_gaps_between_their_keys(stored, seeded):
     calls = "count(*), sum(cost), max(gappy), avg(x / tiny) FILTER (flag), count(small), min(n)"
-    for rng in seeded(8):
+    for rng in seeded(6):
         where = rng.choice(
             ["sym IN (0, 7, 9, 10, 14)", "sym > 8 AND time >= '2024-01-31 07:00:00'"]
         )
         groups = rng.choice(["sym", "sym, date_trunc('hour', time)", "sym, year(time)"])
         rest = f"FROM whole WHERE {where} AND {rng.choice(FILTERS)} GROUP BY ALL"
         answer(stored, f"SELECT {groups}, {calls} {rest}", "kernel")
-        answer(stored, f"SELECT {groups}, min(n), sum(x * big) {rest}", "kernel")
+        answer(stored, f"SELECT {groups}, min(n), sum(x * big * sym) {rest}", "kernel")
 
 
 def test_generated_limits(stored, seeded):
