@@ -47,7 +47,14 @@ class Keyed(NamedTuple):
         np.not_equal(codes[1:], codes[:-1], out=is_first[1:-1])
         is_first[x.offsets] = True
         runs = np.flatnonzero(is_first)
-        keys, group = labels(codes[runs[:-1]]), x.offsets.searchsorted(runs[:-1], "right")
+        return cls.of_runs(x, times, runs, labels(codes[runs[:-1]]))
+
+    @classmethod
+    def of_runs(
+        cls, x: Groups, times: np.ndarray | None, runs: np.ndarray, keys: Labels
+    ) -> "Keyed":
+        """`runs` are the offsets of stretches within a group, and each has one of `keys`."""
+        group = x.offsets.searchsorted(runs[:-1], "right")
         order = np.lexsort((keys.codes, group))
         lengths, ranks, values = np.diff(runs)[order], keys.codes[order], x.values
         placed = offsets_of(lengths)

@@ -97,7 +97,7 @@ def split_rows(
     """The name of each row's part, when the rows are split in proportion to named weights.
 
     The parts follow each other as they are written, and each ends at the floor of its cumulative
-    share. `shuffle` first puts the rows in an order that `seed` decides. With `strata`, such as the
+    share. With `shuffle`, `seed` decides which rows each part gets. With `strata`, such as the
     class, the rows of each of its values are split on their own.
 
     Example:

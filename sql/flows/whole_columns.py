@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.arrays import Groups
+from ...engine.arrays import Groups, offsets_of
 from ...engine.column_functions import Gathering
 from ...engine.labels import Labels
 from ...engine.limits import fits
@@ -74,16 +74,15 @@ class GatherCall(ValueCall):
 
 @dataclass(frozen=True)
 class AcrossKeys(SeriesCall):
-    """A `PlaceFunction` by the table's key. Its inputs are the series, the time and that key."""
+    """A `PlaceFunction` by the table's key, of all the rows that `reader` gives as one run."""
 
-    def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
-        x, time, key = (rows[name] for name in self.inputs)
-        codes, keys = labels(key)
-        series = Groups(doubles(x), offsets)
-        source = Keyed.split(series, words_of(time), codes, lambda some: Labels(some, keys))
-        return self.parts_of(
-            self.function.result.array(self.function.compute(source, **self.options))
-        )
+    def summarise(self, rows: Any, offsets: np.ndarray) -> Arrays:
+        (x, time), batches = (rows[name] for name in self.inputs), rows.columns.batches
+        runs = offsets_of(np.concatenate([batch.runs.lengths for batch in batches]))
+        keys = batches[0].key.array(np.concatenate([batch.codes for batch in batches]))
+        source = Keyed.of_runs(Groups(doubles(x), offsets), words_of(time), runs, labels(keys))
+        found = self.function.compute(source, **self.options)
+        return self.parts_of(self.function.result.array(found))
 
 
 def reader(flow: Flow, wanted: Set[str], by_key: bool) -> Callable[[], Batch]:

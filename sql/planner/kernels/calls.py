@@ -252,7 +252,7 @@ def _series(node: Node, function: SeriesFunction[Any], relation: Relation) -> Pl
         first, *others = node["arguments"]
         node = node | {"arguments": [first, *(x for x in others if x["name"])]}
     given, result = checked_options(node, function, relation), function.result
-    inputs = *map(relation.column, arguments(node)), *([time] if function.needs_times else []), *by
+    inputs = *map(relation.column, arguments(node)), *([time] if function.needs_times else [])
     output, fields, planned = outputs_for(function.name, result.type, relation, result.fields)
     return planned(kind(output, inputs, function, given, fields=fields))
 

@@ -118,6 +118,9 @@ def taken_whole(
     states = [x.state for x in calls if isinstance(x, Sums) and isinstance(x.state, Mergeable)]
     if (by_values or grouping.buckets) and any(x.words > _SMALL_STATE for x in states):
         raise Miss("the sums of so many features are too large for many groups")
+    is_total = not (by_values or grouping.by_key or grouping.buckets)
+    if not is_total and any(isinstance(call, AcrossKeys) for call in calls):
+        raise Miss("a search across keys has groups")
     has_series = any(type(call) is SeriesCall for call in calls)
     if not any(isinstance(call, GatherCall | AcrossKeys) or _is_quadratic(call) for call in calls):
         is_one_long = flow.has_one_key and not is_few(flow.table.rows) and flow.is_row_wise

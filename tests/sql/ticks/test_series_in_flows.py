@@ -55,8 +55,15 @@ def test_a_search_across_the_keys_of_a_table(gappy, key):
         partition="day",
     )
     call = "similar_windows(y, by := k, pattern := [1, 3, 2], k := 50 ORDER BY time)"
-    for rest in ("", "WHERE y < -9", "WHERE y > -0.9", "WHERE k IS NULL", "GROUP BY k"):
+    for rest in ("", "WHERE y < -9", "WHERE y > -0.9", "WHERE k IS NULL"):
         answer(gappy, f"SELECT {call}, count(y) FROM u {rest}", "kernel: ")
+    bars = "SELECT k, time_bucket(INTERVAL 2 HOUR, time) AS time, max(y) AS y FROM u GROUP BY ALL"
+    for rows in (
+        f"({bars})",
+        "u GROUP BY k",
+        "(SELECT k, time, diff(y) OVER (PARTITION BY k ORDER BY time) AS y FROM u)",
+    ):
+        answer(gappy, f"SELECT {call} FROM {rows}")
 
 
 def test_whole_numbers_are_counted_and_summed_as_they_are_stored(gappy):
