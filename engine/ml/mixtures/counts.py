@@ -13,7 +13,8 @@ from ..estimator import Arrays
 from ..passes import Rows
 from ..training import Training
 from .em import FiniteMixture
-from .passes import COUNTS, Moments
+from .passes import Moments
+from .scoring import COUNTS
 
 # No chance is less, so that a row unlike any in the fit still has a likeliest component.
 _LEAST = 1e-15

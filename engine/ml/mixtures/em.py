@@ -22,7 +22,7 @@ from ..methods import row_method
 from ..passes import Rows
 from ..predictors import Predictor
 from ..roles import Clusterer
-from . import passes
+from . import passes, scoring
 from .blocks import BLOCK
 from .passes import Moments
 
@@ -68,7 +68,7 @@ class SoftClusterer(Clusterer):
 
     @property
     def takes_passes(self) -> bool:
-        return self.family != passes.COUNTS
+        return self.family != scoring.COUNTS
 
     def rows_for_start(self, rows: Any) -> Rows:
         return rows
@@ -87,7 +87,7 @@ class SoftClusterer(Clusterer):
         job = f"{self.declaration.name} of {self.k:,} components of {rows.width:,} features"
         afford(8 * 40 * cells, job, "use fewer features, or covariance := 'diagonal'")
         space, names = space_for(self.rows_for_start(rows), reused=self.start == "kmeans"), []
-        origins = space.spread.means[:, None] * (self.family != passes.COUNTS)
+        origins = space.spread.means[:, None] * (self.family != scoring.COUNTS)
         pieces, one = (
             Pieces.of(rows.offsets, np.arange(rows.size)),
             passes.about(origins, self.family),
@@ -155,14 +155,14 @@ class SoftClusterer(Clusterer):
     def _giving(self, what: int) -> Predictor:
         parts = [self.fitted.arrays[name] for name in ("origins", "factors", "constants")]
         parameters = what, self.family, float(self.detail), self.k, *parts
-        outputs, steps = self.k if what == passes.SHARES else 1, parts[1].size + 10 * self.k
-        return Predictor(passes.predict, parameters, outputs, steps=steps, block=2 * BLOCK)
+        outputs, steps = self.k if what == scoring.SHARES else 1, parts[1].size + 10 * self.k
+        return Predictor(scoring.predict, parameters, outputs, steps=steps, block=2 * BLOCK)
 
     def predictor(self) -> Predictor:
-        return self._giving(passes.LIKELIEST)
+        return self._giving(scoring.LIKELIEST)
 
     def probabilities(self) -> Predictor:
-        return self._giving(passes.SHARES)
+        return self._giving(scoring.SHARES)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A row for each of `X`, with its share in each cluster."""
@@ -204,7 +204,7 @@ class Mixture(SoftClusterer):
             WITH m AS (SELECT fit_gaussian_mixture(struct_pack(open, close)) AS model FROM daily)
             SELECT sym, date, log_density(model, d) FROM daily d, m
         """
-        return self._giving(passes.LOG_DENSITY)
+        return self._giving(scoring.LOG_DENSITY)
 
     def log_density(self, X: Any) -> np.ndarray:
         """The logarithm of the density at each row."""

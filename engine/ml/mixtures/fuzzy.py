@@ -9,7 +9,8 @@ from ..clusters.runs import Pieces
 from ..estimator import Arrays
 from ..passes import Rows
 from .em import SoftClusterer
-from .passes import FUZZY, Moments, about
+from .passes import Moments, about
+from .scoring import FUZZY
 
 
 class FuzzyCMeans(SoftClusterer, kind="fuzzy_cmeans"):

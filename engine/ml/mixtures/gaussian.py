@@ -13,7 +13,8 @@ from ..estimator import Arrays, Shape
 from ..passes import Rows
 from . import passes
 from .em import FiniteMixture, Mixture
-from .passes import DIAGONAL, FULL, Moments
+from .passes import Moments
+from .scoring import DIAGONAL, FULL
 
 Floor = Annotated[float, Between(1e-14, 1)]
 _LOG_2_PI = math.log(2 * math.pi)

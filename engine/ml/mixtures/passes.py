@@ -1,14 +1,4 @@
-"""The E step: each row's share in each component, and the sums from which the M step estimates.
-
-A component has an origin, factors and a constant. With g a row's gap from the origin, its score is:
-
-    FULL      constant - ½|F·g|², for an upper triangle F
-    DIAGONAL  the same, for a diagonal
-    COUNTS    constant + F·g, where the origin is 0
-    FUZZY     -log|g|² / (fuzziness - 1)
-
-Shares are the softmax of the scores. `detail` is the fuzziness, or the trials of binomial counts.
-"""
+"""The E step: the sums of the rows' shares, from which the M step estimates."""
 
 import math
 from functools import partial
@@ -16,29 +6,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Callback, inlined_part, kernel, part
-from ...memory import address_of, copy_bytes, doubles, words
+from ...jit import kernel, part
+from ...memory import address_of, copy_bytes, doubles
 from ...transposing import as_columns
-from ..clusters.points import squared_gaps
 from ..clusters.runs import COUNT, RUN, START, Pieces
 from ..estimator import Arrays
-from ..losses import decay, logarithm
+from ..losses import logarithm
 from ..parts import added
 from ..passes import Rows
-from ..products import add_inner_products, fill, inner, multiply, padded
+from ..products import add_inner_products, fill, inner, padded
 from ..training import Training
-from .blocks import BLOCK, add_sums, scaled, weighted_gaps, whitened
+from .blocks import BLOCK, add_sums, weighted_gaps
+from .scoring import (
+    COUNTS,
+    DIAGONAL,
+    FULL,
+    FUZZY,
+    Room,
+    log_ways,
+    raise_to,
+    room_in,
+    runs_needed,
+    score_block,
+)
 
-FULL, DIAGONAL, COUNTS, FUZZY = range(4)
 # HARD gives each row wholly to its best component. WHOLE also counts the ways to get the counts.
 SOFT, HARD, WHOLE = range(3)
-# What the predictor gives.
-SHARES, LIKELIEST, LOG_DENSITY = range(3)
 _RUN = 8 * BLOCK
 # Smaller shares would slow the products down, as their terms underflow.
 _NEGLIGIBLE = 1e-100
-_LISTED_FACTORIALS = 256
-_LOG_FACTORIALS = np.array([math.lgamma(x + 1) for x in range(_LISTED_FACTORIALS)])
 
 
 class Moments(NamedTuple):
@@ -104,110 +100,6 @@ def _sums(
     return pieces.by_run(sums), pieces.by_run(values)
 
 
-class _Room(NamedTuple):
-    """The addresses of runs of BLOCK doubles."""
-
-    rows: int
-    gaps: int
-    shares: int
-    highest: int
-    totals: int
-
-
-@inlined_part
-def _runs_needed(k: int, width: int) -> int:
-    return 2 * width + k + 3
-
-
-@inlined_part
-def _room_in(buffer: np.ndarray, k: int, width: int) -> _Room:
-    rows, size = (address_of(buffer) + 63) & -64, _RUN * width
-    highest = rows + 2 * size + _RUN * k
-    return _Room(rows, rows + size, rows + 2 * size, highest, highest + _RUN)
-
-
-@part
-def _score(
-    family: int, detail: float, fit: tuple[int, ...], k: int, width: int, count: int, room: _Room
-) -> None:
-    """Leaves exp(score - the highest) in `shares`, and their sums in `totals`."""
-    origins, factors, constants = fit
-    highest, totals = doubles(room.highest), doubles(room.totals)
-    fill(room.highest, count, -math.inf)
-    fill(room.totals, count, 0.0)
-    if family == FUZZY:
-        _score_fuzzily(detail, origins, k, width, count, room)
-        return
-    if family == COUNTS:
-        multiply(factors, width, 1, (k, width), room.rows, room.shares, count, BLOCK)
-    for c in range(k):
-        origin, shares = origins + 8 * c * width, room.shares + _RUN * c
-        if family == FULL:
-            whitened(origin, factors + 8 * c * width * width, room.rows, width, count, shares)
-        elif family == DIAGONAL:
-            scaled(origin, factors + 8 * c * width, room.rows, width, count, shares)
-        out, constant = doubles(shares), doubles(constants)[c]
-        for i in range(count):
-            # A load within a choice would become a masked one, which is several times as slow.
-            score, best = constant + (1.0 if family == COUNTS else -0.5) * out[i], highest[i]
-            out[i], highest[i] = score, score if score > best else best
-    for c in range(k):
-        out = doubles(room.shares + _RUN * c)
-        for i in range(count):
-            out[i] = decay(out[i] - highest[i])
-            totals[i] += out[i]
-
-
-@part
-def _score_fuzzily(
-    detail: float, origins: int, k: int, width: int, count: int, room: _Room
-) -> None:
-    """Ratios of squares need no logarithm, so `highest` gets minus the least square instead."""
-    highest, totals = doubles(room.highest), doubles(room.totals)
-    for c in range(k):
-        out = doubles(room.shares + _RUN * c)
-        squared_gaps(origins + 8 * c * width, room.rows, width, BLOCK, room.shares + _RUN * c)
-        for i in range(count):
-            score, best = -out[i] - 1e-300, highest[i]
-            out[i], highest[i] = score, score if score > best else best
-    for c in range(k):
-        out = doubles(room.shares + _RUN * c)
-        for i in range(count):
-            out[i] = highest[i] / out[i]
-        _raise(room.shares + _RUN * c, count, 1 / (detail - 1))
-        for i in range(count):
-            totals[i] += out[i]
-
-
-@part
-def _raise(shares: int, count: int, power: float) -> None:
-    """They are from 0 to 1."""
-    values = doubles(shares)
-    for i in range(count if power == 2 else 0):
-        values[i] *= values[i]
-    for i in range(0 if power == 1 or power == 2 else count):
-        values[i] = decay(power * logarithm(values[i]))
-
-
-@inlined_part
-def _log_factorial(x: float) -> float:
-    is_listed = x < _LISTED_FACTORIALS and x == int(x)
-    return _LOG_FACTORIALS[np.uint64(x)] if is_listed else math.lgamma(x + 1)
-
-
-@part
-def _log_ways(trials: float, row: int, width: int) -> float:
-    """The binomial coefficients of a row of a block, or without trials its multinomial one."""
-    ways, total, whole = 0.0, 0.0, _log_factorial(trials)
-    for j in range(width):
-        x = doubles(row)[j * BLOCK]
-        if x < 0 or x > trials > 0:
-            return -math.inf
-        ways += (whole - _log_factorial(trials - x) if trials else 0.0) - _log_factorial(x)
-        total += x
-    return ways if trials else ways + _log_factorial(total)
-
-
 @kernel
 def _expect(
     pieces: np.ndarray,
@@ -226,7 +118,7 @@ def _expect(
     values: np.ndarray,
 ) -> None:
     _, k, width = origins.shape
-    buffer = np.zeros(_runs_needed(k, width) * BLOCK)
+    buffer = np.zeros(runs_needed(k, width) * BLOCK)
     for piece in range(first, last):
         run, end = pieces[piece, RUN], pieces[piece, START] + pieces[piece, COUNT]
         fit = (
@@ -237,13 +129,13 @@ def _expect(
         for start in range(pieces[piece, START], end, BLOCK):
             if stop[0]:
                 return
-            room, real = _room_in(buffer, k, width), min(BLOCK, end - start)
+            room, real = room_in(buffer, k, width), min(BLOCK, end - start)
             count = padded(real)
             as_columns(address_of(rows) + 8 * width * start, width, real, room.rows, BLOCK)
             for i in range(real, count):
                 for j in range(width):
                     doubles(room.rows)[j * BLOCK + i] = doubles(room.rows)[j * BLOCK]
-            _score(family, detail, fit, k, width, count, room)
+            score_block(family, detail, fit, k, width, count, room)
             own = address_of(weights) + 8 * start
             values[piece] += _weigh(family, detail, mode, own, k, width, real, room)
             for c in range(k):
@@ -254,7 +146,7 @@ def _expect(
 
 @part
 def _weigh(
-    family: int, detail: float, mode: int, weights: int, k: int, width: int, count: int, room: _Room
+    family: int, detail: float, mode: int, weights: int, k: int, width: int, count: int, room: Room
 ) -> float:
     """Turn `shares` into the weight of each row in each component. Gives the rows' value."""
     totals, weight = doubles(room.totals), doubles(weights)
@@ -263,14 +155,14 @@ def _weigh(
         totals[i] = 1 / totals[i]
     if family == FUZZY:
         copy_bytes(room.gaps, room.totals, 8 * count)
-        _raise(room.gaps, count, detail - 1)
+        raise_to(room.gaps, count, detail - 1)
         for i in range(count):
             highest[i] *= doubles(room.gaps)[i]
     else:
         for i in range(count):
             highest[i] -= logarithm(totals[i])
     for i in range(count if family == COUNTS and mode == WHOLE else 0):
-        highest[i] += _log_ways(detail, room.rows + 8 * i, width)
+        highest[i] += log_ways(detail, room.rows + 8 * i, width)
     fill(room.totals, count if mode == HARD else 0, 1.0)
     for c in range(k):
         out = doubles(room.shares + _RUN * c)
@@ -279,7 +171,7 @@ def _weigh(
             totals[i] -= out[i]
         for i in range(0 if mode == HARD else count):
             out[i] *= totals[i]
-        _raise(room.shares + _RUN * c, count, detail if family == FUZZY else 1.0)
+        raise_to(room.shares + _RUN * c, count, detail if family == FUZZY else 1.0)
         for i in range(count):
             share = out[i]
             out[i] = (share if share > _NEGLIGIBLE else 0.0) * weight[i]
@@ -289,7 +181,7 @@ def _weigh(
 
 @part
 def _add_moments(
-    family: int, origin: int, shares: int, width: int, count: int, room: _Room, out: int
+    family: int, origin: int, shares: int, width: int, count: int, room: Room, out: int
 ) -> None:
     """The weight, the sums of the gaps, and for Gaussians those of their products."""
     if family >= COUNTS:
@@ -307,29 +199,3 @@ def _add_moments(
     if family == FULL and size:
         shape, stride = (width, width), BLOCK
         add_inner_products(room.gaps, room.gaps, shape, count, stride, squares, width, True)
-
-
-@Callback
-def predict(parameters: int, width: int, columns: int, count: int, out: int) -> None:
-    """Its parameters are what it gives, the family, the detail, k, and the components."""
-    given, detail = words(parameters), doubles(parameters)[2]
-    gives, family, k = given[0], given[1], given[3]
-    buffer = np.zeros(_runs_needed(k, width) * BLOCK)
-    for start in range(0, count, BLOCK):
-        room, real = _room_in(buffer, k, width), min(BLOCK, count - start)
-        for j in range(width):
-            column, own = doubles(columns + 8 * (j * count + start)), doubles(room.rows + _RUN * j)
-            for i in range(padded(real)):
-                own[i] = column[i] if i < real else 0.0
-        _score(family, detail, (given[4], given[5], given[6]), k, width, padded(real), room)
-        for i in range(real):
-            shares, total, found = doubles(room.shares + 8 * i), doubles(room.totals)[i], math.nan
-            for c in range(k if gives == SHARES else 0):
-                doubles(out)[(start + i) * k + c] = shares[c * BLOCK] / total
-            for c in range(k if gives == LIKELIEST else 0):
-                found = float(k - 1 - c) if shares[(k - 1 - c) * BLOCK] == 1 else found
-            if gives == LOG_DENSITY:
-                found = doubles(room.highest)[i] + math.log(total)
-                found += _log_ways(detail, room.rows + 8 * i, width) if family == COUNTS else 0
-            if gives != SHARES:
-                doubles(out)[start + i] = found
