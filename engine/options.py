@@ -164,8 +164,9 @@ def _list_of(element: _Form) -> _Form:
     def read(value: Any) -> Any:
         if not isinstance(value, list | tuple) and not _is_array(value):
             return _REFUSED
-        are_floats = type(value) is np.ndarray and value.dtype == np.float64
-        plain = tuple(map(element.read, value.tolist() if are_floats else value))
+        if type(value) is np.ndarray and value.dtype == np.float64:
+            value = value.tolist()
+        plain = tuple(map(element.read, value))
         return _REFUSED if _REFUSED in plain else plain
 
     return _Form(f"a list, each {element.allowed}", read)
