@@ -11,6 +11,7 @@ from ..jit import inlined_part, kernel
 from ..memory import address_of, copy_bytes, fence, int32s, prefetch, stream_pair, uint8s, words
 
 _BLOCK, _AHEAD = 2048, 24
+_FEW_COLUMNS = 4
 
 
 @kernel
@@ -36,6 +37,21 @@ def source_of(firsts: Any, count: int, row: Any, last: int) -> int:
     return low
 
 
+@inlined_part
+def _copy_pair(columns: Any, a: int, b: int, firsts: Any, rows: Any) -> None:
+    """Two columns of words, in a pass that never leaves memory idle."""
+    copies_a, copies_b = words(columns[a, 2]), words(columns[b, 2])
+    low = high = source = origin_a = origin_b = 0
+    for k in range(len(rows)):
+        row = max(np.int64(rows[k]), 0)
+        if not low <= row < high:
+            source = source_of(words(address_of(firsts)), len(firsts) - 1, row, source)
+            low, high = firsts[source], firsts[source + 1]
+            origin_a = words(columns[a, 0])[source] - 8 * low
+            origin_b = words(columns[b, 0])[source] - 8 * low
+        copies_a[k], copies_b[k] = words(origin_a)[row], words(origin_b)[row]
+
+
 @kernel
 def copy_rows(columns: np.ndarray, firsts: np.ndarray, rows: np.ndarray) -> None:
     """Row -1 gives any value."""
@@ -43,6 +59,13 @@ def copy_rows(columns: np.ndarray, firsts: np.ndarray, rows: np.ndarray) -> None
         given, copies = words(words(columns[0, 0])[0]), words(columns[0, 2])
         for k in range(len(rows)):
             copies[k] = given[max(rows[k], 0)]
+        return
+    words_wide = 0
+    for column in range(len(columns)):
+        words_wide += columns[column, 1] == 8
+    if words_wide == len(columns) <= _FEW_COLUMNS:
+        for column in range(0, len(columns), 2):
+            _copy_pair(columns, column, min(column + 1, len(columns) - 1), firsts, rows)
         return
     scratch, source = np.empty(2 * _BLOCK, np.int64), 0
     sources, places = words(address_of(scratch)), words(address_of(scratch) + 8 * _BLOCK)
