@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from .arrays import as_series, from_arrow, to_arrow
+from .arrays import as_series, from_arrow, recycled, to_arrow
 from .dictionary import numbered_texts
 from .errors import DataError
 from .numbering import numbered, occurring
@@ -42,7 +42,10 @@ class Labels(NamedTuple):
 
     def as_doubles(self) -> np.ndarray:
         """The codes, with NaN for NULL."""
-        return np.where(self.codes < 0, np.nan, self.codes)
+        if self.codes.min(initial=0) < 0:
+            return np.where(self.codes < 0, np.nan, self.codes)
+        np.copyto(doubles := recycled(len(self.codes)), self.codes)
+        return doubles
 
     def take(self, rows: slice | np.ndarray) -> "Labels":
         """Those rows, with only the values that they hold."""

@@ -23,6 +23,7 @@ from ...partitions.batches import Batch
 from .calls import Columns
 
 _DOUBLE = pa.float64()
+_TEXTS_WORTH_A_THREAD = 20_000
 
 
 class Parts(Mapping[str, pa.Array]):
@@ -129,7 +130,10 @@ class Packed(Argument):
     def read(self, rows: Columns) -> Features:
         if self.is_listed:
             return Features(matrix(rows[self.columns[0]]), None, {})
-        found = {j: labels(rows[self.columns[j]]) for j in self.texts}
+        texts = [rows[self.columns[j]] for j in self.texts]
+        is_long = bool(texts) and len(texts[0]) > _TEXTS_WORTH_A_THREAD
+        read = parallel_map(labels, texts) if is_long else map(labels, texts)
+        found = dict(zip(self.texts, read, strict=True))
         codes = {j: each.as_doubles() for j, each in found.items()}
         own = getattr(rows, "columns", None)
         parts: Sequence[Any] = own.batches if isinstance(own, Parts) else [rows]

@@ -39,6 +39,8 @@ class Step:
     streams = False
     # Whether it only computes or drops rows, so that they can come in any order.
     keeps_places = False
+    # Whether it spends microseconds on a row, and on one thread.
+    is_slow = False
 
     @property
     def is_row_wise(self) -> bool:

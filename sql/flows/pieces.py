@@ -26,6 +26,7 @@ _MOST_GATHERED = 2**30
 _ROWS_WORTH_A_SEGMENT = 50_000
 # What each key costs the steps in each batch.
 _ROWS_WORTH_A_RUN = 10
+_SLOW_ROWS = 2048
 
 
 class Piece(NamedTuple):
@@ -60,6 +61,8 @@ class Demand(NamedTuple):
     skims: bool
     # Whether the first passes over them once, so that each thread's share can be one batch.
     streams: bool
+    # Whether a step takes so long over a row that the threads should share even a few thousand.
+    is_slow: bool
 
 
 class _Slab(NamedTuple):
@@ -109,6 +112,8 @@ def _in_stored_order(
     total, threads = sum(segment.rows for segment in segments), thread_count()
     most = min(PIECE_ROWS * (1 if demand.copied else 4), rows_at_once(demand.width))
     is_small = total <= most and total * max(demand.width, 4) < 3 * PIECE_ROWS
+    if demand.is_slow and total >= 2 * _SLOW_ROWS:
+        most, is_small = min(most, max(total // (2 * threads), _SLOW_ROWS)), False
     count = 1 if is_small else -(-total // (most * threads)) * threads
     size, whole = -(-total // max(count, 1)), Piece([], wanted, 0, 0, 1, as_stored=True)
     pieces, before, last_share = list[Piece](), 0, None
@@ -136,7 +141,7 @@ def _in_stored_order(
 def _in_lanes(
     table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, demand: Demand
 ) -> list[Piece]:
-    _, takes_turns, width, copied, gathered, skims, streams = demand
+    _, takes_turns, width, copied, gathered, skims, streams, _ = demand
     threads, size = thread_count(), batch_rows(width)
     slabs, by_key = _slabs(table, segments, wanted, size, threads if takes_turns else 1, copied)
     total, row_bytes = int(by_key.sum()), 8 * GATHERED_COPIES * gathered

@@ -14,14 +14,13 @@ import polars as pl
 import pyarrow as pa
 
 from ...engine.arrays import frame_of, to_arrow
-from ...engine.budget import thread_count
 from ...engine.errors import Error
 from ...engine.features import check_width, positions
 from ...engine.ml.ids import Ids
 from ...engine.ml.methods import ArrayMethod, IdMethod, ModelMethod, StackedMethod
 from ...engine.ml.predictors import Predictor
 from ...engine.ml.values import CLASSES, from_value, stacked
-from ...engine.parallel import shared_map, stop_flag
+from ...engine.parallel import stop_flag
 from ...engine.results import array_of
 from ...engine.ticks.columns import present
 from ...engine.ticks.words import Unfit, empty
@@ -30,8 +29,6 @@ from .arguments import Packed, doubles, matrix
 from .flow import Flow, Step, Worker
 from .predictions import as_array, outputs_of
 from .whole_columns import reader
-
-_TEXTS_WORTH_SHARING = 2048
 
 Compute = Callable[[Batch], pa.Array]
 # Gives the blob of the one model that all the rows share, or None for NULL.
@@ -71,15 +68,10 @@ class OfColumns(RowCall):
             raise Unfit(f"{self.function.name} does not take these columns")
 
         def compute(batch: Batch) -> pa.Array:
-            columns = list(map(batch.series, self.inputs))
-            step = max(_TEXTS_WORTH_SHARING, -(-batch.rows // (2 * thread_count())))
-            parts = shared_map(
-                lambda first: method(*(x.slice(first, step) for x in columns), **self.options),
-                range(0, batch.rows, step),
-            )
-            if parts[0].type != self.result:
+            found = method(*map(batch.series, self.inputs), **self.options)
+            if found.type != self.result:
                 raise Unfit(f"{self.function.name} gives another type")
-            return pa.concat_arrays(parts) if parts[1:] else parts[0]
+            return found
 
         return compute
 
@@ -194,6 +186,10 @@ class Apply(Step):
     calls: Mapping[str, RowCall]
 
     keeps_places = True
+
+    @property
+    def is_slow(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return any(isinstance(call, OfColumns) for call in self.calls.values())
 
     @property
     def adds(self) -> Set[str]:

@@ -117,9 +117,11 @@ class Run:
         copied = self._width if self._tested is None else self._tested
         if self._stages and self._stages[0].step.shrinks:  # its own columns are short
             copied = max(len(self._columns), 1)
-        demand = Demand(
-            keeps_order, takes_turns, self._width, copied, self._gathered, skims, self._streams
+        sizes, is_slow = (
+            (self._width, copied, self._gathered),
+            any(s.step.is_slow for s in self._stages),
         )
+        demand = Demand(keeps_order, takes_turns, *sizes, skims, self._streams, is_slow)
         pieces = cut(self._flow.table, self.segments, self.wanted, demand)
         side_by_side = pieces[-1].lane + 1 if takes_turns else len(pieces)
         is_crowded, done = (

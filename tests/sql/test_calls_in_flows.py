@@ -79,6 +79,8 @@ def check(db, rows, monkeypatch):
         return frames(self, tokens, plan, sink)
 
     monkeypatch.setattr(queries.Query, "_result", noted)
+    monkeypatch.setattr("splaydb.sql.flows.pieces._SLOW_ROWS", 20)
+    monkeypatch.setattr("splaydb.sql.flows.arguments._TEXTS_WORTH_A_THREAD", 200)
     monkeypatch.setattr(one_model, "_ROWS_WORTH_A_PARAMETER", 0)
 
     def check(query, is_direct=True, parameters=None):
