@@ -10,7 +10,7 @@ import splaydb
 from splaydb.engine import budget, limits
 from splaydb.partitions.ingest import read_file
 from splaydb.sql import collecting
-from splaydb.sql.flows import groups, running
+from splaydb.sql.flows import held, running
 
 ROWS, LIMIT = 120_000, 2_000_000
 LAYOUT = {"time": "time", "by": "sym", "partition": "day"}
@@ -93,8 +93,8 @@ def test_series_are_gathered_a_few_keys_at_a_time_or_refused(pair, monkeypatch):
         with pytest.raises(splaydb.DataError, match=r"one group would need 2\.2 MiB.*memory_limit"):
             small.sql(ADF)
         return
-    sizes, merged = [], groups.merged
-    monkeypatch.setattr(groups, "merged", lambda x: sizes.append((y := merged(x)).rows) or y)
+    sizes, merged = [], held.merged
+    monkeypatch.setattr(held, "merged", lambda x: sizes.append((y := merged(x)).rows) or y)
     found = small.sql(f"{ADF} ORDER BY sym")
     assert 0 < 8 * 3 * small.budget.threads * max(sizes) < LIMIT / 2
     assert_frame_equal(found, large.sql(ADF, kernels=False).sort("sym"))
@@ -181,10 +181,11 @@ def test_without_a_limit_what_fits_the_machine_is_not_refused(monkeypatch):
             with monkeypatch.context() as patch:
                 for name in ("machine", "budget"):
                     patch.setattr(limits, name, lambda memory=memory: tiny(memory=memory))
-                assert db.sql(query).equals(expected)
+                # Each text is new, since a plan is made for one budget.
+                assert db.sql(query.replace(" ", "  ")).equals(expected)
                 patch.setattr(limits, "budget", lambda memory=memory: tiny(memory=memory - 1))
                 with pytest.raises(splaydb.DataError, match="half of memory_limit"):
-                    db.sql(query)
+                    db.sql(query.replace(" ", "   "))
 
 
 def test_a_load_hands_on_parts_that_fit(tmp_path):
