@@ -8,11 +8,19 @@ import numpy as np
 from ..engine.arrays import offsets_of
 from ..engine.limits import rows_at_once
 from .pieces import EARLIEST, LATEST, START, STOP, Pieces, Selection, Span, key_ranges
-from .reader import StoredTable
+from .reader import StoredTable, partitions_of
 from .segments import Segment
 
 _SAMPLES_A_CUT = 64
-_ROWS_TOGETHER, _SEGMENTS_TOGETHER = 2**19, 512
+_ROWS_TOGETHER = 2**19
+# A process has only some 65,000 maps, for all its threads. Files that are not mapped count less.
+_FILES_AT_ONCE, _SHARE_OF_TINY = 1024, 1 / 16
+
+
+def share_of_files(segments: Iterable[Segment], columns: int) -> float:
+    """What part those are of the files that one thread may hold."""
+    files = sum(_SHARE_OF_TINY if segment.is_tiny else 1 for segment in segments)
+    return files * max(columns, 4) / _FILES_AT_ONCE
 
 
 def rows_by_key(
@@ -87,7 +95,7 @@ def parts(
     Merging segments whose times overlap takes memory for each row, so that is done in parts too.
     """
     wanted, most = table.keys.marked(selection.keys), rows_at_once()
-    for some in _few_at_a_time(list(segments), min(most, _ROWS_TOGETHER)):
+    for some in _few_at_a_time(segments, min(most, _ROWS_TOGETHER), len(table.schema.columns)):
         cuts = [(wanted, selection)]
         if some[1:] and sum(segment.rows for segment in some) > most:
             groups = key_groups(table, rows_by_key(table, some, wanted), most)
@@ -97,18 +105,18 @@ def parts(
                 yield from [pieces] if rows == LATEST else _split(pieces, rows)
 
 
-def _few_at_a_time(segments: list[Segment], most: int) -> Iterator[list[Segment]]:
+def _few_at_a_time(segments: Iterable[Segment], most: int, columns: int) -> Iterator[list[Segment]]:
     """Whole partitions: one, or several with at most so many rows together."""
-    first = start = rows = 0
-    for place, segment in enumerate(segments):
-        if segment.partition != segments[start].partition:
-            start = place
-        rows += segment.rows
-        if (rows > most or place - first >= _SEGMENTS_TOGETHER) and first < start:
-            yield segments[first:start]
-            first, rows = start, sum(each.rows for each in segments[start : place + 1])
-    if segments:
-        yield segments[first:]
+    held, rows, files = list[Segment](), 0, 0.0
+    for partition in partitions_of(segments):
+        own = sum(segment.rows for segment in partition)
+        if held and (rows + own > most or files >= 1):
+            yield held
+            held, rows, files = [], 0, 0.0
+        held += partition
+        rows, files = rows + own, files + share_of_files(partition, columns)
+    if held:
+        yield held
 
 
 def _split(pieces: Pieces, rows: int) -> Iterator[Pieces]:

@@ -88,6 +88,8 @@ class ColumnFiles:
         self._loaded: OrderedDict[tuple[int, str, pa.DataType, int], ColumnData] = OrderedDict()
         self._weight, self._next_sweep = 0, 0.0
         self._lock = threading.Lock()
+        # Reading those is all Python, at which two threads are slower than one.
+        self.turn_at_tiny_files = threading.Lock()
 
     def folder(self, schema: Schema, partition: int) -> str:
         if schema.period is None:

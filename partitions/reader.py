@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -10,7 +11,8 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine.arrays import DAY, frame_of, from_arrow, offsets_of, tick_length
-from ..engine.errors import StoreError
+from ..engine.errors import Error, StoreError
+from ..engine.parallel import stop_flag
 from ..engine.ticks.sources import Sources
 from .extracting import afford_frame, extracted, joined_series
 from .file_sizes import FileSizes
@@ -92,7 +94,7 @@ class StoredTable:
 
         def opened() -> tuple[tuple[list[Stack], FileSizes], int]:
             nonlocal is_new
-            stacks = [Stack([self.load(each, column) for each in segments]) for column in columns]
+            stacks = [self._stack(segments, column) for column in columns]
             loaded, is_new = [data for stack in stacks for data in stack.loaded], True
             files = [data.file for data in loaded if data.file] + [
                 (self._files.check(self.schema, each, key), each.files[key].size)
@@ -104,6 +106,13 @@ class StoredTable:
 
         stacks, sizes = self.kept((key, *columns), segments, opened)
         return stacks if is_new or sizes.are_unchanged() else opened()[0][0]
+
+    def _stack(self, segments: list[Segment], column: Column) -> Stack:
+        if stop_flag()[0]:
+            raise Error("interrupted")
+        are_tiny = segments[1:] and all(each.is_tiny and each.files for each in segments)
+        with self._files.turn_at_tiny_files if are_tiny else nullcontext():
+            return Stack([self.load(each, column) for each in segments])
 
     def sources(self, segments: list[Segment], columns: Sequence[Column]) -> Sequence[Sources]:
         """The same, for a batch."""

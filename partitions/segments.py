@@ -41,6 +41,11 @@ class Segment:
     def is_compressed(self) -> bool:
         return any(record.suffix != "arrow" for record in self.files.values())
 
+    @property
+    def is_tiny(self) -> bool:
+        """Whether its files tend to be read, and not mapped."""
+        return self.rows < 4096
+
     @cached_property
     def nbytes(self) -> int:
         """About what this record takes."""

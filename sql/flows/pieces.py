@@ -10,7 +10,7 @@ import numpy as np
 
 from ...engine.budget import thread_count
 from ...engine.limits import room, rows_at_once
-from ...partitions.cutting import key_groups, rows_by_key, time_cuts
+from ...partitions.cutting import key_groups, rows_by_key, share_of_files, time_cuts
 from ...partitions.pieces import Selection
 from ...partitions.reader import StoredTable, as_key, partitions_of
 from ...partitions.segments import Segment
@@ -19,9 +19,7 @@ from ...partitions.segments import Segment
 PIECE_ROWS = 500_000
 # Rows that are gathered are held in parts, then whole, and then by the function.
 GATHERED_COPIES = 3
-# Of a slab. One of few rows counts for little, since its files are not mapped.
-_MOST_PARTITIONS, _FEW_ROWS, _SHARE_OF_FEW = 256, 4096, 1 / 8
-_MANY_SEGMENTS = 8
+_MANY_SEGMENTS, _VERY_MANY_SEGMENTS = 8, 256
 _MOST_GATHERED = 2**30
 _ROWS_WORTH_A_SEGMENT = 50_000
 # What each key costs the steps in each batch.
@@ -116,7 +114,7 @@ def _in_stored_order(
         most, is_small = min(most, max(total // (2 * threads), _SLOW_ROWS)), False
     count = 1 if is_small else -(-total // (most * threads)) * threads
     size, whole = -(-total // max(count, 1)), Piece([], wanted, 0, 0, 1, as_stored=True)
-    pieces, before, last_share = list[Piece](), 0, None
+    pieces, before, files, last_share = list[Piece](), 0, 0.0, None
     for partition in partitions_of(segments):
         rows = sum(segment.rows for segment in partition)
         share = (before + rows // 2) // size
@@ -129,10 +127,12 @@ def _in_stored_order(
                 for keys in key_groups(table, rows_by_key(table, partition, wanted), size)
                 for times in time_cuts(table, partition, keys)
             ]
-        elif share != last_share or is_worth_a_batch(rows, demand.copied):
+        elif share != last_share or files >= 1 or is_worth_a_batch(rows, demand.copied):
             pieces.append(whole._replace(segments=partition))
+            files = 0
         else:
             pieces[-1].segments.extend(partition)
+        files += share_of_files(partition, demand.width)
         is_alone = rows > size or is_worth_a_batch(rows, demand.copied)
         before, last_share = before + rows, None if is_alone else share
     return pieces or [whole]
@@ -143,13 +143,15 @@ def _in_lanes(
 ) -> list[Piece]:
     _, takes_turns, width, copied, gathered, skims, streams, _ = demand
     threads, size = thread_count(), batch_rows(width)
-    slabs, by_key = _slabs(table, segments, wanted, size, threads if takes_turns else 1, copied)
+    slabs, by_key = _slabs(
+        table, segments, wanted, size, threads if takes_turns else 1, width, copied
+    )
     total, row_bytes = int(by_key.sum()), 8 * GATHERED_COPIES * gathered
     if table.schema.key and total * row_bytes > min(room() // 2, _MOST_GATHERED):
         return _lane_after_lane(table, segments, by_key, width, row_bytes)
     # Each lane opens every segment, in Python, which a few rows do not repay.
     is_small = total < (size if len(segments) >= _MANY_SEGMENTS else size / 2)
-    enough_slabs = threads * (1 if len(segments) > _MOST_PARTITIONS else 4)
+    enough_slabs = threads * (1 if len(segments) > _VERY_MANY_SEGMENTS else 4)
     least = threads if takes_turns or len(slabs) < enough_slabs else 1
     count = 1 if skims else least * max(round(total / (len(slabs) * max(least, 2) * size)), 1)
     if streams and not takes_turns and all(map(_is_read_in_place, slabs)):
@@ -173,12 +175,13 @@ def _slabs(
     wanted: np.ndarray | None,
     size: int,
     lanes: int,
+    width: int,
     copied: int,
 ) -> tuple[list[_Slab], np.ndarray]:
     """At least one, of about `size` wanted rows a lane; and the wanted rows of each key."""
     by_key, most = np.zeros(max(len(table.keys), 1), np.int64), rows_at_once()
     slabs, held, everything = [], [], Selection()
-    rows = unpacked = partitions = weight = 0
+    rows = unpacked = partitions = files = 0
     for partition in partitions_of(segments):
         own = 0
         for segment in partition:
@@ -188,19 +191,19 @@ def _slabs(
             by_key[segment.codes] += lengths
             own += int(lengths.sum())
         cuts = time_cuts(table, partition, wanted) if own > most else [everything]
-        is_full = rows >= size * lanes or unpacked >= most or weight >= _MOST_PARTITIONS
+        is_full = rows >= size * lanes or unpacked >= most or files >= 1
         spared = min(rows, own) - _ROWS_WORTH_A_RUN * len(partition[0].codes)
         # The lanes share the copying, but wait for one another's Python.
         is_full |= partitions == 1 and is_worth_a_batch(spared // lanes**2, copied)
         if held and (is_full or cuts[1:]):
             slabs.append(_Slab(held, everything, rows))
-            held, rows, unpacked, partitions, weight = [], 0, 0, 0, 0
+            held, rows, unpacked, partitions, files = [], 0, 0, 0, 0
         if cuts[1:]:
             slabs += [_Slab(partition, times, own // len(cuts)) for times in cuts]
         else:
             held += partition
             rows, partitions = rows + own, partitions + 1
-            weight += _SHARE_OF_FEW if partition[0].rows < _FEW_ROWS else 1
+            files += share_of_files(partition, width)
             unpacked += sum(segment.rows for segment in partition if segment.is_compressed)
     if held or not slabs:
         slabs.append(_Slab(held, everything, rows))
@@ -231,7 +234,7 @@ def _lane_after_lane(
     for first in range(0, len(lanes), wave):
         some = lanes[first : first + wave]
         slabs, _ = _slabs(
-            table, segments, np.logical_or.reduce(some), rows_at_once(width), wave, width
+            table, segments, np.logical_or.reduce(some), rows_at_once(width), wave, width, width
         )
         waits = first > 0 and at_once < 2 * threads
         pieces += [
