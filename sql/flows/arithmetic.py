@@ -25,6 +25,7 @@ class Shortcut(NamedTuple):
     types: Types
     dialect: Dialect
     result: pl.DataType
+    is_costly: bool = False
 
     def value_in(self, formula: Formula, column: Callable[[str], Value], among: int = ALL) -> Value:
         return Translator(formula, column, self.dialect, among).value(self.expression)
@@ -64,9 +65,10 @@ class Shortcut(NamedTuple):
         if not self.is_formula:
             return self
         try:
-            return self if self.of_columns(Formula(), self.types).gives(self.result) else None
+            value = self.of_columns(formula := Formula(), self.types)
         except Declined:
             return None
+        return self._replace(is_costly=formula.is_costly) if value.gives(self.result) else None
 
 
 class Calculator:

@@ -1,9 +1,9 @@
 """Formulas, filters and aggregates in one pass, so that no column is written out between them."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -37,8 +37,7 @@ class Feed:
         steps, feed = list[Step](flow.steps), cls(flow.types)
         while steps and isinstance(step := steps[-1], Compute | Keep):
             if isinstance(step, Keep):
-                terms = _Terms(feed, lambda _: True)
-                if len(terms.folds(calls)) < len(calls) or terms.formula.is_costly:
+                if feed._is_costly or not all(map(feed.can_fold, calls)):
                     break
             elif not all(e.shortcut and e.shortcut.is_formula for e in step.expressions.values()):
                 break
@@ -54,6 +53,19 @@ class Feed:
     @cached_property
     def filters(self) -> bool:
         return any(isinstance(step, Keep) for step in self.steps)
+
+    @property
+    def _is_costly(self) -> bool:
+        computed = (e for s in self.steps if isinstance(s, Compute) for e in s.expressions.values())
+        return any(each.shortcut and each.shortcut.is_costly for each in computed)
+
+    def can_fold(self, call: Call) -> bool:
+        if not isinstance(call, Aggregate) or call.statistic.kind >= MOMENTS:
+            return False
+        try:
+            return all(typed(NONE, ALL, self.types[name]) for name in call.inputs)
+        except Declined:
+            return False
 
     def needs(self, wanted: Set[str]) -> Set[str]:
         for step in reversed(self.steps):
@@ -81,8 +93,7 @@ class Folder:
     """Works out those of some calls that it can. It has a program for each set of NULLs."""
 
     def __init__(self, feed: Feed, calls: Sequence[Call]) -> None:
-        self._feed, taken = feed, _Terms(feed, lambda _: True).folds(calls)
-        self._calls = [call for call in calls if call.output in taken]
+        self._feed, self._calls = feed, cast(list[Aggregate], list(filter(feed.can_fold, calls)))
         self.takes_all = len(self._calls) == len(calls)
         self._columns = feed.needs({name for call in self._calls for name in call.inputs})
         self._programs: dict[frozenset[str], tuple[Program, Mapping[str, int | None]]] = {}
@@ -105,8 +116,8 @@ class Folder:
         return {n: _sizes(offsets) if t is None else states[t] for n, t in terms.items()}
 
     def _compile(self, nullable: frozenset[str]) -> tuple[Program, Mapping[str, int | None]]:
-        terms = _Terms(self._feed, nullable.__contains__)
-        folds = terms.folds(self._calls)
+        terms = _Terms(self._feed, nullable)
+        folds = {call.output: terms.fold(call) for call in self._calls}
         if self._feed.filters:
             folds[PASSED] = terms.count(ALL)
         wanted = [term for term in folds.values() if term is not None]
@@ -123,9 +134,9 @@ def _sizes(offsets: np.ndarray) -> np.ndarray:
 class _Terms(Values):
     """One formula for all the steps of a feed."""
 
-    def __init__(self, feed: Feed, has_nulls: Callable[[str], bool]) -> None:
+    def __init__(self, feed: Feed, nullable: Set[str]) -> None:
         super().__init__(Formula())
-        self._types, self._has_nulls, self._computed = feed.types, has_nulls, dict[str, Value]()
+        self._types, self._nullable, self._computed = feed.types, nullable, dict[str, Value]()
         for step in feed.steps:
             if isinstance(step, Keep):
                 self.among = self.formula.both(self.among, self._column(step.condition).term)
@@ -139,16 +150,7 @@ class _Terms(Values):
         if name in self._computed:
             value = self._computed[name]
             return typed(value.term, value.valid, self._types[name])
-        return column_value(self.formula, name, self._types[name], self._has_nulls(name))
-
-    def folds(self, calls: Sequence[Call]) -> dict[str, int | None]:
-        """The term of each call that has one. None stands for a count of all rows."""
-        found = {}
-        for call in calls:
-            if isinstance(call, Aggregate) and call.statistic.kind < MOMENTS:
-                with suppress(Declined):
-                    found[call.output] = self._fold(call)
-        return found
+        return column_value(self.formula, name, self._types[name], name in self._nullable)
 
     def count(self, bits: int, checked: int = NONE) -> int | None:
         """The term that is `checked` is worked out only for its doubts."""
@@ -156,7 +158,8 @@ class _Terms(Values):
             return None
         return self._into(COUNTING, checked, NONE, bits)
 
-    def _fold(self, call: Aggregate) -> int | None:
+    def fold(self, call: Aggregate) -> int | None:
+        """The term of its states. None stands for a count of all rows."""
         given, (kind, goal) = list(map(self._column, call.inputs)), call.statistic
         if not given:
             return self.count(ALL)
