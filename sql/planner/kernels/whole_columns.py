@@ -129,6 +129,10 @@ def taken_whole(
         return None if _lack(relation, calls) else grouped_whole(relation.flow, grouping, types)
     if by_values or ((has_series or grouping.buckets) and not within_key):
         raise Miss("its groups are not those of the table's key")
+    are_pairs = all(x.function.counts_repeats for x in calls if isinstance(x, GatherCall))
+    is_split = grouping.buckets or (grouping.by_key and not flow.has_one_key)
+    if are_pairs and is_split and relation.is_large and not has_series:
+        raise Miss("counting the pairs of many groups as they come is quicker than holding them")
     if lack := _lack(relation, calls):
         raise Miss(lack)
     return grouped_whole(relation.flow, grouping, types)
