@@ -35,24 +35,24 @@ def in_order_of_keys(
 
     Neighbours are joined, unless they lie in two of the arrays that start at `firsts`.
     """
-    given = (np.ascontiguousarray(each, np.int64) for each in (*rows, codes, ranks))
+    given = [np.ascontiguousarray(each, np.int64) for each in (*rows, codes, ranks)]
     starts, stops = empty(len(codes)), empty(len(codes))
     run_codes, offsets = np.empty((2, min(len(codes), len(ranks)) + 1), np.int64)
-    ranges, runs = _in_order_of_keys(*given, firsts, starts, stops, run_codes, offsets)
+    ranges, runs = _in_order_of_keys(firsts, starts, stops, run_codes, offsets, *given)
     return Ranges(starts[:ranges], stops[:ranges]), run_codes[:runs], offsets[: runs + 1]
 
 
 @kernel
 def _in_order_of_keys(
-    given_starts: np.ndarray,
-    given_stops: np.ndarray,
-    codes: np.ndarray,
-    ranks: np.ndarray,
     firsts: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     run_codes: np.ndarray,
     offsets: np.ndarray,
+    given_starts: np.ndarray,
+    given_stops: np.ndarray,
+    codes: np.ndarray,
+    ranks: np.ndarray,
 ) -> tuple[int, int]:
     # By rank: its ranges and then the place of its next one, its rows, and its code.
     keys = np.zeros((len(ranks), 3), np.int64)

@@ -1,6 +1,6 @@
 """Testing which values lie between two bounds, where they are stored."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,11 +31,11 @@ def passing(column: Sources, rows: Slices, bounds: Bounds) -> np.ndarray:
 
 
 @inlined_part
-def _outside(address: int, count: int, width: int, is_float: bool, low: int, high: int) -> int:
+def _outside(address: int, count: int, width: int, is_float: bool, low: int, high: int) -> Any:
     mask = 0
     for i in range(count):
         word = np.int64(int32s(address)[i]) if width == 4 else words(address)[i * (width >> 3)]
-        value = sortable(word, is_float)
+        value = sortable(int(word), is_float)
         mask |= np.int64((value < low) | (value > high)) << i
     return mask
 

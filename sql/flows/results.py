@@ -71,9 +71,9 @@ class Result(NamedTuple):
 
         for first in range(0, len(pieces), pieces_at_once):
             some = pieces[first : first + pieces_at_once]
-            frames = context.run(
-                parallel_map, partial(frame, [0]), some, stop if len(some) > 1 else None
-            )
+            # A plain filter's pieces are brief, so this thread can take some and still see Ctrl-C.
+            watched = stop if len(some) > 1 and not self.keeps_order else None
+            frames = context.run(parallel_map, partial(frame, [0]), some, watched)
             frames = [frame for frame in frames if frame is not None]
             if frames := [frame for frame in frames if frame.height] or frames[:1]:
                 yield pl.concat(frames, rechunk=False) if frames[1:] else frames[0]
