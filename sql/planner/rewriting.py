@@ -18,7 +18,7 @@ from .context import Context, Engine
 from .ordering import Ordering
 from .signs import Signs
 from .strategy import Strategy
-from .syntax import Node, Syntax, built_in_name, children, is_query, walk
+from .syntax import Node, Syntax, built_in_name, children, is_query, our_function, walk
 from .tokens import Tokens
 
 if TYPE_CHECKING:
@@ -125,6 +125,8 @@ class _Statement:
 
     def _changes(self, tree: Node, is_whole: bool) -> bool:
         before = json.dumps(tree)
+        if '"OPERATOR_UNPACK"' in before:
+            self._name_unpacking_calls(tree)
         self._keeping_names(tree, lambda: self._spell_out(tree, {}))
         spelled = json.dumps(tree)
         if self._strategy.local_days and not self._strategy.is_kept and '"CAST"' in spelled:
@@ -206,6 +208,15 @@ class _Statement:
         change()
         for item, written in [each for each in unnamed if json.dumps(each[0]) != each[1]]:
             item["alias"] = self._syntax.expression_text(json.loads(written))
+
+    def _name_unpacking_calls(self, tree: Node) -> None:
+        """Ours are named as written on any path. DuckDB would list the columns of a pattern."""
+        for select in (x for x in walk(tree, into_queries=True) if "select_list" in x):
+            for item in (x for x in _named_by_text(select) if not x["alias"]):
+                parts = list(walk(item, into_queries=False))
+                unpacks = any(part.get("type") == "OPERATOR_UNPACK" for part in parts)
+                if unpacks and any(map(our_function, parts)):
+                    item["alias"] = self._syntax.expression_text(item)
 
     def _spell_out(self, node: Node, scope: Scope) -> None:
         context = self._context
