@@ -389,4 +389,4 @@ def test_a_cluster_does_not_store_durations_that_sql_has_cut(db, monkeypatch):
     rows = ticks(np.random.default_rng(0), 500, ["A", "B"]).with_columns(wait=waits)
     db.write("trade", rows, time="time", by="sym", partition="day")
     with beside(db) as spread, pytest.raises(splaydb.QueryError, match="cut the nanoseconds"):
-        spread.sql("CREATE TABLE copy AS SELECT wait, upper(sym) FROM trade")
+        spread.sql("CREATE TABLE copy AS FROM trade WHERE size > 2")
