@@ -1,4 +1,7 @@
-"""Run cases beside their peers: `uv run --group peers python -m benchmarks [CASE…]`."""
+"""Run cases beside their peers: `uv run --group peers python -m benchmarks [CASE…]`.
+
+Where a cell has two figures, the first is from Python and the second in SQL.
+"""
 
 # They declare the cases.
 from . import (  # noqa: F401
@@ -37,10 +40,10 @@ def main() -> None:
 def _row(name: str, stores: Stores, only_splaydb: bool) -> str:
     race = CASES[name](stores)
     peers = measure(race._replace(peers={}) if only_splaydb else race)
-    ours = peers.pop("splaydb")
+    ours = [peers.pop(runner) for runner in race.our_runners]
     listed = ", ".join(f"{peer} {milliseconds(seconds)}" for peer, seconds in peers.items())
-    ratio = f"{min(peers.values()) / ours:.2f}" if peers else ""
-    return f"| `{name}` | {milliseconds(ours)} | {listed} | {ratio} |"
+    ratios = " / ".join(f"{min(peers.values()) / each:.2f}" for each in ours if peers)
+    return f"| `{name}` | {' / '.join(map(milliseconds, ours))} | {listed} | {ratios} |"
 
 
 main()

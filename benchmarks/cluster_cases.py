@@ -1,4 +1,4 @@
-"""Clusters, mixtures and components, from Python and in SQL."""
+"""Clusters and mixtures, from Python and in SQL."""
 
 import warnings
 from collections.abc import Callable
@@ -51,19 +51,13 @@ def _kmeans_race(ours: Callable[[], float], start: Any, share: float) -> Race:
 
 
 @case
-def kmeans_python(stores: Stores) -> Race:
+def kmeans(stores: Stores) -> Race:
     """k-means on 1M rows of 16 features, k = 32, 20 rounds from the same centres"""
     X = blobs(10**6)
     model = ml.KMeans(k=32, iterations=20, tolerance=0, start=X[:32])
-    return _kmeans_race(lambda: model.fit(X).inertia_, X[:32], 1e-6)
-
-
-@case
-def kmeans_sql(stores: Stores) -> Race:
-    """the same from a stored table"""
-    start = blobs(10**6)[:32]
     fit = f"fit_kmeans({_features()}, k := 32, iterations := 20, tolerance := 0, start := $start)"
-    return _kmeans_race(_query(10**6, f"{fit}.inertia", start=start.tolist()), start, 1e-6)
+    in_sql = _query(10**6, f"{fit}.inertia", start=X[:32].tolist())
+    return _kmeans_race(lambda: model.fit(X).inertia_, X[:32], 1e-6).and_sql(in_sql)
 
 
 @case
@@ -100,19 +94,12 @@ def _mixture_race(ours: Callable[[], float]) -> Race:
 
 
 @case
-def mixture_python(stores: Stores) -> Race:
+def mixture(stores: Stores) -> Race:
     """8 full Gaussians on 200,000 rows of 16 features, 20 rounds from k-means"""
     model = ml.GaussianMixture(k=8, iterations=20, tolerance=0, restarts=1)
-    return _mixture_race(lambda: model.fit(blobs(200_000)).log_likelihood_)
-
-
-@case
-def mixture_sql(stores: Stores) -> Race:
-    """the same from a stored table"""
     options = "k := 8, iterations := 20, tolerance := 0, restarts := 1"
-    return _mixture_race(
-        _query(200_000, f"fit_gaussian_mixture({_features()}, {options}).log_likelihood")
-    )
+    in_sql = _query(200_000, f"fit_gaussian_mixture({_features()}, {options}).log_likelihood")
+    return _mixture_race(lambda: model.fit(blobs(200_000)).log_likelihood_).and_sql(in_sql)
 
 
 def _ward_race(ours: Callable[[], Any]) -> Race:
@@ -130,26 +117,8 @@ def _ward_race(ours: Callable[[], Any]) -> Race:
 
 
 @case
-def ward_python(stores: Stores) -> Race:
+def ward(stores: Stores) -> Race:
     """Ward's merges of 10,000 rows of 16 features"""
-    ids = np.arange(10_000)
-    return _ward_race(lambda: ml.agglomerative_merges(blobs(10_000), ids)["distance"].to_numpy())
-
-
-@case
-def ward_sql(stores: Stores) -> Race:
-    """the same from a stored table"""
-    merges = _query(10_000, f"agglomerative_merges({_features()}, id)")
-    return _ward_race(lambda: merges().struct["distance"].to_numpy())
-
-
-@case
-def pca_python(stores: Stores) -> Race:
-    """4 principal components of 1M rows of 16 features"""
-    from sklearn.decomposition import PCA
-
-    X = blobs(10**6)
-    return Race(
-        lambda: ml.PCA(4).fit(X).singular_values_,
-        {"scikit-learn": lambda: PCA(4).fit(X).singular_values_},
-    )
+    ids, merges = np.arange(10_000), _query(10_000, f"agglomerative_merges({_features()}, id)")
+    race = _ward_race(lambda: ml.agglomerative_merges(blobs(10_000), ids)["distance"].to_numpy())
+    return race.and_sql(lambda: merges().struct["distance"].to_numpy())

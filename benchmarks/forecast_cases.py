@@ -85,13 +85,14 @@ def _statsforecast(kind: str, series: np.ndarray) -> Callable[[], Any]:
     return run
 
 
-def _race(kind: str, series: np.ndarray, in_sql: bool) -> Race:
+def _race(kind: str, series: np.ndarray) -> Race:
     model = splaydb.ml.ARIMA(2, 1, 2) if kind == "arima" else splaydb.ml.GARCH()
-    db = _table(series) if in_sql else None
+    db = _table(series)
 
     def ours() -> Any:
-        if db is None:
-            return [fit.log_likelihood_ for fit in model.fit_each(series)]
+        return [fit.log_likelihood_ for fit in model.fit_each(series)]
+
+    def in_sql() -> Any:
         query = f"SELECT {_CALLS[kind]}.log_likelihood FROM s GROUP BY g ORDER BY g"
         return db.sql(query).to_series().to_list()
 
@@ -108,43 +109,31 @@ def _race(kind: str, series: np.ndarray, in_sql: bool) -> Race:
         peers["statsmodels"] = lambda: [their_arima(x).llf for x in series]
     else:
         peers["arch"] = lambda: [their_garch(x).fit(disp="off").loglikelihood for x in series]
-    return Race(ours, peers, check)
+    return Race(ours, peers, check).and_sql(in_sql)
 
 
 @case
-def arima_python(stores: Stores) -> Race:
+def arima(stores: Stores) -> Race:
     """ARIMA(2,1,2) on 16 random walks of 2,520 points, since statsmodels is slow"""
-    return _race("arima", _walks(16), in_sql=False)
-
-
-@case
-def arima_sql(stores: Stores) -> Race:
-    """the same by GROUP BY; the peers start from arrays"""
-    return _race("arima", _walks(16), in_sql=True)
+    return _race("arima", _walks(16))
 
 
 @case
 def arima_long(stores: Stores) -> Race:
-    """ARIMA(2,1,2) in SQL on one series of 100,000 points, since the peers are slow"""
-    return _race("arima", arma_prices(1, 100_000), in_sql=True)
+    """ARIMA(2,1,2) on one series of 100,000 points, since the peers are slow"""
+    return _race("arima", arma_prices(1, 100_000))
 
 
 @case
-def garch_python(stores: Stores) -> Race:
+def garch(stores: Stores) -> Race:
     """GARCH(1,1) on 100 series of 2,520 returns"""
-    return _race("garch", garch_returns(100, 2520), in_sql=False)
-
-
-@case
-def garch_sql(stores: Stores) -> Race:
-    """the same by GROUP BY; the peers start from arrays"""
-    return _race("garch", garch_returns(100, 2520), in_sql=True)
+    return _race("garch", garch_returns(100, 2520))
 
 
 @case
 def garch_long(stores: Stores) -> Race:
-    """GARCH(1,1) in SQL on one series of a million returns"""
-    return _race("garch", garch_returns(1, 1_000_000), in_sql=True)
+    """GARCH(1,1) on one series of a million returns"""
+    return _race("garch", garch_returns(1, 1_000_000))
 
 
 @case

@@ -83,21 +83,15 @@ def _ranks_race(ours: Callable[[], pl.DataFrame], theirs: Callable[[], np.ndarra
 
 @case
 def pagerank(stores: Stores) -> Race:
-    """PageRank of 1M nodes from 10M edges in arrays, to a change of 1e-10"""
+    """PageRank of 1M nodes from 10M edges, to a change of 1e-10"""
     return _ranks_race(
         lambda: splaydb.ml.pagerank(edges()["source"], edges()["target"]), _their_plain_ranks
-    )
-
-
-@case
-def pagerank_sql(stores: Stores) -> Race:
-    """the same from a stored table; the peer starts from arrays"""
-    return _ranks_race(_query(edges, "pagerank(source, target)"), _their_plain_ranks)
+    ).and_sql(_query(edges, "pagerank(source, target)"))
 
 
 @case
 def pagerank_weighted(stores: Stores) -> Race:
-    """the same with weights"""
+    """the same with weights, in SQL"""
     return _ranks_race(
         _query(edges, "pagerank(source, target, w)"), lambda: their_ranks(*edges().values())
     )
@@ -151,28 +145,11 @@ def same_rules(ours: pl.DataFrame, theirs: Any) -> None:
 
 
 @case
-def itemsets(stores: Stores) -> Race:
-    """itemsets of 100,000 baskets of 1,000 items at 0.2%; the peer starts from a one-hot table"""
-    return Race(
-        lambda: splaydb.ml.frequent_itemsets(**sales(), min_support=_LIMITS["min_support"]),
-        {"mlxtend": _their_itemsets},
-        same_itemsets,
-    )
-
-
-@case
 def rules(stores: Stores) -> Race:
-    """those itemsets, and their rules with a confidence of 50%"""
+    """itemsets at 0.2% of 100,000 baskets, and their rules; the peer gets a one-hot table"""
+    limits = ", ".join(f"{name} := {value}" for name, value in _LIMITS.items())
     return Race(
         lambda: splaydb.ml.association_rules(**sales(), **_LIMITS),
         {"mlxtend": _their_rules},
         same_rules,
-    )
-
-
-@case
-def rules_sql(stores: Stores) -> Race:
-    """the same from a stored table"""
-    limits = ", ".join(f"{name} := {value}" for name, value in _LIMITS.items())
-    ours = _query(sales, f"association_rules(basket, item, {limits})")
-    return Race(ours, {"mlxtend": _their_rules}, same_rules)
+    ).and_sql(_query(sales, f"association_rules(basket, item, {limits})"))

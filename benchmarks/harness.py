@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 from .stores import Stores
 
-_SECONDS_PER_CASE = 2
+_SECONDS_PER_CASE = 1
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 200
 # A shorter run wakes no thread that would spin after it.
 _SHORT_SECONDS = 0.002
@@ -33,6 +33,15 @@ class Race(NamedTuple):
     peers: Mapping[str, Callable[[], Any]]
     check: Callable[[Any, Any], None] = same_answers
     writes: bool = False
+    # The same job in SQL, where `ours` is in Python.
+    in_sql: Callable[[], Any] | None = None
+
+    def and_sql(self, run: Callable[[], Any]) -> "Race":
+        return self._replace(in_sql=run)
+
+    @property
+    def our_runners(self) -> dict[str, Callable[[], Any]]:
+        return {"splaydb": self.ours} | ({"SQL": self.in_sql} if self.in_sql else {})
 
 
 CASES: dict[str, Callable[[Stores], Race]] = {}
@@ -47,7 +56,7 @@ def case(prepare: Callable[[Stores], Race]) -> Callable[[Stores], Race]:
 def measure(race: Race, seconds: float = _SECONDS_PER_CASE) -> dict[str, float]:
     """Each runner's median seconds. They take turns, so that noise falls on all alike."""
     _check(race)
-    return take_turns({"splaydb": race.ours}, race.peers, seconds, race.writes)
+    return take_turns(race.our_runners, race.peers, seconds, race.writes)
 
 
 def take_turns(
@@ -88,10 +97,12 @@ def _wait_until_idle() -> None:
 
 
 def _check(race: Race) -> None:
-    answer = race.ours()
-    for name, peer in race.peers.items():
-        try:
-            race.check(answer, peer())
-        except AssertionError as error:
-            error.add_note(f"The peer is {name}.")
-            raise
+    answers = {name: run() for name, run in race.our_runners.items()}
+    for peer, run in race.peers.items():
+        theirs = run()
+        for name, answer in answers.items():
+            try:
+                race.check(answer, theirs)
+            except AssertionError as error:
+                error.add_note(f"{name} differs from {peer}.")
+                raise

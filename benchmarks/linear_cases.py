@@ -25,16 +25,11 @@ def _theirs(name: str, **options: Any) -> Any:
     return getattr(neural_network if "MLP" in name else linear_model, name)(**options)
 
 
-def _one(sample: Sample, ours: Any, theirs: Any, within: float = 1e-3) -> Race:
-    """`ours` is a model, or a fit in SQL."""
+def _one(sample: Sample, ours: Any, fit: str, theirs: Any, within: float = 1e-3) -> Race:
     X, y = sample[:2]
-
-    def fit() -> Any:
-        if isinstance(ours, str):
-            return stored().sql(f"SELECT {ours} FROM train")
-        return ours.fit(X, y)
-
-    return Race(fit, {"scikit-learn": lambda: theirs.fit(X, y)}, as_good(sample, within))
+    peers = {"scikit-learn": lambda: theirs.fit(X, y)}
+    race = Race(lambda: ours.fit(X, y), peers, as_good(sample, within))
+    return race.and_sql(lambda: stored().sql(f"SELECT {fit} FROM train"))
 
 
 def _by_group(sample: Sample, fit: str, theirs: str) -> Race:
@@ -56,15 +51,11 @@ def _small(sample: Sample, ours: Callable[[], Any], theirs: Callable[[], Any], f
 
 
 @case
-def linear_python(stores: Stores) -> Race:
+def linear(stores: Stores) -> Race:
     """least squares on 200,000 rows of 20 features"""
-    return _one(regression(), ml.Linear(), _theirs("LinearRegression"))
-
-
-@case
-def linear_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
-    return _one(regression(), f"fit_linear({FEATURES}, y)", _theirs("LinearRegression"))
+    return _one(
+        regression(), ml.Linear(), f"fit_linear({FEATURES}, y)", _theirs("LinearRegression")
+    )
 
 
 @case
@@ -74,33 +65,16 @@ def linear_small(stores: Stores) -> Race:
 
 
 @case
-def ridge_python(stores: Stores) -> Race:
-    """ridge on 200,000 rows of 20 features"""
-    return _one(regression(), ml.Ridge(standardize=False), _theirs("Ridge"))
-
-
-@case
-def ridge_sql(stores: Stores) -> Race:
+def ridge_groups(stores: Stores) -> Race:
     """500 ridge models of 400 rows by GROUP BY, against a loop"""
     return _by_group(regression(), f"fit_ridge({FEATURES}, y, {_UNSCALED})", "Ridge")
 
 
 @case
-def lasso_python(stores: Stores) -> Race:
-    """the lasso on 200,000 rows of 20 features"""
-    return _one(regression(), ml.Lasso(0.05), _theirs("Lasso", alpha=0.05, precompute=True))
-
-
-@case
-def logistic_python(stores: Stores) -> Race:
+def logistic(stores: Stores) -> Race:
     """logistic regression on 200,000 rows of 20 features"""
-    return _one(classification(), ml.Logistic(), _theirs("LogisticRegression"))
-
-
-@case
-def logistic_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
-    return _one(classification(), f"fit_logistic({FEATURES}, label)", _theirs("LogisticRegression"))
+    fit = f"fit_logistic({FEATURES}, label)"
+    return _one(classification(), ml.Logistic(), fit, _theirs("LogisticRegression"))
 
 
 @case
@@ -117,17 +91,11 @@ def logistic_groups(stores: Stores) -> Race:
 
 
 @case
-def network_python(stores: Stores) -> Race:
+def network(stores: Stores) -> Race:
     """a network of 100 units, 5 epochs on 200,000 rows of 20 features"""
     theirs = _theirs("MLPClassifier", max_iter=5, random_state=0)
-    return _one(classification(), ml.NetworkClassifier(iterations=5), theirs, 0.005)
-
-
-@case
-def network_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
     fit = f"fit_network_classifier({FEATURES}, label, iterations := 5)"
-    return _one(classification(), fit, _theirs("MLPClassifier", max_iter=5, random_state=0), 0.005)
+    return _one(classification(), ml.NetworkClassifier(iterations=5), fit, theirs, 0.005)
 
 
 @case

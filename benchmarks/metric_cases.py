@@ -1,4 +1,4 @@
-"""Metrics of 10 million predictions, as one group and as thousands."""
+"""Metrics of 10 million predictions in thousands of groups."""
 
 from functools import cache
 
@@ -27,55 +27,15 @@ def predictions(rows: int = _ROWS) -> dict[str, np.ndarray]:
     }
 
 
-@cache
-def _stored() -> splaydb.Database:
-    db = splaydb.connect()
-    db.write("t", predictions())
-    return db
-
-
-def _race(ours: str, theirs: str, actual: str, predicted: str, groups: int = 1) -> Race:
-    from sklearn import metrics
-
-    query = f"SELECT {ours}({actual}, {predicted}) FROM t" + " GROUP BY g ORDER BY g" * (groups > 1)
-    sides = [np.split(predictions()[name], groups) for name in (actual, predicted)]
-    return Race(
-        lambda: _stored().sql(query).to_series().to_numpy(),
-        {"scikit-learn": lambda: list(map(getattr(metrics, theirs), *sides))},
-    )
-
-
-@case
-def accuracy_sql(stores: Stores) -> Race:
-    """accuracy of 10M stored rows; the peer starts from arrays"""
-    return _race("accuracy", "accuracy_score", "label", "guess")
-
-
-@case
-def f1_sql(stores: Stores) -> Race:
-    """F1 of those rows"""
-    return _race("f1_score", "f1_score", "label", "guess")
-
-
 @case
 def f1_groups(stores: Stores) -> Race:
-    """F1 of each of 2,000 groups of them, against a loop"""
-    return _race("f1_score", "f1_score", "label", "guess", _GROUPS)
+    """F1 of each of 2,000 groups of 5,000 stored rows, against a loop on arrays"""
+    from sklearn.metrics import f1_score
 
-
-@case
-def auc_sql(stores: Stores) -> Race:
-    """AUC of those rows"""
-    return _race("auc", "roc_auc_score", "label", "chance")
-
-
-@case
-def log_loss_sql(stores: Stores) -> Race:
-    """log loss of those rows"""
-    return _race("log_loss", "log_loss", "label", "chance")
-
-
-@case
-def r2_sql(stores: Stores) -> Race:
-    """R² of those rows"""
-    return _race("r2", "r2_score", "y", "fitted")
+    db, query = splaydb.connect(), "SELECT f1_score(label, guess) FROM t GROUP BY g ORDER BY g"
+    db.write("t", predictions())
+    sides = [np.split(predictions()[name], _GROUPS) for name in ("label", "guess")]
+    return Race(
+        lambda: db.sql(query).to_series().to_numpy(),
+        {"scikit-learn": lambda: list(map(f1_score, *sides))},
+    )

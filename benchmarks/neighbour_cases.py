@@ -20,26 +20,16 @@ def _their_bayes() -> Any:
 
 
 @case
-def bayes_python(stores: Stores) -> Race:
+def bayes(stores: Stores) -> Race:
     """fit naive Bayes to 200,000 rows of 20 features"""
-    X, y, _, _ = classification()
+    (X, y, _, _), query = classification(), f"SELECT fit_naive_bayes({FEATURES}, label) FROM train"
     return Race(
         lambda: splaydb.ml.NaiveBayes().fit(X, y).var_,
         {"scikit-learn": lambda: _their_bayes().var_},
-    )
+    ).and_sql(lambda: splaydb.ml.from_value(stored().sql(query).item()).var_)
 
 
-@case
-def bayes_sql(stores: Stores) -> Race:
-    """the same from a stored table; the peer starts from arrays"""
-    db, query = stored(), f"SELECT fit_naive_bayes({FEATURES}, label) FROM train"
-    return Race(
-        lambda: splaydb.ml.from_value(db.sql(query).item()).var_,
-        {"scikit-learn": lambda: _their_bayes().var_},
-    )
-
-
-def _knn(width: int, in_sql: bool, metric: str = "euclidean", queries: int = _QUERIES) -> Race:
+def _knn(width: int, metric: str = "euclidean", queries: int = _QUERIES) -> Race:
     X, y, held, _ = classification()
     X, held = np.ascontiguousarray(X[:, :width]), np.ascontiguousarray(held[:queries, :width])
 
@@ -56,38 +46,26 @@ def _knn(width: int, in_sql: bool, metric: str = "euclidean", queries: int = _QU
     # Each group holds 100 of the held rows.
     query = f"""SELECT predict(model, h) FROM held h, (SELECT {fit} AS model FROM train)
         WHERE g < {queries // 100}"""
-    ours = (lambda: stored().sql(query).to_series().to_numpy()) if in_sql else in_python
-    return Race(ours, {"scikit-learn": theirs})
+    race = Race(in_python, {"scikit-learn": theirs})
+    return race.and_sql(lambda: stored().sql(query).to_series().to_numpy())
 
 
 @case
-def knn_python(stores: Stores) -> Race:
+def knn(stores: Stores) -> Race:
     """fit 5 neighbours to those rows, and classify 5,000 more"""
-    return _knn(20, False)
+    return _knn(20)
 
 
 @case
-def knn_sql(stores: Stores) -> Race:
-    """the same from stored tables"""
-    return _knn(20, True)
-
-
-@case
-def knn_3d_python(stores: Stores) -> Race:
+def knn_3d(stores: Stores) -> Race:
     """the same on 3 features, where both use a k-d tree"""
-    return _knn(3, False)
-
-
-@case
-def knn_3d_sql(stores: Stores) -> Race:
-    """the same from stored tables"""
-    return _knn(3, True)
+    return _knn(3)
 
 
 @case
 def knn_manhattan(stores: Stores) -> Race:
     """20 features by Manhattan distance, for 1,000 rows"""
-    return _knn(20, False, "manhattan", 1000)
+    return _knn(20, "manhattan", 1000)
 
 
 @case

@@ -63,21 +63,12 @@ def _race(ours: Callable[[], Any], stumpy: Callable[[], Any]) -> Race:
 
 
 @case
-def search_python(stores: Stores) -> Race:
+def search(stores: Stores) -> Race:
     """the 10 windows most like a pattern of 50, in each of 100 series of 2,520 points"""
     return _race(
         lambda: [splaydb.series.similar_windows(x, **SEARCH)["distance"] for x in walks()],
         lambda: list(map(their_matches, walks())),
-    )
-
-
-@case
-def search_sql(stores: Stores) -> Race:
-    """the same by GROUP BY, with times; the peer starts from arrays"""
-    return _race(
-        lambda: _distances(daily(), f"similar_windows(close, {_SEARCH_SQL})"),
-        lambda: list(map(their_matches, walks())),
-    )
+    ).and_sql(lambda: _distances(daily(), f"similar_windows(close, {_SEARCH_SQL})"))
 
 
 @case
@@ -91,45 +82,26 @@ def search_keys_sql(stores: Stores) -> Race:
 
 
 @case
-def search_long_python(stores: Stores) -> Race:
+def search_long(stores: Stores) -> Race:
     """the 10 best in one series of a million points"""
     x = _long_walk(_MILLION)
     return _race(
         lambda: splaydb.series.similar_windows(x, **SEARCH)["distance"], lambda: their_matches(x)
-    )
+    ).and_sql(lambda: _distances(_stored(_MILLION), f"similar_windows(close, {_SEARCH_SQL})", ""))
 
 
 @case
-def search_long_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
-    db, call = _stored(_MILLION), f"similar_windows(close, {_SEARCH_SQL})"
-    return _race(lambda: _distances(db, call, ""), lambda: their_matches(_long_walk(_MILLION)))
-
-
-@case
-def motifs_python(stores: Stores) -> Race:
+def motifs(stores: Stores) -> Race:
     """the closest pair of windows of 50, in each of 100 series of 2,520 points"""
     return _race(
         lambda: [splaydb.series.motifs(x, **_MOTIF)["distance"] for x in walks()],
         lambda: list(map(_closest_pair, walks())),
-    )
+    ).and_sql(lambda: _distances(daily(), _MOTIF_SQL))
 
 
 @case
-def motifs_sql(stores: Stores) -> Race:
-    """the same by GROUP BY"""
-    return _race(lambda: _distances(daily(), _MOTIF_SQL), lambda: list(map(_closest_pair, walks())))
-
-
-@case
-def motifs_long_python(stores: Stores) -> Race:
+def motifs_long(stores: Stores) -> Race:
     """the closest pair in one series of 80,000 points"""
     x = _long_walk(_MOTIF_ROWS)
-    return _race(lambda: splaydb.series.motifs(x, **_MOTIF)["distance"], lambda: _closest_pair(x))
-
-
-@case
-def motifs_long_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
-    db, x = _stored(_MOTIF_ROWS), _long_walk(_MOTIF_ROWS)
-    return _race(lambda: _distances(db, _MOTIF_SQL, ""), lambda: _closest_pair(x))
+    race = _race(lambda: splaydb.series.motifs(x, **_MOTIF)["distance"], lambda: _closest_pair(x))
+    return race.and_sql(lambda: _distances(_stored(_MOTIF_ROWS), _MOTIF_SQL, ""))

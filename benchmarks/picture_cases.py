@@ -5,8 +5,6 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-import splaydb
-
 from .harness import Race, case, same_answers
 from .stores import Stores
 
@@ -82,16 +80,8 @@ def same_marks(ours: list[str], theirs: list[str]) -> None:
 
 
 @case
-def sparkline_python(stores: Stores) -> Race:
-    """a million points as a sparkline of 60 marks"""
-    x = np.random.default_rng(0).normal(size=1_000_000).cumsum()
-    peers = {"NumPy": lambda: [their_sparkline(x)]}
-    return Race(lambda: [splaydb.series.sparkline(x, width=MARKS)], peers, same_marks)
-
-
-@case
 def sparkline_sql(stores: Stores) -> Race:
-    """such a sparkline of all trades by symbol; the peer starts from an array for each"""
+    """a sparkline of 60 marks for all trades by symbol; the peer starts from an array for each"""
     db = stores.splaydb("trade")
     query = f"SELECT sym, sparkline(price, width := {MARKS}) FROM trade GROUP BY sym ORDER BY sym"
 

@@ -1,6 +1,5 @@
 """Recommenders on a million ratings. The peer starts from its sparse matrix, and we from ids."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -83,28 +82,23 @@ def _our_fit(rank: int) -> Any:
     return ml.ImplicitAls(rank=rank, alpha=_ALPHA, iterations=_ITERATIONS).fit(*ratings())
 
 
-def _fitting(rank: int, ours: Callable[[], Any]) -> Race:
-    return Race(ours, {"implicit": lambda: their_als(rank, _confidences())}, _as_good)
+def _fitting(rank: int) -> Race:
+    options = f"rank := {rank}, alpha := {_ALPHA}, iterations := {_ITERATIONS}"
+    query = f"SELECT fit_implicit_als(user, item, rating, {options}) FROM ratings"
+    peers = {"implicit": lambda: their_als(rank, _confidences())}
+    return Race(lambda: _our_fit(rank), peers, _as_good).and_sql(lambda: _stored().sql(query))
 
 
 @case
 def als(_: Stores) -> Race:
     """Implicit ALS on 1M ratings: 64 factors, 15 iterations."""
-    return _fitting(64, lambda: _our_fit(64))
+    return _fitting(64)
 
 
 @case
 def als_16(_: Stores) -> Race:
     """The same with 16 factors."""
-    return _fitting(16, lambda: _our_fit(16))
-
-
-@case
-def als_sql(_: Stores) -> Race:
-    """The same with 64 factors, from a stored table."""
-    options = f"rank := 64, alpha := {_ALPHA}, iterations := {_ITERATIONS}"
-    query = f"SELECT fit_implicit_als(user, item, rating, {options}) FROM ratings"
-    return _fitting(64, lambda: _stored().sql(query))
+    return _fitting(16)
 
 
 @case

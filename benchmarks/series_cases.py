@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -34,11 +34,6 @@ def daily() -> splaydb.Database:
     return db
 
 
-def by_symbol(call: str) -> np.ndarray:
-    result = daily().sql(f"SELECT {call} FROM daily GROUP BY sym ORDER BY sym")
-    return np.array(result.to_series().to_list())
-
-
 @cache
 def long_walks() -> np.ndarray:
     """Two series of a million prices."""
@@ -50,7 +45,7 @@ def _long() -> splaydb.Database:
     close, other = long_walks()
     seconds = np.datetime64("2024-01-01", "ms") + 1000 * np.arange(len(close))
     db = splaydb.connect()
-    db.write("long", {"time": seconds, "close": close, "other": other}, time="time")
+    db.write("long", {"date": seconds, "close": close, "other": other}, time="date")
     return db
 
 
@@ -85,40 +80,14 @@ def series_peers(name: str) -> dict[str, Callable[[np.ndarray], Any]]:
     }[name]
 
 
-class _Way(NamedTuple):
-    description: str
-    series: Callable[[], np.ndarray]
-    # It takes the function, and the field that SQL is to give.
-    run: Callable[[Any, str], Any]
+def _declare(name: str, is_long: bool) -> None:
+    function = getattr(splaydb.series, name)
+    call = f"{name}(close ORDER BY date){'' if name.endswith('acf') else '.statistic'}"
+    query = f"SELECT {call} FROM {'long' if is_long else 'daily GROUP BY sym ORDER BY sym'}"
 
-
-_WAYS = {
-    "python": _Way(
-        "on 100 series of 2,520 points, one call each", walks, lambda f, _: list(map(f, walks()))
-    ),
-    "each": _Way("on those series in one call", walks, lambda f, _: f.each(walks())),
-    "sql": _Way(
-        "on those series by GROUP BY; the peer starts from arrays",
-        walks,
-        lambda f, field: daily().sql(
-            f"SELECT {f.name}(close ORDER BY date){field} FROM daily GROUP BY sym ORDER BY sym"
-        ),
-    ),
-    "long": _Way(
-        "on one series of a million", lambda: long_walks()[:1], lambda f, _: [f(long_walks()[0])]
-    ),
-    "long-sql": _Way(
-        "on that series, stored",
-        lambda: long_walks()[:1],
-        lambda f, field: _long().sql(f"SELECT {f.name}(close ORDER BY time){field} FROM long"),
-    ),
-}
-
-
-def _declare(name: str, suffix: str, way: _Way) -> None:
-    def ask(peer: Callable[[np.ndarray], Any]) -> list[Any]:
+    def ask(run: Callable[[np.ndarray], Any]) -> list[Any]:
         with warnings.catch_warnings(action="ignore"):  # of p-values beyond the table
-            return list(map(peer, way.series()))
+            return list(map(run, long_walks()[:1] if is_long else walks()))
 
     def check(ours: Any, theirs: Any) -> None:
         ours = ours.to_series().to_list() if isinstance(ours, pl.DataFrame) else ours
@@ -126,17 +95,18 @@ def _declare(name: str, suffix: str, way: _Way) -> None:
         np.testing.assert_allclose(found, theirs, rtol=1e-8, atol=1e-8)
 
     def prepare(stores: Stores) -> Race:
-        field = "" if name.endswith("acf") else ".statistic"
+        db = _long() if is_long else daily()
         peers = {label: partial(ask, peer) for label, peer in series_peers(name).items()}
-        return Race(partial(way.run, getattr(splaydb.series, name), field), peers, check)
+        return Race(partial(ask, function), peers, check).and_sql(partial(db.sql, query))
 
-    prepare.__doc__ = f"{name} {way.description}"
-    CASES[f"{name.replace('_', '-')}-{suffix}"] = prepare
+    sizes = "one series of a million" if is_long else "100 series of 2,520 points"
+    prepare.__doc__ = f"{name} on {sizes}"
+    CASES[name.replace("_", "-") + "-long" * is_long] = prepare
 
 
 for _name in ("adf", "kpss", "acf", "pacf", "ljung_box"):
-    for _suffix, _way in _WAYS.items():
-        _declare(_name, _suffix, _way)
+    _declare(_name, is_long=False)
+    _declare(_name, is_long=True)
 
 
 def their_coint(y: np.ndarray, x: np.ndarray) -> float:
@@ -151,19 +121,14 @@ _PAIRS_PEERS = {"arch": lambda: [their_coint(*p) for p in combinations(walks()[:
 
 
 @case
-def coint_pairs_python(stores: Stores) -> Race:
+def coint_pairs(stores: Stores) -> Race:
     """cointegration of the 780 pairs of 40 series of 2,520 points"""
     rows = daily()["daily"].read(keys=[f"S{i:03}" for i in range(_PAIRED)])
     columns = rows["sym"], rows["date"], rows["close"]
-    return Race(lambda: splaydb.series.coint_pairs(*columns)["statistic"].to_numpy(), _PAIRS_PEERS)
-
-
-@case
-def coint_pairs_sql(stores: Stores) -> Race:
-    """the same on a stored table; the peer starts from aligned arrays"""
     query = f"""SELECT unnest(coint_pairs(sym, date, close)).statistic
                 FROM daily WHERE sym < 'S{_PAIRED:03}'"""
-    return Race(lambda: daily().sql(query).to_series().to_numpy(), _PAIRS_PEERS)
+    race = Race(lambda: splaydb.series.coint_pairs(*columns)["statistic"].to_numpy(), _PAIRS_PEERS)
+    return race.and_sql(lambda: daily().sql(query).to_series().to_numpy())
 
 
 @case

@@ -26,16 +26,12 @@ def _stored(tokens: int) -> splaydb.Database:
     return db
 
 
-def _word2vec(stores: Stores, tokens: int, in_sql: bool = False, **options: Any) -> Race:
+def _word2vec(stores: Stores, tokens: int, **options: Any) -> Race:
     words, path = sentences(tokens), stores.folder / "corpus.txt"
     path.write_text("\n".join(words.list.join(" ")))
-    named = "".join(f", {name} := {value!r}" for name, value in options.items())
     is_tree = "loss" in options
 
     def ours() -> Any:
-        if in_sql:
-            query = f"SELECT fit_word2vec(text, iterations := 1{named}) FROM corpus"
-            return ml.from_value(_stored(tokens).sql(query).item())
         return ml.Word2Vec(iterations=1, **options).fit(words)
 
     def theirs() -> Any:
@@ -55,19 +51,14 @@ def _word2vec(stores: Stores, tokens: int, in_sql: bool = False, **options: Any)
 @case
 def word2vec(stores: Stores) -> Race:
     """CBOW with negative sampling: one epoch of 10M tokens, repeatable."""
-    return _word2vec(stores, _MANY)
-
-
-@case
-def word2vec_sql(stores: Stores) -> Race:
-    """The same from a stored column of text."""
-    return _word2vec(stores, _MANY, in_sql=True)
+    query = "SELECT fit_word2vec(text, iterations := 1) FROM corpus"
+    return _word2vec(stores, _MANY).and_sql(lambda: ml.from_value(_stored(_MANY).sql(query).item()))
 
 
 @case
 def word2vec_every_core(stores: Stores) -> Race:
-    """The same in Python, with threads that race as gensim's do."""
-    return _word2vec(stores, _MANY, repeatable=False)
+    """One epoch of 2M tokens, with threads that race as gensim's do."""
+    return _word2vec(stores, _FEWER, repeatable=False)
 
 
 @case
@@ -82,13 +73,14 @@ def word2vec_skip_gram(stores: Stores) -> Race:
     return _word2vec(stores, _FEWER, method="skip_gram", loss="hierarchical_softmax")
 
 
-def _tfidf(ngrams: int, in_sql: bool = False) -> Race:
+def _tfidf(ngrams: int) -> Race:
     texts = sentences(_FEWER).list.join(" ")
     listed = texts.to_list()
 
     def ours() -> Any:
-        if not in_sql:
-            return ml.Tfidf(ngrams=ngrams).fit_transform(texts).data
+        return ml.Tfidf(ngrams=ngrams).fit_transform(texts).data
+
+    def in_sql() -> Any:
         fit = f"SELECT fit_tfidf(text, ngrams := {ngrams}) AS model FROM corpus"
         vectors = _stored(_FEWER).sql(f"SELECT transform(model, text) FROM corpus, ({fit})")
         return vectors.to_series().explode().struct.field("value").to_numpy()
@@ -98,7 +90,8 @@ def _tfidf(ngrams: int, in_sql: bool = False) -> Race:
 
         return TfidfVectorizer(ngram_range=(1, ngrams)).fit_transform(listed).data
 
-    return Race(ours, {"scikit-learn": theirs}, lambda *x: np.testing.assert_allclose(*np.sort(x)))
+    race = Race(ours, {"scikit-learn": theirs}, lambda *x: np.testing.assert_allclose(*np.sort(x)))
+    return race.and_sql(in_sql)
 
 
 @case
@@ -108,14 +101,8 @@ def tfidf(stores: Stores) -> Race:
 
 
 @case
-def tfidf_sql(stores: Stores) -> Race:
-    """The same in one query."""
-    return _tfidf(1, in_sql=True)
-
-
-@case
 def tfidf_bigrams(stores: Stores) -> Race:
-    """The same in Python, with pairs of words."""
+    """The same with pairs of words."""
     return _tfidf(2)
 
 

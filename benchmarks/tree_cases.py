@@ -35,15 +35,15 @@ def _boosters() -> dict[str, Any]:
     }
 
 
-def _one(ours: Any, peers: Mapping[str, Any], in_sql: bool = False, **options: Any) -> Race:
+def _one(ours: Any, peers: Mapping[str, Any], **options: Any) -> Race:
     X, y, *_ = sample = classification()
     named = "".join(f", {name} := {value}" for name, value in options.items())
     query = f"SELECT fit_{ours.kind}({FEATURES}, label{named}) FROM train"
     return Race(
-        (lambda: stored().sql(query)) if in_sql else lambda: ours(**options).fit(X, y),
+        lambda: ours(**options).fit(X, y),
         {name: lambda peer=peer: peer.fit(X, y) for name, peer in peers.items()},
         as_good(sample, 0.005),
-    )
+    ).and_sql(lambda: stored().sql(query))
 
 
 def _loops(sample: Sample, fits: int, peers: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
@@ -70,15 +70,9 @@ def _adaboost() -> dict[str, Any]:
 
 
 @case
-def tree_python(stores: Stores) -> Race:
+def tree(stores: Stores) -> Race:
     """a full tree of two classes on 200,000 rows of 20 features"""
     return _one(ml.TreeClassifier, _scikit_learn("DecisionTreeClassifier"))
-
-
-@case
-def tree_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
-    return _one(ml.TreeClassifier, _scikit_learn("DecisionTreeClassifier"), True)
 
 
 @case
@@ -107,15 +101,9 @@ def tree_number_groups(stores: Stores) -> Race:
 
 
 @case
-def forest_python(stores: Stores) -> Race:
+def forest(stores: Stores) -> Race:
     """a forest of 20 on 200,000 rows; only ours also scores out of bag"""
     return _one(ml.ForestClassifier, _forest(), trees=20)
-
-
-@case
-def forest_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
-    return _one(ml.ForestClassifier, _forest(), True, trees=20)
 
 
 @case
@@ -126,15 +114,9 @@ def forest_small(stores: Stores) -> Race:
 
 
 @case
-def adaboost_python(stores: Stores) -> Race:
+def adaboost(stores: Stores) -> Race:
     """AdaBoost of 20 stumps on 200,000 rows"""
     return _one(ml.AdaBoostClassifier, _adaboost(), trees=20)
-
-
-@case
-def adaboost_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
-    return _one(ml.AdaBoostClassifier, _adaboost(), True, trees=20)
 
 
 @case
@@ -144,15 +126,9 @@ def adaboost_small(stores: Stores) -> Race:
 
 
 @case
-def boosting_python(stores: Stores) -> Race:
+def boosting(stores: Stores) -> Race:
     """gradient boosting of 100 trees of 31 leaves on 200,000 rows"""
     return _one(ml.BoostingClassifier, _boosters(), **_BOOSTED)
-
-
-@case
-def boosting_sql(stores: Stores) -> Race:
-    """the same on a stored table"""
-    return _one(ml.BoostingClassifier, _boosters(), True, **_BOOSTED)
 
 
 @case

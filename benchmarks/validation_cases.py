@@ -1,4 +1,4 @@
-"""Walk-forward fits, searches, scaling, and users' own functions."""
+"""Walk-forward fits, searches and users' own functions."""
 
 from functools import cache
 from typing import Any
@@ -9,7 +9,6 @@ import polars as pl
 
 import splaydb
 
-from . import learning
 from .harness import Race, case
 from .stores import Stores
 
@@ -43,23 +42,18 @@ def _walking_loop() -> np.ndarray:
 
 @case
 def walk_forward(_: Stores) -> Race:
-    """1,940 ridge fits of 500 rows over 20 symbols, in SQL."""
+    """1,940 ridge fits of 500 rows over 20 symbols."""
     db = splaydb.connect()
     db.write("features", _daily(), time="day", by="sym")
     options = ", ".join(f"{name} := {value!r}" for name, value in _OPTIONS.items())
     query = f"""SELECT walk_forward(struct_pack(lag1, lag2), target, {options})
         OVER (PARTITION BY sym ORDER BY day) FROM features ORDER BY sym, day"""
-    return Race(lambda: db.sql(query).to_series().to_numpy(), {"scikit-learn": _walking_loop})
-
-
-@case
-def walk_forward_python(_: Stores) -> Race:
-    """The same from Python."""
 
     def ours() -> np.ndarray:
         return np.concatenate([splaydb.ml.walk_forward(*x, **_OPTIONS) for x in _by_symbol()])
 
-    return Race(ours, {"scikit-learn": _walking_loop})
+    race = Race(ours, {"scikit-learn": _walking_loop})
+    return race.and_sql(lambda: db.sql(query).to_series().to_numpy())
 
 
 @case
@@ -107,16 +101,3 @@ def own_scalar(_: Stores) -> Race:
 
     peers = {"DuckDB's Arrow UDF": lambda: stock().sql(query).fetchall()[0][0]}
     return Race(lambda: db.sql(query).item(), peers)
-
-
-@case
-def scaler(_: Stores) -> Race:
-    """Fit and apply z-scores on 200,000 rows of 20 features."""
-    X = learning.regression().X
-
-    def peer() -> np.ndarray:
-        from sklearn.preprocessing import StandardScaler
-
-        return StandardScaler().fit_transform(X)
-
-    return Race(lambda: splaydb.ml.Scaler().fit_transform(X), {"scikit-learn": peer})
