@@ -26,13 +26,13 @@ class Sample(NamedTuple):
 
 
 @cache
-def regression() -> Sample:
+def regression(rows: int = ROWS) -> Sample:
     """A linear part, a product, a wave and noise, so that a more flexible model scores higher."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(ROWS + HELD_OUT, WIDTH))
+    X = rng.normal(size=(rows + HELD_OUT, WIDTH))
     y = X @ (rng.normal(size=WIDTH) / np.sqrt(np.arange(1, WIDTH + 1)))
     y += X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + rng.normal(0, 0.5, len(X))
-    return Sample(X[:ROWS], y[:ROWS], X[ROWS:], y[ROWS:])
+    return Sample(X[:rows], y[:rows], X[rows:], y[rows:])
 
 
 @cache

@@ -35,9 +35,9 @@ def daily() -> splaydb.Database:
 
 
 @cache
-def long_walks() -> np.ndarray:
-    """Two series of a million prices."""
-    return 100 * np.exp(np.random.default_rng(0).normal(0, 1e-4, (2, 1_000_000)).cumsum(axis=1))
+def long_walks(rows: int = 1_000_000) -> np.ndarray:
+    """Two series of prices."""
+    return 100 * np.exp(np.random.default_rng(0).normal(0, 1e-4, (2, rows)).cumsum(axis=1))
 
 
 @cache

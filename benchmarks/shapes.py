@@ -2,6 +2,7 @@
 
 A shape has a fifth of `--trades` rows in each table. DuckDB reads its own file, and Polars a frame
 in memory with an Enum for a key. Both are sorted by symbol and time, as are the files they write.
+Every engine syncs each write to the disk.
 """
 
 import itertools
@@ -17,6 +18,7 @@ import polars as pl
 import polars.selectors as cs
 
 import splaydb
+from splaydb.partitions.syncing import sync
 
 from .command import milliseconds, read_arguments
 from .harness import Race, measure
@@ -75,6 +77,8 @@ class Engines:
         for number, part in enumerate(self._parts(frame)):
             part, path = part.sort("sym", "time"), self._folder / f"{name}-{number}"
             (part.write_parquet if self.shape.kept == "compressed" else part.write_ipc)(path)
+            sync(path)
+            sync(self._folder)
         return frame.height
 
     def _load_duckdb_once(self) -> duckdb.DuckDBPyConnection:

@@ -48,7 +48,7 @@ def features(X: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _prices(rows: int) -> dict[str, Any]:
-    rng, (close, other) = np.random.default_rng(0), series_cases.long_walks()[:, :rows]
+    rng, (close, other) = np.random.default_rng(0), series_cases.long_walks(rows)
     return {
         "t": np.datetime64("2024-01-02", "ms") + rng.integers(1, 2000, rows).cumsum(),
         "close": close,
@@ -71,7 +71,7 @@ def _series(make: Callable[[int, int], np.ndarray], rows: int) -> dict[str, Any]
 
 
 def _examples(rows: int, width: int = learning.WIDTH) -> dict[str, Any]:
-    X, y = (each[:rows] for each in learning.regression()[:2])
+    X, y = (each[:rows] for each in learning.regression(max(rows, learning.ROWS))[:2])
     return features(X[:, :width]) | {"t": np.arange(rows), "y": y, "label": (y > 0) * 1}
 
 
