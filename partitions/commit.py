@@ -23,7 +23,7 @@ from .snapshot import Snapshot
 from .syncing import start_sync, sync_all
 
 # A larger file goes to the disk while the next is made. Smaller ones are cheaper all at once.
-_SYNCED_EARLY = 2**20
+_SYNCED_EARLY = 2**18
 _TIDY_EVERY = 16
 
 

@@ -16,7 +16,9 @@ from ..engine.ticks.words import empty
 from .schema import Schema
 from .times import period_starts, ticks_of
 
-_ROWS_WORTH_A_KERNEL, _ROWS_WORTH_A_THREAD = 50_000, 250_000
+# Fewer keys are quicker to number in Python.
+_ROWS_WORTH_A_KERNEL = 2000
+_ROWS_WORTH_A_THREAD = 250_000
 # Polars and NumPy sort this many rows sooner than the kernels load, let alone compile.
 _rows_left_to_libraries = 250_000
 
@@ -94,7 +96,7 @@ def in_partitions(frame: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, li
 def _in_order(frame: pl.DataFrame, order: np.ndarray) -> pl.DataFrame:
     """Given the whole frame, Polars would use its own threads, which no budget holds."""
     rows, columns = pl.Series(order.astype(np.uint32, copy=False)), frame.get_columns()
-    if len(rows) < _ROWS_WORTH_A_KERNEL:
+    if len(rows) < _ROWS_WORTH_A_THREAD:
         return frame[rows]
     return pl.DataFrame(parallel_map(lambda series: series[rows], columns))
 
