@@ -44,6 +44,9 @@ class _Names(Names):
 
         return rebuilt(tree, resolved)
 
+    def check_name(self, item: Node) -> None:
+        """The workers' DuckDB names the columns."""
+
 
 class Tracer:
     def __init__(self, survey: Survey, cut: Cut) -> None:

@@ -162,14 +162,17 @@ class Names:
             if item["class"] == "STAR" and not item["expr"] and not item["alias"]:
                 yield from self._starred(item)
                 continue
-            if not item["alias"] and any(x["type"] == "OPERATOR_UNPACK" for x in nodes_of(item)):
-                raise Miss("DuckDB names a column after the columns of a pattern")
+            self.check_name(item)
             expression = self.resolve(item)
             if len(list(nodes_of(expression))) > _MOST_NODES:
                 raise Miss("an expression is too long")
             if item["alias"] and not _has_side_effects(expression, self._context):
                 self.aliases[item["alias"].lower()] = expression
             yield item["alias"] or self._name_of(item), expression
+
+    def check_name(self, item: Node) -> None:
+        if not item["alias"] and any(x["type"] == "OPERATOR_UNPACK" for x in nodes_of(item)):
+            raise Miss("DuckDB names a column after the columns of a pattern")
 
     def _name_of(self, item: Node) -> str:
         if item["class"] != "COLUMN_REF":
