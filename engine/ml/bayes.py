@@ -27,6 +27,8 @@ _GAUSSIAN, _MULTINOMIAL, _BERNOULLI = range(3)
 _LEAST_SMOOTHING = 1e-30
 # A smaller share of the whole variance is what rounding leaves of none.
 _ROUNDING = 1e-24
+# Of the finest spread. It puts a class's constant seven deviations from any other.
+_SHARE_OF_A_CONSTANT = 1 / 50
 
 
 @Callback
@@ -53,6 +55,21 @@ def _log_likelihoods(parameters: int, width: int, columns: int, count: int, out:
             doubles(out)[row * classes + k] = totals[row]
 
 
+def _with_constants_widened(
+    means: np.ndarray, variances: np.ndarray, rounding: np.ndarray
+) -> np.ndarray:
+    """With no variance, any other value would rule a class out.
+
+    A share of the whole variance will not do: one far class would blur all the near ones.
+    """
+    if (varies := variances > rounding).all():
+        return variances
+    gaps = np.diff(np.sort(np.where(varies, np.nan, means), axis=1), axis=1)
+    spreads = np.concatenate([variances, gaps**2], axis=1)
+    finest = spreads.min(axis=1, keepdims=True, where=spreads > rounding, initial=np.inf)
+    return np.where(varies | np.isinf(finest), variances, _SHARE_OF_A_CONSTANT * finest)
+
+
 class NaiveBayes(SparseClassifier, kind="naive_bayes"):
     """A classifier that takes the features to be independent within each class.
 
@@ -60,7 +77,8 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
     are set when above 0 ('bernoulli'). Priors are the classes' shares of the weight. `alpha` is
     added to each count, and the multinomial keeps one more slot for unknown words. Each variance
     grows by `var_smoothing` times that feature's variance over all rows, so units do not matter.
-    Unless that option is 0, a class of n rows that is constant in a feature gets 1 / (n + 1) of it.
+    Unless that option is 0, a class that is constant in a feature gets 1/50 of the least variance
+    that another class has there, or of the least squared gap between constants if that is smaller.
     The features can be a sparse vector. For one of words, choose 'multinomial' or 'bernoulli'.
 
     Example:
@@ -111,7 +129,7 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
         kind = _KINDS.index(self.kind)
         priors, weights = weights / weights.sum(axis=1, keepdims=True), weights[..., None]
         if kind == _GAUSSIAN:
-            learned = {"means": means, "variances": self._smoothed(weights, means, spreads)}
+            learned = {"means": means, "variances": self._smoothed(priors, means, spreads)}
         elif kind == _MULTINOMIAL:
             counts = means * weights + self.alpha
             totals = counts.sum(axis=2, keepdims=True) + self.alpha
@@ -124,17 +142,12 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
         learned["priors"] = priors
         return [{name: x[group] for name, x in learned.items()} for group in range(len(priors))]
 
-    def _smoothed(
-        self, weights: np.ndarray, means: np.ndarray, variances: np.ndarray
-    ) -> np.ndarray:
-        shares, gaps = weights / weights.sum(axis=1, keepdims=True), means - means[:, :1]
+    def _smoothed(self, priors: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        shares, gaps = priors[..., None], means - means[:, :1]
         gaps -= (shares * gaps).sum(axis=1, keepdims=True)
         overall = (shares * (variances + gaps**2)).sum(axis=1, keepdims=True)
         if self.var_smoothing:
-            # As if one more row had differed. Otherwise any other value would rule the class out.
-            variances = np.where(
-                variances > _ROUNDING * overall, variances, overall / (weights + 1)
-            )
+            variances = _with_constants_widened(means, variances, _ROUNDING * overall)
         return variances + max(self.var_smoothing, _LEAST_SMOOTHING) * overall
 
     def shapes(self) -> dict[str, Shape]:
