@@ -25,6 +25,8 @@ _NEARLY_AS_HIGH = 0.7
 _BATCH = 2**16
 # From this size, one transform is shared among the cores.
 _LONG = 2**18
+# A peak of less strength is lost in the rounding of that transform, which is in single precision.
+_FAINT = 1e-8
 # The most by which the power of a peak exceeds the square of its middle bin.
 _MOST_GAIN = 2 * 1.125**2
 
@@ -64,8 +66,10 @@ def dominant_period(
         is_long, about = size >= _LONG, np.empty((len(groups), 2))
         series = recycled((1, stop - start)) if is_long else np.zeros((len(groups), size))
         _prepare(x.values, spans, groups, series, about)
-        spectra = magnitudes(series[0], size)[None] if is_long else np.abs(np.asarray(rfft(series)))
-        _find_peaks(spectra, spans, groups, about, *limits, out)
+        if is_long:
+            _find_peaks(magnitudes(series[0], size)[None], spans, groups, about, *limits, out)
+        if not is_long or out[groups[0], 1] < _FAINT:
+            _find_peaks(np.abs(np.asarray(rfft(series, size))), spans, groups, about, *limits, out)
 
     batches = []
     for size in set(spans[:, 2].tolist()):
@@ -142,7 +146,7 @@ def _find_peaks(
         group, count, squares = groups[i], about[i, 0], about[i, 1]
         size, heights = spans[group, 2], spectra[i]
         most = min(longest, (spans[group, 1] - spans[group, 0]) / 2)
-        out[group, 0] = math.nan
+        out[group, 0], out[group, 1] = math.nan, 0.0
         if count < 4 or not squares > ROUNDING * count or most < shortest:
             continue
         low, high = round(size / most), round(size / shortest)

@@ -100,6 +100,13 @@ def test_a_long_series_has_the_period_that_one_transform_finds(walk, monkeypatch
     assert found == pytest.approx(series.dominant_period(x), rel=1e-6)
 
 
+def test_a_faint_cycle_is_found_beside_a_vast_one_that_is_too_long():
+    t = np.arange(70_000)
+    burst = 1e9 * np.exp(-(((t - 35_000) / 3000) ** 2)) * np.sin(t / 80)
+    found = series.dominant_period(burst + np.sin(2 * np.pi * t / 7.3), max_period=20)
+    assert found.period == pytest.approx(7.3, rel=1e-5)
+
+
 def test_a_long_line_has_no_period():
     assert series.dominant_period.each([3 + 0.1 * np.arange(n) for n in (99, LONG)]) == [None] * 2
 
