@@ -132,10 +132,10 @@ class LagFunction(Function):
         if _:
             raise OptionError(f"{self.name} takes one series, and then options by name")
         lags = self.source(**self.options.checked(options))
-        values = pl.Series(as_numbers(x, f"{self.name}: the series"), nan_to_null=True)
-        # Each column is a slice of one series, which spares Polars a query for each.
+        values = as_numbers(x, f"{self.name}: the series")
+        # Each column is a slice of one copy, which spares Polars a query for each.
         count = len(values)
         most = min(max(lags.values()), count)
-        padded = pl.Series(np.full(most, np.nan), nan_to_null=True).append(values)
+        padded = pl.Series(np.concatenate([np.full(most, np.nan), values]), nan_to_null=True)
         starts = {name: most - min(rows, most) for name, rows in lags.items()}
         return pl.DataFrame([padded.slice(at, count).alias(name) for name, at in starts.items()])

@@ -171,3 +171,9 @@ def test_a_shuffle_makes_every_split_as_likely():
 def test_lagged_is_a_shift_of_any_length(x, gap):
     expected = [pl.Series(x, dtype=float).shift(gap + k).to_list() for k in range(3)]
     assert [column.to_list() for column in series.lagged(x, n=3, gap=gap)] == expected
+
+
+def test_lagged_keeps_its_values_when_the_series_is_changed():
+    lags = series.lagged(x := np.arange(3.0), n=2, gap=0)
+    x += 1
+    assert lags.rows() == [(0, None), (1, 0), (2, 1)]
