@@ -132,15 +132,17 @@ def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
 
 def as_series(data: Any, what: str) -> pl.Series:
     """One column of any type, with categories as their values. pandas' NaN is NULL."""
+    mask = np.ma.nomask
     try:
         if hasattr(data, "isna"):
             data = pa.array(data, from_pandas=True)
         elif not isinstance(data, pl.Series | pa.Array | pa.ChunkedArray | list | tuple):
             mask, data = np.ma.getmask(data), np.asarray(data)
-            data = data if mask is np.ma.nomask else np.where(mask, None, data.astype(object))
         if getattr(data, "ndim", 1) != 1:
             raise ValueError(f"its shape is {data.shape}")
-        if isinstance(data, list | tuple) or str(getattr(data, "dtype", "")) == "object":
+        if mask is not np.ma.nomask:
+            data = pa.array(data, mask=mask, from_pandas=True)
+        elif isinstance(data, list | tuple) or str(getattr(data, "dtype", "")) == "object":
             data = pa.array(data, from_pandas=True)
         series = pl.Series(data)
     except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:

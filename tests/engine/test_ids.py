@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from splaydb.engine.arrays import as_series
 from splaydb.engine.ml.ids import Ids
 
 LOW, HIGH = -(2**63), 2**63 - 1
@@ -34,3 +35,10 @@ def test_each_is_found_at_its_place(known, others):
 def test_a_masked_id_is_null(known):
     given = np.ma.array(known, mask=[True, False])
     assert Ids(pl.Series(known)).places(given, "id").tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize("kind", ["M8[ns]", "M8[D]", "m8[ns]", "u8", "f4", "U2", "?", "O"])
+def test_a_mask_changes_no_type(kind):
+    plain = np.array([7, 0, -1, 0, 3, 0]).astype(kind)[::2]
+    found = as_series(np.ma.array(plain, mask=[True, False, False]), "id")
+    assert found.equals(as_series(plain, "id").clone().scatter(0, None), check_dtypes=True)
