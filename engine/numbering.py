@@ -60,8 +60,8 @@ def occurring(keys: np.ndarray, first: int, span: int) -> np.ndarray:
 
 
 def looked_up(table: np.ndarray, keys: np.ndarray, first: int) -> np.ndarray:
-    """`table[keys - first]`. All are int64, and no key is checked."""
-    out = np.empty(len(keys), np.int64)
+    """`table[keys - first]`, or its last for a key outside it. All are int64."""
+    out = recycled(len(keys), np.int64)
     given = read_only(table), read_only(np.ascontiguousarray(keys))
     over_rows(partial(_look_up, *given, first, out), len(keys), 2)
     return out
@@ -138,4 +138,4 @@ def _look_up(
     table: np.ndarray, keys: np.ndarray, first: int, out: np.ndarray, start: int, stop: int
 ) -> None:
     for i in range(np.uint64(start), np.uint64(stop)):
-        out[i] = table[np.uint64(keys[i] - first)]
+        out[i] = table[min(np.uint64(keys[i] - first), np.uint64(len(table) - 1))]

@@ -1,17 +1,16 @@
 """Finding ids or words among those of a fit, which is asked about them again and again."""
 
 from bisect import bisect_left
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ..arrays import as_series, read_only, recycled
+from ..arrays import as_series
 from ..dictionary import MISSING, Dictionary
-from ..jit import kernel
 from ..labels import Labels, places_among
-from ..parallel import over_rows
+from ..numbering import looked_up
 from ..strings import presence, viewed
 
 _WITHIN_A_WORD = pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt32, pl.UInt16, pl.UInt8
@@ -39,9 +38,8 @@ class Ids:
                 given = given.to_numpy()
         if isinstance(given, np.ndarray) and (numbers := self._numbers) is not None:
             if self.table:
-                keys, out = np.ascontiguousarray(given, np.int64), recycled(len(given), np.int64)
-                over_rows(partial(_look_up, *self.table, read_only(keys), out), len(out), 2)
-                return out
+                first, table = self.table
+                return looked_up(table, given.astype(np.int64, copy=False), first)
             if len(given) <= _MOST_SEARCHED:
                 places = numbers[:-1].searchsorted(given)
                 return np.where(numbers[places] == given, places, MISSING)
@@ -77,11 +75,3 @@ class Ids:
         table = np.full(high - low + 1, MISSING)
         table[numbers - np.int64(low)] = np.arange(len(numbers))
         return low, table
-
-
-@kernel
-def _look_up(
-    first: int, table: np.ndarray, keys: np.ndarray, out: np.ndarray, start: int, stop: int
-) -> None:
-    for i in range(np.uint64(start), np.uint64(stop)):
-        out[i] = table[min(np.uint64(keys[i] - first), np.uint64(len(table) - 1))]

@@ -54,7 +54,7 @@ def _log_one_plus(x: float) -> float:
 
 @inlined_part
 def logarithm(x: float) -> float:
-    """For x of 0 or more, to within about 1e-16 when small. That of 0 is -709."""
+    """For finite x of 0 or more, to within about 1e-16 when small. That of 0 is -709."""
     bits = np.float64(x).view(np.int64)
     twos = np.int64(bits >> 52 | _BITS_OF_2_TO_52).view(np.float64) - _TO_EXPONENT
     rest = np.int64(bits & _FRACTION | _BITS_OF_1).view(np.float64)

@@ -3,24 +3,16 @@
 import struct
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import joined_bytes, offsets_of
+from ..arrays import offsets_of
 from ..chance import mixed
 from ..jit import kernel, part
 from ..memory import address_of, uint64s
 from ..parallel import over_groups
 from .methods import HASH_BYTES
-
-
-def sealed(*body: Any) -> pa.Buffer:
-    """The blob of a body, whose parts add up to a whole number of words."""
-    blob = joined_bytes([bytes(HASH_BYTES), *body])
-    seal([blob])
-    return blob
 
 
 def seal(blobs: Sequence[pa.Buffer]) -> None:

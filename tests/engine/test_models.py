@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn import cluster, linear_model
 from sklearn.datasets import load_iris, make_blobs
@@ -11,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import splaydb
-from splaydb.engine.ml.seals import sealed
+from splaydb.engine.ml.seals import seal
 from splaydb.ml import KMeans, Ridge, from_value, to_value
 
 
@@ -164,7 +165,8 @@ def test_damaged_values_are_refused(regression):
     blob = to_value(KMeans(k=3).fit(regression[0]))["data"]
 
     def resealed(old, new):
-        return sealed(blob[16:].replace(old, new)).to_pybytes()
+        seal([changed := pa.py_buffer(bytearray(blob.replace(old, new)))])
+        return changed.to_pybytes()
 
     for bad, message in [
         (blob[:-1], "damaged"),
