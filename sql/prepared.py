@@ -37,7 +37,8 @@ def is_settled(tree: Node | None, is_table: Callable[[str], object]) -> bool:
         if node.get("type") == "BASE_TABLE":
             name = node["table_name"]
             return not node["schema_name"] and bool(name.lower() in ctes or is_table(name))
-        return node.get("type") != "SHOW_REF"
+        # DuckDB's as-of join keeps the state of its last run, and then fails for good.
+        return node.get("type") != "SHOW_REF" and node.get("ref_type") != "ASOF"
 
     return bool(tree) and all(suits(node) and not node.get("sample") for node in nodes)
 

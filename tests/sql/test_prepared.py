@@ -58,6 +58,14 @@ def test_what_holds_values_of_the_rows_is_bound_each_time(db):
     assert not count_prepared(db)
 
 
+def test_an_as_of_join_can_run_again_and_again(db):
+    join = "FROM t a ASOF JOIN t b ON a.sym = b.sym AND a.time > b.time"
+    db.sql(f"CREATE VIEW joined AS SELECT b.n {join}")
+    for source in (join, "FROM joined"):
+        counts = [db.sql(f"SELECT count(*) {source}", kernels=False).item() for _ in range(4)]
+        assert counts == [197] * 4
+
+
 @pytest.mark.parametrize(
     "query",
     [
