@@ -1,7 +1,7 @@
 """A plan that also serves the same text with other keys and times.
 
 Filters that are `spelled_out` leave nothing in a flow but its selection. Planning asks only
-`has_one_key` of that, or else notes its question among the flow's `premises`.
+`has_one_key` of that, after any of the filters, or else notes its question among the `premises`.
 """
 
 from collections import Counter
@@ -19,6 +19,8 @@ class Template:
         """`strings` are all those of the statement, in their order."""
         self._result, self._strings = result, strings
         self._filters = [(each[0], copied(each[1])) for each in result.flow.spelled if each]
+        later = [*(flow for flow, _ in self._filters[1:]), result.flow]
+        self._leave_one_key = [_is_of_one_key(flow.selection) for flow in later]
         literals = _strings_in([condition for _, condition in self._filters])
         self._literals = {strings.index(literal["text"]): literal for literal in literals}
 
@@ -32,13 +34,14 @@ class Template:
         for place, literal in self._literals.items():
             literal["text"] = strings[place]
         rows, old = Selection(), self._result.flow
-        for flow, condition in self._filters:
+        for (flow, condition), one_key in zip(self._filters, self._leave_one_key, strict=True):
             if (passing := spelled_out(flow, condition, self._result.timezone)) is None:
                 return None
-            rows &= passing
-        new = replace(old, selection=rows)
-        if new.has_one_key != old.has_one_key or not all(holds(rows) for holds in old.premises):
+            if _is_of_one_key(rows := rows & passing) != one_key:
+                return None
+        if not all(holds(rows) for holds in old.premises):
             return None
+        new = replace(old, selection=rows)
         self._result, self._strings = self._result._replace(flow=new), strings
         return self._result
 
@@ -60,6 +63,10 @@ def template_of(result: Result, tree: Node, strings: tuple[str, ...]) -> Templat
     if sum(node.get("kind") == "STRING" and node["text"] in texts for node in nodes) != len(texts):
         return None
     return Template(result, strings)
+
+
+def _is_of_one_key(rows: Selection) -> bool:
+    return rows.keys is not None and len(rows.keys) < 2
 
 
 def _reads_by_itself(step: Step) -> bool:

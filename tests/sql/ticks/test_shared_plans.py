@@ -77,6 +77,20 @@ def test_one_plan_serves_until_its_premise_fails(db, planned):
         assert_frame_equal(rows, db.sql(text, kernels=False), check_row_order=False)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM (SELECT sym, n, lag(n) OVER (ORDER BY time) FROM t WHERE {}) WHERE sym = '{}'",
+        "SELECT first(n ORDER BY time), median(n) FROM t WHERE {}",
+    ],
+)
+def test_a_step_that_was_planned_for_one_key_never_gets_two(db, query):
+    db.write("t", {"time": range(6), "sym": list("BABABA"), "n": range(6)}, time="time", by="sym")
+    for keys in ("VWXYZ", "ABABB"):
+        text = query.format("sym IN ('{}', '{}') AND sym IN ('{}', '{}')".format(*keys), keys[4])
+        assert_frame_equal(db.sql(text), db.sql(text, kernels=False), check_row_order=False)
+
+
 def test_what_only_duckdb_can_read_is_planned(db, planned):
     write(db, pl.Datetime("us"))
     query = "SELECT n FROM t WHERE sym = '{}' AND time >= '{}'"
@@ -102,4 +116,4 @@ def test_only_known_places_of_the_planner_look_at_a_selection():
     """A new one must call `Flow.resting_on`, unless it only chooses between right plans."""
     files = (Path(queries.__file__).parent / "planner").rglob("*.py")
     looking = {file.stem for file in files if "flow.selection" in file.read_text()}
-    assert looking <= {"cells", "large_fits", "planning", "whole_columns"}
+    assert looking <= {"cells", "large_fits", "planning", "templates", "whole_columns"}
