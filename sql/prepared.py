@@ -14,29 +14,36 @@ from .native import scan
 from .native.callbacks import Execution
 from .native.logical import HIDDEN, quoted
 from .native.tables import Tables
-from .planner.syntax import Node, walk
+from .planner.syntax import Node, Syntax, built_in_name, walk
 
 # Until its next run, DuckDB keeps the hash tables and sorted rows of the last. A short run bounds
 # those, and a long one has nothing to gain.
 LONGEST_RUN = 0.02
 _READ_NOTHING_ELSE = {scan.FUNCTION, "unnest", "range", "generate_series"}
+# DuckDB would keep their values from the run that prepared them, or show our EXECUTE.
+_OF_THIS_RUN = {"age", "current_query", "current_query_id"}
 _numbers = itertools.count()
 
 
-def is_settled(tree: Node | None, is_table: Callable[[str], object]) -> bool:
+def is_settled(tree: Node | None, syntax: Syntax, is_table: Callable[[str], object]) -> bool:
     """Whether binding it again could change nothing, as it could for a file or a sample's seed.
 
-    DuckDB itself binds again for the clock and for its settings.
+    DuckDB itself binds again for the clock and for its settings. It works out a table function's
+    arguments only once, even if they draw by chance.
     """
     nodes = list(walk(tree, into_queries=True)) if tree else []
     ctes = {x["key"].lower() for node in nodes for x in node.get("cte_map", {}).get("map", ())}
 
     def suits(node: Node) -> bool:
         if node.get("type") == "TABLE_FUNCTION":
-            return node["function"]["function_name"].lower() in _READ_NOTHING_ELSE
+            _, *given = walk(node["function"], into_queries=True)
+            is_known = node["function"]["function_name"].lower() in _READ_NOTHING_ELSE
+            return is_known and not any(map(syntax.kind, given))
         if node.get("type") == "BASE_TABLE":
             name = node["table_name"]
             return not node["schema_name"] and bool(name.lower() in ctes or is_table(name))
+        if built_in_name(node) in _OF_THIS_RUN:
+            return False
         # DuckDB's as-of join keeps the state of its last run, and then fails for good.
         return node.get("type") != "SHOW_REF" and node.get("ref_type") != "ASOF"
 

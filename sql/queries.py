@@ -200,7 +200,7 @@ class Query(Answers):
     def _is_settled(self, query: str) -> bool:
         """A macro can hide a file."""
         tree = None if self._connection.holds_objects else self._syntax.parse(query)
-        return is_settled(tree, self.table)
+        return is_settled(tree, self._syntax, self.table)
 
     def columns(self, tokens: Tokens) -> list[tuple[str, Any]]:
         """The names and SQL types of a query's result."""

@@ -71,12 +71,21 @@ def test_an_as_of_join_can_run_again_and_again(db):
     [
         "SELECT sum(x + random()) FROM t",
         "SELECT max(now()) FROM t",
+        "FROM unnest([random()])",
+        "SELECT count(*) FROM t, range((random() * 10000)::INT)",
+        "SELECT current_query_id()",
         "SELECT sum(time * time) FROM t USING SAMPLE 50",
         "SELECT sum(time * time) FROM t TABLESAMPLE 50% (bernoulli)",
     ],
 )
 def test_chance_and_the_clock_move_on(db, query):
     assert len({db.sql(query).item() for _ in range(6)}) > 4
+
+
+def test_an_age_is_not_kept_past_midnight(db):
+    for _ in range(3):
+        db.sql("SELECT age(TIMESTAMP '2020-01-01')::VARCHAR")
+    assert not count_prepared(db)
 
 
 @pytest.mark.parametrize("source", ["'{}/*.csv'", "read_csv('{}/*.csv')", "glob('{}/*.csv')"])
