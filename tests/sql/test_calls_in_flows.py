@@ -189,6 +189,7 @@ def test_a_model_can_come_from_anywhere(db, check):
     check(f"SELECT id, {call.format('model')} FROM t r, each WHERE name = 'B' AND n > 1 ORDER BY 1")
     check(f"SELECT sym, mse(y, {call.format('model')}) FROM t r, ridge GROUP BY sym ORDER BY sym")
     check(f"SELECT count(*), sum(y) FROM t r, ridge WHERE {call.format('model')} > 0", False)
+    check("SELECT CASE WHEN norm([a / 2]) > 1 THEN predict(model, r) END FROM t r, ridge")
     check(f"SELECT id FROM t r, ridge WHERE {call.format('model')} > 0 ORDER BY id")
     for where in ("true", "y > 99"):
         fit = f"SELECT {FITS['ridge']} AS model FROM t WHERE {where}"
@@ -206,6 +207,10 @@ def test_a_model_can_come_from_anywhere(db, check):
         "SELECT predict(model, r) FROM t r, each WHERE name = 'Z'",
         "SELECT id, predict(model, r), model.r2 FROM t r, ridge ORDER BY id",
         "SELECT CASE WHEN y > 99 THEN predict(model, [a]) END FROM t, ridge",
+        "SELECT CASE WHEN id < 2 THEN norm([id * 9000000000000000000]) END FROM t",
+        "SELECT coalesce(y, norm([id * 9000000000000000000])) FROM t",
+        "SELECT try(norm([id * 9000000000000000000])) FROM t",
+        "SELECT id, predict(model, r) FROM t r, ridge WHERE model.r2 > y ORDER BY id",
         "SELECT fit_scaler(CASE WHEN n > 0 THEN vector END) FROM t",
     ],
 )

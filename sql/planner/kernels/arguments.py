@@ -19,7 +19,7 @@ from ..syntax import Node, arguments, built_in_name, options
 from .relation import Relation
 from .trees import identity
 
-_LISTS = ("list_value", "array_value")
+LISTS = ("list_value", "array_value")
 
 
 def given_to(call: Node, function: Function, context: Context) -> tuple[list[Node], dict[str, Any]]:
@@ -68,14 +68,14 @@ def argument(expression: Node, kind: type, relation: Relation) -> Argument:
 
 def packed(expression: Node, relation: Relation, has_spare: bool = False) -> Packed:
     """If it `has_spare` fields, which a model ignores, those can be of any type."""
-    if (constructor := built_in_name(expression)) not in ("struct_pack", *_LISTS):
+    if (constructor := built_in_name(expression)) not in ("struct_pack", *LISTS):
         dtype: Any = relation.dtype(expression)
         if isinstance(dtype, pl.List | pl.Array) and is_number(dtype.inner):
             return Packed(Features, (relation.column(expression),), is_listed=True)
         raise Miss("its features are not spelled out as a struct or a list")
     features = [each["expression"] for each in expression["arguments"]]
     names = tuple(each["name"] for each in expression["arguments"])
-    dtypes, is_list = list(map(relation.dtype, features)), constructor in _LISTS
+    dtypes, is_list = list(map(relation.dtype, features)), constructor in LISTS
     if not features or (
         any(names) if is_list else len({x.lower() for x in names} - {""}) < len(names)
     ):

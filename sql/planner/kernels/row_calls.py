@@ -31,8 +31,8 @@ from ...native.model_kinds import is_of_text, result_kind, typed_field
 from ..arrival import with_ctes
 from ..context import Context, Miss
 from ..lending import is_model
-from ..syntax import Node, arguments, column, conjuncts, our_function, without_ctes
-from .arguments import argument, given_to, is_label, packed
+from ..syntax import Node, arguments, built_in_name, column, conjuncts, our_function, without_ctes
+from .arguments import LISTS, argument, given_to, is_label, packed
 from .clauses import Clauses
 from .names import Names
 from .one_model import OneModel, SharedModels
@@ -43,6 +43,7 @@ from .trees import column_name, columns_in, identity, nodes_of, rebuilt
 
 # Through DuckDB, some methods take many models at once, without decoding each.
 _FEW_MODELS = 4
+_GUARDS = "CASE_EXPR", "OPERATOR_COALESCE", "OPERATOR_TRY", "CONJUNCTION_AND", "CONJUNCTION_OR"
 _UNPREPARED = distances.EUCLIDEAN, distances.SQUARED, distances.MANHATTAN, distances.MINKOWSKI
 
 
@@ -69,6 +70,8 @@ def _planned(select: Node, context: Context) -> Result:
     filters = models.without_theirs(conjuncts(names.resolve(select["where_clause"])))
     planner = _Calls(models)
     relation.filters += [x for x in filters if not any(map(_is_ours, nodes_of(x)))]
+    planner.check_unused(relation.filters, relation)
+    _check_guards([*filters, *clauses.items])
     later = planner.replaced([x for x in filters if x not in relation.filters], relation)
     relation.filters += later
     clauses.items = planner.replaced(clauses.items, relation)
@@ -86,6 +89,23 @@ def _planned(select: Node, context: Context) -> Result:
 def _is_ours(node: Node) -> bool:
     function = our_function(node)
     return function is not None and function.form == "scalar"
+
+
+def _check_guards(expressions: list[Node]) -> None:
+    """A flow works out a call's arguments for every row, also one that a CASE keeps from it."""
+    for node in nodes_of({"expressions": expressions}):
+        if node["type"] in _GUARDS:
+            parts = node.get("children") or [node["case_checks"][0]["when_expr"]]
+            first = None if node["type"] == "OPERATOR_TRY" else parts[0]
+            unguarded = {id(x) for x in nodes_of(first or {})}
+            guarded = (x for x in nodes_of(node) if _is_ours(x) and id(x) not in unguarded)
+            if any(_can_fail(x) for call in guarded for x in nodes_of(call)):
+                raise Miss("only some of the rows get to a call's formula")
+
+
+def _can_fail(node: Node) -> bool:
+    is_packing = built_in_name(node) in ("struct_pack", *LISTS)
+    return not (is_packing or _is_ours(node) or node["class"] in ("COLUMN_REF", "CONSTANT"))
 
 
 def _with_model_columns(select: Node, models: SharedModels, rows: Relation) -> Node:
