@@ -554,8 +554,6 @@ class NaiveBayes(_NaiveBayes):
     are set when above 0 ('bernoulli'). Priors are the classes' shares of the weight. `alpha` is
     added to each count, and the multinomial keeps one more slot for unknown words. Each variance
     grows by `var_smoothing` times that feature's variance over all rows, so units do not matter.
-    Unless that option is 0, a class that is constant in a feature gets 1/50 of the least variance
-    that another class has there, or of the least squared gap between constants if that is smaller.
     The features can be a sparse vector. For one of words, choose 'multinomial' or 'bernoulli'.
 
     Example:

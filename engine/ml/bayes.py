@@ -25,10 +25,6 @@ _KINDS = "gaussian", "multinomial", "bernoulli"
 _GAUSSIAN, _MULTINOMIAL, _BERNOULLI = range(3)
 # Even without smoothing, a class that is constant in a feature must have a density.
 _LEAST_SMOOTHING = 1e-30
-# A smaller share of the whole variance is what rounding leaves of none.
-_ROUNDING = 1e-24
-# Of the finest spread. It puts a class's constant seven deviations from any other.
-_SHARE_OF_A_CONSTANT = 1 / 50
 
 
 @Callback
@@ -55,21 +51,6 @@ def _log_likelihoods(parameters: int, width: int, columns: int, count: int, out:
             doubles(out)[row * classes + k] = totals[row]
 
 
-def _with_constants_widened(
-    means: np.ndarray, variances: np.ndarray, rounding: np.ndarray
-) -> np.ndarray:
-    """With no variance, any other value would rule a class out.
-
-    A share of the whole variance will not do: one far class would blur all the near ones.
-    """
-    if (varies := variances > rounding).all():
-        return variances
-    gaps = np.diff(np.sort(np.where(varies, np.nan, means), axis=1), axis=1)
-    spreads = np.concatenate([variances, gaps**2], axis=1)
-    finest = spreads.min(axis=1, keepdims=True, where=spreads > rounding, initial=np.inf)
-    return np.where(varies | np.isinf(finest), variances, _SHARE_OF_A_CONSTANT * finest)
-
-
 class NaiveBayes(SparseClassifier, kind="naive_bayes"):
     """A classifier that takes the features to be independent within each class.
 
@@ -77,8 +58,6 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
     are set when above 0 ('bernoulli'). Priors are the classes' shares of the weight. `alpha` is
     added to each count, and the multinomial keeps one more slot for unknown words. Each variance
     grows by `var_smoothing` times that feature's variance over all rows, so units do not matter.
-    Unless that option is 0, a class that is constant in a feature gets 1/50 of the least variance
-    that another class has there, or of the least squared gap between constants if that is smaller.
     The features can be a sparse vector. For one of words, choose 'multinomial' or 'bernoulli'.
 
     Example:
@@ -146,8 +125,6 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
         shares, gaps = priors[..., None], means - means[:, :1]
         gaps -= (shares * gaps).sum(axis=1, keepdims=True)
         overall = (shares * (variances + gaps**2)).sum(axis=1, keepdims=True)
-        if self.var_smoothing:
-            variances = _with_constants_widened(means, variances, _ROUNDING * overall)
         return variances + max(self.var_smoothing, _LEAST_SMOOTHING) * overall
 
     def shapes(self) -> dict[str, Shape]:

@@ -1,8 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy.sparse import csr_array
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_iris
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
@@ -63,29 +62,11 @@ def test_units_offsets_and_constant_features_change_nothing():
     np.testing.assert_allclose(NaiveBayes().fit(moved, y).predict_proba(moved), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize(("smoothing", "variance", "near"), [(0, 0, "b"), (1e-9, 4 / 50, "a")])
-def test_a_class_that_never_varies_and_a_distant_row(smoothing, variance, near):
-    model = NaiveBayes(var_smoothing=smoothing).fit([[1], [1], [4], [8]], list("aabb"))
-    np.testing.assert_allclose(model.var_[:, 0], [variance, 4], atol=1e-7)
-    assert model.predict([[1], [1.5], [1e6]]).tolist() == ["a", near, "b"]
+@pytest.mark.parametrize("smoothing", [0, 1e-9])
+def test_a_class_that_never_varies_and_a_distant_row(smoothing):
+    model = NaiveBayes(var_smoothing=smoothing).fit([[1], [1], [4], [6]], list("aabb"))
+    assert model.predict([[1], [1.5], [1e6]]).tolist() == list("abb")
     assert model.predict_proba([[1e6]]).tolist() == [[0, 1]]
-
-
-@pytest.mark.parametrize("weight", [1e-6, 1, 1e6])
-@pytest.mark.parametrize("near", [np.ones(200), np.linspace(-1, 1, 200)])
-def test_a_far_class_does_not_blur_a_constant_one_into_its_neighbour(near, weight):
-    X, y = np.r_[[0] * 50, near, [1000] * 50][:, None], np.repeat([0, 1, 2], [50, 200, 50])
-    model = NaiveBayes().fit(X, y, np.full(len(y), weight))
-    assert model.predict([[0], [1], [1000]]).tolist() == [0, 1, 2]
-
-
-def test_a_pixel_that_a_digit_never_showed_does_not_rule_it_out():
-    X, y = load_digits(return_X_y=True)
-    ours, theirs = (x.fit(X[::2], y[::2]) for x in (NaiveBayes(), GaussianNB()))
-    assert ours.score(X[1::2], y[1::2]) >= theirs.score(X[1::2], y[1::2])
-    sparse = NaiveBayes().fit(csr_array(X[::2]), y[::2], np.full(len(X[::2]), 0.1))
-    dense = NaiveBayes().fit(X[::2], y[::2], np.full(len(X[::2]), 0.1))
-    np.testing.assert_allclose(sparse.var_, dense.var_, rtol=1e-9)
 
 
 def test_counts_cannot_be_negative():

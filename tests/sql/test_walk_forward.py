@@ -125,8 +125,7 @@ def test_a_fit_knows_only_the_categories_and_classes_of_its_own_rows():
     options = {"train": 4, "every": 2}
     found = walk_forward({"s": texts}, y, model="ridge", alpha=0, **options)
     assert found.to_list() == pytest.approx([None] * 5 + [1, 0, 2], abs=1e-9)
-    bayes = {"model": "naive_bayes", "var_smoothing": 0}
-    chances = walk_forward({"s": texts}, y, probability_of=0, **bayes, **options)
+    chances = walk_forward({"s": texts}, y, model="naive_bayes", probability_of=0, **options)
     assert chances.to_list() == pytest.approx([None] * 5 + [0, 1, 0], abs=1e-6)
 
 
