@@ -1,6 +1,7 @@
 """A short query that comes again, which DuckDB then keeps bound and optimised."""
 
 import itertools
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +23,16 @@ LONGEST_RUN = 0.02
 _READ_NOTHING_ELSE = {scan.FUNCTION, "unnest", "range", "generate_series"}
 # DuckDB would keep their values from the run that prepared them, or show our EXECUTE.
 _OF_THIS_RUN = {"age", "current_query", "current_query_id"}
+# The operators that are known to forget their last run. The as-of join and the join by two
+# inequalities do not, and their error leaves the whole database unusable.
+_START_AFRESH = {
+    *(name.upper() for name in _READ_NOTHING_ELSE),
+    *("EXECUTE", "DUMMY_SCAN", "EMPTY_RESULT", "COLUMN_DATA_SCAN", "INOUT_FUNCTION"),
+    *("PROJECTION", "FILTER", "UNION", "CTE", "CTE_SCAN", "REC_CTE", "REC_CTE_SCAN"),
+    *("UNGROUPED_AGGREGATE", "HASH_GROUP_BY", "PERFECT_HASH_GROUP_BY"),
+    *("WINDOW", "STREAMING_WINDOW", "ORDER_BY", "TOP_N", "STREAMING_LIMIT", "LIMIT"),
+    *("HASH_JOIN", "CROSS_PRODUCT", "PIECEWISE_MERGE_JOIN", "NESTED_LOOP_JOIN"),
+}
 _numbers = itertools.count()
 
 
@@ -42,10 +53,7 @@ def is_settled(tree: Node | None, syntax: Syntax, is_table: Callable[[str], obje
         if node.get("type") == "BASE_TABLE":
             name = node["table_name"]
             return not node["schema_name"] and bool(name.lower() in ctes or is_table(name))
-        if built_in_name(node) in _OF_THIS_RUN:
-            return False
-        # DuckDB's as-of join keeps the state of its last run, and then fails for good.
-        return node.get("type") != "SHOW_REF" and node.get("ref_type") != "ASOF"
+        return node.get("type") != "SHOW_REF" and built_in_name(node) not in _OF_THIS_RUN
 
     return bool(tree) and all(suits(node) and not node.get("sample") for node in nodes)
 
@@ -85,9 +93,11 @@ class Repeated:
         execution = self._execution = Execution(self._tables, bound=[])
         with running(self._cursor, execution):
             self._cursor.execute(f"PREPARE {self._name} AS {self.sql}").fetchall()
+            plan = self._cursor.execute(f"EXPLAIN (FORMAT json) EXECUTE {self._name}").fetchall()
         execution.end_binding()
+        operators = set(re.findall(r'"name": "(\w+)"', plan[-1][-1]))
         # A constant model is lent while DuckDB optimises, and its blob is not kept.
-        self._suits = not self._tables.lent
+        self._suits = not self._tables.lent and {"EXECUTE"} < operators <= _START_AFRESH
 
     def release(self) -> None:
         if self._execution:

@@ -58,6 +58,13 @@ def test_what_holds_values_of_the_rows_is_bound_each_time(db):
     assert not count_prepared(db)
 
 
+def test_a_join_by_two_inequalities_can_run_again_and_again(db):
+    db.write("u", {"a": range(1500)})
+    query = "SELECT count(*) FROM u, u v WHERE u.a < v.a AND u.a + 2 > v.a"
+    assert "ie join" in str(db.explain(query)).lower().replace("_", " ")
+    assert [db.sql(query).item() for _ in range(4)] == [1499] * 4
+
+
 def test_an_as_of_join_can_run_again_and_again(db):
     join = "FROM t a ASOF JOIN t b ON a.sym = b.sym AND a.time > b.time"
     db.sql(f"CREATE VIEW joined AS SELECT b.n {join}")
