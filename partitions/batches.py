@@ -249,8 +249,7 @@ def read_batch(
     segments = pieces.segments
     stored = dict(zip(columns, table.sources(segments, [*columns.values()]), strict=True))
     rows, codes, offsets = pieces.layout(key.ranks if key and not as_stored else None)
-    if len(segments) == 1 and segments[0].is_compressed and 2 * rows.count < segments[0].rows:
-        # A slice that a step keeps would keep all that was unpacked.
+    if len(segments) == 1 and pieces.wastes_unpacking:
         copies = {name: pa.concat_arrays([a]) for name, a in _taken(stored, rows).items()}
         return Batch(copies, codes, offsets, key)
     if stays_unread:

@@ -95,7 +95,7 @@ def parts(
     Merging segments whose times overlap takes memory for each row, so that is done in parts too.
     """
     wanted, most = table.keys.marked(selection.keys), rows_at_once()
-    for some in _few_at_a_time(segments, min(most, _ROWS_TOGETHER), len(table.schema.columns)):
+    for some in few_at_a_time(segments, min(most, _ROWS_TOGETHER), len(table.schema.columns)):
         cuts = [(wanted, selection)]
         if some[1:] and sum(segment.rows for segment in some) > most:
             groups = key_groups(table, rows_by_key(table, some, wanted), most)
@@ -105,7 +105,7 @@ def parts(
                 yield from [pieces] if rows == LATEST else _split(pieces, rows)
 
 
-def _few_at_a_time(segments: Iterable[Segment], most: int, columns: int) -> Iterator[list[Segment]]:
+def few_at_a_time(segments: Iterable[Segment], most: int, columns: int) -> Iterator[list[Segment]]:
     """Whole partitions: one, or several with at most so many rows together."""
     held, rows, files = list[Segment](), 0, 0.0
     for partition in partitions_of(segments):

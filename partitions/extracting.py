@@ -19,8 +19,8 @@ _FEW_SLICES = 32
 _ROWS_WORTH_A_CHUNK = 16_384
 
 
-def extracted(pieces: Pieces, stacks: list[Stack]) -> list[list[pa.Array]]:
-    """For each stack, arrays that hold the rows in turn."""
+def extracted(pieces: Pieces, stacks: list[Stack], spares_maps: bool) -> list[list[pa.Array]]:
+    """For each stack, arrays of the rows in turn. It copies short ones if it `spares_maps`."""
     rows = pieces.layout(None).rows
     if not stacks or len(rows.ranges.starts) > _FEW_SLICES + rows.count // _ROWS_WORTH_A_SLICE:
         return [[array] for array in rows.of_each(stacks)]
@@ -28,7 +28,11 @@ def extracted(pieces: Pieces, stacks: list[Stack]) -> list[list[pa.Array]]:
     sources = firsts.searchsorted(starts, "right") - 1
     parts = sources, starts - firsts[sources], stops - starts
     slices = list(zip(*(each.tolist() for each in parts), strict=True))
-    return [[each.arrays[i].slice(start, rows) for i, start, rows in slices] for each in stacks]
+    views = [[each.arrays[i].slice(start, rows) for i, start, rows in slices] for each in stacks]
+    is_short = rows.count < _ROWS_WORTH_A_CHUNK * len(slices)
+    if pieces.wastes_unpacking or (spares_maps and is_short):
+        return [[pa.concat_arrays(each)] for each in views]
+    return views
 
 
 def joined_series(arrays: list[pa.Array], column: Column) -> pl.Series:

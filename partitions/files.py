@@ -28,7 +28,7 @@ from .times import period_label
 
 # Reading a small file is quicker than mapping it, and a process has only some 65,000 maps.
 _SMALLEST_MAPPED = 64 * 1024
-_MOST_MAPS = 4096
+MOST_MAPS = 4096
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 _SUFFIXES = ("arrow", "zstd.arrow", "parquet")
 _MOST_COPIED_BYTES = 256 * 2**20
@@ -215,7 +215,7 @@ class ColumnFiles:
             afford(16 * segment.rows, f"unpacking {path}", "raise memory_limit")
         array = self._decoded(segment, column.stem, path, verify=False)
         if array.type == column.arrow_type and _is_mapped(segment, column.stem):
-            return ColumnData(array, _most_kept() // _MOST_MAPS, is_mapped=True)
+            return ColumnData(array, _most_kept() // MOST_MAPS, is_mapped=True)
         if array.type != column.arrow_type or (segment.is_compressed and array.null_count):
             if (widened := exact_cast(from_arrow(array), column.dtype)) is None:
                 raise StoreError(

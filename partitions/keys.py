@@ -51,11 +51,7 @@ class Keys:
             return keys.new_from_index(int(codes[0]), int(offsets[-1]))
         if dtype != pl.String or None in self.codes or offsets[-1] < _ROWS_WORTH_A_KERNEL:
             return keys[pl.Series(np.repeat(codes.astype(np.uint32), np.diff(offsets)))]
-        return from_arrow(self.views_along(codes, offsets))
-
-    def views_along(self, codes: np.ndarray, offsets: np.ndarray) -> pa.Array:
-        """The same as Polars holds text, for keys that are not NULL."""
-        return repeated_texts(self._views, np.ascontiguousarray(codes), offsets, None)
+        return from_arrow(repeated_texts(self._views, np.ascontiguousarray(codes), offsets, None))
 
     @cached_property
     def _views(self) -> pa.Array:

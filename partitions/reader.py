@@ -16,7 +16,7 @@ from ..engine.parallel import stop_flag
 from ..engine.ticks.sources import Sources
 from .extracting import afford_frame, extracted, joined_series
 from .file_sizes import FileSizes
-from .files import ColumnData, ColumnFiles, Stack
+from .files import MOST_MAPS, ColumnData, ColumnFiles, Stack
 from .keeping import Maker, T
 from .keys import Keys
 from .pieces import (
@@ -239,9 +239,11 @@ class StoredTable:
         key, partitions = self.schema.key, list(partitions)
         chunks: dict[Column, list[pa.Array]] = {c: [] for c in columns if c != key}
         afford_frame(partitions, columns, key)
+        has_many_files = sum(len(each.segments) for each in partitions) * len(chunks) > MOST_MAPS
         for pieces in partitions:
             stacks = self.stacks(pieces.segments, list(chunks), key in columns)
-            for arrays, more in zip(chunks.values(), extracted(pieces, stacks), strict=True):
+            taken = extracted(pieces, stacks, has_many_files)
+            for arrays, more in zip(chunks.values(), taken, strict=True):
                 arrays += more
         return frame_of(
             (column.stem, joined_series(chunks[column], column))

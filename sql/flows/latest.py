@@ -6,12 +6,15 @@ from itertools import groupby
 
 import numpy as np
 
+from ...engine.limits import rows_at_once
 from ...engine.ticks.columns import present, words_of
 from ...engine.ticks.equality import words_to_match
 from ...engine.ticks.picks import end_rows
 from ...engine.ticks.scattered import by_values
 from ...partitions.batches import Batch, merged
+from ...partitions.cutting import few_at_a_time
 from ...partitions.pieces import CODE, Pieces, Selection
+from ...partitions.reader import partitions_of
 from ...partitions.segments import Segment
 from .flow import Flow, Step, Worker
 from .running import Run
@@ -43,7 +46,7 @@ class _Latest(Step):
     def worker(self, wanted: Set[str]) -> Worker:
         run = Run(self.flow, {*wanted, *self.present})
         if not (self.flow.steps or self.present):
-            return lambda *_: run.rows_in(Pieces.joined(self._last_rows(run)[::-1]))
+            return lambda *_: merged(self._last_rows(run, len(wanted)) or [run.rows_of([], None)])
         return lambda *_: merged(
             self._found(run, wanted)[::-1] or [run.rows_of([], None).only(wanted)]
         )
@@ -52,14 +55,17 @@ class _Latest(Step):
         lacking = np.ones((count, max(len(self.flow.table.keys), 1)), np.bool_)
         return lacking if run.wanted is None or not len(run.wanted) else lacking & run.wanted
 
-    def _last_rows(self, run: Run) -> list[Pieces]:
-        found, lacking = [], self._lacking(run, 1)
+    def _last_rows(self, run: Run, width: int) -> list[Batch]:
+        """All are found first, so that small partitions can be read together."""
+        found, lacking = dict[int, Pieces](), self._lacking(run, 1)
         for segments, keys in _newest_first(run.segments, lacking):
-            found.append(
-                self.flow.table.select_together(segments, keys, self.flow.selection).last_rows
-            )
-            lacking[0, found[-1].ranges[:, CODE]] = False
-        return found
+            last = self.flow.table.select_together(segments, keys, self.flow.selection).last_rows
+            found[segments[0].partition], lacking[0, last.ranges[:, CODE]] = last, False
+        segments = [segment for each in found.values() for segment in each.segments]
+        return [
+            run.rows_in(Pieces.joined([found[each[0].partition] for each in partitions_of(some)]))
+            for some in few_at_a_time(segments, rows_at_once(width), width)
+        ]
 
     def _found(self, run: Run, wanted: Set[str]) -> list[Batch]:
         found, lacking = [], self._lacking(run, 1 + len(self.present))
