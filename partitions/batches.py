@@ -1,7 +1,6 @@
 """Some of a table's rows in memory, with each key's rows together and in order of time."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -11,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine.arrays import frame_from_arrow, frame_of, from_arrow, offsets_of, to_arrow
+from ..engine.frozen import frozen
 from ..engine.ticks.bits import count_between, count_set, rows_of
 from ..engine.ticks.columns import array_of
 from ..engine.ticks.gathering import Chosen, Slices, repeated_texts
@@ -28,7 +28,7 @@ _ROWS_WORTH_A_SLICE, _FEW_COLUMNS = 64, 3
 _ROWS_WORTH_A_GAP = 256
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyColumn:
     name: str
     keys: Keys
@@ -53,7 +53,7 @@ class KeyColumn:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     """Run `i` holds the key `codes[i]`, in rows `offsets[i]` to `offsets[i + 1]`.
 
@@ -156,7 +156,7 @@ class Batch:
         return _taken({name: Sources([array]) for name, array in self.columns.items()}, rows)
 
 
-@dataclass(frozen=True)
+@frozen
 class UnreadBatch(Batch):
     """Its `stored` columns stay in the files, for a filter to test or for groups to sum."""
 

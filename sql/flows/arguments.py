@@ -1,7 +1,6 @@
 """A flow's columns as our functions take them: doubles, labels, features or documents."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +11,7 @@ import pyarrow as pa
 from ...engine.arrays import from_arrow, offsets_of, read_only
 from ...engine.documents import Documents
 from ...engine.features import Features, side_by_side
+from ...engine.frozen import frozen
 from ...engine.labels import Labels
 from ...engine.numbering import looked_up
 from ...engine.parallel import parallel_map
@@ -90,7 +90,7 @@ def matrix(array: Any) -> np.ndarray:
     return doubles(array.values.slice(first, len(array) * width)).reshape(-1, width)
 
 
-@dataclass(frozen=True)
+@frozen
 class Argument:
     """The column of an argument. `kind` is the type of `Column` that the function takes."""
 
@@ -114,7 +114,7 @@ class Argument:
         return labels(array) if self.kind is Labels else doubles(array)
 
 
-@dataclass(frozen=True)
+@frozen
 class Packed(Argument):
     """Features: a column for each, or one of lists. A column is "" if it cannot be a feature."""
 

@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Set
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ...engine.arrays import offsets_of
+from ...engine.frozen import frozen
 from ...engine.ticks.columns import flags_of
 from ...engine.ticks.gathering import Chosen, row_numbers
 from ...engine.ticks.nearest import (
@@ -40,7 +40,7 @@ _TURNS_BEFORE_GAPS = 2
 _TURNS_KEPT_MAPPED = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class AsOf(Step):
     """Of the rows from `first` to `last` nanoseconds after a row's time, the latest or earliest.
 

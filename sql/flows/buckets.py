@@ -1,13 +1,14 @@
 """Splitting each key's rows into buckets of time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ...engine.arrays import read_only
+from ...engine.frozen import frozen
 from ...engine.ticks.cells import cut_into_cells
 from ...engine.ticks.columns import words_of
 from ...engine.ticks.scattered import Scattered, by_cell
@@ -19,7 +20,7 @@ from ...partitions.pieces import EARLIEST, LATEST, Selection
 _FEW_ROWS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Buckets:
     """Buckets of one `width` from `origin`, both in ticks of the column `time`."""
 
@@ -81,7 +82,7 @@ class Buckets:
         return by_cell(times, low, self.width, count), labels
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalCells(Buckets):
     """Cells that must also begin at whole steps of a zone's clock, and hold no change of it."""
 
@@ -99,7 +100,7 @@ class LocalCells(Buckets):
         return begins
 
 
-@dataclass(frozen=True)
+@frozen
 class LabelledBuckets(Buckets):
     """Buckets that follow a calendar or a zone. Each is some cells, which DuckDB labels."""
 

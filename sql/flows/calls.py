@@ -1,13 +1,14 @@
 """The functions that a step works out over frames or groups of rows."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 
 from ...engine.arrays import Times, read_only
+from ...engine.frozen import frozen
 from ...engine.rows import RowFunction, Rows, new_states
 from ...engine.series_functions import SeriesFunction
 from ...engine.ticks import columns as arrow
@@ -30,7 +31,7 @@ class Columns(Protocol):
     def __getitem__(self, name: str, /) -> pa.Array: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     output: str
     inputs: tuple[str, ...]
@@ -67,7 +68,7 @@ class Call:
         return {name: summaries[name] for name in self.outputs}
 
 
-@dataclass(frozen=True)
+@frozen
 class Aggregate(Call):
     """With no inputs, it counts rows."""
 
@@ -142,7 +143,7 @@ class Aggregate(Call):
         return self._arrays(self.statistic.results(arrow.states_of(summaries[self.output])))
 
 
-@dataclass(frozen=True)
+@frozen
 class Pick(Call):
     """Copies of columns from one row. `output` says whether there was such a row."""
 
@@ -213,7 +214,7 @@ class Pick(Call):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Quantile(Call):
     share: float
 
@@ -228,7 +229,7 @@ class Quantile(Call):
         return {self.output: arrow.array_of(words, pa.float64())}
 
 
-@dataclass(frozen=True)
+@frozen
 class ValueCall(Call):
     """A function of ours, whose value may be a struct."""
 
@@ -246,7 +247,7 @@ class ValueCall(Call):
         return {name: whole if f is None else whole.field(f) for name, f in self.fields.items()}
 
 
-@dataclass(frozen=True)
+@frozen
 class SeriesCall(ValueCall):
     """Its inputs are the series, and then the times if the function needs them."""
 
@@ -265,7 +266,7 @@ class SeriesCall(ValueCall):
         }
 
 
-@dataclass(frozen=True)
+@frozen
 class RowCall(Call):
     """Its inputs are the series, and then the times if the options need them."""
 
@@ -285,7 +286,7 @@ class RowCall(Call):
         return {self.output: arrow.doubles_of(self.function.compute(given, **self.options))}
 
 
-@dataclass(frozen=True)
+@frozen
 class Carry(Call):
     """The latest double so far that is neither NULL nor NaN."""
 

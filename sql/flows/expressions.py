@@ -1,7 +1,7 @@
 """Steps that have DuckDB work out expressions, so that they mean exactly what they do in SQL."""
 
 from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
+from ...engine.frozen import frozen
 from ...engine.ticks.columns import packed_truths
 from ...engine.ticks.sifting import Bounds
 from ...engine.ticks.words import Unfit
@@ -86,7 +87,7 @@ def evaluated(
     return done
 
 
-@dataclass(frozen=True)
+@frozen
 class Compute(Step):
     evaluate: Evaluate
     expressions: Mapping[str, Expression]
@@ -120,7 +121,7 @@ class Compute(Step):
         return compute
 
 
-@dataclass(frozen=True)
+@frozen
 class Keep(Step):
     """The rows for which a column is true."""
 

@@ -1,12 +1,13 @@
 """Formulas, filters and aggregates in one pass, so that no column is written out between them."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 
+from ...engine.frozen import frozen
 from ...engine.ticks import block_operations as op
 from ...engine.ticks.accumulators import EXTREME, MOMENTS, Goal
 from ...engine.ticks.folds import COUNTING, folding
@@ -22,7 +23,7 @@ from .values import Declined, Kind, Value, Values, column_value, typed
 PASSED = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Feed:
     """The last steps before some aggregates, which the aggregates' own step has taken over."""
 

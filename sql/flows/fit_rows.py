@@ -1,7 +1,7 @@
 """The rows of a fit as a flow, which can be read as often as the fit needs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, groupby
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ...engine.arrays import offsets_of
 from ...engine.errors import Error
+from ...engine.frozen import frozen
 from ...engine.ml.estimator import Fitted
 from ...engine.ml.model import Model
 from ...engine.ml.parts import MOST_SHARES, Parts, part_rows
@@ -28,7 +29,7 @@ from .running import Run
 _MOST_SEGMENTS = 256
 
 
-@dataclass(frozen=True)
+@frozen
 class FitRows:
     """Of a flow that is row-wise."""
 

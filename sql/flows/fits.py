@@ -1,12 +1,13 @@
 """A fit that keeps sums, over each frame of a window."""
 
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
+from ...engine.frozen import frozen
 from ...engine.ml.linear.frames import FrameSums, sliding_slopes
 from ...engine.reductions import Mergeable
 from ...engine.ticks.columns import array_of, words_of
@@ -15,7 +16,7 @@ from ...engine.ticks.search import Ranges
 from .calls import Arrays, Call, Columns
 
 
-@dataclass(frozen=True)
+@frozen
 class FitCall(Call):
     """Its inputs are the features, the target and any weights. A model's fields are its outputs."""
 

@@ -1,13 +1,14 @@
 """A flow: the rows of a table, and the steps that they pass through."""
 
 from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from ...engine.arrays import tick_length
+from ...engine.frozen import frozen
 from ...partitions.batches import Batch
 from ...partitions.pieces import Selection
 from ...partitions.reader import StoredTable
@@ -68,7 +69,7 @@ class Step:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@frozen
 class Flow:
     """Columns have names that are unique within a statement."""
 
@@ -78,7 +79,7 @@ class Flow:
     types: Types
     key: str | None
     time: str | None
-    selection: Selection = Selection()  # noqa: RUF009
+    selection: Selection = Selection()
     steps: tuple[Step, ...] = ()
     # For `templates`: each filter that made the selection, with the flow that it met, or None for
     # one that DuckDB had to read. And what has to hold of any other selection for the same steps.

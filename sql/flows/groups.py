@@ -1,12 +1,13 @@
 """GROUP BY the key, a bucket of time, or both. A group's rows lie together: nothing is hashed."""
 
 from collections.abc import Set
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
+from ...engine.frozen import frozen
 from ...engine.ticks.columns import array_of, states_array, words_of
 from ...engine.ticks.scattered import Scattered, by_label
 from ...partitions.batches import Batch
@@ -22,7 +23,7 @@ from .flow import Flow, Step, Types, Worker
 from .held import Held
 
 
-@dataclass(frozen=True)
+@frozen
 class Grouping:
     by_key: bool
     buckets: Buckets | None
@@ -156,7 +157,7 @@ def _within_partitions(flow: Flow, buckets: Buckets | None) -> bool:
     return bool(np.isin(np.arange(1, len(times), 2), offsets).all())
 
 
-@dataclass(frozen=True)
+@frozen
 class _GroupStep(Step):
     grouping: Grouping
 
@@ -231,7 +232,7 @@ class _Join(_GroupStep):
         return join
 
 
-@dataclass(frozen=True)
+@frozen
 class _WholeGroups(_GroupStep):
     """For groups that each batch holds whole, or that have to be gathered, as for a median."""
 

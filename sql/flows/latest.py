@@ -1,11 +1,12 @@
 """The latest rows of each key, read from the newest partition back and no further than need be."""
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
+from ...engine.frozen import frozen
 from ...engine.limits import rows_at_once
 from ...engine.ticks.columns import present, words_of
 from ...engine.ticks.equality import words_to_match
@@ -30,7 +31,7 @@ def latest_rows(flow: Flow, present: tuple[str, ...]) -> Flow:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Latest(Step):
     flow: Flow
     present: tuple[str, ...]
@@ -95,7 +96,7 @@ def _newest_first(
             yield some[::-1], keys
 
 
-@dataclass(frozen=True)
+@frozen
 class Unbeaten(Step):
     """Of rows in no order, it drops those that a later time of their key beats in their batch."""
 

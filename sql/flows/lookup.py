@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Set
-from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import pairwise, repeat
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from ...engine.budget import thread_count
+from ...engine.frozen import frozen
 from ...engine.limits import afford, room, rows_at_once
 from ...engine.ticks.columns import array_of, present
 from ...engine.ticks.equality import words_to_match
@@ -45,7 +45,7 @@ class Equal(NamedTuple):
     nulls_match: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Pairing:
     """Which rows of a flow that keeps no state belong with a row on the left."""
 

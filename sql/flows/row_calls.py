@@ -5,7 +5,6 @@ Whatever goes wrong is `Unfit`. DuckDB then runs the query, and raises only if a
 
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -16,6 +15,7 @@ import pyarrow as pa
 from ...engine.arrays import frame_of, to_arrow
 from ...engine.errors import Error
 from ...engine.features import check_width, positions
+from ...engine.frozen import frozen
 from ...engine.ml.ids import Ids
 from ...engine.ml.methods import ArrayMethod, IdMethod, ModelMethod, StackedMethod
 from ...engine.ml.predictors import Predictor
@@ -45,7 +45,7 @@ def _blobs(models: Any) -> list[Any]:
     return [blob if is_there else None for blob, is_there in found]
 
 
-@dataclass(frozen=True)
+@frozen
 class RowCall:
     function: Any
     options: dict[str, Any]
@@ -58,7 +58,7 @@ class RowCall:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@frozen
 class OfColumns(RowCall):
     """A `ColumnScalar`, or a method that takes whole columns."""
 
@@ -76,7 +76,7 @@ class OfColumns(RowCall):
         return compute
 
 
-@dataclass(frozen=True)
+@frozen
 class OfEachModel(RowCall):
     """A method in Python of the model in each row, whose other arguments are constants."""
 
@@ -100,7 +100,7 @@ class OfEachModel(RowCall):
         return compute
 
 
-@dataclass(frozen=True)
+@frozen
 class Compiled(RowCall):
     """A `RowMethod` of features, or an `IdMethod` of its inputs."""
 
@@ -159,7 +159,7 @@ def _column(batch: Batch, name: str, known: Ids | None) -> np.ndarray:
     return out
 
 
-@dataclass(frozen=True)
+@frozen
 class Measured(RowCall):
     predictor: Predictor
 
@@ -181,7 +181,7 @@ def _left_to_duckdb() -> Iterator[None]:
         raise Unfit(str(error)) from None
 
 
-@dataclass(frozen=True)
+@frozen
 class Apply(Step):
     calls: Mapping[str, RowCall]
 

@@ -1,12 +1,12 @@
 """ORDER BY and LIMIT of a flow's rows."""
 
 from collections.abc import Set
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from ...engine.frozen import frozen
 from ...engine.ticks.aggregates import Statistic
 from ...partitions.batches import Batch
 from ...partitions.schema import arrow_type
@@ -94,7 +94,7 @@ def has_bounds(dtype: pl.DataType) -> bool:
     return dtype in (pl.Float64, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.Date, pl.Datetime)
 
 
-@dataclass(frozen=True)
+@frozen
 class Leading(Step):
     """Drops from each batch most of the rows that cannot be within a LIMIT."""
 

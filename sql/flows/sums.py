@@ -1,10 +1,11 @@
 """Our aggregates that keep a few sums: reductions, and fits of least squares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
+from ...engine.frozen import frozen
 from ...engine.parallel import stop_flag
 from ...engine.reductions import Mergeable, Reduction
 from ...engine.ticks.columns import doubles_of, numbers_of, states_array, states_of
@@ -17,7 +18,7 @@ def _column(array: pa.Array) -> np.ndarray:
     return numbers_of(array) if is_whole else arguments.doubles(array)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sums(ValueCall):
     state: Reduction | Mergeable
     result: pa.DataType

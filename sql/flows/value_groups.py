@@ -1,12 +1,13 @@
 """GROUP BY columns that do not order the rows, such as an exchange, while the groups are few."""
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ...engine.frozen import frozen
 from ...engine.ticks.columns import array_of
 from ...engine.ticks.equality import words_to_match
 from ...engine.ticks.gathering import Chosen
@@ -46,7 +47,7 @@ def _summaries(rows: Batch, columns: Mapping[str, pa.Array], calls: list[Call], 
     return Batch.of_one_run(found, len(firsts))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Summarise(Step):
     grouping: Grouping
     values: tuple[str, ...]
@@ -71,7 +72,7 @@ class _Summarise(Step):
         return summarise
 
 
-@dataclass(frozen=True)
+@frozen
 class _Join(Step):
     grouping: Grouping
     columns: tuple[str, ...]

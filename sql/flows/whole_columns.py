@@ -5,7 +5,7 @@ pool is free for the function.
 """
 
 from collections.abc import Callable, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from ...engine.arrays import Groups, offsets_of
 from ...engine.column_functions import Gathering
+from ...engine.frozen import frozen
 from ...engine.labels import Labels
 from ...engine.limits import fits
 from ...engine.ml.metrics.pairs import Pairs, of_integers
@@ -34,7 +35,7 @@ from .running import Run
 _FEW_COLUMNS = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherCall(ValueCall):
     function: Gathering
     arguments: tuple[Argument, ...]
@@ -72,7 +73,7 @@ class GatherCall(ValueCall):
         return self.parts_of(array_of(self.result, values))
 
 
-@dataclass(frozen=True)
+@frozen
 class AcrossKeys(SeriesCall):
     """A `PlaceFunction` by the table's key, of all the rows that `reader` gives as one run."""
 
@@ -106,7 +107,7 @@ def reader(flow: Flow, wanted: Set[str], by_key: bool) -> Callable[[], Batch]:
     return read
 
 
-@dataclass(frozen=True)
+@frozen
 class _Reads(Step):
     flow: Flow
 
@@ -124,7 +125,7 @@ class _Reads(Step):
         return replace(self.flow, selection=nothing, steps=(self,), types=types)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Groups(_Reads):
     grouping: Grouping
 
@@ -154,7 +155,7 @@ def grouped_whole(flow: Flow, grouping: Grouping, types: Types) -> Flow:
     return replace(whole, key=key, time=label and label.name)
 
 
-@dataclass(frozen=True)
+@frozen
 class _EachRow(_Reads):
     call: GatherCall
 

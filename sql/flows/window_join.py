@@ -1,12 +1,12 @@
 """The window join: aggregates of the right side's rows around each row's time."""
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from ...engine.arrays import offsets_of, read_only
+from ...engine.frozen import frozen
 from ...engine.limits import rows_at_once
 from ...engine.ticks.columns import words_of
 from ...engine.ticks.gathering import Chosen, Slices, row_numbers
@@ -24,7 +24,7 @@ from .probes import Probe
 _MOST_PIECES = 16
 
 
-@dataclass(frozen=True)
+@frozen
 class WindowJoin(Step):
     """The window runs from `first` to `last` nanoseconds after a row's time."""
 

@@ -1,10 +1,10 @@
 """Window functions by key in order of time. What a frame needs is carried from batch to batch."""
 
 from collections.abc import Set
-from dataclasses import dataclass
 
 import numpy as np
 
+from ...engine.frozen import frozen
 from ...engine.ticks.columns import words_of
 from ...engine.ticks.frames import Frame, frames_of
 from ...engine.ticks.gathering import Slices
@@ -27,7 +27,7 @@ from .calls import (
 from .flow import Step, Worker
 
 
-@dataclass(frozen=True)
+@frozen
 class Window(Step):
     """Calls with one frame. If that starts with the series, a `Pick` has the step to itself."""
 

@@ -33,7 +33,6 @@ from ..syntax import (
 from .cells import plan_cells
 from .clauses import Clauses
 from .groups import plan_groups
-from .joins import Unsorted, join_conditions, plan_as_of, plan_window_join
 from .latest import plan_latest, wanted_as_one
 from .loading import Load
 from .names import Names
@@ -257,6 +256,8 @@ def _enclosed(rows: Rows) -> Rows:
 
 
 def _other_join(context: Context, join: Node, scope: Scope) -> Rows:
+    from .joins import join_conditions  # which most queries do not need
+
     keeps_left = join["join_type"] in ("INNER", "LEFT", "SEMI", "ANTI")
     if join["ref_type"] not in ("REGULAR", "CROSS") or (join["using_columns"] and not keeps_left):
         raise Miss(f"it is beside a {join['ref_type']} {join['join_type']} join")
@@ -282,12 +283,16 @@ def _in_memory(rows: Rows, scope: Scope) -> Relation:
 
 
 def _as_of(context: Context, join: Node, scope: Scope) -> Relation:
+    from .joins import plan_as_of
+
     return _by_time(
         "as-of join", context, [join["left"], join["right"]], scope, partial(plan_as_of, join)
     )
 
 
 def _window_join(context: Context, call: window_join.WindowJoinCall, scope: Scope) -> Relation:
+    from .joins import plan_window_join
+
     return _by_time("window join", context, call.sources, scope, partial(plan_window_join, call))
 
 
@@ -298,6 +303,8 @@ def _by_time(
     scope: Scope,
     plan: Callable[[Relation, Relation, Scope], Relation],
 ) -> Relation:
+    from .joins import Unsorted
+
     try:
         left, right = (
             _in_memory(_source(context, each, scope, must=True), scope) for each in sources
