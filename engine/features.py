@@ -10,11 +10,12 @@ from .arrays import as_numbers, as_series, is_sparse, recycled
 from .errors import DataError
 from .jit import kernel
 from .labels import Labels
-from .memory import address_of
+from .memory import address_of, fence, stream_pair, words
 from .parallel import over_rows, parallel_map
 from .transposing import as_rows
 
 _ROWS_WORTH_THREADS = 50_000
+_BYTES_IN_CACHE, _WORDS_AT_ONCE = 2**24, 2048
 
 
 class Features(NamedTuple):
@@ -126,19 +127,43 @@ def _matrix(table: Any) -> np.ndarray:
     return as_numbers(table, "the features", dimensions=2)
 
 
-def side_by_side(columns: Sequence[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
+def side_by_side(
+    columns: Sequence[np.ndarray], out: np.ndarray | None = None, first: int = 0
+) -> np.ndarray:
+    """They fill the rows of `out` from the `first` on."""
     if len({len(column) for column in columns}) != 1:
         raise DataError("the features must be one or more columns of equal length")
     columns = [np.ascontiguousarray(column, float) for column in columns]
     out = recycled((len(columns[0]), len(columns))) if out is None else out
     addresses = np.array([column.ctypes.data for column in columns])
-    over_rows(lambda a, b: _interleave(addresses, a, b, out), len(out), len(columns))
+    fill = _interleave_past_cache if out.nbytes > _BYTES_IN_CACHE else _interleave
+    over_rows(lambda a, b: fill(addresses, a, b, out[first:]), len(columns[0]), len(columns))
     return out
 
 
 @kernel
 def _interleave(columns: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
     as_rows(address_of(columns), len(columns), start, stop, address_of(out))
+
+
+@kernel
+def _interleave_past_cache(columns: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    """Ordinary writes would first read each line of `out` from memory."""
+    width = len(columns)
+    block = max(_WORDS_AT_ONCE // width & -8, 8)
+    room = np.empty(block * width, np.int64)
+    for first in range(start, stop, block):
+        end, before = min(first + block, stop), 8 * width * first
+        as_rows(address_of(columns), width, first, end, address_of(room) - before)
+        target, count = address_of(out) + before, (end - first) * width
+        odd = target >> 3 & 1
+        for i in range(odd, count - 1, 2):
+            stream_pair(target + 8 * i, words(address_of(room))[i], words(address_of(room))[i + 1])
+        if odd:
+            words(target)[0] = room[0]
+        if (count - odd) & 1:
+            words(target)[count - 1] = room[count - 1]
+    fence()
 
 
 def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:

@@ -144,7 +144,7 @@ class Packed(Argument):
             part, some = job[0], slice(*job[1])
             named = enumerate(self.columns)
             columns = [codes[j][some] if j in codes else doubles(part[x]) for j, x in named]
-            side_by_side(columns, values[some])
+            side_by_side(columns, values, some.start)
 
         parallel_map(fill, list(zip(parts, pairwise(firsts), strict=True)))
         categories: dict[int, pl.Series] = {j: each.values for j, each in found.items()}
