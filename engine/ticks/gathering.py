@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,15 @@ import pyarrow as pa
 from ..arrays import offsets_of, read_only
 from ..budget import thread_count
 from ..limits import afford
-from ..parallel import over_groups
+from ..parallel import CROWDED, over_groups, parallel_map
+from ..pool import is_in_pool
 from . import copying
 from .search import Ranges
 from .sources import Sources, width_of
 from .words import empty
 
 _NONE = np.empty(0, np.int64)
+_ROWS_WORTH_SHARING = 2_000_000
 
 
 def row_numbers(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -189,7 +192,21 @@ class Slices(_Copier):
         return array.slice(int(self.ranges.starts[0]) if self.count else 0, self.count)
 
     def _copy(self, plan: np.ndarray, firsts: np.ndarray) -> None:
-        copying.copy_ranges(plan, firsts, *self.ranges)
+        if self.count < _ROWS_WORTH_SHARING or is_in_pool() or CROWDED.get():
+            return copying.copy_ranges(plan, firsts, *self.ranges)
+        offsets = offsets_of(self.ranges.lengths)
+
+        def copy(start: int, stop: int) -> None:
+            first, last = offsets.searchsorted(start, "right") - 1, offsets.searchsorted(stop)
+            starts, stops = (ends[first:last].copy() for ends in self.ranges)
+            starts[0] += start - offsets[first]
+            stops[-1] -= offsets[last] - stop
+            own = plan.copy()
+            own[:, 2] += start * plan[:, 1]
+            copying.copy_ranges(own, firsts, starts, stops)
+
+        cuts = np.arange(thread_count() + 1) * self.count // thread_count()
+        parallel_map(lambda ends: copy(*ends), list(pairwise(sorted(set(cuts.tolist())))))
 
     def _bits(self, column: Sources, buffer: int) -> pa.Buffer:
         return pa.py_buffer(self.bits(column, buffer))
