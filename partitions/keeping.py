@@ -39,3 +39,7 @@ class Kept:
     def clear(self) -> None:
         with self._lock:
             self._values, self._bytes, self._era = OrderedDict(), 0, self._era + 1
+
+
+# By their content, so all of a process's databases share them.
+kept_models = Kept()

@@ -14,6 +14,7 @@ from ..engine.errors import Error, QueryError
 from ..engine.progress import working
 from ..engine.ticks.words import Unfit
 from ..engine.workers import Allowed, Workers
+from ..partitions.keeping import kept_models
 from ..partitions.reader import StoredTable
 from ..partitions.snapshot import Snapshot
 from ..partitions.sources import as_frame, is_frame
@@ -87,6 +88,7 @@ class Session:
             stream.close()
         self._database.close()
         self._spill.cleanup()
+        kept_models.clear()
 
     def run(self, sql: str, request: Request) -> pl.DataFrame:
         """The result of the last statement."""

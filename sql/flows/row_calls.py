@@ -6,6 +6,7 @@ Whatever goes wrong is `Unfit`. DuckDB then runs the query, and raises only if a
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,13 @@ from ...engine.frozen import frozen
 from ...engine.ml.ids import Ids
 from ...engine.ml.methods import ArrayMethod, IdMethod, ModelMethod, StackedMethod
 from ...engine.ml.predictors import Predictor
-from ...engine.ml.values import CLASSES, from_value, stacked
+from ...engine.ml.values import CLASSES, stacked
 from ...engine.parallel import stop_flag
 from ...engine.results import array_of
 from ...engine.ticks.columns import present
 from ...engine.ticks.words import Unfit, empty
 from ...partitions.batches import Batch
+from ..native.decoded import model_in, predictor_of
 from .arguments import Packed, doubles, matrix
 from .flow import Flow, Step, Worker
 from .predictions import as_array, outputs_of
@@ -32,7 +34,7 @@ from .whole_columns import reader
 
 Compute = Callable[[Batch], pa.Array]
 # Gives the blob of the one model that all the rows share, or None for NULL.
-Blob = Callable[[], bytes | None]
+Blob = Callable[[], bytes | pa.Buffer | None]
 
 
 def blob_of(flow: Flow, column: str) -> Blob:
@@ -41,8 +43,14 @@ def blob_of(flow: Flow, column: str) -> Blob:
 
 
 def _blobs(models: Any) -> list[Any]:
-    found = zip(models.field("data").to_pylist(), present(models).tolist(), strict=True)
-    return [blob if is_there else None for blob, is_there in found]
+    """Where they lie. Arrow's scalars would be copies."""
+    data = models.field("data")
+    if data.type != pa.large_binary():
+        data = data.cast(pa.large_binary())
+    _, offsets, content = data.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(data) + 1, 8 * data.offset).tolist()
+    found = zip(pairwise(ends), (present(models) & present(data)).tolist(), strict=True)
+    return [content[start:stop] if is_there else None for (start, stop), is_there in found]
 
 
 @frozen
@@ -85,7 +93,7 @@ class OfEachModel(RowCall):
     def prepared(self, model: Any) -> Compute:
         @cache
         def value(blob: bytes) -> Any:
-            model, function = from_value(blob), self.function
+            model, function = model_in(blob), self.function
             if isinstance(function, StackedMethod):
                 arrays = stacked(blob, np.frombuffer(blob, np.uint64)[None])
                 fields = function.of(model)(arrays, *self.constants, **self.options)
@@ -95,7 +103,7 @@ class OfEachModel(RowCall):
 
         def compute(batch: Batch) -> pa.Array:
             blobs = _blobs(batch[self.inputs[0]])
-            return array_of(self.result, [None if x is None else value(x) for x in blobs])
+            return array_of(self.result, [None if x is None else value(bytes(x)) for x in blobs])
 
         return compute
 
@@ -111,7 +119,7 @@ class Compiled(RowCall):
 
     def prepared(self, model: Any) -> Compute:
         function: ModelMethod = self.function
-        predictor, arrays = function.of(model)(**self.options), model.fitted.arrays
+        predictor, arrays = predictor_of(model, function, self.options), model.fitted.arrays
         if isinstance(function, IdMethod):
             found = arrays[model.typed[self.typed[0]]] if self.typed else None
             columns = list(zip(self.inputs, map(model.ids, function.arguments[1:]), strict=True))
@@ -202,7 +210,7 @@ class Apply(Step):
         calls = {name: call for name, call in self.calls.items() if name in wanted}
         blobs = {blob: blob() for blob in {call.blob for call in calls.values()} if blob}
         with _left_to_duckdb():
-            models = {blob: from_value(data) for blob, data in blobs.items() if data is not None}
+            models = {blob: model_in(data) for blob, data in blobs.items() if data is not None}
             ready = {
                 name: call.prepared(models[call.blob] if call.blob else None)
                 for name, call in calls.items()

@@ -14,9 +14,10 @@ from ...engine.errors import DataError
 from ...engine.jit import kernel
 from ...engine.memory import int32s, words
 from ...engine.ml.methods import ModelMethod, RowMethod
-from ...engine.ml.values import HASH_BYTES, from_value
+from ...engine.ml.values import HASH_BYTES
 from ...engine.results import arrow_type
 from ...engine.sparse_vectors import SPARSE_VECTOR
+from .decoded import model_in
 from .kept_columns import is_sparse_vector
 from .logical import Arguments, Id
 from .model_kinds import is_of_text, result_kind
@@ -76,7 +77,7 @@ class ColumnMethodCall(MethodCall):
         if not cell:
             return pa.nulls(len(columns[0]), self.type)
         if (digest := content(cell, HASH_BYTES)) not in self._methods:
-            self._methods[digest] = self._method_of(from_value(blob_at(cell)))
+            self._methods[digest] = self._method_of(model_in(blob_at(cell)))
         found = self._methods[digest](*columns, **self._options)
         try:
             return found if found.type == self.type else found.cast(self.type)

@@ -14,8 +14,8 @@ from ...engine.labels import check_comparable, held_by
 from ...engine.memory import doubles, words
 from ...engine.ml.methods import IdMethod
 from ...engine.ml.predictors import run
-from ...engine.ml.values import from_value
 from . import scalar_loop as loop
+from .decoded import model_in, predictor_of
 from .features import FeatureTypes
 from .labels import TEXT, WIDE, LabelReader
 from .logical import INTEGERS, Arguments, Id, SqlType
@@ -39,8 +39,8 @@ class IdMethodCall(RowMethodCall):
         return FeatureTypes(kinds, names, None), len(names)
 
     def _words(self, blob: bytes) -> tuple[np.ndarray, list[Any]]:
-        model, function = from_value(blob), self._function
-        kept: list[Any] = [predictor := function.of(model)(**self._options)]
+        model, function = model_in(blob), self._function
+        kept: list[Any] = [predictor := predictor_of(model, function, self._options)]
         typed, arrays, formats = self._typed, model.fitted.arrays, []
         labels = self._sources(arrays[model.typed[typed]], model, kept) if typed else 0
         tables = []

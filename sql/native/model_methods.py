@@ -13,12 +13,13 @@ from ...engine.dictionary import Dictionary
 from ...engine.errors import DataError
 from ...engine.features import check_width, positions
 from ...engine.ml.methods import ModelMethod
-from ...engine.ml.values import CLASSES, HASH_BYTES, from_value
+from ...engine.ml.values import CLASSES, HASH_BYTES
 from ...engine.results import array_of, arrow_type
 from . import outputs, writing
 from . import scalar_loop as loop
 from .callbacks import current, held, python_callback, reporting
 from .capi import call, get
+from .decoded import model_in, predictor_of
 from .features import FeatureTypes, feature_types
 from .labels import TEXT, label_type
 from .logical import Arguments, Id, SqlType, constant
@@ -101,7 +102,7 @@ class MethodCall(ScalarCall):
     def _method(self, cell: int) -> Callable[..., Any]:
         digest, method = self._latest
         if digest != (wanted := content(cell, HASH_BYTES)):
-            _, method = self._latest = wanted, self._function.of(from_value(blob_at(cell)))
+            _, method = self._latest = wanted, self._function.of(model_in(blob_at(cell)))
         return method
 
 
@@ -172,8 +173,8 @@ class RowMethodCall(ScalarCall):
         outputs[:] = predictor(_doubles_at(columns, int(words[loop.WIDTH]), count).T)
 
     def _words(self, blob: bytes) -> tuple[np.ndarray, list[Any]]:
-        model = from_value(blob)
-        predictor = self._function.of(model)(**self._options)
+        model = model_in(blob)
+        predictor = predictor_of(model, self._function, self._options)
         kept: list[Any] = [predictor := model.for_users_rows(predictor)]
         head = self._head(blob, predictor, model.fitted.width)
         classes = self._sources(model.fitted.arrays.get(CLASSES), model, kept)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from ....engine.errors import Error
-from ....engine.ml.values import from_value, typed_fields
+from ....engine.ml.values import typed_fields
 from ...flows.calls import ValueCall
 from ...flows.row_calls import Blob, blob_of
 from ...flows.whole_columns import reader
+from ...native.decoded import model_in
 from ..arrival import Scope
 from ..context import Context, Miss
 from ..lending import is_model
@@ -81,8 +82,10 @@ class SharedModels:
         text = self.context.syntax.expression_text(expression | {"alias": ""})
         given = self.context.engine.parameters_of(text)
         value: Any = next(iter(given.values())) if isinstance(given, dict) else None
+        if not (isinstance(value, dict) and isinstance(value.get("data"), bytes)):
+            raise Miss("its parameter is not a model")
         try:
-            model = from_value(value if isinstance(value, dict) else {})
+            model = model_in(value["data"])
         except Error as error:
             raise Miss(str(error)) from None
         typed = typed_fields(type(model), model.fitted).items()
