@@ -109,7 +109,7 @@ class Values:
         return Value(self.formula.term(int(np.float64(number).view(np.int64))), Kind.DOUBLE)
 
     def whole(self, number: int) -> Value:
-        dtype = next((each for each, limit in NARROW_LIMITS.items() if abs(number) < limit), None)
+        dtype = next((each for each, top in NARROW_LIMITS.items() if -top <= number < top), None)
         return Value(self.formula.term(number), Kind.NARROW if dtype else Kind.BIGINT, ALL, dtype)
 
     def as_double(self, x: Value) -> Value:

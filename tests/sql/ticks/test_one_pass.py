@@ -173,3 +173,13 @@ def test_quantiles_among_ties(distinct):
     for share in (0.0, 0.01, 1 / 3, 0.5, 0.95, 1.0):
         found = group_quantiles(words, offsets, share).view(np.float64)
         assert found == pytest.approx([np.quantile(each, share) for each in groups])
+
+
+@pytest.mark.parametrize("bits", [8, 16, 32])
+def test_the_least_literal_of_a_type_does_not_widen_it(db, bits):
+    db.write("t", {"time": [0, 1], "x": np.array([-1, 1], f"int{bits}")}, time="time")
+    least = -(2 ** (bits - 1))
+    assert answer(db, f"SELECT max(x + {least}) FROM t WHERE x > 0", "kernel").item() == least + 1
+    for formula in (f"x + {least}", f"x * {least}"):
+        with pytest.raises(splaydb.QueryError, match="Overflow"):
+            db.sql(f"SELECT max({formula}) FROM t")
