@@ -92,7 +92,7 @@ class Statistic(NamedTuple):
         """With no column, it counts the rows."""
         if not columns:
             out = self.new_states(len(offsets) - 1)
-            out[:, 0] = np.diff(offsets)
+            np.subtract(offsets[1:], offsets[:-1], out[:, 0])
             return out
         out = self._unset_states(len(offsets) - 1)
         loops.summarising(self.kind)(columns[0], columns[-1], offsets, self.goal, out)

@@ -9,7 +9,8 @@ import numpy as np
 
 from ...engine.frozen import frozen
 from ...engine.ticks import block_operations as op
-from ...engine.ticks.accumulators import EXTREME, MOMENTS, Goal
+from ...engine.ticks.accumulators import COUNT, EXTREME, MOMENTS, Goal
+from ...engine.ticks.aggregates import Statistic
 from ...engine.ticks.folds import COUNTING, folding
 from ...engine.ticks.programs import ALL, NONE, Formula, Program
 from ...engine.ticks.search import Ranges
@@ -21,6 +22,7 @@ from .values import Declined, Kind, Value, Values, column_value, typed
 
 # Among the states, the name of those that count the rows that passed the filters.
 PASSED = ""
+_COUNT = Statistic(EXTREME, (COUNT, False))
 
 
 @frozen
@@ -114,7 +116,7 @@ class Folder:
         program, terms = self._programs.get(nullable) or self._compile(nullable)
         if (states := program.run(arrays, groups)) is None:
             return None
-        return {n: _sizes(offsets) if t is None else states[t] for n, t in terms.items()}
+        return {n: _COUNT.states([], offsets) if t is None else states[t] for n, t in terms.items()}
 
     def _compile(self, nullable: frozenset[str]) -> tuple[Program, Mapping[str, int | None]]:
         terms = _Terms(self._feed, nullable)
@@ -124,12 +126,6 @@ class Folder:
         wanted = [term for term in folds.values() if term is not None]
         self._programs[nullable] = Program(terms.formula, wanted, terms.among), folds
         return self._programs[nullable]
-
-
-def _sizes(offsets: np.ndarray) -> np.ndarray:
-    states = np.zeros((len(offsets) - 1, folding(COUNTING, True).state_words), np.int64)
-    np.subtract(offsets[1:], offsets[:-1], states[:, 0])
-    return states
 
 
 class _Terms(Values):

@@ -48,6 +48,15 @@ def cast_type(node: Node) -> str:
     return node["type_expr"]["type_name"].upper() if node.get("class") == "CAST" else ""
 
 
+def zone_of(dtype: pl.DataType | None) -> str | None:
+    return getattr(dtype, "time_zone", None)
+
+
+def is_local(dtype: pl.DataType | None, timezone: str) -> bool:
+    """Whether SQL reads such times on another clock than the one that they are stored in."""
+    return bool(zone_of(dtype)) and timezone != "UTC"
+
+
 def clock_of(node: Node) -> int | None:
     """The nanoseconds of a literal such as '09:30'."""
     literal = (node["child"] if cast_type(node) == "TIME" else node).get("literal", {})
@@ -129,7 +138,7 @@ class Translator(Values):
             return self.within(x, NARROW_LIMITS[dtype])._replace(kind=Kind.NARROW, dtype=dtype)
         if target == "DATE":
             return self._periods(x, DAY)._replace(kind=Kind.TIME, dtype=pl.Date(), tick=DAY)
-        if target == "TIME" and not getattr(x.dtype, "time_zone", None) and 0 < x.tick < DAY:
+        if target == "TIME" and not zone_of(x.dtype) and 0 < x.tick < DAY:
             tick = max(x.tick, 1000)
             ticks = x if tick == x.tick else self._periods(x, tick)
             since_midnight = self._remainder(ticks, self._periods(x, DAY), DAY // tick)
@@ -138,8 +147,7 @@ class Translator(Values):
 
     def _periods(self, time: Value, length: int) -> Value:
         """How many have passed on SQL's clock."""
-        is_local = getattr(time.dtype, "time_zone", None) and self._dialect.timezone != "UTC"
-        if time.dtype != pl.Datetime or is_local:
+        if time.dtype != pl.Datetime or is_local(time.dtype, self._dialect.timezone):
             raise Declined
         ticks = self.whole(length // time.tick)
         return self.applied(op.WHOLE_PERIODS, Kind.BIGINT, self.harmless(time), ticks)

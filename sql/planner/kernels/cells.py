@@ -15,12 +15,13 @@ from ....partitions.reader import partitions_of
 from ....partitions.schema import Column
 from ....partitions.segments import time_bounds
 from ...flows.buckets import Buckets, LocalCells
+from ...flows.translation import is_local
 from ..context import Miss
 from ..syntax import Node, arguments, built_in_name, column, options
 from .clauses import Clauses
 from .groups import Groups, distinct_groups
 from .relation import Relation
-from .spans import ZONE_STEP, buckets_of, constant_for, zone_of
+from .spans import ZONE_STEP, buckets_of, constant_for
 from .trees import column_name, columns_in, identity, rebuilt, unportable
 
 # For each aggregate: those of a cell that it needs, and how it follows from them.
@@ -147,8 +148,8 @@ def _cells(relation: Relation, width: int, by_key: bool) -> Buckets:
     flow, timezone = relation.flow, relation.context.engine.timezone
     assert flow.time is not None
     dtype = flow.types[flow.time]
-    is_local = bool(zone_of(dtype)) and timezone != "UTC"
-    width = math.gcd(width, ZONE_STEP) if is_local else width
+    in_zone = is_local(dtype, timezone)
+    width = math.gcd(width, ZONE_STEP) if in_zone else width
     if flow.time not in flow.stored or dtype not in (pl.Date, pl.Datetime) or width % flow.tick:
         raise Miss("its time cannot be cut into such cells")
     segments, ticks = flow.table.candidates(flow.selection), width // flow.tick
@@ -156,6 +157,6 @@ def _cells(relation: Relation, width: int, by_key: bool) -> Buckets:
     count = (lasts // ticks - firsts // ticks + 1).sum() * (len(flow.table.keys) if by_key else 1)
     if count > max(_FEW_CELLS, sum(each.rows for each in segments) // _ROWS_WORTH_A_CELL):
         raise Miss("its cells would hold few rows")
-    if is_local:
+    if in_zone:
         return LocalCells(flow.time, ticks, tick=flow.tick, timezone=timezone)
     return Buckets(flow.time, ticks)

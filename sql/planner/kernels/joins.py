@@ -8,6 +8,7 @@ from ....engine.arrays import tick_length
 from ...flows.as_of import AsOf
 from ...flows.calls import Pick, SeriesCall
 from ...flows.lookup import Equal, Pairing
+from ...flows.translation import zone_of
 from ...flows.window_join import WindowJoin
 from ..arrival import Scope
 from ..context import Miss
@@ -17,7 +18,7 @@ from .calls import Planned, aggregate
 from .conditions import Condition, Keys
 from .names import Names
 from .relation import Field, Relation, Rows, is_key, is_time
-from .spans import length_of, zone_of
+from .spans import length_of
 from .trees import column_name, rebuilt, unportable
 
 

@@ -13,6 +13,7 @@ from ....engine.ticks.sifting import Bounds
 from ....engine.ticks.words import sortable
 from ....partitions.pieces import EARLIEST, LATEST, Selection
 from ...flows.flow import Flow, Types
+from ...flows.translation import is_local
 from ..syntax import Node
 from .trees import column_name
 
@@ -31,20 +32,20 @@ _ENDS = {
 }
 
 
-def _sides(condition: Node) -> list[Node]:
+def sides_of(condition: Node) -> list[Node]:
     parts = ("left", "right", "input", "lower", "upper")
     return condition.get("children") or [condition[name] for name in parts if name in condition]
 
 
 def _compared(condition: Node) -> tuple[str | None, list[Node]]:
     """The column that it starts with, and the literals that follow. Other things are empty."""
-    given = _sides(condition)
+    given = sides_of(condition)
     return column_name(given[0]) if given else None, [each.get("literal", {}) for each in given[1:]]
 
 
 def spelled_out(flow: Flow, condition: Node, timezone: str) -> Selection | None:
     """Exactly the rows that pass it."""
-    kind, given = condition["type"], _sides(condition)
+    kind, given = condition["type"], sides_of(condition)
     if len(given) < 2:
         return None
     types, sides = [_cast_of(x) for x in given], [x["child"] if _cast_of(x) else x for x in given]
@@ -57,9 +58,7 @@ def spelled_out(flow: Flow, condition: Node, timezone: str) -> Selection | None:
     if subject != flow.time or not flow.skips_times or kind not in (*_ENDS, "COMPARE_BETWEEN"):
         return None
     dtype = flow.types[subject]
-    if dtype not in (pl.Date, pl.Datetime) or (
-        getattr(dtype, "time_zone", None) and timezone != "UTC"
-    ):
+    if dtype not in (pl.Date, pl.Datetime) or is_local(dtype, timezone):
         return None
     is_by_day = dtype == pl.Date or types[0] == "DATE"
     if types[0] == "TIMESTAMP" or (is_by_day and "TIMESTAMP" in types):

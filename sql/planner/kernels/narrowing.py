@@ -13,10 +13,11 @@ from ....engine.ticks.columns import array_of
 from ....partitions.pieces import EARLIEST, LATEST, Selection
 from ....partitions.schema import arrow_type
 from ...flows.expressions import FROM_BATCH, BatchTable
+from ...flows.translation import cast_type, is_local
 from ..context import Miss
 from ..spelling import ORDERING
 from ..syntax import Node, conjunction
-from .literal_filters import spelled_out
+from .literal_filters import sides_of, spelled_out
 from .trees import column_name, columns_in
 
 if TYPE_CHECKING:
@@ -41,9 +42,7 @@ def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
     if condition := conjunction(on_time):
         sql, types, *_ = relation.portable(condition)
         # Some zones have set their clocks back across midnight.
-        has_plain_days = (
-            not getattr(flow.types[flow.time or ""], "time_zone", None) or timezone == "UTC"
-        )
+        has_plain_days = not is_local(flow.types[flow.time or ""], timezone)
         is_range = all(_is_range(each, has_plain_days) for each in on_time)
         selection, is_exact = relation.context.engine.remembered(
             ("times", sql, *types.items()),
@@ -64,15 +63,10 @@ def _passing_keys(relation: "Relation", condition: Node) -> frozenset[str | None
 def _is_range(condition: Node, has_plain_days: bool) -> bool:
     """Whether the times that pass it lie in one stretch."""
     is_comparison = condition["type"] in (*ORDERING, "COMPARE_EQUAL", "COMPARE_BETWEEN")
-    sides = [
-        condition[name]
-        for name in ("left", "right", "input", "lower", "upper")
-        if name in condition
-    ]
-    timed = [side for side in sides if columns_in(side)]
+    timed = [side for side in sides_of(condition) if columns_in(side)]
     if not is_comparison or len(timed) != 1 or timed[0] is not condition.get("input", timed[0]):
         return False
-    is_date = timed[0]["class"] == "CAST" and timed[0]["type_expr"]["type_name"].upper() == "DATE"
+    is_date = cast_type(timed[0]) == "DATE"
     return bool(column_name(timed[0]["child"] if is_date and has_plain_days else timed[0]))
 
 

@@ -11,7 +11,7 @@ from ....engine.ticks.columns import array_of, words_of
 from ....partitions.schema import arrow_type
 from ...flows.buckets import Buckets, LabelledBuckets, starts_of_months
 from ...flows.expressions import BatchTable, evaluated
-from ...flows.translation import CLOCK_PARTS, cast_type, clock_of
+from ...flows.translation import CLOCK_PARTS, cast_type, clock_of, is_local
 from ..buckets import NAMES
 from ..context import Interval, Miss
 from ..syntax import Node, arguments, built_in_name, children, string
@@ -34,17 +34,13 @@ _PARTS |= dict.fromkeys(["dayofweek", "dow", "isodow", "weekday", "dayofmonth", 
 _PARTS |= dict.fromkeys(["doy", "weekofyear", "dayname", "monthname"], DAY)
 
 
-def zone_of(dtype: pl.DataType) -> str | None:
-    return getattr(dtype, "time_zone", None)
-
-
 def length_of(value: Any, dtype: pl.DataType, timezone: str) -> int:
     """How far adding a constant moves a time: in nanoseconds, or as it is for an integer."""
     if type(value) is int and (dtype.is_integer() or dtype == pl.Date):
         return value * tick_length(dtype)
     if not isinstance(value, Interval) or dtype not in (pl.Date, pl.Datetime):
         raise Miss(f"{value} is not a length of time for a column of {dtype}")
-    if value.months or (value.days and zone_of(dtype) and timezone != "UTC"):
+    if value.months or (value.days and is_local(dtype, timezone)):
         raise Miss("the length of a month, or of a day in a time zone, varies")
     return value.days * DAY + value.nanoseconds
 
@@ -84,10 +80,8 @@ def buckets_of(expression: Node, relation: Relation) -> Buckets | None:
 def _months_of(expression: Node, relation: Relation) -> int | None:
     """The length of its buckets, if they are whole months on the clock of the stored times."""
     context, name = relation.context, built_in_name(expression)
-    is_local = (
-        zone_of(relation.flow.types[relation.flow.time or ""]) and context.engine.timezone != "UTC"
-    )
-    if name not in NAMES or len(expression["arguments"]) != 2 or is_local:
+    in_zone = is_local(relation.flow.types[relation.flow.time or ""], context.engine.timezone)
+    if name not in NAMES or len(expression["arguments"]) != 2 or in_zone:
         return None
     width = expression["arguments"][0]["expression"]
     if name != "time_bucket":
@@ -123,16 +117,16 @@ def constant_for(node: Node, relation: Relation) -> int | None:
 def _steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
     """The buckets' width and True, or else a width within which no bucket should start."""
     context, time = relation.context, relation.flow.time or ""
-    is_local = bool(zone_of(relation.flow.types[time])) and context.engine.timezone != "UTC"
-    calendar = ZONE_STEP if is_local else DAY, False
+    in_zone = is_local(relation.flow.types[time], context.engine.timezone)
+    calendar = ZONE_STEP if in_zone else DAY, False
     name, given = (
         built_in_name(expression),
         [a["expression"] for a in expression.get("arguments", ())],
     )
     if (inner := _relabelled(expression, relation)) and (found := _steps(inner, relation)):
-        is_date = expression["class"] == "CAST" and is_local
+        is_date = expression["class"] == "CAST" and in_zone
         return math.gcd(found[0], ZONE_STEP if is_date else DAY), False
-    if expression["class"] == "CAST" and expression["type_expr"]["type_name"].upper() == "DATE":
+    if cast_type(expression) == "DATE":
         name, given = "date_trunc", [string("day"), expression["child"]]
     elif name == "year":
         name, given = "date_trunc", [string("year"), *given]
@@ -147,7 +141,7 @@ def _steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
         unit = str(context.constant(given[0], "the bucket's unit")).lower().removesuffix("s")
         if unit not in _UNITS:
             return calendar if unit in _MONTHS else None
-        is_fixed = not is_local or _UNITS[unit] < _MINUTE
+        is_fixed = not in_zone or _UNITS[unit] < _MINUTE
         return _UNITS[unit] if is_fixed else min(_UNITS[unit], ZONE_STEP), is_fixed
     as_interval = context.syntax.expression("x::INTERVAL", x=given[0])
     span = context.constant(as_interval, "the bucket's width")
@@ -156,12 +150,12 @@ def _steps(expression: Node, relation: Relation) -> tuple[int, bool] | None:
     width = span.days * DAY + span.nanoseconds
     if given[2:]:
         return math.gcd(width, _MINUTE), False
-    return calendar if span.months or (is_local and not span.nanoseconds) else (width, True)
+    return calendar if span.months or (in_zone and not span.nanoseconds) else (width, True)
 
 
 def _relabelled(expression: Node, relation: Relation) -> Node | None:
     """The bucket that an expression only casts to a date, or moves by a fixed length."""
-    if expression["class"] == "CAST" and expression["type_expr"]["type_name"].upper() == "DATE":
+    if cast_type(expression) == "DATE":
         return None if column_name(expression["child"]) else expression["child"]
     given = arguments(expression) if built_in_name(expression) in ("+", "-") else []
     if len(given) != 2 or columns_in(given[1]):
