@@ -4,9 +4,10 @@ DuckDB's own catalog lives in memory, so whatever a statement left there would b
 statements have no parse tree, but DuckDB has already found that they parse.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 
 from ...engine.errors import OptionError, QueryError, suggest
+from ...engine.frozen import frozen
 from ...partitions.frames import Layout
 from .tokens import Cursor, Tokens
 
@@ -16,12 +17,12 @@ _TRANSACTIONS = {"begin": "begin", "start": "begin", "commit": "commit", "end": 
 _TRANSACTIONS |= {"rollback": "rollback", "abort": "rollback"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Create(Change):
     is_view: bool
     replace: bool
@@ -32,20 +33,20 @@ class Create(Change):
     layout: Layout
 
 
-@dataclass(frozen=True)
+@frozen
 class Drop(Change):
     is_view: bool
     if_exists: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Alter(Change):
     if_exists: bool
     # The tokens after the table's name.
     action: Tokens
 
 
-@dataclass(frozen=True)
+@frozen
 class Insert(Change):
     columns: list[str]
     by_name: bool
@@ -54,7 +55,7 @@ class Insert(Change):
     query: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Edit(Change):
     """An UPDATE, or without assignments a DELETE."""
 
@@ -65,7 +66,7 @@ class Edit(Change):
     assignments: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class CopyFrom(Change):
     path: str
 
