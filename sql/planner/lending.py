@@ -197,6 +197,19 @@ class _Uses:
             aliases := {x["alias"].lower() for x in renamed if self.passes_models(x)} - self._models
         ):
             self._models |= aliases
+        # A UNION can bring a lent model together with its like that is not lent.
+        self._may_unite = not any(map(self._groups_models, nodes))
+
+    def _groups_models(self, node: Node) -> bool:
+        if node.get("type") != "SELECT_NODE":
+            return False
+        groups, is_by_all = (
+            node["group_expressions"],
+            node["aggregate_handling"] == "FORCE_AGGREGATES",
+        )
+        is_distinct = any(each["type"] == "DISTINCT_MODIFIER" for each in node["modifiers"])
+        compared = [*groups, *node["select_list"]] if groups or is_by_all or is_distinct else []
+        return any(map(self.passes_models, compared))
 
     def passes_models(self, item: Node) -> bool:
         return item["class"] == "STAR" or self._is_model(item.get("column_names", [""])[-1])
@@ -257,7 +270,7 @@ class _Uses:
 
     def _keeps_models_apart(self, union: Node) -> bool:
         """Whether it compares no rows, and its sides' models stay models under a known name."""
-        if union["setop_type"] != "UNION" or not union["setop_all"]:
+        if union["setop_type"] != "UNION" or not (union["setop_all"] and self._may_unite):
             return False
         whole = self._models_in(union)
         if whole is None or not all(map(self._is_model, whole)):

@@ -152,6 +152,15 @@ def test_a_fit_comes_out_whole(db, market, query):
     assert {from_value(model).fitted.rows for model in models} == {ROWS}
 
 
+@pytest.mark.parametrize(
+    "select", ["DISTINCT * {}", "model {} GROUP BY ALL", "1 {} GROUP BY model"]
+)
+def test_a_model_equals_its_copy_that_is_not_lent(db, market, select):
+    db.sql("CREATE OR REPLACE TEMP MACRO copies() AS TABLE SELECT model FROM one")
+    query = select.format("FROM (SELECT model FROM one UNION ALL FROM copies()), range(1)")
+    assert db.sql(f"SELECT {query}").height == 1
+
+
 def test_duckdb_is_given_only_the_hash_of_a_parameter_or_a_subquery(db, market):
     given = {"m": padded(MEGABYTES, 0)}
     assert len(lend_parameters("SELECT predict($m, f)", given, {})["m"]["data"]) == 16
