@@ -15,6 +15,7 @@ from ...engine.progress import expect
 from ...partitions.batches import Batch
 from ...partitions.cutting import parts
 from ...partitions.dtypes import size_in_memory
+from .expressions import Compute, Keep
 from .flow import Flow
 from .pieces import batch_rows
 from .running import Run
@@ -59,6 +60,8 @@ class Result(NamedTuple):
         context = copy_context()
         context.run(STOP.set, stop)
         keys = {shown for shown, name in self.columns.items() if name == self.flow.key}
+        # A plain filter's pieces are brief, so this thread can take some and still see Ctrl-C.
+        is_brief = self.keeps_order and all(isinstance(x, Compute | Keep) for x in self.flow.steps)
 
         def frame(held: list[int], compute: Callable[[], Batch | None]) -> pl.DataFrame | None:
             """`held` counts the bytes of the frames that are kept together."""
@@ -71,8 +74,7 @@ class Result(NamedTuple):
 
         for first in range(0, len(pieces), pieces_at_once):
             some = pieces[first : first + pieces_at_once]
-            # A plain filter's pieces are brief, so this thread can take some and still see Ctrl-C.
-            watched = stop if len(some) > 1 and not self.keeps_order else None
+            watched = stop if len(some) > 1 and not is_brief else None
             frames = context.run(parallel_map, partial(frame, [0]), some, watched)
             frames = [frame for frame in frames if frame is not None]
             if frames := [frame for frame in frames if frame.height] or frames[:1]:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...engine.arrays import frame_of, to_arrow
+from ...engine.arrays import frame_of, from_arrow, to_arrow
 from ...engine.errors import Error
 from ...engine.features import check_width, positions
 from ...engine.frozen import frozen
@@ -135,9 +135,7 @@ class Compiled(RowCall):
             if columns:
                 outputs = outputs_of(predictor, [_column(batch, *each) for each in columns])
             else:
-                rows = matrix(batch[self.inputs[0]])
-                check_width(model.fitted.width, rows.shape[1])
-                outputs = predictor(rows), True
+                outputs = predictor(_rows_of(batch[self.inputs[0]], model.fitted.width)), True
             return as_array(*outputs, self.kind, self.result, labels)
 
         return compute
@@ -157,6 +155,17 @@ class Compiled(RowCall):
                 raise Unfit("a feature is not of the type that it had in the fit")
         known = {j: Ids(texts) for j, texts in categories.items()}
         return [(features.columns[i], known.get(j)) for j, i in enumerate(chosen)]
+
+
+def _rows_of(lists: pa.Array, width: int) -> np.ndarray:
+    """A NULL list has no feature. It must not be `Unfit`, since a stream cannot start again."""
+    if not lists.null_count:
+        check_width(width, (rows := matrix(lists)).shape[1])
+        return rows
+    rows = np.full((len(lists), width), np.nan)
+    if lists.null_count < len(lists):
+        rows[present(lists)] = _rows_of(to_arrow(from_arrow(lists).drop_nulls()), width)
+    return rows
 
 
 def _column(batch: Batch, name: str, known: Ids | None) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Our aggregates and scalar functions give the same in a flow as through DuckDB."""
 
+import threading
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ from tick_tables import PIECE_ROWS
 import splaydb
 from splaydb import ml
 from splaydb.sql import queries
+from splaydb.sql.flows import predictions
 from splaydb.sql.planner.kernels import one_model
 
 ROWS = 240
@@ -180,6 +183,24 @@ def test_functions_of_rows_in_order(check):
 def test_functions_of_a_model(check, table, calls):
     check(f"SELECT id, {calls} FROM t r, {table} ORDER BY id")
     check(f"SELECT id, {calls} FROM {table}, plain r WHERE y > 99")
+
+
+def test_a_stream_goes_on_past_null_lists(db, check):
+    inner = "transform((FROM pca), [CASE WHEN id < 200 THEN y END, b])"
+    query = f"SELECT predict(model, {inner}) FROM t, means"
+    expected = check(query)
+    assert expected.null_count().item() == 40
+    assert_frame_equal(pl.concat(db.stream(query)), expected)
+
+
+def test_the_main_thread_stays_free_for_ctrl_c(db, monkeypatch):
+    threads, run = set(), predictions._run_columns
+    monkeypatch.setattr(PIECE_ROWS, 30)
+    monkeypatch.setattr(
+        predictions, "_run_columns", lambda *x: threads.add(threading.current_thread()) or run(*x)
+    )
+    db.sql("SELECT predict(model, [a, b]) FROM t, means")
+    assert threads and threading.main_thread() not in threads
 
 
 def test_a_model_can_come_from_anywhere(db, check):
