@@ -93,6 +93,8 @@ class MemoryTable(StoredTable):
         if time and bounds[-1]:
             ticks = self._columns[time.stem].to_physical().to_numpy()
             first, last = (coarse(int(t), time.dtype) for t in (ticks.min(), ticks.max()))
+            if last > LATEST:  # kernels read times as signed
+                raise Unfit(f"{time.name!r} does not stay below 2^63")
             codes = np.arange(len(bounds) - 1, dtype=np.int32)
             return [Segment(0, 0, int(bounds[-1]), first, last, codes, bounds, {}, None)]
         sizes = np.diff([*range(0, bounds[-1], _PARTITION_ROWS), bounds[-1]]).tolist()

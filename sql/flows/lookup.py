@@ -18,6 +18,7 @@ from ...engine.ticks.equality import words_to_match
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.scattered import by_values
 from ...engine.ticks.search import Ranges
+from ...engine.ticks.words import LOWEST, Unfit
 from ...partitions.batches import Batch, as_series
 from ...partitions.cutting import even_cuts, rows_by_key
 from ...partitions.keys import Keys
@@ -89,6 +90,8 @@ class Lookup:
         self.partitions = partitions_of(self.run.segments)
         self.sizes = np.array([sum(each.rows for each in p) for p in self.partitions], np.int64)
         self.firsts, self.lasts = time_bounds(self.partitions, right.types[self.time])
+        if right.types[self.time] == pl.Int64 and LOWEST in self.firsts:
+            raise Unfit("no limit can lie before the lowest integer")
         self._whole = lru_cache(3 if not self._keys else thread_count() + 2)(
             lambda places, stretch: _once(partial(self._shared, places, stretch))
         )

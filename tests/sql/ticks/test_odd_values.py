@@ -155,3 +155,17 @@ def test_calendar_buckets_that_many_keys_share(db, dtype):
     )
     expected = frame.group_by("sym", month=pl.col("time").dt.date().dt.month_start())
     assert_same(answer(db, query, "kernel: groups"), expected.agg(n=pl.len().cast(pl.Int64)))
+
+
+@pytest.mark.parametrize("comparison", [">", ">=", "<", "<="])
+@pytest.mark.parametrize(
+    "times", [pl.Series([1, 5, 2**63 + 5], dtype=pl.UInt64), pl.Series([-(2**63), 0, 2**63 - 1])]
+)
+def test_as_of_joins_by_the_ends_of_integers(db, times, comparison):
+    right = pl.DataFrame({"sym": "A", "time": times})
+    tables, stock = {"t": right.head(2), "q": right}, duckdb.connect()
+    query = f"""SELECT t.time, q.time AS matched
+        FROM t ASOF LEFT JOIN q ON t.sym = q.sym AND t.time {comparison} q.time ORDER BY ALL"""
+    for name, frame in tables.items():
+        stock.register(name, frame)
+    assert_frame_equal(db.sql(query, tables=tables), stock.sql(query).pl())
