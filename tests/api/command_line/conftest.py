@@ -40,7 +40,7 @@ def market(db):
 @pytest.fixture
 def environment(tmp_path):
     """For the installed command, in a process of its own."""
-    dropped = "NO_COLOR", "PAGER", "LESS", "PYTHONDONTWRITEBYTECODE"
+    dropped = "NO_COLOR", "PAGER", "LESS"
     kept = {name: value for name, value in os.environ.items() if name not in dropped}
     return kept | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -60,10 +60,10 @@ def test_a_search_across_the_keys_of_a_table(gappy, key):
     bars = "SELECT k, time_bucket(INTERVAL 2 HOUR, time) AS time, max(y) AS y FROM u GROUP BY ALL"
     for rows in (
         f"({bars})",
-        "u GROUP BY k",
         "(SELECT k, time, diff(y) OVER (PARTITION BY k ORDER BY time) AS y FROM u)",
     ):
         answer(gappy, f"SELECT {call} FROM {rows}")
+    answer(gappy, f"SELECT k, {call} FROM u GROUP BY k")
 
 
 def test_whole_numbers_are_counted_and_summed_as_they_are_stored(gappy):
