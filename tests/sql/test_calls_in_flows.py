@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from tick_tables import PIECE_ROWS
+from tick_tables import MANY_ROWS, PIECE_ROWS
 
 import splaydb
 from splaydb import ml
@@ -183,6 +183,13 @@ def test_functions_of_rows_in_order(check):
 def test_functions_of_a_model(check, table, calls):
     check(f"SELECT id, {calls} FROM t r, {table} ORDER BY id")
     check(f"SELECT id, {calls} FROM {table}, plain r WHERE y > 99")
+
+
+@pytest.mark.parametrize("groups", ["GROUP BY n", "WHERE y > 99 GROUP BY n", "GROUP BY time::DATE"])
+def test_a_large_tables_groups_give_more_or_fewer_models_than_one(check, monkeypatch, groups):
+    monkeypatch.setattr(MANY_ROWS, 0)
+    models = f"SELECT fit_ridge([b], y) AS model FROM t {groups}"
+    check(f"SELECT id, predict(model, [b]) FROM t, ({models}) ORDER BY 1, 2", is_direct=False)
 
 
 def test_a_stream_goes_on_past_null_lists(db, check):

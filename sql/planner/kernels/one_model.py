@@ -121,6 +121,6 @@ def _is_one_row(side: Relation) -> bool:
     if flow.keeps_places:
         is_small = not side.is_large
         return is_small and reader(flow, set(), by_key=False)().rows == 1
-    grouping: Any = getattr(flow.steps[-1], "grouping", None)
-    is_total = grouping and not (flow.key or flow.time or getattr(flow.steps[-1], "values", None))
-    return bool(is_total and any(isinstance(call, ValueCall) for call in grouping.calls))
+    last: Any = flow.steps[-1]
+    is_total = last.gives_keys_whole and not flow.key and hasattr(last, "grouping")
+    return is_total and any(isinstance(call, ValueCall) for call in last.grouping.calls)
