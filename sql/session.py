@@ -85,7 +85,7 @@ class Session:
     def close(self) -> None:
         self._plans = PlanCache()
         for stream in list(self._streams):
-            stream.close()
+            stream.cut_short()
         self._database.close()
         self._spill.cleanup()
         kept_models.clear()

@@ -23,7 +23,7 @@ class Stream(Iterator[pl.DataFrame]):
         self._thread = threading.Thread(None, channel.run, "splaydb stream", [produce], daemon=True)
         self._thread.start()
         # So that a mistake in the query shows at once, and its snapshot is of now.
-        self._next = [self._take()]
+        self._next, self._is_cut_short = [self._take()], False
 
     def _take(self) -> pl.DataFrame | None:
         try:
@@ -40,12 +40,19 @@ class Stream(Iterator[pl.DataFrame]):
         if (part := self._next.pop() if self._next else self._take()) is None:
             self._next = [None]
             self._thread.join()
+            if self._is_cut_short:
+                raise Error("the data set was closed before the stream's last frame was taken")
             raise StopIteration
         return part
 
     def close(self) -> None:
         self._channel.is_closed, self._next = True, [None]
         self._thread.join()
+
+    def cut_short(self) -> None:
+        """Close it behind its reader's back, who must not take the frames so far for all."""
+        self._is_cut_short |= not any(part is None for part in self._next)
+        self.close()
 
     def __del__(self) -> None:
         self._channel.is_closed = True
