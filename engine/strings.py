@@ -12,7 +12,7 @@ from .memory import address_of, copy_bytes, int32s, uint8s, words
 
 # The words of a layout. The addresses of the buffers of bytes come last.
 _IS_VIEWS, _CELLS, _BUFFERS = range(3)
-_VIEW_BYTES, _INLINE_BYTES = 16, 12
+_VIEW_BYTES, INLINE_BYTES = 16, 12
 _VIEWS = pa.string_view(), pa.binary_view()
 _NEWEST = pl.CompatLevel.newest()
 _SPACE = ord(" ")
@@ -73,7 +73,7 @@ def text_at(layout: int, row: int) -> tuple[int, int]:
         return words(layout)[_BUFFERS] + start, words(cells)[row + 1] - start
     view = cells + _VIEW_BYTES * row
     length = int32s(view)[0] + 0
-    if length <= _INLINE_BYTES:
+    if length <= INLINE_BYTES:
         return view + 4, length
     return words(layout)[_BUFFERS + int32s(view)[2]] + int32s(view)[3], length
 
@@ -133,8 +133,8 @@ def _join(
         for row in range(starts[run], ends[run]):
             text, length = text_at(address_of(layout), row)
             if len(out):
-                if is_views and length <= _INLINE_BYTES:  # A fixed size needs no call.
-                    copy_bytes(address_of(out) + used, text, _INLINE_BYTES)
+                if is_views and length <= INLINE_BYTES:  # A fixed size needs no call.
+                    copy_bytes(address_of(out) + used, text, INLINE_BYTES)
                 else:
                     copy_bytes(address_of(out) + used, text, length)
                 out[np.uint64(used + length)] = _SPACE

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ..engine.arrays import DAY, offsets_of, tick_length, to_arrow
 from ..engine.budget import thread_count
 from ..engine.parallel import parallel_map
+from ..engine.strings import viewed
 from ..engine.ticks.ordering import sort_by_time
 from ..engine.ticks.ranking import counting_order_of_parts, first_appearances
 from ..engine.ticks.words import empty
@@ -168,7 +169,7 @@ def _by_key(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
 def _by_text(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
     """Each thread numbers the keys of its own part."""
     size = max(-(-len(keys) // thread_count()), _ROWS_WORTH_A_THREAD)
-    views, starts = keys.to_arrow(compat_level=pl.CompatLevel.newest()), range(0, len(keys), size)
+    views, starts = viewed(keys), range(0, len(keys), size)
     found = parallel_map(lambda start: first_appearances(views.slice(start, size)), starts)
     firsts = [start + own for start, (_, own) in zip(starts, found, strict=True)]
     met = keys.gather(np.concatenate(firsts))

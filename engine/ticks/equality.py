@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from ..arrays import from_arrow, read_only
 from ..jit import inlined_part, kernel
 from ..memory import address_of, int32s, uint8s, words
+from ..strings import viewed
 from .columns import present, values_of
-from .ranking import first_appearances
+from .ranking import ODD, first_appearances
 from .words import NULL, empty
 
 # A text of so many bytes fits a word beside its length.
 _SHORT = 7
-_ODD = 0x1E3779B97F4A7C15
 _FIRST_SLOTS = 1024
 
 
@@ -30,8 +29,7 @@ def words_to_match(arrays: Sequence[Any]) -> np.ndarray:
     texts: Any = pa.concat_arrays(arrays) if arrays[1:] else arrays[0]
     _, offsets, content = (getattr(buffer, "address", 0) for buffer in texts.buffers())
     if not _pack(offsets + 8 * texts.offset, content, out := empty(len(texts))):
-        whole = from_arrow(texts).fill_null("") if texts.null_count else from_arrow(texts)
-        out[:] = first_appearances(whole.to_arrow(compat_level=pl.CompatLevel.newest()))[0]
+        out[:] = first_appearances(viewed(from_arrow(texts)))[0]
     return np.where(present(texts), out, NULL) if texts.null_count else out
 
 
@@ -64,7 +62,7 @@ def split_groups(
 @inlined_part
 def _slot_of(word: int, slots: int, mask: int, known: int, least: int) -> int:
     """Slots that hold a group before `least` are free."""
-    at = (((word ^ (word >> 32)) * _ODD) >> 32) & mask
+    at = (((word ^ (word >> 32)) * ODD) >> 32) & mask
     while int32s(slots)[at] >= least and words(known)[int32s(slots)[at]] != word:
         at = (at + 1) & mask
     return at

@@ -8,11 +8,12 @@ from ..arrays import offsets_of
 from ..jit import inlined_part, kernel
 from ..memory import address_of, int32s, uint8s, words
 from ..parallel import parallel_map
+from ..strings import INLINE_BYTES
 from .words import empty
 
-_INLINE_BYTES = 12
 _FIRST_SLOTS = 16_384
-_ODD = 0x1E3779B97F4A7C15
+# What the hashes multiply by.
+ODD = 0x1E3779B97F4A7C15
 
 
 def first_appearances(texts: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -32,19 +33,19 @@ def _content(view: int, buffers: int) -> int:
 
 @inlined_part
 def _hash(view: int, buffers: int) -> int:
-    length, mixed = words(view)[0] & 0xFFFFFFFF, words(view)[0] * _ODD
-    if length <= _INLINE_BYTES:
-        mixed = (mixed ^ (mixed >> 32) ^ words(view)[1]) * _ODD
+    length, mixed = words(view)[0] & 0xFFFFFFFF, words(view)[0] * ODD
+    if length <= INLINE_BYTES:
+        mixed = (mixed ^ (mixed >> 32) ^ words(view)[1]) * ODD
     else:
         for i in range(length):
-            mixed = (mixed ^ uint8s(_content(view, buffers))[i]) * _ODD
-    return ((mixed ^ (mixed >> 32)) * _ODD) >> 32
+            mixed = (mixed ^ uint8s(_content(view, buffers))[i]) * ODD
+    return ((mixed ^ (mixed >> 32)) * ODD) >> 32
 
 
 @inlined_part
 def _are_equal(a: int, b: int, buffers: int) -> bool:
     length = words(a)[0] & 0xFFFFFFFF
-    if words(a)[0] != words(b)[0] or length <= _INLINE_BYTES:
+    if words(a)[0] != words(b)[0] or length <= INLINE_BYTES:
         return words(a)[0] == words(b)[0] and words(a)[1] == words(b)[1]
     differs = 0
     for i in range(length):

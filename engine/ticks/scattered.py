@@ -11,10 +11,9 @@ from ..jit import kernel
 from ..memory import int32s, words
 from .cells import EXACT, whole_widths
 from .gathering import Chosen
-from .ranking import counting_order
+from .ranking import ODD, counting_order
 from .words import NULL, TooManyGroups, as_double, as_word, empty, whole_as_double
 
-_ODD = 0x1E3779B97F4A7C15
 # A table for so many stays in the nearest cache.
 _FEW_GROUPS = 1023
 _NAN = 0x7FF8 << 48
@@ -105,8 +104,8 @@ def _number_words(
         word, before = values[row], numbers[row]
         if is_float and word != NULL:  # zeros are equal, and so are NaNs
             word = as_word(as_double(word) + 0.0) if as_double(word) == as_double(word) else _NAN
-        mixed = (word ^ (word >> 32)) * _ODD + before
-        at = ((mixed ^ (mixed >> 32)) * _ODD) >> 40
+        mixed = (word ^ (word >> 32)) * ODD + before
+        at = ((mixed ^ (mixed >> 32)) * ODD) >> 40
         group = slot[at & (len(slots) - 1)]
         while group >= 0 and (
             kept[4 * group + _WORD] != word or kept[4 * group + _BEFORE] != before

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from ..jit import kernel
 from ..memory import address_of, copy_bytes, int32s, words
+from ..strings import INLINE_BYTES, texts_of
 from .columns import packed_bits
 from .words import empty
 
-_INLINE_BYTES = 12
 _ROWS_WORTH_A_KERNEL = 20_000
 
 
@@ -21,8 +21,7 @@ def with_offsets(texts: Any) -> pa.Array:
     _add_lengths(first, offsets)
     data = empty(int(offsets[-1]) + 16, np.uint8)
     _copy_texts(first, np.array([each.address for each in buffers], np.int64), offsets, data)
-    parts = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_string(), len(texts), parts)
+    return texts_of(offsets, data)
 
 
 def with_views(texts: Any) -> pa.Array:
@@ -43,10 +42,10 @@ def _view_texts(offsets: int, data: int, size: int, views: np.ndarray) -> bool:
     out, has_long = words(address_of(views)), False
     for row in range(len(views) // 2):
         start, length = words(offsets)[row], words(offsets)[row + 1] - words(offsets)[row]
-        if length > _INLINE_BYTES:
+        if length > INLINE_BYTES:
             out[2 * row] = length | np.int64(int32s(data + start)[0]) << 32
             out[2 * row + 1], has_long = start << 32, True
-        elif start + _INLINE_BYTES <= size:
+        elif start + INLINE_BYTES <= size:
             head, tail = 8 * min(length, 4), 4 * max(length - 4, 0)
             out[2 * row] = length | (int32s(data + start)[0] & ((1 << head) - 1)) << 32
             out[2 * row + 1] = words(data + start + 4)[0] & ((1 << tail << tail) - 1)
@@ -70,7 +69,7 @@ def _copy_texts(views: int, buffers: np.ndarray, offsets: np.ndarray, data: np.n
     given = words(address_of(offsets))
     for row in range(len(offsets) - 1):
         view, target = views + 16 * row, address_of(data) + given[row]
-        if int32s(view)[0] <= _INLINE_BYTES:
-            copy_bytes(target, view + 4, _INLINE_BYTES)
+        if int32s(view)[0] <= INLINE_BYTES:
+            copy_bytes(target, view + 4, INLINE_BYTES)
         else:
             copy_bytes(target, buffers[int32s(view)[2]] + int32s(view)[3], int32s(view)[0])
