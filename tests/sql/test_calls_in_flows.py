@@ -163,6 +163,8 @@ def test_functions_of_rows_in_order(check):
         f"SELECT id, {walk}, {split}, split_rows(kind, a := 1, b := 1) {window} FROM t ORDER BY id"
     )
     check(f"SELECT id, {split} FROM t WHERE y > 99")
+    slope = f"(fit_linear([flag], y, weight := id) {window}).slope"
+    check(f"SELECT id, {slope} FROM t QUALIFY id > 99 ORDER BY id")
     check("SELECT sym, motifs(y, length := 4 ORDER BY time) FROM t GROUP BY sym ORDER BY sym")
 
 

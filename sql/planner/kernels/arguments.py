@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ....engine.column_functions import Gathering
 from ....engine.documents import Documents
 from ....engine.errors import Error
 from ....engine.features import Features
 from ....engine.labels import Labels
+from ....engine.reductions import Mergeable
 from ....engine.registry import Function
 from ...flows.arguments import Argument, Packed
 from ..context import Context, Miss
@@ -99,6 +101,18 @@ def packed(expression: Node, relation: Relation, has_spare: bool = False) -> Pac
         raise Miss(f"it is given {dtypes[suit.index(False)]} for a number")
     columns = (relation.column(x) if does else "" for x, does in zip(features, suit, strict=True))
     return Packed(Features, tuple(columns), None if is_list else names, texts)
+
+
+def sums_of(function: Gathering, taken: tuple[Argument, ...], chosen: Any) -> Mergeable | None:
+    """What a fit of these arguments keeps in place of its rows, if it can."""
+    features = taken[0] if taken else None
+    if not isinstance(features, Packed) or features.texts or features.is_listed:
+        return None
+    described = Features(np.empty((0, features.width)), features.names, {})
+    try:
+        return function.mergeable(described, "weight" in function.arguments[: len(taken)], chosen)
+    except Error as error:
+        raise Miss(str(error)) from None
 
 
 def check_target(features: Node, target: Node, relation: Relation) -> None:

@@ -9,14 +9,13 @@ from ....engine.budget import size_text
 from ....engine.column_functions import Gathering
 from ....engine.documents import Documents
 from ....engine.errors import Error
-from ....engine.features import Features
 from ....engine.in_order import InOrder, PerRow
 from ....engine.labels import Labels
 from ....engine.limits import room
 from ....engine.reductions import Mergeable, Reduction
 from ....engine.results import arrow_type
 from ....partitions import schema
-from ...flows.arguments import Argument, Packed
+from ...flows.arguments import Argument
 from ...flows.calls import Call, SeriesCall
 from ...flows.flow import Flow, Types
 from ...flows.groups import Grouping
@@ -26,7 +25,7 @@ from ...flows.whole_columns import AcrossKeys, GatherCall, grouped_whole, with_v
 from ...native.aggregates import bytes_in
 from ..context import Miss
 from ..syntax import Node, column, our_function
-from .arguments import argument, check_target, given_to
+from .arguments import argument, check_target, given_to, sums_of
 from .calls import Planned, descends, outputs_for
 from .clauses import Clauses
 from .relation import Relation
@@ -77,7 +76,7 @@ def _gathering(node: Node, function: Gathering, relation: Relation, is_ordered: 
         taken = tuple(map(argument, given, function.kinds, [relation] * len(given)))
         named = dict(zip(function.arguments, taken, strict=False))
         result = arrow_type(function.returns, lambda name: _type_of(named[name], relation))
-        state = _state(function, taken, chosen)
+        state = sums_of(function, taken, chosen)
     except Error as error:
         raise Miss(str(error)) from None
     _refuse_trips(relation)
@@ -95,14 +94,6 @@ def _type_of(taken: Argument, relation: Relation) -> pa.DataType:
         return pa.float64()
     kind: Any = schema.arrow_type(getattr(dtype, "inner", dtype))
     return pa.timestamp(kind.unit, "UTC") if getattr(kind, "tz", None) else kind
-
-
-def _state(function: Gathering, taken: tuple[Argument, ...], chosen: Any) -> Mergeable | None:
-    features = taken[0] if taken else None
-    if not isinstance(features, Packed) or features.texts or features.is_listed:
-        return None
-    described = Features(np.empty((0, features.width)), features.names, {})
-    return function.mergeable(described, "weight" in function.arguments[: len(taken)], chosen)
 
 
 def _is_quadratic(call: Call) -> bool:
