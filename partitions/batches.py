@@ -249,7 +249,8 @@ def read_batch(
     segments = pieces.segments
     stored = dict(zip(columns, table.sources(segments, [*columns.values()]), strict=True))
     rows, codes, offsets = pieces.layout(key.ranks if key and not as_stored else None)
-    if len(segments) == 1 and pieces.wastes_unpacking:
+    if len(segments) == 1 and segments[0].is_compressed and 2 * rows.count < segments[0].rows:
+        # A slice that a step keeps would keep all that was unpacked.
         copies = {name: pa.concat_arrays([a]) for name, a in _taken(stored, rows).items()}
         return Batch(copies, codes, offsets, key)
     if stays_unread:

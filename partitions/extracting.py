@@ -28,11 +28,14 @@ def extracted(pieces: Pieces, stacks: list[Stack], spares_maps: bool) -> list[li
     sources = firsts.searchsorted(starts, "right") - 1
     parts = sources, starts - firsts[sources], stops - starts
     slices = list(zip(*(each.tolist() for each in parts), strict=True))
-    views = [[each.arrays[i].slice(start, rows) for i, start, rows in slices] for each in stacks]
-    is_short = rows.count < _ROWS_WORTH_A_CHUNK * len(slices)
-    if pieces.wastes_unpacking or (spares_maps and is_short):
-        return [[pa.concat_arrays(each)] for each in views]
-    return views
+    copies_all = spares_maps and rows.count < _ROWS_WORTH_A_CHUNK * len(slices)
+
+    def taken(stack: Stack) -> list[pa.Array]:
+        views = [stack.arrays[i].slice(start, length) for i, start, length in slices]
+        keeps_too_much = 0 < 2 * rows.count < stack.unmapped_rows
+        return [pa.concat_arrays(views)] if copies_all or keeps_too_much else views
+
+    return list(map(taken, stacks))
 
 
 def joined_series(arrays: list[pa.Array], column: Column) -> pl.Series:

@@ -77,6 +77,8 @@ class Stack(Sources):
     def __init__(self, loaded: list[ColumnData]) -> None:
         super().__init__([data.array for data in loaded])
         self.loaded = loaded
+        # Those that take memory of their own, which any slice keeps whole.
+        self.unmapped_rows = sum(len(data.array) for data in loaded if not data.is_mapped)
         self.derived: dict[str, Any] = {}
 
 

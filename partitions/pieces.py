@@ -125,11 +125,6 @@ class Pieces:
     def rows(self) -> int:
         return int(self._firsts[-1])
 
-    @property
-    def wastes_unpacking(self) -> bool:
-        """Whether slices of its columns would keep mostly other rows of compressed segments."""
-        return 2 * self.rows < sum(each.rows for each in self.segments if each.is_compressed)
-
     def layout(self, ranks: np.ndarray | None) -> Layout:
         """In the order of the keys' `ranks`, or else as they are."""
         if (is_sorted := ranks is not None) not in self._layouts:

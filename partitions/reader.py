@@ -101,7 +101,9 @@ class StoredTable:
                 for each in segments
                 if key and each.inline is None and key in each.files
             ]
-            made_up = sum(data.array.get_total_buffer_size() for data in loaded if not data.weight)
+            # The buffers of a column of NULLs overlap, and Arrow would count only the first.
+            nulls = (data.array.buffers() for data in loaded if not data.weight)
+            made_up = sum(max((each.size for each in own if each), default=0) for own in nulls)
             return (stacks, FileSizes(files)), _BYTES_A_FILE * len(files) + made_up
 
         stacks, sizes = self.kept((key, *columns), segments, opened)

@@ -63,10 +63,12 @@ class _Latest(Step):
             last = self.flow.table.select_together(segments, keys, self.flow.selection).last_rows
             found[segments[0].partition], lacking[0, last.ranges[:, CODE]] = last, False
         segments = [segment for each in found.values() for segment in each.segments]
-        return [
-            run.rows_in(Pieces.joined([found[each[0].partition] for each in partitions_of(some)]))
-            for some in few_at_a_time(segments, rows_at_once(width), width)
-        ]
+        batches = []
+        for some in few_at_a_time(segments, rows_at_once(width), width):
+            batch = run.rows_in(Pieces.joined([found[p[0].partition] for p in partitions_of(some)]))
+            # A slice would keep its whole segment while the others are read.
+            batches.append(batch.at(np.arange(batch.rows)) if batches else batch)
+        return batches
 
     def _found(self, run: Run, wanted: Set[str]) -> list[Batch]:
         found, lacking = [], self._lacking(run, 1 + len(self.present))

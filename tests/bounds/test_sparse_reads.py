@@ -23,15 +23,17 @@ def path(tmp_path_factory):
     sym = (n // ROWS + 100).cast(pl.String).scatter(np.arange(DAYS) * ROWS, "rare")
     rows = pl.DataFrame({"time": (n // ROWS).cast(pl.Date), "sym": sym, "n": n})
     with splaydb.connect(path) as db:
-        for name in ("t", "plain"):
+        for name in ("t", "plain", "added"):
             db.write(name, rows, time="time", by="sym", partition="day")
         db["t"].compress("2000-01-01")
+        db["added"].drop_column("n")
+        db["added"].add_column("n", pl.Int64)
     return path
 
 
 def highest_while_reading(monkeypatch, measure):
-    seen, read = [measure()], files.ColumnFiles._read
-    monkeypatch.setattr(files.ColumnFiles, "_read", lambda *x: seen.append(measure()) or read(*x))
+    seen, read = [measure()], files.ColumnFiles.load
+    monkeypatch.setattr(files.ColumnFiles, "load", lambda *x: seen.append(measure()) or read(*x))
     return lambda: max(seen) - seen[0]
 
 
@@ -47,6 +49,15 @@ def test_what_was_unpacked_is_let_go(path, monkeypatch, query, expected):
         db.sql("SET memory_limit = '200MB'")  # DuckDB cannot work in so little
         growth = highest_while_reading(monkeypatch, pa.total_allocated_bytes)
         assert db.sql(query)["n"].to_list() == expected
+        assert 0 < growth() < LIMIT / 2
+
+
+@pytest.mark.parametrize("query", [LATEST, ONE_KEY])
+def test_so_are_the_nulls_of_an_added_column(path, monkeypatch, query):
+    with splaydb.connect(path, memory_limit=LIMIT) as db:
+        db.sql("SET memory_limit = '200MB'")
+        growth = highest_while_reading(monkeypatch, pa.total_allocated_bytes)
+        assert db.sql(query.replace("FROM t", "FROM added"))["n"].null_count() >= DAYS
         assert 0 < growth() < LIMIT / 2
 
 
