@@ -49,7 +49,7 @@ def current_workers() -> Workers | None:
     return WORKERS.get()
 
 
-# Within a task. Its `stop_flag()` is set as well, but that is also set by a failure within it.
+# Within a task or a stream. A task's `stop_flag()` is set as well, but also by a failure within it.
 CANCELLED: ContextVar[Event | None] = ContextVar("cancelled", default=None)
 
 

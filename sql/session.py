@@ -85,7 +85,7 @@ class Session:
     def close(self) -> None:
         self._plans = PlanCache()
         for stream in list(self._streams):
-            stream.cut_short()
+            stream.cut_short("the data set was closed")
         self._database.close()
         self._spill.cleanup()
         kept_models.clear()

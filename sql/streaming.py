@@ -8,6 +8,8 @@ from contextlib import suppress
 import polars as pl
 
 from ..engine.errors import Error, QueryError
+from ..engine.pool import SECONDS_BETWEEN_LOOKS
+from ..engine.workers import CANCELLED
 from .execution import Sink
 
 
@@ -22,14 +24,17 @@ class Stream(Iterator[pl.DataFrame]):
         self._channel = channel = _Channel(rows)
         self._thread = threading.Thread(None, channel.run, "splaydb stream", [produce], daemon=True)
         self._thread.start()
+        # Why it has no more frames, if that is not the end of its rows.
+        self._cut_by = ""
         # So that a mistake in the query shows at once, and its snapshot is of now.
-        self._next, self._is_cut_short = [self._take()], False
+        self._next: list[pl.DataFrame | None] = []
+        self._next = [self._take()]
 
     def _take(self) -> pl.DataFrame | None:
         try:
-            part = self._channel.parts.get()
+            part = self._channel.take()
         except BaseException:
-            self._channel.is_closed = True
+            self.cut_short("the query was interrupted")
             raise
         if isinstance(part, BaseException):
             self._next = [None]
@@ -38,41 +43,50 @@ class Stream(Iterator[pl.DataFrame]):
 
     def __next__(self) -> pl.DataFrame:
         if (part := self._next.pop() if self._next else self._take()) is None:
-            self._next = [None]
-            self._thread.join()
-            if self._is_cut_short:
-                raise Error("the data set was closed before the stream's last frame was taken")
+            self.close()
+            if self._cut_by:
+                raise Error(f"{self._cut_by} before the stream's last frame was taken")
             raise StopIteration
         return part
 
     def close(self) -> None:
-        self._channel.is_closed, self._next = True, [None]
-        self._thread.join()
+        self._next = [None]
+        self._channel.closed.set()
+        while self._thread.is_alive():
+            self._thread.join(SECONDS_BETWEEN_LOOKS)
 
-    def cut_short(self) -> None:
+    def cut_short(self, cause: str) -> None:
         """Close it behind its reader's back, who must not take the frames so far for all."""
-        self._is_cut_short |= not any(part is None for part in self._next)
+        if not any(part is None for part in self._next):
+            self._cut_by = cause
         self.close()
 
     def __del__(self) -> None:
-        self._channel.is_closed = True
+        self._channel.closed.set()
 
 
 class _Channel:
     """Apart from its stream, which can then be dropped while the thread runs."""
 
     def __init__(self, rows: int) -> None:
-        self.parts: queue.Queue[pl.DataFrame | BaseException | None] = queue.Queue(1)
-        self.is_closed, self._rows = False, rows
+        self._parts: queue.Queue[pl.DataFrame | BaseException | None] = queue.Queue(1)
+        self.closed, self._rows = threading.Event(), rows
         self._dtypes: list[pl.DataType] = []
 
     def run(self, produce: Callable[[Sink], object]) -> None:
+        CANCELLED.set(self.closed)
         with suppress(_Closed):
             try:
                 produce(self._give)
                 self._put(None)
             except BaseException as error:
                 self._put(error)
+
+    def take(self) -> pl.DataFrame | BaseException | None:
+        while not self.closed.is_set():
+            with suppress(queue.Empty):
+                return self._parts.get(timeout=SECONDS_BETWEEN_LOOKS)
+        return None
 
     def _give(self, frame: pl.DataFrame) -> None:
         if frame.height:
@@ -92,7 +106,7 @@ class _Channel:
         return frame
 
     def _put(self, part: pl.DataFrame | BaseException | None) -> None:
-        while not self.is_closed:
+        while not self.closed.is_set():
             with suppress(queue.Full):
-                return self.parts.put(part, timeout=0.05)
+                return self._parts.put(part, timeout=0.05)
         raise _Closed

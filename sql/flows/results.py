@@ -12,6 +12,7 @@ from ...engine.arrays import frame_of
 from ...engine.limits import check_result
 from ...engine.parallel import STOP, new_stop_flag, parallel_map
 from ...engine.progress import expect
+from ...engine.workers import if_cancelled
 from ...partitions.batches import Batch
 from ...partitions.cutting import parts
 from ...partitions.dtypes import size_in_memory
@@ -55,10 +56,15 @@ class Result(NamedTuple):
     def _computed(
         self, more: set[str], pieces_at_once: int, to_frame: Callable[[Batch], pl.DataFrame]
     ) -> Iterator[pl.DataFrame]:
-        run, stop = Run(self.flow, {*self.columns.values(), *more}), new_stop_flag()
-        pieces = run.batches(self.keeps_order)
-        context = copy_context()
+        stop, context = new_stop_flag(), copy_context()
         context.run(STOP.set, stop)
+
+        def stoppable(work: Callable[..., Any], *arguments: Any) -> Any:
+            with if_cancelled(lambda: stop.fill(True)):
+                return context.run(work, *arguments)
+
+        run = stoppable(Run, self.flow, {*self.columns.values(), *more})  # which may fit a model
+        pieces = run.batches(self.keeps_order)
         keys = {shown for shown, name in self.columns.items() if name == self.flow.key}
         # A plain filter's pieces are brief, so this thread can take some and still see Ctrl-C.
         is_brief = self.keeps_order and all(isinstance(x, Compute | Keep) for x in self.flow.steps)
@@ -75,7 +81,7 @@ class Result(NamedTuple):
         for first in range(0, len(pieces), pieces_at_once):
             some = pieces[first : first + pieces_at_once]
             watched = stop if len(some) > 1 and not is_brief else None
-            frames = context.run(parallel_map, partial(frame, [0]), some, watched)
+            frames = stoppable(parallel_map, partial(frame, [0]), some, watched)
             frames = [frame for frame in frames if frame is not None]
             if frames := [frame for frame in frames if frame.height] or frames[:1]:
                 yield pl.concat(frames, rechunk=False) if frames[1:] else frames[0]

@@ -1,5 +1,10 @@
 """The frames of a stream have one schema, and end only with the rows."""
 
+import os
+import signal
+import threading
+
+import numpy as np
 import polars as pl
 import pytest
 
@@ -26,3 +31,15 @@ def test_closing_the_data_set_does_not_look_like_the_end():
         with pytest.raises(splaydb.Error, match="closed before"):
             list(stream)
     assert not list(ended)
+
+
+@pytest.mark.parametrize("kernels", [True, False])
+def test_ctrl_c_stops_the_work_behind_a_stream(db, kernels):
+    db.write("t", {"x": np.random.default_rng(0).normal(size=50_000)})
+    query = "SELECT fit_kmeans([x], k := {}, restarts := {}) FROM t"
+    db.sql(query.format(200, 1), kernels=kernels)
+    before = set(threading.enumerate())
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        db.stream(query.format(200, 10_000), kernels=kernels)  # it would take minutes
+    assert "splaydb stream" not in {thread.name for thread in {*threading.enumerate()} - before}
