@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -216,11 +217,14 @@ def frame_of(columns: Iterable[tuple[str, pl.Series]]) -> pl.DataFrame:
     return pl.DataFrame([series.alias(name) for name, series in columns])
 
 
-def frame_from_arrow(arrays: Sequence[pa.Array]) -> pl.DataFrame:
-    """Its columns are named by their numbers."""
-    rows = pa.RecordBatch.from_arrays(list(arrays), names=list(map(str, range(len(arrays)))))
-    stream: Any = SimpleNamespace(__arrow_c_stream__=rows.__arrow_c_stream__)
-    return pl.Series(values=stream).struct.unnest()
+def frame_from_arrow(batches: Sequence[pa.RecordBatch]) -> pl.DataFrame:
+    """At least one. Polars takes all that have the same layouts in one call, and copies none."""
+    frames = []
+    for schema, alike in groupby(batches, lambda batch: batch.schema):
+        rows = pa.RecordBatchReader.from_batches(schema, list(alike))
+        stream: Any = SimpleNamespace(__arrow_c_stream__=rows.__arrow_c_stream__)
+        frames.append(pl.Series(values=stream).struct.unnest())
+    return pl.concat(frames, rechunk=False) if frames[1:] else frames[0]
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> pl.Series:

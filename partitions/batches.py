@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import frame_from_arrow, frame_of, from_arrow, offsets_of, to_arrow
+from ..engine.arrays import from_arrow, offsets_of, to_arrow
 from ..engine.frozen import frozen
 from ..engine.ticks.bits import count_between, count_set, rows_of
 from ..engine.ticks.columns import array_of
@@ -24,7 +24,7 @@ from .pieces import Layout, Pieces
 from .reader import StoredTable
 from .schema import Column
 
-_ROWS_WORTH_A_SLICE, _FEW_COLUMNS = 64, 3
+_ROWS_WORTH_A_SLICE = 64
 _ROWS_WORTH_A_GAP = 256
 
 
@@ -99,19 +99,12 @@ class Batch:
             return self.key.keys.along(self.key.dtype, self.codes, self.offsets)
         return as_series(self.columns[name])
 
-    def frame(self, columns: Mapping[str, str]) -> pl.DataFrame:
-        """For each column of the frame, its name and ours. Polars takes most in one call."""
-        arrays = [self.columns.get(name) for name in columns.values()]
-        plain = [a for a in arrays if a is not None and not isinstance(a, pa.DictionaryArray)]
-        if len(plain) < _FEW_COLUMNS:
-            series = {name: self.series(name) for name in set(columns.values())}
-            return frame_of((shown, series[name]) for shown, name in columns.items())
-        frame = frame_from_arrow([*map(_for_polars, plain)])
-        for place, (name, array) in enumerate(zip(columns.values(), arrays, strict=True)):
-            if array is None or isinstance(array, pa.DictionaryArray):
-                frame.insert_column(place, self.series(name).alias(f"at {place}"))
-        frame.columns = list(columns)
-        return frame
+    def for_polars(self, name: str) -> pa.Array:
+        """The column in a layout that Polars takes at little cost."""
+        if (array := self.columns.get(name)) is not None:
+            return _for_polars(array)
+        assert self.key is not None and name == self.key.name
+        return self.key.keys.array_along(self.key.dtype, self.codes, self.offsets)
 
     def only(self, names: Collection[str]) -> "Batch":
         return Batch(
@@ -258,16 +251,18 @@ def read_batch(
     return Batch(_taken(stored, rows), codes, offsets, key)
 
 
-def _for_polars(array: pa.Array) -> pa.Array:
-    return with_views(array) if pa.types.is_large_string(array.type) else array
-
-
-def as_series(array: Any) -> pl.Series:
-    if not isinstance(array, pa.DictionaryArray):
-        return from_arrow(_for_polars(array))
+def _for_polars(array: Any) -> pa.Array:
+    if type(array) is pa.LargeStringArray:
+        return with_views(array)
+    if type(array) is not pa.DictionaryArray:
+        return array
     values, codes = from_arrow(array.dictionary), array.indices
     if not len(values) or codes.offset:
-        return values.gather(from_arrow(codes))
+        return values.gather(from_arrow(codes)).to_arrow(compat_level=pl.CompatLevel.newest())
     views = values.to_arrow(compat_level=pl.CompatLevel.newest())
     numbers = np.frombuffer(codes.buffers()[1], np.int64, len(codes))
-    return from_arrow(repeated_texts(views, numbers, None, codes.buffers()[0]))
+    return repeated_texts(views, numbers, None, codes.buffers()[0])
+
+
+def as_series(array: pa.Array) -> pl.Series:
+    return from_arrow(_for_polars(array))

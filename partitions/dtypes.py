@@ -1,6 +1,5 @@
 """The types that can be stored, and which of them can stand for one another."""
 
-from collections.abc import Container
 from typing import Any
 
 import polars as pl
@@ -110,13 +109,7 @@ def _same_values(before: pl.Series, after: pl.Series) -> bool:
     return after.cast(before.dtype).equals(before)
 
 
-def size_in_memory(frame: pl.DataFrame, shared: Container[str] = ()) -> int:
-    """Polars leaves out the 16 bytes with which it points to each text.
-
-    Those are all that a column of `shared` texts takes, and Polars would add up their lengths.
-    """
-    texts = [place for place, dtype in enumerate(frame.dtypes) if isinstance(dtype, pl.String)]
-    rest, names = frame.clone(), frame.columns
-    for name in (names[place] for place in texts if names[place] in shared):
-        rest.drop_in_place(name)
-    return 16 * frame.height * len(texts) + int(rest.estimated_size())
+def size_in_memory(frame: pl.DataFrame) -> int:
+    """Polars leaves out the 16 bytes with which it points to each text."""
+    texts = sum(isinstance(dtype, pl.String) for dtype in frame.dtypes)
+    return 16 * frame.height * texts + int(frame.estimated_size())

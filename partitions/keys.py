@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -51,7 +52,23 @@ class Keys:
             return keys.new_from_index(int(codes[0]), int(offsets[-1]))
         if dtype != pl.String or None in self.codes or offsets[-1] < _ROWS_WORTH_A_KERNEL:
             return keys[pl.Series(np.repeat(codes.astype(np.uint32), np.diff(offsets)))]
-        return from_arrow(repeated_texts(self._views, np.ascontiguousarray(codes), offsets, None))
+        return from_arrow(self._views_along(codes, offsets))
+
+    def array_along(self, dtype: pl.DataType, codes: np.ndarray, offsets: np.ndarray) -> pa.Array:
+        """The same in Arrow, laid out as Polars holds it."""
+        if dtype != pl.String or None in self.codes or not offsets[-1]:
+            return self.along(dtype, codes, offsets).to_arrow(compat_level=pl.CompatLevel.newest())
+        if offsets[-1] >= _ROWS_WORTH_A_KERNEL:
+            return self._views_along(codes, offsets)
+        texts: Any = self._views
+        _, views, *data = texts.buffers()
+        own = np.frombuffer(views, "V16", len(texts), 16 * texts.offset)[codes]
+        rows = own.repeat(offsets[1:] - offsets[:-1]).view(np.int64)
+        return pa.Array.from_buffers(texts.type, len(rows) // 2, [None, pa.py_buffer(rows), *data])
+
+    def _views_along(self, codes: np.ndarray, offsets: np.ndarray) -> pa.Array:
+        """The same as Polars holds text, for keys that are not NULL."""
+        return repeated_texts(self._views, np.ascontiguousarray(codes), offsets, None)
 
     @cached_property
     def _views(self) -> pa.Array:

@@ -3,24 +3,40 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import polars as pl
+import pyarrow as pa
 
-from ...engine.arrays import frame_of
+from ...engine.arrays import frame_from_arrow, frame_of
 from ...engine.limits import check_result
 from ...engine.parallel import STOP, new_stop_flag, parallel_map
 from ...engine.progress import expect
+from ...engine.ticks.sources import width_of
 from ...engine.workers import if_cancelled
 from ...partitions.batches import Batch
 from ...partitions.cutting import parts
-from ...partitions.dtypes import size_in_memory
+from ...partitions.schema import arrow_type
 from .expressions import Compute, Keep
 from .flow import Flow
 from .pieces import batch_rows
 from .running import Run
 from .sorting import Order
+
+_VIEW_BYTES = 16
+
+
+@cache
+def _width_of(dtype: pl.DataType) -> int:
+    return 1 if dtype == pl.Boolean else width_of(arrow_type(dtype))
+
+
+def _content(array: pa.Array) -> int:
+    """Its bytes beside the views, which take the place of a text's offsets or codes."""
+    if isinstance(array, pa.DictionaryArray):
+        return 0
+    return array.nbytes - 8 * len(array) * isinstance(array, pa.LargeStringArray)
 
 
 def is_as_from_duckdb(dtype: pl.DataType) -> bool:
@@ -49,13 +65,14 @@ class Result(NamedTuple):
         if self.order:
             yield self._sorted(self.order)
         elif self.flow.steps:
-            yield from self._computed(set(), pieces_at_once, self._frame)
+            yield from self._computed(pieces_at_once)
         else:
             yield from self._stored_rows(pieces_at_once)
 
-    def _computed(
-        self, more: set[str], pieces_at_once: int, to_frame: Callable[[Batch], pl.DataFrame]
-    ) -> Iterator[pl.DataFrame]:
+    def _computed(self, pieces_at_once: int) -> Iterator[pl.DataFrame]:
+        """With an order, its sort columns follow the result's own."""
+        order, names = self.order, list(self.columns.values())
+        sorted_by = order.columns if order else ()
         stop, context = new_stop_flag(), copy_context()
         context.run(STOP.set, stop)
 
@@ -63,34 +80,36 @@ class Result(NamedTuple):
             with if_cancelled(lambda: stop.fill(True)):
                 return context.run(work, *arguments)
 
-        run = stoppable(Run, self.flow, {*self.columns.values(), *more})  # which may fit a model
+        run = stoppable(Run, self.flow, {*names, *sorted_by})  # which may fit a model
         pieces = run.batches(self.keeps_order)
-        keys = {shown for shown, name in self.columns.items() if name == self.flow.key}
         # A plain filter's pieces are brief, so this thread can take some and still see Ctrl-C.
         is_brief = self.keeps_order and all(isinstance(x, Compute | Keep) for x in self.flow.steps)
+        shown = [*self.columns, *(order.sort_names if order else ())]
+        numbers = list(map(str, range(len(shown))))
+        row_bytes, uneven = self._sizes()
 
-        def frame(held: list[int], compute: Callable[[], Batch | None]) -> pl.DataFrame | None:
-            """`held` counts the bytes of the frames that are kept together."""
+        def rows(held: list[int], compute: Callable[[], Batch | None]) -> pa.RecordBatch | None:
+            """`held` counts the bytes of the batches that are kept together."""
             if (batch := compute()) is None:
                 return None
-            size = size_in_memory(made := to_frame(batch), shared=keys)
+            arrays = [*map(batch.for_polars, names), *(order.sort_arrays(batch) if order else ())]
+            size = batch.rows * row_bytes + sum(_content(batch[name]) for name in uneven)
             held[0] += size
             check_result(held[0])
-            return made
+            return pa.RecordBatch.from_arrays(arrays, names=numbers)
 
         for first in range(0, len(pieces), pieces_at_once):
             some = pieces[first : first + pieces_at_once]
             watched = stop if len(some) > 1 and not is_brief else None
-            frames = stoppable(parallel_map, partial(frame, [0]), some, watched)
-            frames = [frame for frame in frames if frame is not None]
-            if frames := [frame for frame in frames if frame.height] or frames[:1]:
-                yield pl.concat(frames, rechunk=False) if frames[1:] else frames[0]
+            found = stoppable(parallel_map, partial(rows, [0]), some, watched)
+            found = [each for each in found if each is not None]
+            if found := [each for each in found if each.num_rows] or found[:1]:
+                frame = frame_from_arrow(found)
+                frame.columns = shown
+                yield self._in_zone(frame)
 
     def _sorted(self, order: Order) -> pl.DataFrame:
-        def to_frame(batch: Batch) -> pl.DataFrame:
-            return self._frame(batch).hstack(order.sort_columns(batch), in_place=True)
-
-        frame = next(self._computed(order.columns, sys.maxsize, to_frame))
+        frame = next(self._computed(sys.maxsize))
         rows = order.rows([frame.drop_in_place(name) for name in order.sort_names])
         return frame[rows]
 
@@ -125,8 +144,15 @@ class Result(NamedTuple):
             rows += each.rows
         yield frame()
 
-    def _frame(self, batch: Batch) -> pl.DataFrame:
-        return self._in_zone(batch.frame(self.columns))
+    def _sizes(self) -> tuple[int, list[str]]:
+        """The bytes that Polars holds for any row, and the columns whose values add to those."""
+        row_bytes, uneven = 0, []
+        for name in self.columns.values():
+            width = _width_of(self.flow.types[name])
+            row_bytes += width or _VIEW_BYTES
+            if not width and name != self.flow.key:
+                uneven.append(name)
+        return row_bytes, uneven
 
     def _in_zone(self, frame: pl.DataFrame) -> pl.DataFrame:
         for place, dtype in enumerate(frame.dtypes):

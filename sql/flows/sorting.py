@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from ...engine.arrays import frame_of, from_arrow
 from ...engine.frozen import frozen
 from ...engine.ticks.aggregates import Statistic
 from ...partitions.batches import Batch
@@ -44,16 +46,15 @@ class Order(NamedTuple):
     def sort_names(self) -> list[str]:
         return [f"{HIDDEN}sort {place}" for place in range(len(self.keys))]
 
-    def sort_columns(self, batch: Batch) -> list[pl.Series]:
-        columns = (_sortable(batch, key.column) for key in self.keys)
-        return [each.alias(name) for each, name in zip(columns, self.sort_names, strict=True)]
+    def sort_arrays(self, batch: Batch) -> list[pa.Array]:
+        return [_sortable(batch, key.column) for key in self.keys]
 
     def rows(self, sort_columns: list[pl.Series]) -> pl.Series:
         """The numbers of the rows that it takes, in its order."""
         if len(sort_columns[0]) <= _FEW_ROWS and all(map(_is_plain, sort_columns)):
             return self._few_rows(sort_columns)
-        numbered = pl.DataFrame(sort_columns).with_row_index("row").lazy()
-        ordered = numbered.sort(
+        numbered = frame_of(zip(self.sort_names, sort_columns, strict=True)).with_row_index("row")
+        ordered = numbered.lazy().sort(
             [*self.sort_names, "row"],
             descending=[*(key.descends for key in self.keys), self.reverses_ties],
             nulls_last=[*(key.nulls_last for key in self.keys), True],
@@ -81,12 +82,12 @@ def _is_plain(column: pl.Series) -> bool:
     return has_bounds(column.dtype) and not column.null_count()
 
 
-def _sortable(batch: Batch, name: str) -> pl.Series:
+def _sortable(batch: Batch, name: str) -> pa.Array:
     """Ranks stand for the table's keys, since they compare sooner than text."""
     if not (key := batch.key) or name != key.name or None in key.keys.codes:
-        return batch.series(name)
-    ranks = key.keys.ranks(key.dtype)[batch.codes].astype(np.int32)
-    return pl.Series(np.repeat(ranks, batch.runs.lengths))
+        return batch.for_polars(name)
+    ranks = key.ranks[batch.codes].astype(np.int32).repeat(batch.runs.lengths)
+    return pa.Array.from_buffers(pa.int32(), len(ranks), [None, pa.py_buffer(ranks)])
 
 
 def has_bounds(dtype: pl.DataType) -> bool:
@@ -125,7 +126,7 @@ class Leading(Step):
             batch = narrowed(batch, self.feed.emptied) if self.feed.steps else batch
             if batch.rows <= few:
                 return batch
-            rows = order.rows(order.sort_columns(batch))
+            rows = order.rows([*map(from_arrow, order.sort_arrays(batch))])
             return batch.at(np.sort(rows.to_numpy()).astype(np.int64))
 
         return leading
