@@ -115,7 +115,8 @@ class Run:
         takes_turns = any(step.keeps_state and step.is_costly for step in steps)
         skims = bool(self._stages) and self._stages[0].step.skims and not takes_turns
         copied = self._width if self._tested is None else self._tested
-        if self._stages and self._stages[0].step.shrinks:  # its own columns are short
+        shrinks = bool(self._stages) and self._stages[0].step.shrinks  # its own columns are short
+        if shrinks or (self._tested is None and not takes_turns):
             copied = max(len(self._columns), 1)
         sizes, is_slow = (
             (self._width, copied, self._gathered),
