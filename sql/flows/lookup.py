@@ -87,10 +87,13 @@ class Lookup:
         self._is_plain = [key.right for key in self._keys] == ([right.key] if right.key else [])
         self.wanted = {*wanted, self.time} - ({right.key} if self._own is not None else set())
         self.run = Run(right, self.wanted | {key.right for key in self._keys})
-        self.partitions = partitions_of(self.run.segments)
-        self.sizes = np.array([sum(each.rows for each in p) for p in self.partitions], np.int64)
-        self.firsts, self.lasts = time_bounds(self.partitions, right.types[self.time])
-        if right.types[self.time] == pl.Int64 and LOWEST in self.firsts:
+        dtype, segments = right.types[self.time], self.run.segments
+        self.partitions, self.sizes, self.firsts, self.lasts = right.table.kept(
+            ("partitions", dtype),
+            segments,
+            lambda: (_outline(segments, dtype), 128 * len(segments)),
+        )
+        if dtype == pl.Int64 and LOWEST in self.firsts:
             raise Unfit("no limit can lie before the lowest integer")
         self._whole = lru_cache(3 if not self._keys else thread_count() + 2)(
             lambda places, stretch: _once(partial(self._shared, places, stretch))
@@ -283,6 +286,15 @@ class Lookup:
         found, _ = by_values([(each, False) for each in columns], len(columns[0]))
         numbers = np.minimum(found.numbers[len(groups.starts) :], len(groups.starts))
         return Ranges(*(np.append(ends, 0)[numbers] for ends in groups))
+
+
+def _outline(
+    segments: list[Segment], dtype: pl.DataType
+) -> tuple[list[list[Segment]], np.ndarray, np.ndarray, np.ndarray]:
+    """The partitions, with their rows and their first and last times."""
+    partitions = partitions_of(segments)
+    sizes = np.array([sum(segment.rows for segment in each) for each in partitions], np.int64)
+    return partitions, sizes, *time_bounds(partitions, dtype)
 
 
 def _once(compute: Callable[[], _Regrouped]) -> Callable[[], _Regrouped]:
