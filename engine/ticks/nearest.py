@@ -6,7 +6,7 @@ Looking ahead is looking back with the times' bits flipped and the partitions re
 import numpy as np
 
 from ..jit import inlined_part, kernel, part
-from ..memory import address_of, int32s, words
+from ..memory import address_of, int32s, prefetch, words
 from .search import advance_through
 from .words import HIGHEST, shifted
 
@@ -22,6 +22,9 @@ GROUP_WORDS = 6
 FIRST, LAST, NEAREST, EMPTY_FROM, GAP_LOW, GAP_HIGH = range(GROUP_WORDS)
 # For each partition: its first and last time, and the first partition that may be read with it.
 _OPENS, _CLOSES, _FIRST_WITH = range(3)
+_FIRST_STEP = 32
+# A source with no more rows is fetched whole, while the one before it is searched.
+_FEW_ROWS = 1024
 
 
 @kernel
@@ -99,17 +102,28 @@ def next_partitions(
 
 
 @inlined_part
-def _first_from(limits: int, low: int, high: int, shift: int, time: int) -> int:
-    """The first row whose limit is not before that time. Mostly it is at one end."""
+def _first_from(limits: int, low: int, high: int, shift: int, time: int, is_late: bool) -> int:
+    """The first row whose limit is not before that time.
+
+    Mostly it is at one end. Otherwise it tends to be near the last row if `is_late`, or the first.
+    """
     if low == high or shifted(words(limits)[high - 1], shift) < time:
         return high
     if shifted(words(limits)[low], shift) >= time:
         return low
+    step = _FIRST_STEP
     while low < high:
         middle = (low + high) // 2
-        is_early = shifted(words(limits)[middle], shift) < time
+        middle = max(middle, high - step) if is_late else min(middle, low + step)
+        is_early, step = shifted(words(limits)[middle], shift) < time, min(4 * step, high)
         low, high = (middle + 1, high) if is_early else (low, middle)
     return low
+
+
+@inlined_part
+def _fetch(address: int, count: int) -> None:
+    for word in range(0, count, 8):
+        prefetch(address + 8 * word)
 
 
 @kernel
@@ -146,6 +160,12 @@ def match_nearest(
         source = words(address_of(sources) + 8 * SOURCE_WORDS * place)
         times, end, origin = source[_TIMES], source[_ROWS], base + source[_FIRST_ROW]
         bias = origin - looks_back
+        is_followed = turn + 1 < len(sources)
+        after = words(address_of(sources) + 8 * SOURCE_WORDS * (place + 1 - 2 * looks_back))
+        if is_followed and after[_ROWS] <= _FEW_ROWS:
+            _fetch(after[_TIMES], after[_ROWS])
+            _fetch(after[_STARTS], after[_RUNS])
+            _fetch(after[_CODES], after[_RUNS] // 2)
         for run in range(source[_RUNS]):
             start, stop = words(source[_STARTS])[run], words(source[_STOPS])[run]
             group = heads[int32s(source[_CODES])[run]] if code_count else run
@@ -153,12 +173,16 @@ def match_nearest(
                 own = words(address_of(groups) + 8 * GROUP_WORDS * group)
                 first, last, own[EMPTY_FROM] = own[FIRST], own[LAST], -1
                 edge = words(times)[start if looks_back else stop - 1]
-                low = _first_from(address_of(limits), first, last, shift, edge)
+                low = _first_from(address_of(limits), first, last, shift, edge, looks_back)
                 if looks_back:
                     first = own[LAST] = low
                 else:
                     last = own[FIRST] = low
                 asked, results = address_of(limits) + 8 * first, address_of(out) + 8 * first
+                if is_followed and last - first <= _FEW_ROWS // 4:  # the next may settle as many
+                    ahead = 8 * (first - last) if looks_back else 8 * (last - first)
+                    _fetch(asked + ahead, last - first + 8)
+                    _fetch(results + ahead, last - first + 8)
                 advance_through(times, start, stop, end, asked, shift, last - first, bias, results)
                 for row in range(first, last if len(far_limits) else first):
                     time = words(times)[found[row] - origin]
