@@ -56,6 +56,15 @@ def by_label(labels: np.ndarray, step: int) -> tuple[Scattered, np.ndarray]:
     return groups, found
 
 
+def by_rank(codes: np.ndarray, ranks: np.ndarray) -> tuple[Scattered, np.ndarray]:
+    """A group for each code that occurs, in the order of their `ranks`; and those codes."""
+    sizes, ranked = np.bincount(codes, minlength=len(ranks)), np.empty(len(ranks), np.int64)
+    ranked[ranks] = np.arange(len(ranks))
+    found, numbers = ranked[sizes[ranked] > 0], np.empty(len(ranks), np.int32)
+    numbers[found] = np.arange(len(found))
+    return Scattered(numbers.take(codes), sizes[found]), found
+
+
 def by_values(columns: list[tuple[np.ndarray, bool]], most: int) -> tuple[Scattered, np.ndarray]:
     """From columns of words, which may be doubles, the groups and the first row of each."""
     if most > _FEW_GROUPS:

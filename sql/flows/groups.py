@@ -6,18 +6,19 @@ from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from ...engine.frozen import frozen
 from ...engine.ticks.columns import array_of, states_array, words_of
-from ...engine.ticks.scattered import Scattered, by_label
-from ...partitions.batches import Batch
+from ...engine.ticks.scattered import Scattered, by_label, by_rank
+from ...partitions.batches import Batch, merged
 from ...partitions.cutting import has_long_run
 from ...partitions.pieces import Selection
 from ...partitions.reader import partitions_of
 from ...partitions.schema import Column
 from ...partitions.segments import time_bounds
 from .buckets import Buckets, Split, split
-from .calls import Arrays, Call, inputs_of, outputs_of, used
+from .calls import Aggregate, Arrays, Call, inputs_of, outputs_of, used
 from .feeds import PASSED, Feed
 from .flow import Flow, Step, Types, Worker
 from .held import Held
@@ -103,6 +104,17 @@ class Grouping:
         if not self.by_key:
             summaries = self.as_one_run(summaries, summaries.columns.keys())
         return self._summaries(summaries, split(self.by_label, summaries), mergers, {})
+
+    def folded(self, parts: list[Batch], calls: list[Call]) -> Batch:
+        """The same for several batches. Keys' states are merged with no need to sort them."""
+        key, are_states = parts[0].key, all(isinstance(call, Aggregate) for call in calls)
+        if not (self.by_key and key and are_states and any(part.rows for part in parts)):
+            return self.joined(merged(parts), calls)
+        groups, codes = by_rank(np.concatenate([part.codes for part in parts]), key.ranks)
+        states = {c.output: pa.concat_arrays([part[c.output] for part in parts]) for c in calls}
+        for call in calls:
+            states |= (call.merger or call).summarise_scattered(states, groups)
+        return Batch(states, codes, np.arange(len(codes) + 1), key)
 
     def as_one_run(self, batch: Batch, names: Set[str]) -> Batch:
         columns = {name: batch[name] for name in names}
@@ -221,13 +233,15 @@ class _Join(_GroupStep):
     def worker(self, wanted: Set[str]) -> Worker:
         grouping, calls = self.grouping, self.grouping.used(wanted)
         buckets = grouping.by_label if grouping.by_key else None
-        held = Held(buckets, None if buckets else lambda parts: grouping.joined(parts, calls))
+        held = Held(buckets, None if buckets else partial(grouping.folded, calls=calls))
 
         def join(batch: Batch, is_last: bool) -> Batch | None:
             if is_last and held.is_unused:
                 return grouping.results(batch, calls)
             parts = held.whole_groups(batch, is_last)
-            return parts and grouping.results(grouping.joined(parts, calls), calls)
+            if parts and buckets:
+                parts = grouping.joined(parts, calls)
+            return parts and grouping.results(parts, calls)
 
         return join
 

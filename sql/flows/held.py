@@ -23,9 +23,9 @@ def _size_of(batch: Batch) -> int:
 
 class Held:
     def __init__(
-        self, buckets: Buckets | None, fold: Callable[[Batch], Batch] | None = None
+        self, buckets: Buckets | None, fold: Callable[[list[Batch]], Batch] | None = None
     ) -> None:
-        """`fold` makes fewer rows that stand for the same."""
+        """`fold` makes fewer rows that stand for the same. It is for groups without buckets."""
         self._buckets, self._batches, self._fold = buckets, [], fold
         self._bytes = self._folded_bytes = 0
 
@@ -37,7 +37,7 @@ class Held:
         self._batches.append(batch)
         self._bytes += _size_of(batch)
         if self._fold and self._bytes > max(2 * self._folded_bytes, room() // 64):
-            self._batches = [self._fold(merged(self._batches))]
+            self._batches = [self._fold(self._batches)]
             self._bytes = self._folded_bytes = _size_of(self._batches[0])
         if (size := GATHERED_COPIES * self._bytes) > (room() if self._fold else peak_room()):
             if self._fold:  # DuckDB's own grouping can spill to the disk
@@ -51,7 +51,7 @@ class Held:
         self._hold(batch, is_last)
         if self._buckets is None and not is_last:
             return None
-        batch, self._batches = merged(self._batches), []
+        batch, self._batches = (self._fold or merged)(self._batches), []
         if is_last:
             return batch
         offsets, _, of_keys = split(self._buckets, batch)
