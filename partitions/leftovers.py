@@ -20,7 +20,7 @@ _COLUMN_FILE = re.compile(r"[a-z0-9_-]+\.\d+\.(arrow|zstd\.arrow|parquet)")
 
 def place_of(folder: str, root: Path) -> str:
     """Where a folder's table has its folders: "*/trade" if in partitions, or else "trade"."""
-    *partition, table = Path(folder).relative_to(root).parts
+    *partition, table = folder.removeprefix(f"{root}{os.sep}").split(os.sep)
     return "*/" * len(partition) + table
 
 

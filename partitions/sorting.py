@@ -1,5 +1,6 @@
 """Putting rows in the store's order: by partition, key, time and arrival."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -27,7 +28,8 @@ _rows_left_to_libraries = 250_000
 class SortedRows(NamedTuple):
     """One partition's rows. Run `i` holds `keys[i]`, in rows `bounds[i]` to `bounds[i + 1]`."""
 
-    columns: dict[str, pl.Series]
+    # An array is already as its file holds it.
+    columns: Mapping[str, pl.Series | pa.Array]
     keys: pl.Series | None
     bounds: np.ndarray
 
@@ -89,7 +91,7 @@ def in_partitions(frame: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, li
     else:
         numbers, of_day = np.unique(of_day, return_inverse=True)
         places = of_day[ticks // in_a_day - first]
-        order, cuts = _if_it_moves(stable_order(places)), offsets_of(np.bincount(places))
+        order, cuts = if_it_moves(stable_order(places)), offsets_of(np.bincount(places))
         frame = frame if order is None else _in_order(frame, order)
     return frame, numbers.tolist(), cuts
 
@@ -115,13 +117,13 @@ def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
 
 def ordering_of(key: pl.Series | None, time: pl.Series | None, rows: int) -> Ordering:
     keys, order, bounds = (None, None, np.array([0, rows])) if key is None else _by_key(key)
-    order, ticks = _if_it_moves(order), None
+    order, ticks = if_it_moves(order), None
     if time is not None:
         order, ticks = _by_time(order, bounds, ticks_of(time))
     return Ordering(order, keys, bounds, ticks)
 
 
-def _if_it_moves(order: np.ndarray | None) -> np.ndarray | None:
+def if_it_moves(order: np.ndarray | None) -> np.ndarray | None:
     return order if order is not None and (order[1:] < order[:-1]).any() else None
 
 

@@ -13,6 +13,7 @@ from ..engine.budget import thread_count
 from ..engine.errors import DataError, OptionError
 from ..engine.limits import room
 from ..engine.parallel import parallel_map
+from ..engine.ticks.columns import numbers_of
 from .commit import Commit
 from .dtypes import exact_cast, nulls, size_in_memory
 from .files import ColumnFiles, encode, file_array
@@ -22,9 +23,10 @@ from .pieces import Selection
 from .reader import StoredTable
 from .schema import Column, Schema
 from .segments import Segment
-from .sorting import by_partition, key_array, sort_rows
+from .sorting import SortedRows, by_partition, key_array, sort_rows
+from .sorting_together import sorted_together
 from .sources import as_frame, parts_of
-from .times import coarse, is_calendar, period_for, ticks_of
+from .times import coarse, is_calendar, period_for
 
 if TYPE_CHECKING:
     from .staging import Staging
@@ -156,8 +158,11 @@ class TableWriter:
         for id, (number, frame) in enumerate(partitions.items(), commit.records.next_segment_id()):
             older = self.absorb(table, number, frame.height, size_in_memory(frame), most)
             jobs.append((id, number, frame, *older))
+        new = {number: frame for _, number, frame, absorbed, _ in jobs if not absorbed}
+        ready = sorted_together(new, table.schema)
         write = partial(written_segment, commit.write_file, commit.files, table)
-        self.add_segments(table, parallel_map(lambda job: write(*job), jobs))
+        written = parallel_map(lambda job: write(*job, rows=ready.get(job[1])), jobs)
+        self.add_segments(table, written)
 
     def absorb(
         self, table: StoredTable, partition: int, rows: int, size: float, most_bytes: int
@@ -187,12 +192,13 @@ def written_segment(
     frame: pl.DataFrame,
     absorbed: list[Segment],
     has_files: bool,
+    rows: SortedRows | None = None,
 ) -> tuple[Segment, list[str | None]]:
-    """The segment, still without key codes, and its keys."""
+    """The segment, still without key codes, and its keys. `rows` are the frame's, if sorted."""
     schema = table.schema
     if absorbed:
         frame = pl.concat([table.in_order_of_arrival(absorbed), frame])
-    rows, files = sort_rows(frame, schema), {}
+    rows, files, first, last = rows or sort_rows(frame, schema), {}, 0, 0
     inline: list[Any] | None = [] if has_files and _is_small(size_in_memory(frame)) else None
     for column in schema.columns:
         if rows.keys is not None and column.stem == schema.key_stem:
@@ -200,17 +206,17 @@ def written_segment(
                 continue
             array = key_array(rows.keys, rows.bounds)
         else:
-            array = file_array(rows.columns[column.stem])
+            array = rows.columns[column.stem]
+            array = file_array(array) if isinstance(array, pl.Series) else array
+        if column.stem == schema.time_stem:
+            ticks = numbers_of(array)
+            ends = ticks[rows.bounds[:-1]].min(), ticks[rows.bounds[1:] - 1].max()
+            first, last = (coarse(int(end), column.dtype) for end in ends)
         content, files[column.stem] = encode(column.name, array)
         if inline is None:
             write_file(files_of.path(schema, partition, id, column.stem), content)
         else:
             inline.append(content)
-    first = last = 0
-    if time := schema.time:
-        ticks = ticks_of(rows.columns[time.stem])
-        ends = ticks[rows.bounds[:-1]].min(), ticks[rows.bounds[1:] - 1].max()
-        first, last = (coarse(int(end), time.dtype) for end in ends)
     blob = None if inline is None else b"".join(inline)
     segment = Segment(
         id, partition, frame.height, first, last, np.empty(0), rows.bounds, files, blob
