@@ -1,6 +1,7 @@
 """Race every registered function: `uv run --group peers python -m benchmarks.functions [NAME…]`.
 
 A cell is the fastest peer's time ÷ ours, and then ours in ms. Peers start from arrays in memory.
+"bytes" is the time for one core to read the large input and to write the result.
 Rows go to standard error as they come, and the table, worst first, to standard output.
 """
 
@@ -49,7 +50,7 @@ def main() -> int:
             result = " ".join(f"{type(error).__name__}: {error}".split())[:_MOST_LETTERS]
         results.add(name, result)
         print(results.row(name), file=sys.stderr, flush=True)
-    print(results.table(names))
+    print(results.summary(names), results.table(names), sep="\n\n")
     return not all(map(results.has_timed, names))
 
 

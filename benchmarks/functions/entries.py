@@ -8,7 +8,6 @@ from .checks import Check, same
 from .inputs import Inputs, Source
 
 Runner = Callable[[Inputs], Any]
-# Such a function is shown beside the time to read its bytes.
 NO_PEER: Mapping[str, Runner] = {}
 
 

@@ -20,10 +20,8 @@ from .entries import ENTRIES, Entry
 from .inputs import FEATURES, Inputs
 
 SIZES = {"small": 0.1, "large": 0.3}  # and the seconds for which runners take turns
-BYTES = "its bytes"
 # What a script that uses the peer must import, where that is not its name in lower case.
 _MODULES = {
-    BYTES: "numpy",
     "mlxtend": "mlxtend.frequent_patterns",
     "Python": "heapq",
     "scikit-learn": "sklearn.base",
@@ -37,8 +35,11 @@ class Timing(NamedTuple):
     """In seconds."""
 
     rows: int
+    # Empty if it has none.
     peer: str
     theirs: float
+    # For one core to read as many bytes as its input has, and write as many as its result has.
+    moving: float
     sql: float
     python: float
     command: float | None = None
@@ -54,7 +55,8 @@ def race(name: str, size: str, clock: Callable[[], float], with_command: bool) -
     with tempfile.TemporaryDirectory() as folder, splaydb.connect(folder) as db:
         store(db, d)
         ours = {"sql": partial(db.sql, query), "python": in_python(name, d)}
-        answers = {"SQL": as_in_python(name, ours["sql"]()), "Python": ours["python"]()}
+        result = ours["sql"]()
+        answers = {"SQL": as_in_python(name, result), "Python": ours["python"]()}
         peers, seconds = {}, {}
         for label, peer in entry.peers.items():
             started, theirs = clock(), peer(d)
@@ -67,17 +69,17 @@ def race(name: str, size: str, clock: Callable[[], float], with_command: bool) -
                     entry.check(answer, theirs, d)
                 except AssertionError as error:
                     raise AssertionError(f"{interface} differs from {label}: {error}") from error
-        if not entry.peers:
-            peers[BYTES] = np.ones(_bytes(entry, d) // 8 + 1, np.int64).sum
+        ours["moving"] = _moving(_bytes(entry, d), int(result.estimated_size()))
         seconds |= take_turns(ours, peers, SIZES[size], clock=clock)
-        sql, python = seconds.pop("sql"), seconds.pop("python")
-        fastest = min(seconds, key=seconds.__getitem__)
-        timing = Timing(len(d.frame), fastest, seconds[fastest], sql, python)
+        own = [seconds.pop(runner) for runner in ("moving", "sql", "python")]
+        fastest = min(seconds, key=seconds.__getitem__, default="")
+        timing = Timing(len(d.frame), fastest, seconds.get(fastest, 0), *own)
         if not with_command:
             return timing
         script = Path(sys.executable).with_name("splaydb")
         command = _process(script, "sql", folder, query, "--format", "parquet")
-        return timing._replace(command=command, script=timing.theirs + _importing(fastest))
+        theirs = timing.theirs + _importing(fastest) if fastest else None
+        return timing._replace(command=command, script=theirs)
 
 
 def prepared(entry: Entry, size: int) -> Inputs:
@@ -98,6 +100,11 @@ def _bytes(entry: Entry, d: Inputs) -> int:
     names = [FEATURES if x == "X" else x for x in entry.arguments if isinstance(x, str)]
     models = sum(len(splaydb.ml.to_value(model)["data"]) for model in getattr(d, "models", ()))
     return int(d.frame.select(map(pl.col, names)).estimated_size()) + models
+
+
+def _moving(read: int, written: int) -> Callable[[], object]:
+    given, made = (np.ones(size // 8 + 1, np.int64) for size in (read, written))
+    return lambda: made.fill(given.sum())
 
 
 def _process(*command: Any) -> float:

@@ -1,15 +1,25 @@
 """The results so far, kept in a file so that a run can go on, and written as a Markdown table."""
 
 import json
+import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..command import milliseconds
-from .races import BYTES, Timing
+from .races import Timing
 
-_HEADS = ["function", "peer", "rows", "peer, ms", "SQL", "Python"]
+_HEADS = ["function", "peer", "rows", "peer, ms", "bytes, ms", "SQL", "Python"]
 _HEADS += ["small: peer, ms", "small: SQL", "small: Python", "command line"]
 HEADING = f"| {' | '.join(_HEADS)} |\n|---|---|{'--:|' * (len(_HEADS) - 2)}"
+
+# The size, the interface, and the fields of a `Timing` that hold the peer's time and ours.
+_COUNTED = [
+    ("large", "Python", "theirs", "python"),
+    ("large", "SQL", "theirs", "sql"),
+    ("large", "command line", "script", "command"),
+    ("small", "Python", "theirs", "python"),
+    ("small", "SQL", "theirs", "sql"),
+]
 
 
 class Results:
@@ -36,12 +46,27 @@ class Results:
     def table(self, names: Iterable[str]) -> str:
         return "\n".join([HEADING, *map(self.row, sorted(names, key=self._rank))])
 
+    def summary(self, names: Iterable[str]) -> str:
+        """Of those that have a peer. The goal is 2x that, or within 1.5x of moving the bytes."""
+        timed = [x for name in names if isinstance(x := self.by_name[name], list) and x[1].peer]
+        lines = [f"| input | interface | median ratio | of {len(timed)}: at least 2 |"]
+        lines[0] += " or near its bytes | under 1 |\n|---|---|--:|--:|--:|--:|"
+        for size, interface, theirs, ours in _COUNTED:
+            timings = [x[size == "large"] for x in timed]
+            pairs = [(getattr(x, theirs), getattr(x, ours), x.moving) for x in timings]
+            if ratios := [peer / own for peer, own, _ in pairs if own]:
+                near = sum(peer >= 2 * own or own <= 1.5 * moving for peer, own, moving in pairs)
+                cells = [size, interface, f"{statistics.median(ratios):.2f}"]
+                cells += [sum(x >= 2 for x in ratios), near, sum(x < 1 for x in ratios)]
+                lines.append(f"| {' | '.join(map(str, cells))} |")
+        return "\n".join(lines)
+
     def _rank(self, name: str) -> tuple[int, float]:
         """Failures, then the worst large ratio first, and last those without a peer."""
         if isinstance(result := self.by_name[name], str):
             return 0, 0
         large = result[1]
-        return 1 + (large.peer == BYTES), large.theirs / max(large.sql, large.python)
+        return 1 + (not large.peer), large.theirs / max(large.sql, large.python)
 
     def row(self, name: str) -> str:
         if isinstance(result := self.by_name[name], str):
@@ -49,14 +74,17 @@ class Results:
         small, large = result
         cells = [f"`{name}`", " / ".join(dict.fromkeys([large.peer, small.peer]))]
         cells += [f"{large.rows:,}", *_cells(large), *_cells(small)]
-        cells += [_ratio(large.script, large.command) if large.script and large.command else ""]
+        cells.insert(4, milliseconds(large.moving))
+        cells += [_ratio(large.script or 0, large.command) if large.command else ""]
         return f"| {' | '.join(cells)} |"
 
 
 def _cells(timing: Timing) -> list[str]:
     ratios = (_ratio(timing.theirs, ours) for ours in (timing.sql, timing.python))
-    return [milliseconds(timing.theirs), *ratios]
+    return [milliseconds(timing.theirs) if timing.peer else "", *ratios]
 
 
 def _ratio(theirs: float, ours: float) -> str:
+    if not theirs:
+        return f"({milliseconds(ours)})"
     return f"{theirs / ours:,.{2 if 10 * theirs >= ours else 3}f} ({milliseconds(ours)})"
