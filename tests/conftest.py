@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -64,6 +65,13 @@ def _without_echo(request):
         mistakes.pointer = lambda *about: real(*about).rpartition("\n")[2].strip()
     yield
     mistakes.pointer = real
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_waiting_for_the_disk():
+    """Only a power cut could tell, and the tests of those see each call before it gets here."""
+    with mock.patch("os.fsync", lambda _: None):
+        yield
 
 
 @pytest.fixture

@@ -65,11 +65,6 @@ def start(tmp_path_factory):
     return image_of(db.path)
 
 
-@pytest.fixture(autouse=True)
-def no_waiting_for_the_disk(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _: None)
-
-
 def image_of(root):
     """What a folder holds: the bytes of each file, and None for each folder."""
     paths = sorted(path for path in root.rglob("*") if not path.name.endswith("-shm"))
