@@ -129,6 +129,12 @@ def _grouped(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
     has_series = bool(_calls(clauses, SeriesFunction | Gathering))
     if not (clauses.groups or has_series or relation.is_large or _calls(clauses, Reduction)):
         return relation, clauses
+    if relation.is_unsorted_frame and relation.is_large:
+        from .frame_bars import sorted_for_bars  # which stored tables do not need
+
+        with suppress(Miss):
+            if in_order := sorted_for_bars(relation, clauses):
+                return in_order, plan_groups(in_order, clauses, has_series)
     part, attempt = "groups", relation.copy()
     if relation.is_large:
         with suppress(Miss):
