@@ -6,6 +6,7 @@ import numpy as np
 
 from ..jit import ordered_part, part, summing_part
 from ..numerics import unit_scale
+from ..pages import scratch
 from ..ticks.words import whole_as_double
 
 # By their number of terms: none, a constant, a line, a parabola.
@@ -107,9 +108,9 @@ def levels_and_changes(
     values: np.ndarray, start: int, stop: int, terms: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Each value and the change after it, without their trends, and the number of such pairs."""
-    series = np.empty(stop - start)
+    series = scratch(stop - start)
     load(values, start, terms, series)
-    levels, changes = series[:-1], np.empty(max(len(series) - 1, 0))
+    levels, changes = series[:-1], scratch(max(len(series) - 1, 0))
     for t in range(len(changes)):
         changes[t] = series[t + 1] - series[t]
     for t in range(len(changes)):

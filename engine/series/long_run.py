@@ -13,6 +13,7 @@ from ..arrays import Groups
 from ..jit import kernel, part
 from ..numerics import without_null_ends
 from ..options import Between
+from ..pages import scratch
 from ..parallel import over_groups
 from ..series_functions import series_function
 from .detrending import (
@@ -85,7 +86,7 @@ def _kpss(
     for group in range(first, last):
         out[group, 0] = math.nan
         start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
-        series = np.empty(stop - start)
+        series = scratch(stop - start)
         load(values, start, terms, series)
         n = detrend(series, terms)[1]
         if n < max(terms + 2, given + 1) or present_dot(series, series) <= ROUNDING * n:

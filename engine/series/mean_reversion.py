@@ -9,6 +9,7 @@ from ..arrays import Groups
 from ..jit import kernel, summing_part
 from ..numerics import without_null_ends
 from ..options import Between
+from ..pages import scratch
 from ..parallel import over_groups
 from ..series_functions import series_function
 from .detrending import (
@@ -107,7 +108,9 @@ def _variance_ratio(
             continue
         variance = 2 * (2 * q - 1) * (q - 1) / (3 * q)
         if robust:
-            squares, products = np.zeros(q + len(changes)), np.zeros(q)
+            squares, products = scratch(q + len(changes)), np.zeros(q)
+            for i in range(len(squares)):
+                squares[i] = 0
             for t in range(len(changes)):
                 squares[np.uint64(q + t)] = 0.0 if math.isnan(changes[t]) else changes[t] ** 2
             add_products(squares, q, squares, q, len(changes), q - 1, products)
@@ -133,7 +136,7 @@ def _hurst(
         spread += (math.log(lag) - centre) ** 2
     for group in range(first, last):
         start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
-        series = np.empty(stop - start)
+        series = scratch(stop - start)
         # A line changes no deviation, but would cost digits.
         load(values, start, 2, series)
         out[group] = 0.0 if detrend(series, 2)[1] >= 2 * lags else math.nan
