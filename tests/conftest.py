@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 import splaydb
+from splaydb.engine.budget import machine
 from splaydb.sql import mistakes
 
 settings.register_profile(
@@ -37,7 +38,8 @@ def pytest_cmdline_main(config):
     is_whole = config.args_source == config.ArgsSource.TESTPATHS and not config.option.usepdb
     is_open = getattr(config.option, "numprocesses", 0) is None
     if is_whole and is_open and not hasattr(config, "workerinput"):
-        vars(config.option).update(numprocesses="auto", maxprocesses=8, dist="loadfile")
+        # One more than the cores, since many tests wait for a child or for the catalog's disk.
+        vars(config.option).update(numprocesses=min(machine().threads + 1, 8), dist="loadfile")
     return (yield)
 
 

@@ -67,6 +67,7 @@ def test_twenty_thousand_column_files_need_few_descriptors(tmp_path):
     code = """
 import os, resource, numpy as np
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+os.fsync = lambda _: None
 db, n = splaydb.connect(sys.argv[1]), np.arange(1000)
 frame = {"d": np.datetime64("2020-01-01") + n, **{f"c{i}": n for i in range(19)}}
 db.write("t", frame, time="d", partition="day")
