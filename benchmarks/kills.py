@@ -51,7 +51,7 @@ def commits(writer: int, state: State) -> Iterator[tuple[Action, State]]:
             (rng.choice(days) + dt.timedelta(hours=i % 12), f"S{rng.randrange(50)}", next(ids), i)
             for i in range(rng.choices([1, 10, 100, 5000], [10, 10, 10, 1])[0])
         ]
-        if kind == "restore" and earlier is not None:
+        if kind == "restore" and earlier:  # an empty data set has no version
             action, after = (lambda db: db.restore(db.version - 1)), earlier
         else:
             action, after = plan(kind, state, rows)
