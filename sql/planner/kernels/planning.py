@@ -7,11 +7,12 @@ from .. import gaps, window_join
 from ..arrival import Scope, with_ctes
 from ..context import Context, Miss
 from ..syntax import Node, children, copied, expressions, is_query, walk, without_ctes
+from .choosing import Select
 from .literal_filters import spelled_out
 from .loading import Load
 from .relation import Relation, trips_of
 from .results import result_of
-from .selects import Reported, Select, joins_by_time, plan_select
+from .selects import Reported, joins_by_time, plan_select
 from .trees import column_name
 from .windows import name_of
 

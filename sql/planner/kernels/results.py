@@ -6,8 +6,8 @@ from ...conversion import unique_names
 from ...flows.results import Result, is_as_from_duckdb
 from ...flows.sorting import Leading, Order, SortKey
 from ..context import Miss
+from .choosing import Select
 from .relation import Relation, is_key
-from .selects import Select
 from .sorting import order_of
 
 

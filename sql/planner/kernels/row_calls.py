@@ -33,12 +33,12 @@ from ..context import Context, Miss
 from ..lending import is_model
 from ..syntax import Node, arguments, built_in_name, column, conjuncts, our_function, without_ctes
 from .arguments import LISTS, argument, given_to, is_label, packed
+from .choosing import plan_clauses
 from .clauses import Clauses
 from .names import Names
 from .one_model import OneModel, SharedModels
 from .relation import Relation, trips_of
 from .results import result_of
-from .selects import plan_clauses
 from .trees import column_name, columns_in, identity, nodes_of, rebuilt
 
 # Through DuckDB, some methods take many models at once, without decoding each.

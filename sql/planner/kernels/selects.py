@@ -1,69 +1,36 @@
 """From a SELECT and its FROM clause to a flow, as far as kernels can take it."""
 
 from collections.abc import Callable, Sequence, Set
-from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
 
 import duckdb
 
-from ....engine.column_functions import Gathering
 from ....engine.errors import Error
-from ....engine.in_order import PerRow
-from ....engine.reductions import Reduction
-from ....engine.series_functions import SeriesFunction
 from ....partitions.reader import StoredTable
 from ...conversion import unique_names
-from ...native.planned import LEND
 from ...native.scan import is_default_schema
 from .. import gaps, window_join
 from ..arrival import Scope, name_of, with_ctes
 from ..context import Context, Miss
-from ..function_kinds import Kind
 from ..syntax import (
     Node,
-    built_in_name,
     column,
     conjunction,
     conjuncts,
-    our_function,
     select_from,
     subquery,
 )
-from .cells import plan_cells
+from .choosing import Select, plan_clauses
 from .clauses import Clauses
-from .groups import plan_groups
-from .latest import plan_latest, wanted_as_one
+from .latest import wanted_as_one
 from .loading import Load
 from .names import Names
 from .relation import Field, Relation, Rows
-from .sorting import plan_leading
-from .trees import columns_in, unportable
-from .windows import plan_windows
+from .trees import columns_in
 
 
 class Reported(Miss):
     """A miss that is already among the notes."""
-
-
-class Select(NamedTuple):
-    rows: Rows
-    # What is left to do with the rows.
-    clauses: Clauses
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether that is only to filter them and work out expressions."""
-        clauses, syntax = self.clauses, self.rows.context.syntax
-        if clauses.is_grouped or clauses.rest["modifiers"] or clauses.rest["qualify"]:
-            return False
-        return not any(unportable(each, syntax) for each in clauses.items + self.rows.filters)
-
-    def tree(self) -> Node:
-        named = zip(self.clauses.names, self.clauses.items, strict=True)
-        return (
-            self.rows.select([item | {"alias": name} for name, item in named]) | self.clauses.rest
-        )
 
 
 def plan_select(
@@ -80,71 +47,6 @@ def plan_select(
     clauses = Clauses.of(select, names, context)
     rows.filters += conjuncts(names.resolve(select["where_clause"]))
     return plan_clauses(rows, clauses, ones)
-
-
-def plan_clauses(rows: Rows, clauses: Clauses, ones: Set[str] = frozenset()) -> Select:
-    """The rest of `plan_select`, once the names are resolved."""
-    select = _with_kernels(rows, clauses, ones)
-    if gathering := _calls(select.clauses, Gathering):  # DuckDB has to see their columns' own names
-        raise Miss(f"there is no kernel for this {gathering[0]['function_name']}")
-    return select
-
-
-def _calls(clauses: Clauses, kind: Any) -> list[Node]:
-    return [node for node in clauses.nodes() if isinstance(our_function(node), kind)]
-
-
-def _with_kernels(rows: Rows, clauses: Clauses, ones: Set[str]) -> Select:
-    context = rows.context
-    if not isinstance(rows, Relation):
-        return Select(rows, clauses)
-    for load in rows.loads if rows.flow.is_row_wise else ():
-        load.filters += [
-            f
-            for f in rows.filters
-            if load.holds(columns_in(f)) and not unportable(f, context.syntax)
-        ]
-    macros = [node for node in clauses.nodes() if Kind.UNKNOWN in context.syntax.kind(node)]
-    if macros := [
-        node for node in macros if not (clauses.is_grouped and built_in_name(node) == LEND)
-    ]:
-        context.missed("groups and windows", f"the macro {macros[0]['function_name']} may hide one")
-        return Select(rows, clauses)
-    relation, clauses = plan_latest(rows, clauses, ones)
-    if clauses.is_grouped:
-        relation, clauses = _grouped(relation, clauses)
-    if not clauses.is_grouped:
-        if _calls(clauses, PerRow):
-            from .whole_columns import plan_whole_windows  # which most windows do not need
-
-            relation, clauses = plan_whole_windows(relation, clauses)
-        relation, clauses = plan_windows(relation, clauses)
-        if not any(node["class"] == "WINDOW" for node in clauses.nodes()):
-            relation.filters += clauses.take("qualify")
-        relation = plan_leading(relation, clauses) if relation.is_large else relation
-    return Select(relation, clauses)
-
-
-def _grouped(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
-    has_series = bool(_calls(clauses, SeriesFunction | Gathering))
-    if not (clauses.groups or has_series or relation.is_large or _calls(clauses, Reduction)):
-        return relation, clauses
-    if relation.is_unsorted_frame and relation.is_large:
-        from .frame_bars import sorted_for_bars  # which stored tables do not need
-
-        with suppress(Miss):
-            if in_order := sorted_for_bars(relation, clauses):
-                return in_order, plan_groups(in_order, clauses, has_series)
-    part, attempt = "groups", relation.copy()
-    if relation.is_large:
-        with suppress(Miss):
-            part, relation, clauses = "groups of those", attempt, plan_cells(attempt, clauses)
-    attempt = relation.copy()
-    try:
-        return attempt, plan_groups(attempt, clauses, has_series)
-    except Miss as miss:
-        relation.context.missed(part, miss)
-        return relation, clauses
 
 
 def joins_by_time(source: Node) -> bool:
