@@ -26,10 +26,11 @@ from ...engine.ticks.words import Unfit
 from ...partitions.batches import Batch, merged
 from ...partitions.pieces import Selection
 from .arguments import Argument, Parts, doubles, is_plain_integer, labels
-from .calls import Arrays, Columns, SeriesCall, ValueCall, used
+from .calls import Arrays, Columns, ValueCall, used
 from .flow import Flow, Step, Types, Worker
 from .groups import Grouping
 from .running import Run
+from .series_calls import SeriesCall
 
 # More columns are better read in place, a partition at a time, than joined in one copy.
 _FEW_COLUMNS = 2

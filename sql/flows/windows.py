@@ -12,19 +12,9 @@ from ...engine.ticks.search import Limits, Ranges, row_after_each
 from ...engine.ticks.tails import Tails
 from ...partitions.batches import Batch, merged
 from .buckets import Buckets, split
-from .calls import (
-    Aggregate,
-    Arrays,
-    Call,
-    Carry,
-    Columns,
-    Pick,
-    RowCall,
-    inputs_of,
-    outputs_of,
-    used,
-)
+from .calls import Aggregate, Arrays, Call, Columns, Pick, inputs_of, outputs_of, used
 from .flow import Step, Worker
+from .series_calls import Carry, RowCall
 
 
 @frozen

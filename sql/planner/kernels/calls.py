@@ -15,7 +15,8 @@ from ....engine.registry import Function
 from ....engine.series_functions import SeriesFunction
 from ....engine.ticks.aggregates import Statistic
 from ....partitions.schema import arrow_type
-from ...flows.calls import Aggregate, Call, Pick, Quantile, SeriesCall
+from ...flows.calls import Aggregate, Call, Pick, Quantile
+from ...flows.series_calls import SeriesCall
 from ...native.planned import VARYING
 from ..context import Miss
 from ..syntax import Node, arguments, built_in_name, column, options, our_function

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from ....partitions.schema import Column
 from ...flows.buckets import Buckets
-from ...flows.calls import SeriesCall, ValueCall
+from ...flows.calls import ValueCall
 from ...flows.feeds import Feed
 from ...flows.flow import Flow, Types
 from ...flows.groups import Grouping, grouped
+from ...flows.series_calls import SeriesCall
 from ...flows.value_groups import can_group_by, grouped_by_values
 from ..context import Miss
 from ..syntax import Node, column

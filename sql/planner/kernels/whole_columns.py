@@ -16,10 +16,11 @@ from ....engine.reductions import Mergeable, Reduction
 from ....engine.results import arrow_type
 from ....partitions import schema
 from ...flows.arguments import Argument
-from ...flows.calls import Call, SeriesCall
+from ...flows.calls import Call
 from ...flows.flow import Flow, Types
 from ...flows.groups import Grouping
 from ...flows.pieces import GATHERED_COPIES, is_few
+from ...flows.series_calls import SeriesCall
 from ...flows.sums import Sums
 from ...flows.whole_columns import AcrossKeys, GatherCall, grouped_whole, with_values
 from ...native.aggregates import bytes_in

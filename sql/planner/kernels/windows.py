@@ -9,7 +9,8 @@ from ....engine.errors import Error
 from ....engine.rows import RowFunction
 from ....engine.ticks.frames import MOST_ROWS, Frame
 from ...flows.buckets import Buckets
-from ...flows.calls import Carry, Pick, Quantile, RowCall
+from ...flows.calls import Pick, Quantile
+from ...flows.series_calls import Carry, RowCall
 from ...flows.windows import Window
 from ..context import Miss
 from ..spelling import WRITTEN_AS

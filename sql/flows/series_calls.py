@@ -1,0 +1,65 @@
+"""Our functions of a series in order, as the calls of a step."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...engine.arrays import Times
+from ...engine.frozen import frozen
+from ...engine.rows import RowFunction, Rows, new_states
+from ...engine.series_functions import SeriesFunction
+from ...engine.ticks import columns as arrow
+from ...engine.ticks.carrying import CARRIED_WORDS, carried
+from .calls import Arrays, Call, Columns, ValueCall
+
+
+@frozen
+class SeriesCall(ValueCall):
+    """Its inputs are the series, and then the times if the function needs them."""
+
+    function: SeriesFunction[Any]
+    options: dict[str, Any]
+
+    def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
+        given = [rows[name] for name in self.inputs]
+        times = arrow.words_of(given.pop()) if self.function.needs_times else None
+        columns = [arrow.words_of(x, True).view(np.float64) for x in given]
+        output = self.function.of_groups(columns, offsets, self.options, times)
+        result = self.function.result
+        return {
+            name: result.array(output) if part is None else result.field(output, part)
+            for name, part in self.fields.items()
+        }
+
+
+@frozen
+class RowCall(Call):
+    """Its inputs are the series, and then the times if the options need them."""
+
+    function: RowFunction[...]
+    options: dict[str, Any]
+    tick: int
+
+    def new_states(self, count: int) -> np.ndarray:
+        return new_states(count)
+
+    def each_row(self, rows: Columns, offsets: np.ndarray, states: np.ndarray) -> Arrays:
+        series, *time = (rows[name] for name in self.inputs)
+        times = Times(arrow.words_of(time[0]), self.tick) if time else None
+        is_exact = self.function.takes_integers and pa.types.is_int64(series.type)
+        values = arrow.words_of(series, True).view(np.float64)
+        given = Rows(values, offsets, states, times, arrow.words_of(series) if is_exact else None)
+        return {self.output: arrow.doubles_of(self.function.compute(given, **self.options))}
+
+
+@frozen
+class Carry(Call):
+    """The latest double so far that is neither NULL nor NaN."""
+
+    def new_states(self, count: int) -> np.ndarray:
+        return np.zeros((count, CARRIED_WORDS))
+
+    def running(self, rows: Columns, offsets: np.ndarray, _: Any, states: np.ndarray) -> Arrays:
+        values = arrow.words_of(rows[self.inputs[0]]).view(np.float64)
+        return {self.output: arrow.doubles_of(carried(values, offsets, states))}
