@@ -122,16 +122,21 @@ class Context:
         nodes = [node for node in walk(expression, True) if "class" in node]
         if any(node["class"] in ("COLUMN_REF", "SUBQUERY", "WINDOW", "STAR") for node in nodes):
             raise Miss(f"{what} is not a constant")
-        query = f"SELECT {self.syntax.expression_text(expression | {'alias': ''})}"
+        text = self.syntax.expression_text(expression | {"alias": ""})
+        is_pure = not any(map(self.syntax.kind, nodes))
+        # DuckDB refuses a quantile that differs from row to row, also where a macro hides that.
+        check = "" if is_pure else f" FROM (SELECT quantile_cont(0, (({text}) IS NULL)::INT))"
+        query = f"SELECT {text}{check}"
 
         def value() -> Any:
             return self.engine.value(query)
 
-        is_pure = not any(map(self.syntax.kind, nodes))
         try:
             found = self.engine.remembered(query, query, value) if is_pure else value()
         except (duckdb.Error, Error) as error:
-            raise Miss(f"{what} is not a constant: {str(error).splitlines()[0]}") from None
+            why = str(error).splitlines()[0]
+            why = "it differs from row to row" if check and '"quantile_cont"' in why else why
+            raise Miss(f"{what} is not a constant: {why}") from None
         return Interval(*found) if isinstance(found, pa.MonthDayNano) else found
 
     def span(self, expression: Node, what: str) -> Any:
