@@ -165,28 +165,27 @@ def _grow(dictionary: int) -> bool:
 @Callback
 def _code_all(dictionary: int, layout: int, count: int, adds: int, bits: int, out: int) -> None:
     # Each is the words of a view, and its code. No view has every bit set.
-    recent = np.full((1 << bits if view_at(layout, 0) else 0, 3), -1)
+    views = view_at(layout, 0)
+    recent = np.full(3 << bits if views else 0, -1)
     for row in range(count):
-        view = slot = 0
-        if len(recent):
-            early = _recent_slot(view_at(layout, min(row + _AHEAD, count - 1)), bits)
+        view, slot = words(views + 16 * row), words(address_of(recent))
+        if views:
+            early = _recent_slot(views + 16 * min(row + _AHEAD, count - 1), bits)
             prefetch(address_of(recent) + 24 * early)
-            view = view_at(layout, row)
-            slot = _recent_slot(view, bits)
-            if (recent[slot, 0] == words(view)[0]) & (recent[slot, 1] == words(view)[1]):
-                int32s(out)[row] = recent[slot, 2]
+            slot = words(address_of(recent) + 24 * _recent_slot(views + 16 * row, bits))
+            if (slot[0] == view[0]) & (slot[1] == view[1]):
+                int32s(out)[row] = slot[2]
                 continue
         text, length = text_at(layout, row)
         int32s(out)[row] = code = code_of(dictionary, text, length, adds != 0)
-        if view:
-            recent[slot, 0], recent[slot, 1], recent[slot, 2] = words(view)[0], words(view)[1], code
+        if views:
+            slot[0], slot[1], slot[2] = view[0], view[1], code
 
 
 @inlined_part
 def _recent_slot(view: int, bits: int) -> int:
-    return int(np.int64(mixed(np.uint64(words(view)[0] + words(view)[1] * _SCATTER)))) & (
-        (1 << bits) - 1
-    )
+    both = words(view)[0] + words(view)[1] * _SCATTER
+    return ((both ^ (both >> 29)) * _SCATTER >> (64 - bits)) & ((1 << bits) - 1)
 
 
 @Callback

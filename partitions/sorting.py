@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from ..engine.arrays import DAY, offsets_of, tick_length, to_arrow
 from ..engine.budget import thread_count
+from ..engine.dictionary import Dictionary
 from ..engine.parallel import parallel_map
 from ..engine.strings import viewed
 from ..engine.ticks.ordering import sort_by_time
-from ..engine.ticks.ranking import counting_order_of_parts, first_appearances
+from ..engine.ticks.ranking import counting_order_of_parts
 from ..engine.ticks.words import empty
 from .schema import Schema
 from .times import period_starts, ticks_of
@@ -172,13 +173,17 @@ def _by_text(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
     """Each thread numbers the keys of its own part."""
     size = max(-(-len(keys) // thread_count()), _ROWS_WORTH_A_THREAD)
     views, starts = viewed(keys), range(0, len(keys), size)
-    found = parallel_map(lambda start: first_appearances(views.slice(start, size)), starts)
-    firsts = [start + own for start, (_, own) in zip(starts, found, strict=True)]
-    met = keys.gather(np.concatenate(firsts))
+
+    def numbered(start: int) -> tuple[np.ndarray, pl.Series]:
+        known = Dictionary()
+        return known.codes_of(views.slice(start, size), adds=True), known.texts()
+
+    found = parallel_map(numbered, starts)
+    met = pl.concat([texts for _, texts in found])
     ranks = met.rank("dense").to_numpy() - 1
     places = np.empty(int(ranks.max()) + 1, np.int64)
     places[ranks] = np.arange(len(ranks))
-    of_parts = np.split(ranks, offsets_of(list(map(len, firsts)))[1:-1])
+    of_parts = np.split(ranks, offsets_of([len(texts) for _, texts in found])[1:-1])
     parts = [(numbers, own) for (numbers, _), own in zip(found, of_parts, strict=True)]
     order = empty(len(keys), np.uint32)
     return met.gather(places), order, counting_order_of_parts(parts, len(places), order)

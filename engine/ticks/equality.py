@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import from_arrow, read_only
+from ..arrays import read_only
+from ..dictionary import Dictionary
 from ..jit import inlined_part, kernel
 from ..memory import address_of, int32s, uint8s, words
-from ..strings import viewed
 from .columns import present, values_of
-from .ranking import ODD, first_appearances
-from .words import NULL, empty
+from .words import NULL, ODD, empty
 
 # A text of so many bytes fits a word beside its length.
 _SHORT = 7
@@ -28,22 +27,26 @@ def words_to_match(arrays: Sequence[Any]) -> np.ndarray:
         return np.concatenate(list(map(values_of, arrays))) if arrays[1:] else values_of(arrays[0])
     texts: Any = pa.concat_arrays(arrays) if arrays[1:] else arrays[0]
     _, offsets, content = (getattr(buffer, "address", 0) for buffer in texts.buffers())
-    if not _pack(offsets + 8 * texts.offset, content, out := empty(len(texts))):
-        out[:] = first_appearances(viewed(from_arrow(texts)))[0]
+    size = getattr(texts.buffers()[2], "size", 0)
+    if not _pack(offsets + 8 * texts.offset, content, size, out := empty(len(texts))):
+        out[:] = Dictionary().codes_of(texts, adds=True)
     return np.where(present(texts), out, NULL) if texts.null_count else out
 
 
 @kernel
-def _pack(offsets: int, content: int, out: np.ndarray) -> bool:
+def _pack(offsets: int, content: int, size: int, out: np.ndarray) -> bool:
     """Whether all the texts are short."""
     for row in range(len(out)):
-        start, stop = words(offsets)[row], words(offsets)[row + 1]
-        word = stop - start
-        if word > _SHORT:
+        start, length = words(offsets)[row], words(offsets)[row + 1] - words(offsets)[row]
+        if length > _SHORT:
             return False
-        while start < stop:
-            word, start = word << 8 | np.int64(uint8s(content)[start]), start + 1
-        out[row] = word
+        if start + 8 <= size:
+            word = words(content + start)[0] & ((1 << 8 * length) - 1)
+        else:
+            word = 0
+            for i in range(length):
+                word |= np.int64(uint8s(content)[start + i]) << 8 * i
+        out[row] = word | length << 8 * _SHORT
     return True
 
 

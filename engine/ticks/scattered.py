@@ -11,8 +11,8 @@ from ..jit import kernel
 from ..memory import int32s, words
 from .cells import EXACT, whole_widths
 from .gathering import Chosen
-from .ranking import ODD, counting_order
-from .words import NULL, TooManyGroups, as_double, as_word, empty, whole_as_double
+from .ranking import counting_order
+from .words import LOWEST, NULL, ODD, TooManyGroups, as_double, as_word, empty, whole_as_double
 
 # A table for so many stays in the nearest cache.
 _FEW_GROUPS = 1023
@@ -36,6 +36,11 @@ class Scattered:
         order = empty(len(self.numbers), np.uint32)
         offsets = counting_order(self.numbers, np.arange(len(self.sizes)), order)
         return Chosen(order.astype(np.int64), are_found=True), offsets
+
+    def rows_at_highest(self, values: np.ndarray) -> np.ndarray:
+        """In order, all the rows whose integer is the highest of their group."""
+        highest, rows = np.full(len(self.sizes), LOWEST), empty(len(values))
+        return rows[: _find_highest(read_only(values), self.numbers, highest, rows)]
 
 
 def by_cell(times: np.ndarray, start: int, width: int, count: int) -> Scattered:
@@ -97,6 +102,22 @@ def _number_cells(
             size[number[row + quarter * (rows // 4)]] += 1
     for row in range(rows & -4, rows):
         size[number[row]] += 1
+
+
+@kernel
+def _find_highest(
+    values: np.ndarray, numbers: np.ndarray, highest: np.ndarray, out: np.ndarray
+) -> int:
+    best, found, count = words(highest.ctypes.data), words(out.ctypes.data), 0
+    for row in range(len(values)):
+        if values[row] >= best[numbers[row]]:
+            best[numbers[row]], found[count] = values[row], row
+            count += 1
+    kept = 0
+    for i in range(count):
+        row = found[kept] = found[i]
+        kept += words(values.ctypes.data)[row] == best[int32s(numbers.ctypes.data)[row]]
+    return kept
 
 
 # What is kept of a group: its word, its number by the columns before, its first row and its size.

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..jit import kernel
 from ..memory import address_of, copy_bytes, int32s, words
-from ..strings import INLINE_BYTES, texts_of
+from ..strings import INLINE_BYTES, bytes_in, layout_of, texts_of
 from .columns import packed_bits
 from .words import empty
 
@@ -18,10 +18,11 @@ def with_offsets(texts: Any) -> pa.Array:
     """The same texts as a column file holds them. None is NULL."""
     _, views, *buffers = texts.buffers()
     first, offsets = views.address + 16 * texts.offset, empty(len(texts) + 1)
-    _add_lengths(first, offsets)
-    data = empty(int(offsets[-1]) + 16, np.uint8)
+    has_long = any(each.size for each in buffers)
+    size = bytes_in(layout_of(texts), len(texts)) if has_long else INLINE_BYTES * len(texts)
+    data = empty(size + 16, np.uint8)
     _copy_texts(first, np.array([each.address for each in buffers], np.int64), offsets, data)
-    return texts_of(offsets, data)
+    return texts_of(offsets, data[: offsets[-1] + 16])
 
 
 def with_views(texts: Any) -> pa.Array:
@@ -56,19 +57,13 @@ def _view_texts(offsets: int, data: int, size: int, views: np.ndarray) -> bool:
 
 
 @kernel
-def _add_lengths(views: int, offsets: np.ndarray) -> None:
-    total = offsets[0] = 0
-    for row in range(len(offsets) - 1):
-        total += int32s(views)[4 * row]
-        offsets[row + 1] = total
-
-
-@kernel
 def _copy_texts(views: int, buffers: np.ndarray, offsets: np.ndarray, data: np.ndarray) -> None:
     """`data` has room to spare, so that a short text is copied without regard to its length."""
-    given = words(address_of(offsets))
+    ends, total = words(address_of(offsets) + 8), 0
+    offsets[0] = 0
     for row in range(len(offsets) - 1):
-        view, target = views + 16 * row, address_of(data) + given[row]
+        view, target = views + 16 * row, address_of(data) + total
+        total = ends[row] = total + int32s(view)[0]
         if int32s(view)[0] <= INLINE_BYTES:
             copy_bytes(target, view + 4, INLINE_BYTES)
         else:

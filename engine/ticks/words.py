@@ -12,6 +12,8 @@ from ..jit import inlined_part, ordered_part
 # SQL tells NULL from NaN. As a double this is a NaN that no arithmetic gives.
 NULL = 0x7FFC_5B1A_7DB0_9E37
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+# What the hashes multiply by.
+ODD = 0x1E3779B97F4A7C15
 # How many patterns of bits with one sign are NaN.
 _NANS = 2**52 - 1
 

@@ -114,10 +114,7 @@ class Unbeaten(Step):
         def unbeaten(batch: Batch, _: bool) -> Batch:
             if not batch.rows or (times := batch[self.time]).null_count:
                 return batch
-            groups, firsts = by_values([(words_to_match([batch[self.key]]), False)], batch.rows)
-            latest = (ticks := words_of(times))[firsts]
-            np.maximum.at(latest, groups.numbers, ticks)
-            keeps = ticks == latest.take(groups.numbers)
-            return batch.only(wanted).where(np.packbits(keeps, bitorder="little"))
+            groups, _firsts = by_values([(words_to_match([batch[self.key]]), False)], batch.rows)
+            return batch.only(wanted).at(groups.rows_at_highest(words_of(times)))
 
         return unbeaten
