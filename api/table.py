@@ -1,7 +1,7 @@
 """A stored table, read without SQL."""
 
 import datetime as dt
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -105,9 +105,9 @@ class Table(TableChanges):
         """
         with self._stored() as table:
             selection = of_keys(table.schema, keys) & of_times(table.schema, start, end)
-            return _frame(
-                table, cutting.parts(table, table.candidates(selection), selection), columns
-            )
+            names = None if columns is None else many(columns)
+            parts = cutting.bundled_parts(table, selection, _columns(table, names))
+            return _frame(table, parts, names)
 
     def _parts(
         self, start: Any, end: Any, keys: KeysGiven, columns: list[str] | None
@@ -256,12 +256,14 @@ class Table(TableChanges):
         return f"Table {self.name!r}: {rows:,} rows, {layout}{columns}"
 
 
+def _columns(table: StoredTable, names: Iterable[str] | str | None) -> Sequence[Column]:
+    return table.schema.columns if names is None else list(map(table.schema.column, many(names)))
+
+
 def _frame(
     table: StoredTable, partitions: Iterable[Pieces], names: Iterable[str] | str | None
 ) -> pl.DataFrame:
-    schema = table.schema
-    columns = schema.columns if names is None else list(map(schema.column, many(names)))
-    frame = table.frame(partitions, columns)
+    frame = table.frame(partitions, columns := _columns(table, names))
     frame.columns = [column.name for column in dict.fromkeys(columns)]
     return frame
 

@@ -9,6 +9,7 @@ from ..engine.arrays import offsets_of
 from ..engine.limits import rows_at_once
 from .pieces import EARLIEST, LATEST, START, STOP, Pieces, Selection, Span, key_ranges
 from .reader import StoredTable, partitions_of
+from .schema import Column
 from .segments import Segment
 
 _SAMPLES_A_CUT = 64
@@ -103,6 +104,15 @@ def parts(
         for keys, times in cuts:
             if (pieces := table.select_together(some, keys, times)).segments:
                 yield from [pieces] if rows == LATEST else _split(pieces, rows)
+
+
+def bundled_parts(
+    table: StoredTable, selection: Selection, columns: Iterable[Column], rows: int = LATEST
+) -> Iterator[Pieces]:
+    """The same from the whole table, for a reader of those columns."""
+    most = min(rows_at_once(), _ROWS_TOGETHER)
+    segments = table.bundled(table.candidates(selection), selection, columns, most)
+    return parts(table, segments, selection, rows)
 
 
 def few_at_a_time(segments: Iterable[Segment], most: int, columns: int) -> Iterator[list[Segment]]:

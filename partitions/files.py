@@ -31,7 +31,7 @@ _SMALLEST_MAPPED = 64 * 1024
 MOST_MAPS = 4096
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 _SUFFIXES = ("arrow", "zstd.arrow", "parquet")
-_MOST_COPIED_BYTES = 256 * 2**20
+_MOST_COPIED_BYTES, _MOST_BUNDLED_BYTES = 256 * 2**20, 512 * 2**20
 
 
 def encode(name: str, array: pa.Array) -> tuple[pa.Buffer, FileRecord]:
@@ -85,8 +85,10 @@ class Stack(Sources):
 class ColumnFiles:
     """The column files of a data set, with the recently used ones kept in memory."""
 
-    def __init__(self, root: Path) -> None:
-        self.root, self.kept = root, Kept()
+    def __init__(self, root: Path, bundles: bool = True) -> None:
+        # What follows from the catalog; columns of several loaded files; and those of bundles.
+        self.root, self.kept, self.stacks = root, Kept(), Kept(share=32)
+        self.bundles = Kept(_MOST_BUNDLED_BYTES if bundles else 0, share=8, most_values=8192)
         self._loaded: OrderedDict[tuple[int, str, pa.DataType, int], ColumnData] = OrderedDict()
         self._weight, self._next_sweep = 0, 0.0
         self._lock = threading.Lock()
@@ -147,7 +149,7 @@ class ColumnFiles:
                 self._weight += data.weight
             while self._weight > _most_kept() and len(self._loaded) > 1:
                 self._weight -= self._loaded.popitem(last=False)[1].weight
-                self.kept.clear()
+                self.stacks.clear()
         return data
 
     def forget(self, segment_ids: set[int] | None = None) -> None:
@@ -156,7 +158,10 @@ class ColumnFiles:
             for identity in list(self._loaded):
                 if segment_ids is None or identity[0] in segment_ids:
                     self._weight -= self._loaded.pop(identity).weight
+            self.stacks.clear()
+        if segment_ids is None:
             self.kept.clear()
+            self.bundles.clear()
 
     def _forget_deleted(self) -> None:
         """Now and then, since another process may have replaced files that are mapped here."""

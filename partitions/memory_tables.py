@@ -136,8 +136,13 @@ class MemoryTable(StoredTable):
                 self._exported[column.stem] = _as_held(self._columns[column.stem])
         return _Unconverted(self._exported[column.stem], segments)
 
-    def kept(self, key: Hashable, segments: Sequence[Segment], make: Maker[T]) -> T:
+    def kept(
+        self, key: Hashable, segments: Sequence[Segment], make: Maker[T], holds_files: bool = False
+    ) -> T:
         return make()[0]
+
+    def bundled(self, segments: list[Segment], *_: Any, **__: Any) -> list[Segment]:
+        return segments
 
     def _in_order(self, series: pl.Series, column: Column) -> pa.Array:
         order, ticks = self._ordering.order, self._ordering.times

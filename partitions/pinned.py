@@ -108,7 +108,9 @@ class Pinned:
                 raise ClusterError(
                     f"a worker sees another data set at {self.root}: {path} is missing or differs"
                 )
-        return _Snapshot(self, _files.setdefault(self.root, ColumnFiles(Path(self.root))))
+        # Each task brings its own records, and so would never find an earlier one's bundles.
+        files = ColumnFiles(Path(self.root), bundles=False)
+        return _Snapshot(self, _files.setdefault(self.root, files))
 
 
 def check_folder(root: str) -> None:

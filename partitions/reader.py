@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,8 @@ from ..engine.arrays import DAY, frame_of, from_arrow, offsets_of, tick_length
 from ..engine.errors import Error, StoreError
 from ..engine.parallel import stop_flag
 from ..engine.ticks.sources import Sources
+from . import bundles
+from .bundles import Bundle
 from .extracting import afford_frame, extracted, joined_series
 from .file_sizes import FileSizes
 from .files import MOST_MAPS, ColumnData, ColumnFiles, Stack
@@ -41,6 +43,7 @@ from .times import coarse, period_starts
 
 # Of a range with its layouts, and of what `stacks` knows of a file.
 _BYTES_A_RANGE, _BYTES_A_FILE = 96, 256
+_BYTES_A_MEMBER, _MOST_SPANS = 1024, 4
 
 
 def as_key(wanted: np.ndarray | None) -> bytes | None:
@@ -69,9 +72,13 @@ class StoredTable:
         return self._records.segments(self.schema.id, first, last)
 
     def load(self, segment: Segment, column: Column) -> ColumnData:
+        if isinstance(segment, Bundle):
+            return self._held(segment, column).loaded[0]
         return self._files.load(self.schema, segment, column)
 
-    def kept(self, key: Hashable, segments: Sequence[Segment], make: Maker[T]) -> T:
+    def kept(
+        self, key: Hashable, segments: Sequence[Segment], make: Maker[T], holds_files: bool = False
+    ) -> T:
         """A value that follows from the `key`, the table's layout and those segments' records."""
 
         def weighed() -> tuple[T, int | None]:
@@ -79,7 +86,62 @@ class StoredTable:
             return value, None if size is None else size + sum(each.nbytes for each in segments)
 
         layout = self.schema.key, self.schema.time, len(self.keys)
-        return self._files.kept.get((key, layout, *segments), weighed)
+        kept = self._files.stacks if holds_files else self._files.kept
+        return kept.get((key, layout, *segments), weighed)
+
+    def bundled(
+        self,
+        segments: list[Segment],
+        selection: Selection,
+        columns: Iterable[Column],
+        most_rows: int,
+        by_key: bool = False,
+    ) -> list[Segment]:
+        """The same rows with small partitions in bundles, if those columns of them can be held.
+
+        They stay in the table's order, unless they are wanted `by_key`.
+        """
+        # Every span is looked for in every run of a bundle.
+        if len(segments) < bundles.FEWEST_SEGMENTS or len(selection.spans or ()) > _MOST_SPANS:
+            return segments
+        largest = bundles.SMALL_ROWS if by_key and selection.keys is None else bundles.TINY_ROWS
+        stored = tuple(column for column in columns if column.stem != self.schema.key_stem)
+        room = self._files.bundles.capacity // 2  # a join has two sides
+
+        def found() -> tuple[list[Segment], int]:
+            partitions = partitions_of(segments)
+            groups = list(bundles.grouped(partitions, largest, most_rows, self._are_in_turn))
+            small = (each for some, is_bundle in groups if is_bundle for each in some)
+            if bundles.bytes_of(small, stored) >= room:
+                return segments, 0
+            parts = ([self._bundle(some, by_key)] if joins else some for some, joins in groups)
+            result = list(chain.from_iterable(parts))
+            return result, sum(each.nbytes for each in result if isinstance(each, Bundle))
+
+        return self.kept((stored, room, largest, most_rows, by_key), segments, found)
+
+    def _bundle(self, members: list[Segment], by_key: bool) -> Bundle:
+        def made() -> tuple[Bundle, int]:
+            for member in members:
+                self.check_runs(member)
+                self._files.check(self.schema, member, self.schema.key_stem or "")
+            return (bundle := Bundle.of(members, self._ranks, by_key)), bundle.nbytes
+
+        return self.kept(("bundle", by_key), members, made)
+
+    def _held(self, bundle: Bundle, column: Column) -> Stack:
+        def read() -> tuple[Stack, int]:
+            array = bundle.joined(self._stack(bundle.members, column).arrays)
+            size = array.get_total_buffer_size()
+            return Stack([ColumnData(array, size)]), size + _BYTES_A_MEMBER * len(bundle.members)
+
+        identity = column, self.schema.key, bundle.by_key, bundle.members
+        with bundle.reading:
+            return self._files.bundles.get(identity, read)
+
+    @property
+    def _ranks(self) -> np.ndarray:
+        return self.keys.ranks(key.dtype) if (key := self.schema.key) else np.zeros(1, np.int64)
 
     def stacks(
         self, segments: list[Segment], columns: Sequence[Column], reads_keys: bool
@@ -90,9 +152,11 @@ class StoredTable:
         """
         if not segments:
             return [Stack([ColumnData(pa.nulls(0, c.arrow_type), 0)]) for c in columns]
+        if len(segments) == 1 and isinstance(segments[0], Bundle):
+            return [self._held(segments[0], column) for column in columns]
         key, is_new = self.schema.key_stem if reads_keys else None, False
 
-        def opened() -> tuple[tuple[list[Stack], FileSizes], int]:
+        def opened() -> tuple[tuple[list[Stack], FileSizes], int | None]:
             nonlocal is_new
             stacks = [self._stack(segments, column) for column in columns]
             loaded, is_new = [data for stack in stacks for data in stack.loaded], True
@@ -104,12 +168,15 @@ class StoredTable:
             # The buffers of a column of NULLs overlap, and Arrow would count only the first.
             nulls = (data.array.buffers() for data in loaded if not data.weight)
             made_up = sum(max((each.size for each in own if each), default=0) for own in nulls)
-            return (stacks, FileSizes(files)), _BYTES_A_FILE * len(files) + made_up
+            # It would keep a bundle's columns after their cache had let them go.
+            has_bundles = any(isinstance(each, Bundle) for each in segments)
+            size = None if has_bundles else _BYTES_A_FILE * len(files) + made_up
+            return (stacks, FileSizes(files)), size
 
-        stacks, sizes = self.kept((key, *columns), segments, opened)
+        stacks, sizes = self.kept((key, *columns), segments, opened, holds_files=True)
         return stacks if is_new or sizes.are_unchanged() else opened()[0][0]
 
-    def _stack(self, segments: list[Segment], column: Column) -> Stack:
+    def _stack(self, segments: Sequence[Segment], column: Column) -> Stack:
         if stop_flag()[0]:
             raise Error("interrupted")
         are_tiny = segments[1:] and all(each.is_tiny and each.files for each in segments)
@@ -226,15 +293,15 @@ class StoredTable:
             )
 
     def _interleave(self, found: list[tuple[Segment, np.ndarray]]) -> Pieces:
-        time, key = self.schema.time, self.schema.key
+        time = self.schema.time
         segments = [segment for segment, _ in found]
         for position, (_, ranges) in enumerate(found):
             ranges[:, SEGMENT] = position
-        ranks = self.keys.ranks(key.dtype) if key else np.zeros(1, np.int64)
         times = None
         if time and not self._are_in_turn(segments):
             times = [self.load(segment, time).numbers for segment in segments]
-        return Pieces(segments, interleaved(np.concatenate([r for _, r in found]), ranks, times))
+        ranges = np.concatenate([ranges for _, ranges in found])
+        return Pieces(segments, interleaved(ranges, self._ranks, times))
 
     def frame(self, partitions: Iterable[Pieces], columns: Sequence[Column]) -> pl.DataFrame:
         """The columns are named by stem."""

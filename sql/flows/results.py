@@ -16,7 +16,7 @@ from ...engine.progress import expect
 from ...engine.ticks.sources import width_of
 from ...engine.workers import if_cancelled
 from ...partitions.batches import Batch
-from ...partitions.cutting import parts
+from ...partitions.cutting import bundled_parts
 from ...partitions.schema import arrow_type
 from .expressions import Compute, Keep
 from .flow import Flow
@@ -126,16 +126,16 @@ class Result(NamedTuple):
             named = ((shown, columns[name].stem) for shown, name in self.columns.items())
             return self._in_zone(frame_of((shown, read.get_column(stem)) for shown, stem in named))
 
-        selection, segments = self.flow.selection, table.candidates(self.flow.selection)
+        parts = partial(bundled_parts, table, self.flow.selection, columns.values())
         if pieces_at_once == sys.maxsize:
-            partitions += parts(table, segments, selection)
+            partitions += parts()
             yield frame()
             return
         most, done = (
             pieces_at_once * batch_rows(len(columns)),
             expect(table.rows),
         )
-        for each in parts(table, segments, selection, most):
+        for each in parts(most):
             if partitions and rows + each.rows > most:
                 yield frame()
                 done += rows

@@ -20,7 +20,7 @@ from ...partitions.pieces import Pieces, Selection, Span
 from ...partitions.segments import Segment
 from .expressions import Compute, Keep
 from .flow import Flow, Step, Worker
-from .pieces import Demand, Piece, cut, is_few
+from .pieces import Demand, Piece, batch_rows, cut, is_few
 
 
 class Collect(Step):
@@ -104,6 +104,11 @@ class Run:
             names = step.needs(names)
         return len(names & self._columns.keys())
 
+    def bundled(self, by_key: bool = True) -> list[Segment]:
+        """Its `segments`, with small partitions as one."""
+        flow, columns, most = self._flow, self._columns.values(), batch_rows(self._width)
+        return flow.table.bundled(self.segments, flow.selection, columns, most, by_key)
+
     def batches(self, keeps_order: bool = False) -> list[Callable[[], Batch | None]]:
         """Each must be started after those before it, and then they can run side by side.
 
@@ -123,7 +128,7 @@ class Run:
             any(s.step.is_slow for s in self._stages),
         )
         demand = Demand(keeps_order, takes_turns, *sizes, skims, self._streams, is_slow)
-        pieces = cut(self._flow.table, self.segments, self.wanted, demand)
+        pieces = cut(self._flow.table, self.bundled(not keeps_order), self.wanted, demand)
         side_by_side = pieces[-1].lane + 1 if takes_turns else len(pieces)
         is_crowded, done = (
             side_by_side >= thread_count() and not self._gathered,

@@ -19,7 +19,7 @@ from ...engine.arrays import offsets_of
 from ...engine.budget import thread_count
 from ...engine.progress import expect
 from ...partitions.batches import Batch
-from ...partitions.cutting import parts
+from ...partitions.cutting import bundled_parts
 from ...partitions.files import ColumnData, Stack
 from ...partitions.pieces import CODE, START, STOP, Pieces, Selection
 from ...partitions.reader import StoredTable
@@ -101,9 +101,7 @@ class _Plan:
         done[0] = expected_rows
 
     def _open(self, table: StoredTable, pieces: Pieces) -> tuple[np.ndarray, list[object]]:
-        return self._filled(
-            table.stacks(pieces.segments, [*self._stored.values()], self._reads_keys)
-        )
+        return self._filled(table.stacks(pieces.segments, self.columns, self._reads_keys))
 
     def _filled(self, stacks: list[Stack]) -> tuple[np.ndarray, list[object]]:
         """The words of the output columns, and what holds the memory that they name."""
@@ -115,6 +113,10 @@ class _Plan:
                 stack.derived.setdefault("buffers", np.array([*map(_buffers, stack.loaded)]))
             columns[i, loop.SOURCES] = stack.derived["buffers"].ctypes.data
         return columns, [*stacks]
+
+    @property
+    def columns(self) -> list[Column]:
+        return list(self._stored.values())
 
     @property
     def names(self) -> set[str]:
@@ -245,7 +247,7 @@ def start(info: int, context: int) -> None:
         segments = table.candidates(selection)
         rows, keys = sum(segment.rows for segment in segments), selection.keys
         expected = rows if keys is None else rows * len(keys) // max(len(keys), len(table.keys), 1)
-        tasks = plan.tasks(table, parts(table, segments, selection), expected)
+        tasks = plan.tasks(table, bundled_parts(table, selection, plan.columns), expected)
         threads = 1 + rows // _SMALLEST_TASK
     else:
         tasks = [partial(plan.task_of, each) for each in table.batches(plan.names, selection)]

@@ -64,6 +64,7 @@ def test_so_are_the_nulls_of_an_added_column(path, monkeypatch, query):
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts maps in /proc")
 def test_maps_are_let_go(path, monkeypatch):
     monkeypatch.setattr(files, "_SMALLEST_MAPPED", 1000)
+    monkeypatch.setattr("splaydb.partitions.bundles.TINY_ROWS", 1000 // 8)
     monkeypatch.setattr(files, "MOST_MAPS", 4)
     monkeypatch.setattr(reader, "MOST_MAPS", 4)
     monkeypatch.setattr("splaydb.partitions.cutting._FILES_AT_ONCE", 16)
