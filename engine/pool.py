@@ -101,10 +101,12 @@ class Pool:
     """A thread needs one of its seats to work, also a caller that takes part."""
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._unstarted = threads, list(range(threads))
-        self._jobs, self._seats = SimpleQueue[_Job](), SimpleQueue[None]()
-        for _ in range(threads):
-            self._seats.put(None)
+        self._threads, self._started = threads, 0
+        self._jobs, self._lock = SimpleQueue[_Job](), threading.Lock()
+        # Threads, and not a count: Ctrl-C can come between any two steps, and then a caller must
+        # be able to give up its seat without knowing whether it has one.
+        self._seated, self._queueing = set[int](), set[int]()
+        self._freed = SimpleQueue[None]()
 
     def map(
         self,
@@ -114,44 +116,64 @@ class Pool:
         takes_part: bool,
     ) -> list[Any]:
         """A caller that `takes_part` starts at once, and need not be woken at the end."""
-        job, is_guest = _Job(function, items, stop), False
+        job, is_guest = _Job(function, items, stop), takes_part and not _own.has_seat
         try:
-            try:
-                if takes_part and not _own.has_seat:
-                    with suppress(Empty):
-                        self._seats.get_nowait()
-                        is_guest = _own.has_seat = True
-                self._offer(job, min(len(items), self._threads) - _own.has_seat)
-                if _own.has_seat:
-                    job.work()
-            finally:
-                if is_guest:
-                    _own.has_seat = False
-                    self._seats.put(None)
+            if is_guest:
+                self._sit()
+            self._offer(job, min(len(items), self._threads) - _own.has_seat)
+            if _own.has_seat:
+                job.work()
+            if is_guest:
+                self._stand()
             job.wait()
         except BaseException:
+            if is_guest:
+                self._stand()
             job.abandon()
             raise
         return job.results()
 
+    def _sit(self) -> bool:
+        """Take a seat, if one is free."""
+        with self._lock:
+            if len(self._seated) < self._threads:
+                self._seated.add(threading.get_ident())
+                _own.has_seat = True
+        return _own.has_seat
+
+    def _stand(self) -> None:
+        _own.has_seat = False
+        self._seated.discard(threading.get_ident())
+        if self._queueing:
+            self._freed.put(None)
+
     def _offer(self, job: _Job, helpers: int) -> None:
         for _ in range(helpers):
             self._jobs.put(job)
-            if self._unstarted:
-                with suppress(IndexError):
-                    name = f"splaydb pool {self._unstarted.pop()}"
-                    threading.Thread(target=self._serve, name=name, daemon=True).start()
+            if self._started < self._threads:
+                self._start_one()
+
+    def _start_one(self) -> None:
+        """It is counted last, since one too many would only wait for a seat."""
+        with self._lock:
+            if self._started < self._threads:
+                name = f"splaydb pool {self._started}"
+                threading.Thread(target=self._serve, name=name, daemon=True).start()
+                self._started += 1
 
     def _serve(self) -> None:
-        _own.has_seat = True
         while True:
             self._help(self._jobs.get())
 
     def _help(self, job: _Job) -> None:
         if job.waiting:
-            self._seats.get()
+            self._queueing.add(threading.get_ident())
+            while not self._sit():
+                with suppress(Empty):
+                    self._freed.get(timeout=SECONDS_BETWEEN_LOOKS)
+            self._queueing.discard(threading.get_ident())
             job.work()
-            self._seats.put(None)
+            self._stand()
 
 
 pool_of = cache(Pool)

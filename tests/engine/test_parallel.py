@@ -1,3 +1,6 @@
+import contextlib
+import functools
+import itertools
 import subprocess
 import sys
 import threading
@@ -10,6 +13,7 @@ import pytest
 
 from splaydb.engine.budget import thread_count
 from splaydb.engine.parallel import new_stop_flag, parallel_map, shared_map
+from splaydb.engine.pool import Pool, is_in_pool
 
 
 def test_ctrl_c_stops_work_before_any_query_has_run():
@@ -25,6 +29,25 @@ try:
 except KeyboardInterrupt:
     print("stopped")"""
     assert subprocess.check_output([sys.executable, "-c", code], timeout=60).strip() == b"stopped"
+
+
+def test_ctrl_c_at_any_instant_leaves_every_seat_and_thread():
+    """Python looks for a signal as a function starts, and after a call of a built-in one."""
+
+    def press(looks, frame, event, called):
+        is_ours = frame.f_code.co_filename == Pool.map.__code__.co_filename
+        is_a_look = event == "call" or (event == "c_return" and called.__name__ != "__enter__")
+        if is_ours and is_a_look and next(looks) == 0:
+            raise KeyboardInterrupt
+
+    pool, both = Pool(2), threading.Barrier(2, timeout=20)
+    for instant in range(60):
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.setprofile(functools.partial(press, itertools.count(-instant)))
+            pool.map(abs, [1, 2], None, takes_part=True)
+        sys.setprofile(None)
+        assert not is_in_pool()
+        assert sorted(pool.map(both.wait, [None] * 2, None, takes_part=False)) == [0, 1]
 
 
 def test_work_that_was_taken_back_holds_no_data_while_the_pool_is_busy():
