@@ -60,7 +60,7 @@ class Pictures(pl.DataFrame):
 
 def shown_whole(result: pl.DataFrame, query: str) -> pl.DataFrame:
     """As `Pictures` if the query draws any, or if the first row has one from a view or a table."""
-    if _CALLS_A_PICTURE.search(query):
+    if any(map(query.lower().__contains__, PICTURES)) and _CALLS_A_PICTURE.search(query):
         return Pictures(result) if result.width else result
     for position, dtype in enumerate(result.dtypes if result.height else ()):
         if type(dtype) is pl.String:

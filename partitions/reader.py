@@ -251,6 +251,11 @@ class StoredTable:
             return selected()
         return self.kept(as_key(self._allowed(wanted)), segments, weighed)
 
+    def is_in_catalog(self, segments: list[Segment], selection: Selection) -> bool:
+        """Whether selecting from them looks at no row."""
+        is_whole = not segments or self._covers(selection.spans, segments)
+        return is_whole and all(map(self._are_in_turn, partitions_of(segments)))
+
     def _covers(self, spans: tuple[Span, ...] | None, segments: list[Segment]) -> bool:
         """Whether one of the spans holds every time of those segments."""
         if spans is None or (time := self.schema.time) is None:

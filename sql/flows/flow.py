@@ -1,7 +1,7 @@
 """A flow: the rows of a table, and the steps that they pass through."""
 
 from collections.abc import Callable, Mapping, Set
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -85,6 +85,10 @@ class Flow:
     # one that DuckDB had to read. And what has to hold of any other selection for the same steps.
     spelled: tuple[tuple["Flow", Any] | None, ...] = ()
     premises: tuple[Callable[[Selection], bool], ...] = ()
+    # By the columns that were wanted, for the next run of the plan.
+    routes: dict[frozenset[str], Any] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     def then(self, step: Step, types: Types | None = None) -> "Flow":
         return replace(self, steps=(*self.steps, step), types={**self.types, **(types or {})})
@@ -131,6 +135,8 @@ class Flow:
 
     def narrowed(self, selection: Selection) -> "Flow":
         """Reading only what can matter to those keys and times of its result."""
+        if selection.keys is None and selection.spans is None:
+            return self
         spans = (self.times_for(Selection(None, selection.spans)) or Selection()).spans
         steps = tuple(step.for_keys(selection.keys) for step in self.steps)
         return replace(

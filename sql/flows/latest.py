@@ -18,6 +18,7 @@ from ...partitions.pieces import CODE, Pieces, Selection
 from ...partitions.reader import partitions_of
 from ...partitions.segments import Segment
 from .flow import Flow, Step, Worker
+from .routes import MOST_RANGES_KEPT
 from .running import Run
 
 
@@ -56,16 +57,25 @@ class _Latest(Step):
         lacking = np.ones((count, max(len(self.flow.table.keys), 1)), np.bool_)
         return lacking if run.wanted is None or not len(run.wanted) else lacking & run.wanted
 
-    def _last_rows(self, run: Run, width: int) -> list[Batch]:
+    def _last_places(self, run: Run, width: int) -> tuple[list[Pieces], bool]:
         """All are found first, so that small partitions can be read together."""
+        table, selection = self.flow.table, self.flow.selection
         found, lacking = dict[int, Pieces](), self._lacking(run, 1)
+        is_known = np.count_nonzero(lacking) <= MOST_RANGES_KEPT
         for segments, keys in _newest_first(run.segments, lacking):
-            last = self.flow.table.select_together(segments, keys, self.flow.selection).last_rows
+            last = table.select_together(segments, keys, selection).last_rows
             found[segments[0].partition], lacking[0, last.ranges[:, CODE]] = last, False
+            is_known = is_known and table.is_in_catalog(segments, selection)
         segments = [segment for each in found.values() for segment in each.segments]
+        together = map(partitions_of, few_at_a_time(segments, rows_at_once(width), width))
+        return [Pieces.joined([found[p[0].partition] for p in some]) for some in together], bool(
+            is_known
+        )
+
+    def _last_rows(self, run: Run, width: int) -> list[Batch]:
         batches = []
-        for some in few_at_a_time(segments, rows_at_once(width), width):
-            batch = run.rows_in(Pieces.joined([found[p[0].partition] for p in partitions_of(some)]))
+        for places in run.route.kept("last", lambda: self._last_places(run, width)):
+            batch = run.rows_in(places)
             # A slice would keep its whole segment while the others are read.
             batches.append(batch.at(np.arange(batch.rows)) if batches else batch)
         return batches

@@ -87,7 +87,7 @@ class Lookup:
         self._is_plain = [key.right for key in self._keys] == ([right.key] if right.key else [])
         self.wanted = {*wanted, self.time} - ({right.key} if self._own is not None else set())
         self.run = Run(right, self.wanted | {key.right for key in self._keys})
-        dtype, segments = right.types[self.time], self.run.bundled()
+        dtype, segments = right.types[self.time], self.run.route.bundled()
         self.partitions, self.sizes, self.firsts, self.lasts = right.table.kept(
             ("partitions", dtype),
             segments,

@@ -1,15 +1,16 @@
 """A flow's rows straight into Polars, when the query leaves nothing for DuckDB to do."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextvars import copy_context
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import Context, copy_context
+from functools import cache, cached_property, partial
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from ...engine.arrays import frame_from_arrow, frame_of
+from ...engine.frozen import frozen
 from ...engine.limits import check_result
 from ...engine.parallel import STOP, new_stop_flag, parallel_map
 from ...engine.progress import expect
@@ -25,6 +26,8 @@ from .running import Run
 from .sorting import Order
 
 _VIEW_BYTES = 16
+# A batch's columns as Polars holds them. With an order, its sort columns follow the result's own.
+_Arrays = list[pa.Array]
 
 
 @cache
@@ -52,7 +55,8 @@ def is_as_from_duckdb(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype in (pl.String, pl.Binary, pl.Boolean, pl.Date, pl.Time)
 
 
-class Result(NamedTuple):
+@frozen
+class Result:
     flow: Flow
     # For each column of the result, its name and its column in the flow.
     columns: dict[str, str]
@@ -63,53 +67,55 @@ class Result(NamedTuple):
 
     def frames(self, pieces_at_once: int) -> Iterator[pl.DataFrame]:
         if self.order:
-            yield self._sorted(self.order)
+            yield self._sorted(self.order, next(self._computed(sys.maxsize)))
         elif self.flow.steps:
-            yield from self._computed(pieces_at_once)
+            for batches in self._computed(pieces_at_once):
+                yield self._frame(batches)
         else:
             yield from self._stored_rows(pieces_at_once)
 
-    def _computed(self, pieces_at_once: int) -> Iterator[pl.DataFrame]:
-        """With an order, its sort columns follow the result's own."""
-        order, names = self.order, list(self.columns.values())
-        sorted_by = order.columns if order else ()
+    def _computed(self, pieces_at_once: int) -> Iterator[list[_Arrays]]:
         stop, context = new_stop_flag(), copy_context()
         context.run(STOP.set, stop)
-
-        def stoppable(work: Callable[..., Any], *arguments: Any) -> Any:
-            with if_cancelled(lambda: stop.fill(True)):
-                return context.run(work, *arguments)
-
-        run = stoppable(Run, self.flow, {*names, *sorted_by})  # which may fit a model
+        run = _stoppable(context, Run, self.flow, self._wanted)  # which may fit a model
         pieces = run.batches(self.keeps_order)
-        # A plain filter's pieces are brief, so this thread can take some and still see Ctrl-C.
-        is_brief = self.keeps_order and all(isinstance(x, Compute | Keep) for x in self.flow.steps)
-        shown = [*self.columns, *(order.sort_names if order else ())]
-        numbers = list(map(str, range(len(shown))))
-        row_bytes, uneven = self._sizes()
-
-        def rows(held: list[int], compute: Callable[[], Batch | None]) -> pa.RecordBatch | None:
-            """`held` counts the bytes of the batches that are kept together."""
-            if (batch := compute()) is None:
-                return None
-            arrays = [*map(batch.for_polars, names), *(order.sort_arrays(batch) if order else ())]
-            size = batch.rows * row_bytes + sum(_content(batch[name]) for name in uneven)
-            held[0] += size
-            check_result(held[0])
-            return pa.RecordBatch.from_arrays(arrays, names=numbers)
-
         for first in range(0, len(pieces), pieces_at_once):
             some = pieces[first : first + pieces_at_once]
-            watched = stop if len(some) > 1 and not is_brief else None
-            found = stoppable(parallel_map, partial(rows, [0]), some, watched)
+            watched = stop if len(some) > 1 and not self._is_brief else None
+            found = _stoppable(context, parallel_map, partial(self._arrays, [0]), some, watched)
             found = [each for each in found if each is not None]
-            if found := [each for each in found if each.num_rows] or found[:1]:
-                frame = frame_from_arrow(found)
-                frame.columns = shown
-                yield self._in_zone(frame)
+            if found := [each for each in found if len(each[0])] or found[:1]:
+                yield found
 
-    def _sorted(self, order: Order) -> pl.DataFrame:
-        frame = next(self._computed(sys.maxsize))
+    @cached_property
+    def _wanted(self) -> frozenset[str]:
+        return frozenset([*self.columns.values(), *(self.order.columns if self.order else ())])
+
+    @property
+    def _is_brief(self) -> bool:
+        """A plain filter's pieces are, so this thread can take some and still see Ctrl-C."""
+        return self.keeps_order and all(isinstance(x, Compute | Keep) for x in self.flow.steps)
+
+    def _arrays(self, held: list[int], compute: Callable[[], Batch | None]) -> _Arrays | None:
+        """`held` counts the bytes of the batches that are kept together."""
+        if (batch := compute()) is None:
+            return None
+        arrays, (row_bytes, uneven) = [*map(batch.for_polars, self.columns.values())], self._sizes
+        size = batch.rows * row_bytes + sum(_content(batch[name]) for name in uneven)
+        held[0] += size
+        check_result(held[0])
+        return arrays + self.order.sort_arrays(batch) if self.order else arrays
+
+    def _frame(self, batches: list[_Arrays], hidden: Sequence[str] = ()) -> pl.DataFrame:
+        numbers = list(map(str, range(len(batches[0]))))
+        frame = frame_from_arrow([pa.RecordBatch.from_arrays(x, names=numbers) for x in batches])
+        frame.columns = [*self.columns, *hidden]
+        return self._in_zone(frame)
+
+    def _sorted(self, order: Order, batches: list[_Arrays]) -> pl.DataFrame:
+        if len(batches) == 1 and (arrays := order.of_few(batches[0])):
+            return self._frame([arrays])
+        frame = self._frame(batches, order.sort_names)
         rows = order.rows([frame.drop_in_place(name) for name in order.sort_names])
         return frame[rows]
 
@@ -144,6 +150,7 @@ class Result(NamedTuple):
             rows += each.rows
         yield frame()
 
+    @cached_property
     def _sizes(self) -> tuple[int, list[str]]:
         """The bytes that Polars holds for any row, and the columns whose values add to those."""
         row_bytes, uneven = 0, []
@@ -154,9 +161,17 @@ class Result(NamedTuple):
                 uneven.append(name)
         return row_bytes, uneven
 
+    @cached_property
+    def _in_other_zones(self) -> list[int]:
+        zones = (getattr(self.flow.types[x], "time_zone", None) for x in self.columns.values())
+        return [place for place, zone in enumerate(zones) if zone not in (None, self.timezone)]
+
     def _in_zone(self, frame: pl.DataFrame) -> pl.DataFrame:
-        for place, dtype in enumerate(frame.dtypes):
-            if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, self.timezone):
-                times = frame.to_series(place).dt.convert_time_zone(self.timezone)
-                frame.replace_column(place, times)
+        for place in self._in_other_zones:
+            frame.replace_column(place, frame.to_series(place).dt.convert_time_zone(self.timezone))
         return frame
+
+
+def _stoppable(context: Context, work: Callable[..., Any], *arguments: Any) -> Any:
+    with if_cancelled(partial(context[STOP].fill, True)):
+        return context.run(work, *arguments)

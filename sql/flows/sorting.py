@@ -1,7 +1,7 @@
 """ORDER BY and LIMIT of a flow's rows."""
 
 from collections.abc import Set
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,12 +17,19 @@ from . import pieces
 from .calls import Aggregate
 from .feeds import PASSED, Feed
 from .flow import Flow, Step, Worker
-from .running import Collect
+from .routes import Collect
 
 # The best values of stretches of so many rows give a bound, and most stretches fall short of it.
 _STRETCHES = (64, 1)
 # Polars takes as long to wake its threads as NumPy to sort so many rows.
 _FEW_ROWS = 2000
+# By the id of a type, how NumPy can hold its values. Those of 16 bytes it cannot compare.
+_NUMBERS = {
+    **{kind.id: "i8" for kind in (pa.int64(), pa.timestamp("ns"), pa.time64("ns"))},
+    **{kind.id: "i4" for kind in (pa.int32(), pa.date32())},
+    **{kind.id: "V16" for kind in (pa.string_view(), pa.decimal128(1))},
+    **{pa.float64().id: "f8", pa.float32().id: "f4", pa.int16().id: "i2", pa.int8().id: "i1"},
+}
 
 
 class SortKey(NamedTuple):
@@ -52,7 +59,8 @@ class Order(NamedTuple):
     def rows(self, sort_columns: list[pl.Series]) -> pl.Series:
         """The numbers of the rows that it takes, in its order."""
         if len(sort_columns[0]) <= _FEW_ROWS and all(map(_is_plain, sort_columns)):
-            return self._few_rows(sort_columns)
+            rows = self._few_rows([column.to_numpy() for column in sort_columns])
+            return pl.Series(rows.astype(np.uint32))
         numbered = frame_of(zip(self.sort_names, sort_columns, strict=True)).with_row_index("row")
         ordered = numbered.lazy().sort(
             [*self.sort_names, "row"],
@@ -61,10 +69,19 @@ class Order(NamedTuple):
         )
         return ordered.slice(self.offset, self.limit).collect(engine="in-memory")["row"]
 
-    def _few_rows(self, sort_columns: list[pl.Series]) -> pl.Series:
+    def of_few(self, arrays: list[pa.Array]) -> list[pa.Array] | None:
+        """The rows that it takes of columns that end in its `sort_arrays`, if that is quick."""
+        shown, sorted_by = arrays[: -len(self.keys)], arrays[-len(self.keys) :]
+        kinds = [_NUMBERS.get(array.type.id) for array in arrays]
+        are_plain = None not in kinds and not any(array.null_count for array in arrays)
+        if not (are_plain and 0 < len(arrays[0]) <= _FEW_ROWS) or "V16" in kinds[len(shown) :]:
+            return None
+        rows = self._few_rows([_values(array) for array in sorted_by])
+        return [_taken(array, rows) for array in shown]
+
+    def _few_rows(self, sort_columns: list[np.ndarray]) -> np.ndarray:
         keys = []
-        for key, column in zip(self.keys, sort_columns, strict=True):
-            values = column.to_numpy()
+        for key, values in zip(self.keys, sort_columns, strict=True):
             values = values.view(np.int64) if values.dtype.kind == "M" else values
             if not key.descends:
                 keys.append(values)
@@ -74,8 +91,18 @@ class Order(NamedTuple):
                 keys.append(~values)
         if self.reverses_ties:
             keys.append(np.arange(len(keys[0]), 0, -1))
-        rows = np.lexsort(keys[::-1])[self.offset :][: self.limit]
-        return pl.Series(rows.astype(np.uint32))
+        return np.lexsort(keys[::-1])[self.offset :][: self.limit]
+
+
+def _values(array: Any) -> np.ndarray:
+    dtype = np.dtype(_NUMBERS[array.type.id])
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _taken(array: Any, rows: np.ndarray) -> pa.Array:
+    """Arrow's own `take` is slow to import."""
+    values = pa.py_buffer(_values(array).take(rows).view(np.uint8))
+    return pa.Array.from_buffers(array.type, len(rows), [None, values, *array.buffers()[2:]])
 
 
 def _is_plain(column: pl.Series) -> bool:

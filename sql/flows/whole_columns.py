@@ -94,7 +94,7 @@ def reader(flow: Flow, wanted: Set[str], by_key: bool) -> Callable[[], Batch]:
 
     def read() -> Batch:
         if is_one_copy and (by_key or len(wanted) <= _FEW_COLUMNS):
-            batches = [run.rows_of(run.bundled(), run.wanted)]
+            batches = [run.rows_of(run.route.bundled(), run.wanted)]
         else:
             pieces = run.batches(as_stored)
             found = parallel_map(lambda x: x(), pieces, stop_flag() if pieces[1:] else None)

@@ -1,6 +1,7 @@
 """Replacing each outermost SELECT that kernels can help by a SELECT of its flow."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ...flows.results import Result
 from .. import gaps, window_join
@@ -41,7 +42,7 @@ class Planner:
         """Compiled formulas beat DuckDB's scan, unless that has only some keys to read."""
         flow = result.flow
         self.has_planned = bool(flow.steps) and not trips_of(flow) and flow.selection.keys is None
-        return result._replace(keeps_order=True) if self.has_planned else None
+        return replace(result, keeps_order=True) if self.has_planned else None
 
     def _attempt(self, node: Node, scope: Scope, is_whole: bool = False) -> Select | None:
         if node["type"] != "SELECT_NODE" or node["from_table"]["type"] == "EMPTY":

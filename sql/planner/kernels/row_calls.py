@@ -1,5 +1,6 @@
 """Planning a statement that calls our scalar functions, if a flow can give all of its result."""
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -83,7 +84,7 @@ def _planned(select: Node, context: Context) -> Result:
     if not (result and planner.names) or rows.loads or trips_of(result.flow):
         raise Miss("DuckDB has some of the work")
     context.notes += [f"kernel: {note}" for note in (*rows.notes, *sorted(planner.names))]
-    return result._replace(keeps_order=result.flow.keeps_places and not result.order)
+    return replace(result, keeps_order=result.flow.keeps_places and not result.order)
 
 
 def _is_ours(node: Node) -> bool:

@@ -42,7 +42,7 @@ class Template:
         if not all(holds(rows) for holds in old.premises):
             return None
         new = replace(old, selection=rows)
-        self._result, self._strings = self._result._replace(flow=new), strings
+        self._result, self._strings = replace(self._result, flow=new), strings
         return self._result
 
 
