@@ -11,11 +11,10 @@ from ....engine.ticks.words import Unfit
 from ....partitions.memory_tables import MemoryTable, schema_of
 from ..arrival import Scope
 from ..context import Miss
-from ..function_kinds import Kind
 from ..syntax import Node, column, conjunction, sort_key, walk
 from .carriers import CARRIERS, travels_unchanged
 from .relation import Relation, Rows
-from .trees import column_name, renamed
+from .trees import column_name, may_vary, renamed
 
 
 class Load:
@@ -31,10 +30,9 @@ class Load:
         except (duckdb.Error, Error):
             raise Miss("a side of it refers to the query around it") from None
         trees = [self._query, *(cte.entry for cte in scope.values())]
-        nodes = [node for tree in trees for node in walk(tree, True)]
-        if scope and any(n.get("sample") or Kind.UNSTABLE in context.syntax.kind(n) for n in nodes):
+        if scope and any(may_vary(tree, context.syntax) for tree in trees):
             raise Miss("a side of it has random rows, which another use of its CTE must see too")
-        if any(node.get("class") == "COLLATE" for node in nodes):
+        if any(node.get("class") == "COLLATE" for tree in trees for node in walk(tree, True)):
             raise Miss("a side of it has a collation")
         dtypes, backs = {}, []
         for item, (name, kind), field in zip(items, kinds.items(), rows.fields, strict=True):

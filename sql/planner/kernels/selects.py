@@ -26,7 +26,7 @@ from .latest import wanted_as_one
 from .loading import Load
 from .names import Names
 from .relation import Field, Relation, Rows
-from .trees import columns_in
+from .trees import columns_in, may_vary
 
 
 class Reported(Miss):
@@ -102,6 +102,8 @@ def _flowing(context: Context, source: Node, scope: Scope, ones: Set[str]) -> Re
         cte = scope[name.lower()]
         if not cte.entry or cte.entry["value"]["materialized"] == "CTE_MATERIALIZE_ALWAYS":
             raise Miss(f"{name} is recursive or MATERIALIZED")
+        if may_vary(cte.entry, context.syntax):  # a flow would run it anew for each use
+            raise Miss(f"{name} has random rows, which each of its uses must see")
         return _result_of(
             context,
             cte.entry["value"]["query_node"],

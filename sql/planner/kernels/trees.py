@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ...native.logical import HIDDEN
-from ..syntax import Node, Syntax, column, is_query, walk
+from ...native.planned import LEND, REDEEM
+from ..function_kinds import Kind
+from ..syntax import Node, Syntax, built_in_name, column, is_query, walk
 
 Replace = Callable[[Node], Node | None]
 _NESTED = dict, list
@@ -52,6 +54,16 @@ def renamed(expression: Node, names: Mapping[str, str]) -> Node:
         return column(names[name]) if (name := column_name(node) or "") in names else None
 
     return rebuilt(expression, rename)
+
+
+def may_vary(tree: Node, syntax: Syntax) -> bool:
+    """Whether a query could give other rows if it ran again."""
+
+    def varies(node: Node) -> bool:
+        is_macro = Kind.UNKNOWN in syntax.kind(node) and built_in_name(node) not in (LEND, REDEEM)
+        return bool(node.get("sample")) or is_macro or Kind.UNSTABLE in syntax.kind(node)
+
+    return any(map(varies, walk(tree, into_queries=True)))
 
 
 def unportable(expression: Node, syntax: Syntax) -> str | None:
