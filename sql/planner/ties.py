@@ -24,6 +24,8 @@ AT_EXTREME = (
     "arg_min_null",
     "arg_max_null",
 )
+# A data frame names no time, so any column of these types counts as that.
+TIMES_OF_FRAMES = pl.Date, pl.Datetime, pl.Time
 _BY_POSITION = ("WINDOW_LAG", "WINDOW_LEAD", "WINDOW_ROW_NUMBER", "WINDOW_NTILE")
 _BY_RANK = ("WINDOW_RANK", "WINDOW_RANK_DENSE", "WINDOW_PERCENT_RANK", "WINDOW_CUME_DIST")
 _LOOKING_BACK = ("COMPARE_GREATERTHAN", "COMPARE_GREATERTHANOREQUALTO")
@@ -43,7 +45,7 @@ def names_of_times(schemas: Iterable[Schema], nodes: list[Node]) -> set[str]:
         each.name.lower()
         for schema in schemas
         for each in schema.columns
-        if each == schema.time or (not schema.id and each.dtype in (pl.Date, pl.Datetime))
+        if each == schema.time or (not schema.id and each.dtype in TIMES_OF_FRAMES)
     }
     for node in [*nodes, *reversed(nodes)]:
         if is_time(node, times) and node["alias"]:
@@ -109,6 +111,7 @@ def settle_extreme(call: Node, ask: Ask, times: Collection[str], syntax: Syntax)
 
 
 def settle_result_order(select: Node, ask: Ask, times: Collection[str]) -> None:
+    """Where it sorts by a time, or by anything that chooses the rows of a DISTINCT ON."""
     positions = {str(i): item for i, item in enumerate(select["select_list"], 1)}
     has_star = any(item["class"] == "STAR" for item in positions.values())
 
@@ -119,10 +122,19 @@ def settle_result_order(select: Node, ask: Ask, times: Collection[str]) -> None:
             has_star or is_time(positions.get(key["literal"].get("text"), {}), times)
         )
 
-    for modifier in select["modifiers"]:
-        keys = modifier.get("orders", [])
-        if any(may_be_time(key["expression"]) for key in keys):
-            keys += by_arrival(keys, ask())
+    def item_of(key: Node) -> Node:
+        return positions.get(key.get("literal", {}).get("text"), key) | {"alias": ""}
+
+    distinct = [item_of(x) for m in select["modifiers"] for x in m.get("distinct_on_targets", ())]
+
+    def chooses_a_row(key: Node) -> bool:
+        return bool(distinct) and key["class"] != "STAR" and item_of(key) not in distinct
+
+    for keys in (modifier.get("orders", []) for modifier in select["modifiers"]):
+        choosing = [key for key in keys if chooses_a_row(key["expression"])]
+        timed = [key for key in choosing or keys if may_be_time(key["expression"])]
+        if timed or choosing:
+            keys += by_arrival(timed or choosing, ask())
 
 
 def settle_as_of_joins(

@@ -9,7 +9,7 @@ from ..function_kinds import Kind
 from ..syntax import Node, arguments, built_in_name, conjunction, conjuncts
 from .calls import descends
 from .clauses import Clauses
-from .relation import Relation, is_key, is_time
+from .relation import Relation
 from .trees import column_name, identity
 
 
@@ -84,22 +84,20 @@ def _thinned(
     else:
         keys = clauses.modifier("DISTINCT_MODIFIER").get("distinct_on_targets", ())
         orders = clauses.modifier("ORDER_MODIFIER").get("orders", ())
-    if clauses.is_grouped or not (relation.is_unsorted_frame and len(keys) == 1 and orders):
+    if clauses.is_grouped or len(keys) != 1 or not orders:
         return relation
     named = keys[0], orders[-1]["expression"]
     key, time = (column_name(each if window else clauses.numbered(each) or each) for each in named)
-    flow, attempt = relation.flow, relation.copy()
-    if not (key and time and is_key(flow.types[key]) and is_time(flow.types[time])):
+    flow, attempt = relation.as_if_sorted(key, time), relation.copy()
+    if not (flow and flow.key and flow.time):
         return relation
     try:
-        if not _wants_latest(
-            replace(relation, flow=replace(flow, key=key, time=time)), clauses, windows, ones
-        ):
+        if not _wants_latest(replace(relation, flow=flow), clauses, windows, ones):
             return relation
         attempt.apply_filters()
     except Miss:
         return relation
-    attempt.flow = attempt.flow.then(Unbeaten(key, time))
+    attempt.flow = attempt.flow.then(Unbeaten(flow.key, flow.time))
     attempt.notes.append("latest rows")
     return attempt
 

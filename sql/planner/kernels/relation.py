@@ -21,6 +21,7 @@ from ...flows.translation import Dialect, cast_type
 from .. import buckets
 from ..context import Context, Miss
 from ..syntax import Node, column, conjunction, copied, select_from, table
+from ..ties import TIMES_OF_FRAMES
 from .carriers import travels_unchanged
 from .literal_filters import bounds_of
 from .narrowing import narrow
@@ -197,20 +198,25 @@ class Relation(Rows):
         """A data frame's equal times keep their order, which only DuckDB's plan sees to."""
         name = column_name(expression)
         is_given = name is not None and self.is_unsorted_frame and name in self.flow.stored
-        if is_given and self.dtype(expression) in (pl.Date, pl.Datetime):
+        if is_given and self.dtype(expression) in TIMES_OF_FRAMES:
             raise Miss("a data frame is not in order of its times")
+
+    def as_if_sorted(self, key: str | None, time: str | None) -> Flow | None:
+        """A data frame's flow with the key and the time that a query names. No row has moved.
+
+        A column that cannot be a key is left out.
+        """
+        flow = self.flow
+        key = key if key and key in flow.stored and is_key(flow.types[key]) else None
+        is_a_time = time and time in flow.stored and is_time(flow.types[time]) and time != key
+        suits = self.is_unsorted_frame and flow.is_row_wise and is_a_time
+        return replace(flow, key=key, time=time) if suits else None
 
     def sort_in_memory(self, key: str | None, time: str | None, needs_times: bool) -> None:
         """Give a data frame's rows an order, if they have none yet and these columns can."""
-        flow = self.flow
-        if not isinstance(flow.table, MemoryTable) or flow.time or not flow.is_row_wise:
-            return
-        key = key if key and key in flow.stored and is_key(flow.types[key]) else None
-        if time and time in flow.stored and is_time(flow.types[time]) and key != time:
-            ordered = flow.table.sorted_by(
-                flow.stored.get(key or ""), flow.stored[time], needs_times
-            )
-            self.flow = replace(flow, table=ordered, key=key, time=time)
+        if (flow := self.as_if_sorted(key, time)) and isinstance(flow.table, MemoryTable):
+            columns = flow.stored.get(flow.key or ""), flow.stored[flow.time or ""]
+            self.flow = replace(flow, table=flow.table.sorted_by(*columns, needs_times))
 
     def copies(self, expressions: Iterable[Node]) -> tuple[dict[str, str], list[Node]]:
         """New names for the columns of some expressions, and those written with the new names."""

@@ -2,6 +2,7 @@
 
 import datetime as dt
 
+import polars as pl
 import pytest
 from tick_tables import answer
 
@@ -72,3 +73,22 @@ def test_the_latest_row_before_a_time(db):
 def test_a_filter_around_them(damaged, query):
     for where, expected in [("sym = 'B'", [("B", day(2), 3)]), ("time < '2024-01-02'", [])]:
         assert damaged.sql(f"FROM ({query.format('')}) WHERE {where}").rows() == expected
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt8, pl.Date, pl.Time, pl.Float64])
+def test_of_a_data_frame_the_last_to_arrive(db, large_cases, dtype, monkeypatch):
+    monkeypatch.setattr("splaydb.partitions.memory_tables._PARTITION_ROWS", 64)
+    spellings = [
+        "SELECT DISTINCT ON (sym) n FROM f ORDER BY sym, t DESC",
+        "SELECT DISTINCT ON (sym) n FROM f ORDER BY t DESC, sym",
+        "SELECT n FROM (SELECT DISTINCT ON (1) * FROM f ORDER BY 1, 2 DESC)",
+        "SELECT n FROM f QUALIFY row_number() OVER (PARTITION BY sym ORDER BY t DESC) = 1",
+        *["SELECT arg_max(n, t) FROM f GROUP BY sym"] * dtype.is_temporal(),
+    ]
+    for rng in large_cases(2):
+        keys, times = ["A", "a longer key", None], [1, 2, 3, *[None] * rng.randint(0, 1)]
+        frame = pl.DataFrame({"sym": rng.choices(keys, k=200), "t": rng.choices(times, k=200)})
+        frame = frame.with_columns(pl.col("t").cast(dtype), n=pl.int_range(200))
+        latest = frame.sort("t", "n").group_by("sym").last()["n"]
+        for query in spellings:
+            assert sorted(answer(db, query, tables={"f": frame})[:, 0]) == sorted(latest), query
