@@ -114,6 +114,21 @@ def to_frame(table: pa.Table, sql_types: Sequence[Any]) -> pl.DataFrame:
     return frame_of(zip(unique_names(table.column_names, False), columns, strict=True))
 
 
+def as_scanned(series: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """A column of a result in the type that a scan gives back to DuckDB.
+
+    A HUGEINT goes as the bits of a decimal, whose 38 digits a cast would hold it to.
+    """
+    if series.dtype != pl.Int128:
+        return series.cast(dtype)
+    whole, word = series.fill_null(0), pl.Series([2**64], dtype=pl.Int128)
+    low, high = (whole % word).cast(pl.UInt64), (whole // word).cast(pl.Int64)
+    words = np.column_stack([low.to_numpy().view(np.int64), high.to_numpy()])
+    buffers = np.packbits(series.is_not_null().to_numpy(), bitorder="little"), words
+    array = pa.Array.from_buffers(pa.decimal128(38), len(series), [*map(pa.py_buffer, buffers)])
+    return from_arrow(array).alias(series.name)
+
+
 def _refuse_altered(kind: Any, name: str) -> None:
     if kind.id in _ALTERED_BY_ARROW:
         raise QueryError(f"Polars has no type for the {kind} in column {name!r}: cast it")

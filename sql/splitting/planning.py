@@ -236,7 +236,7 @@ class Splitter:
                 raise Miss(f"column {shown} is of type {kind}, which workers cannot send")
             types[column_at(position)] = survey.context.engine.dtype_of(carrier or kind)
             each = quoted(column_at(position))
-            there.append(f"{each}::{carrier} AS {each}" if carrier else each)
+            there.append(f"{each}::{carrier} AS {each}" if kind.id in _AS_TEXT else each)
             back.append(f"{each}::{kind} AS {each}" if carrier else each)
         if there == back:
             return query, table(name), types

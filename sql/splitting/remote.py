@@ -19,6 +19,7 @@ from ...partitions.files import file_array
 from ...partitions.keys import Keys
 from ...partitions.pieces import Selection
 from ...partitions.pinned import Pinned, Share
+from ..conversion import as_scanned
 from ..flows.flow import Types, schema_with
 from .merging import PLACE
 from .own_code import defined
@@ -92,7 +93,7 @@ class RemoteTable:
         if not (frame := results.take(task)).height:
             return None
         columns = {
-            name: file_array(each.cast(dtype))
+            name: file_array(as_scanned(each, dtype))
             for (name, dtype), each in zip(self._types.items(), frame, strict=True)
             if name in names
         }

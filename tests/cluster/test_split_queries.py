@@ -230,6 +230,14 @@ def test_explain_says_why_it_runs_locally(both, query):
     assert any(line.startswith("local: ") and LOCAL[query] in line for line in plan.splitlines())
 
 
+@pytest.mark.parametrize("sign", "+-")
+def test_integers_of_39_digits_merge(both, sign):
+    wide = f"{sign}(CASE WHEN n = 700 THEN {17 * 10**37} ELSE n::HUGEINT END)"
+    calls = f"sum({wide}), max(abs({wide})), min(nullif({wide}, 0))"
+    assert assert_alike(*both, f"SELECT n % 3 AS part, {calls} FROM trade GROUP BY ALL")
+    assert assert_alike(*both, f"SELECT {wide} AS x FROM trade ORDER BY abs(x) DESC LIMIT 3")
+
+
 def test_without_kernels(both):
     for query in (BARS, f"SELECT t.n, q.n FROM {AS_OF}", f"SELECT n, lag(n) {W} FROM trade"):
         assert assert_alike(*both, query, kernels=False)

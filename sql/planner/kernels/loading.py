@@ -9,6 +9,7 @@ from ....engine.errors import Error
 from ....engine.limits import TooLarge
 from ....engine.ticks.words import Unfit
 from ....partitions.memory_tables import MemoryTable, schema_of
+from ...conversion import as_scanned
 from ..arrival import Scope
 from ..context import Miss
 from ..syntax import Node, column, conjunction, sort_key, walk
@@ -39,7 +40,7 @@ class Load:
             carrier = None if travels_unchanged(kind) else CARRIERS.get(kind.id, "")
             if carrier == "":
                 raise Miss(f"column {field.name} is of type {kind}, which it cannot hold")
-            if carrier:
+            if carrier and kind.id != "hugeint":  # which `as_scanned` sees to
                 item.update(
                     context.syntax.expression(f"x::{carrier}", x=field.expression), alias=name
                 )
@@ -76,6 +77,7 @@ class Load:
     def __call__(self, only_explains: bool) -> None:
         if not only_explains:
             try:
-                self._frame = self._rows.context.engine.frame(self._text)
+                rows = self._rows.context.engine.frame(self._text)
             except TooLarge:  # DuckDB's own join can spill to the disk
                 raise Unfit("a side of a join by time does not fit in memory") from None
+            self._frame = pl.DataFrame(list(map(as_scanned, rows, self._frame.dtypes)))

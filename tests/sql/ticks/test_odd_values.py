@@ -169,3 +169,14 @@ def test_as_of_joins_by_the_ends_of_integers(db, times, comparison):
     for name, frame in tables.items():
         stock.register(name, frame)
     assert_frame_equal(db.sql(query, tables=tables), stock.sql(query).pl())
+
+
+def test_integers_of_39_digits_cross_a_join_and_a_window(db):
+    db.write("t", {"time": [1, 2, 3], "x": [1, -1, None]}, time="time")
+    wide, most = f"x * {17 * 10**37}", 17 * 10**37
+    side = f"(SELECT time, any_value({wide}) AS y FROM t GROUP BY ALL)"
+    joined = f"SELECT time, y FROM t ASOF JOIN {side} USING (time)"
+    assert answer(db, joined, "kernel: as-of").sort("time")["y"].to_list() == [most, -most, None]
+    lagged = f"SELECT time, lag({wide}) OVER (ORDER BY time) AS y FROM t"
+    assert answer(db, lagged).sort("time")["y"].to_list() == [None, most, -most]
+    assert answer(db, f"SELECT max({wide}) FROM t GROUP BY time // 9").item() == most
