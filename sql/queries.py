@@ -25,6 +25,7 @@ from .planner.strategy import Strategy
 from .planner.syntax import Node, Syntax
 from .planner.tokens import Tokens
 from .prepared import Repeated, is_settled
+from .rehearsal import rehearsed
 from .stored_views import lists_tables
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Query(Answers):
         kernels &= connection.suits_kernels
         self._strategy = Strategy(kernels, presort=connection.has_own_order, behind_views=names)
         self._notes = [] if connection.suits_kernels else [_CHANGED_MEANING]
-        self._has_given_rows = self._stays_here = False
+        self._has_given_rows = self._stays_here = self._is_storing = False
         self._lasting_plan: Plan | None = None
         self._lasting_split: Spread | None = None
         self._repeated: Repeated | None = None
@@ -104,6 +105,7 @@ class Query(Answers):
     def run_for_storing(self, tokens: Tokens, sink: Sink, in_parts: bool = True) -> None:
         """It refuses durations that may have lost their nanoseconds on the way through DuckDB."""
         cut = self._tables.cut_columns = set()
+        self._is_storing = True
 
         def checked(rows: pl.DataFrame) -> None:
             if cut and "Duration(" in str(rows.dtypes):
@@ -127,7 +129,11 @@ class Query(Answers):
                 if self.is_prepared or (plan.result and not plan.loads and not sink):
                     return self._result(tokens, plan, None)
                 with self._views.shown(plan.text, self):
-                    return self._result(tokens, plan, sink and partial(self._give, sink))
+                    give = sink and partial(self._give, sink)
+                    if give and plan.may_overflow and tokens.is_query and not self._is_storing:
+                        rehearsed(partial(self._result, tokens, plan), give)
+                        return pl.DataFrame()
+                    return self._result(tokens, plan, give)
             except (duckdb.Error, UnsortableKey, Unfit) as error:
                 self._glances += not isinstance(error, TooManyGroups)
                 self._lasting_plan = None
@@ -151,7 +157,7 @@ class Query(Answers):
         return plan
 
     def _give(self, sink: Sink, frame: pl.DataFrame) -> None:
-        self._has_given_rows = True
+        self._has_given_rows |= self._is_storing or frame.height > 0
         sink(frame)
 
     def _plainer(self, error: Exception, plan: Plan | None) -> Strategy | None:

@@ -132,6 +132,8 @@ class Session:
                 self._connections.own.take_settings(own)
                 try:
                     self._query(tokens, given, request, snapshot).run(tokens, sink)
+                except Unfit as error:
+                    raise QueryError(f"{error}. Stream the query with kernels=False") from None
                 except Error as error:
                     raise _explained(error, sql, 0, request)  # noqa: B904
 

@@ -93,6 +93,8 @@ class Context:
         self.window_joins: list[Any] = []
         self.notes: list[str] = []
         self.now = ""
+        # Whether kernels take values of a type that can outgrow their 64 bits, or add up integers.
+        self.has_long_numbers = self.has_whole_sums = False
 
     def fresh(self, hint: str = "") -> str:
         """A name for a column or a table, which nothing else has."""

@@ -38,6 +38,8 @@ class Plan:
     # For EXPLAIN: what runs as kernels, and what nearly did.
     notes: list[str] = field(default_factory=list)
     uses_kernels: bool = False
+    # Whether they may meet a number that is `Unfit`, long after their first rows.
+    may_overflow: bool = False
     # What has to be read into memory first. Each is told whether only the plan is wanted.
     loads: list[Callable[[bool], None]] = field(default_factory=list)
     # Set if a flow gives the statement's result as it is, with nothing left for DuckDB.
@@ -94,6 +96,8 @@ class _Statement:
         if parts:
             self._plan.text = " ".join([*parts, tokens.text(copied)]).strip()
         self._plan.is_rewritten, self._plan.notes = bool(parts), list(context.notes)
+        self._plan.may_overflow |= context.has_long_numbers
+        self._plan.may_overflow &= self._plan.uses_kernels
         return self._plan
 
     def _starts_query(self, i: int) -> bool:
@@ -181,7 +185,9 @@ class _Statement:
         from .kernels.templates import template_of
 
         planner = Planner(self._context, self._finished_text)
+        has_inner_sum = self._strategy.streams and _has_inner_sum(tree)
         self._plan.result = planner.plan(tree, is_whole)
+        self._plan.may_overflow |= has_inner_sum and self._context.has_whole_sums
         if self._plan.result and not self._signs.views:
             self._plan.template = template_of(self._plan.result, tree, self._tokens.shape[1])
         self._plan.uses_kernels |= planner.has_planned
@@ -252,6 +258,13 @@ class _Statement:
                 self._spell_out(child, scope)
         if "class" in node:
             spelling.spell_out(node, context)
+
+
+def _has_inner_sum(tree: Node) -> bool:
+    """One that is a column as it is would outgrow the type of a stream's frames on any path."""
+    shown = set(map(id, tree.get("select_list", ())))
+    nodes = walk(tree, into_queries=True)
+    return any(built_in_name(node) == "sum" and id(node) not in shown for node in nodes)
 
 
 def _named_by_text(node: Node) -> list[Node]:

@@ -89,6 +89,7 @@ def statistic(node: Node, relation: Relation) -> Planned:
     result, expression = dtype if keeps_type else pl.Float64(), column(output)
     if result == pl.Int128 or (name == "sum" and result.is_integer()):
         result, expression = pl.Int64(), context.syntax.expression("x::HUGEINT", x=expression)
+        context.has_whole_sums |= dtype in (pl.Int64, pl.Int128)
     elif name == "sum" and isinstance(result, pl.Decimal):
         result = pl.Decimal(38, result.scale)
     if not is_extreme and dtype in (pl.Int8, pl.Int16, pl.Int32) and not column_name(given[0]):

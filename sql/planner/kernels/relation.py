@@ -27,6 +27,9 @@ from .literal_filters import bounds_of
 from .narrowing import narrow
 from .trees import column_name, columns_in, identity, nodes_of, renamed, unportable
 
+# Millions of decimals of so many digits add up within 64 bits.
+_SAFE_DIGITS = 12
+
 
 class Field(NamedTuple):
     source: str
@@ -136,12 +139,13 @@ class Relation(Rows):
 
     def column(self, expression: Node) -> str:
         """The flow's column that holds an expression, for the rows that pass the filters."""
-        if name := column_name(expression) or self._computed.get(identity(expression)):
-            return name
-        self.apply_filters()
-        dtype = self.dtype(expression)
-        name = self._compute(expression, pl.Decimal(38, 0) if dtype == pl.Int128 else dtype)
-        self._computed[identity(expression)] = name
+        if not (name := column_name(expression) or self._computed.get(identity(expression))):
+            self.apply_filters()
+            dtype = self.dtype(expression)
+            name = self._compute(expression, pl.Decimal(38, 0) if dtype == pl.Int128 else dtype)
+            self._computed[identity(expression)] = name
+        dtypes = map(self.flow.types.get, [name, *columns_in(expression)])
+        self.context.has_long_numbers |= any(map(_may_be_long, dtypes))
         return name
 
     def condition(self, expression: Node) -> str:
@@ -237,6 +241,10 @@ def trips_of(flow: Flow) -> int:
     """How many of its expressions only DuckDB can work out."""
     steps = [step for step in flow.steps if isinstance(step, Compute)]
     return sum(not each.shortcut for step in steps for each in step.expressions.values())
+
+
+def _may_be_long(dtype: pl.DataType | None) -> bool:
+    return dtype == pl.UInt64 or (isinstance(dtype, pl.Decimal) and dtype.precision > _SAFE_DIGITS)
 
 
 def is_time(dtype: pl.DataType) -> bool:

@@ -9,6 +9,7 @@ from ..context import Miss
 from .choosing import Select
 from .relation import Relation, is_key
 from .sorting import order_of
+from .trees import column_name
 
 
 def result_of(select: Select) -> Result | None:
@@ -23,7 +24,7 @@ def result_of(select: Select) -> Result | None:
         for item in map(relation.narrowest, clauses.items):
             if not (relation.keeps_type(item) and is_as_from_duckdb(relation.dtype(item))):
                 return None
-            columns.append(relation.column(item))
+            columns.append(column_name(item) or relation.column(item))
     except Miss:
         return None
     if order and _is_sorted_already(relation, order):
