@@ -43,6 +43,7 @@ def connect(
 
     `timezone` is SQL's, and is stored with the data set. It starts as UTC.
     `memory_limit`, such as "4GB", and `threads` bound DuckDB and the kernels together.
+    Polars has one pool for the process: set POLARS_MAX_THREADS before importing it.
     Long work shows its `progress` on a terminal or in a notebook.
     `cluster` is a Dask client or cluster, or a scheduler's address, whose workers share the work.
     """
