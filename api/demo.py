@@ -7,8 +7,9 @@ from datetime import date
 import polars as pl
 
 from ..engine.errors import OptionError
+from ..engine.text import printable
 from .database import Database
-from .display import as_table, printable
+from .display import as_table
 from .warming import Jobs, helped_if_compiling
 
 _TABLES = ("prices", "returns", "models")

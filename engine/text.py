@@ -15,6 +15,11 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def one_line(value: object) -> str:
+    """As `printable`, for a name or a label, which must not break its line either."""
+    return printable(str(value)).replace("\n", "\\n")
+
+
 def as_html(text: str, wraps: bool = False) -> str:
     """In `pre`, since MathJax would read dollar signs anywhere else."""
     style = "margin:0;padding:0;border:0;background:none;line-height:1.2;white-space:pre"

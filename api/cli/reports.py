@@ -3,12 +3,13 @@
 import polars as pl
 
 from ...engine.errors import StoreError
+from ...engine.text import one_line
 from ..database import Database
 from ..display import as_table
 from ..table import Table
 from .commands import AT, TABLE, Given, argument, command
 from .output import OUTPUT, output_for, show
-from .terminal import one_line, say
+from .terminal import say
 
 
 @command("market", AT)

@@ -28,10 +28,6 @@ def complain(message: str, label: str = "splaydb:") -> None:
     print(label, printable(message), file=sys.stderr)
 
 
-def one_line(name: str) -> str:
-    return printable(name).replace("\n", r"\u000a")
-
-
 def _flush() -> None:
     """So that a log of both streams is in order."""
     with suppress(OSError):

@@ -8,8 +8,8 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.document import Document
 
 from ...engine.errors import Error
+from ...engine.text import one_line
 from ...sql.native.logical import quoted
-from ..cli.terminal import one_line
 from . import manual
 from .dot_commands import DOT_COMMANDS, borrowed
 from .names import FIRST_WORDS, Names, duckdb_functions, in_sql, keywords

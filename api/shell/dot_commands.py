@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ...engine.errors import NotFoundError, OptionError, suggest
-from ...engine.text import printed_width
+from ...engine.text import one_line, printed_width
 from ...sql.planner.syntax import literal
 from ..cli import commands
 from ..cli.formats import WRITERS
-from ..cli.terminal import one_line, say
+from ..cli.terminal import say
 from . import manual, paging
 from .names import duckdb_functions, in_sql
 

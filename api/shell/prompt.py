@@ -21,9 +21,9 @@ from prompt_toolkit.styles import Style
 
 from ...engine.errors import Error
 from ...engine.registry import FUNCTIONS
-from ...engine.text import counted, printable
+from ...engine.text import counted, one_line, printable
 from ..cli.commands import program_version
-from ..cli.terminal import complain, note, one_line
+from ..cli.terminal import complain, note
 from . import manual
 from .completion import SqlCompleter
 from .interpreter import Interpreter

@@ -11,7 +11,7 @@ from ..column_functions import ColumnFunction, column_function
 from ..features import Features
 from ..labels import Labels
 from ..series_functions import series_function
-from ..text import printable
+from ..text import one_line
 from .binning import Ruler
 from .canvas import HEAT_RAMP, POINT_RAMP, Cells, as_groups, framed, nice_axis, shaded
 from .counting import Ends, bounds_of, tallied, units_of
@@ -187,4 +187,4 @@ def plot_heatmap(
 
 
 def _names(values: pl.Series) -> list[str]:
-    return [printable(str(value)).replace("\n", "\\n") for value in values]
+    return list(map(one_line, values))

@@ -151,11 +151,11 @@ def test_the_confusion_matrix(rows, stored):
     cube = "SELECT a, b, count(*) FROM t WHERE a || b NOTNULL GROUP BY CUBE (a, b) ORDER BY a, b"
     assert found.filter(pl.col("count") > 0).rows() == stored.sql(cube).rows()
     assert ml.confusion_table(list("aab"), ["a", "b\n", "b"]).splitlines() == [
-        "actual \\ predicted  a  b  'b\\n'  total",
-        "a                   1  0      1      2",
-        "b                   0  1      0      1",
-        "'b\\n'               0  0      0      0",
-        "total               1  1      1      3",
+        "actual \\ predicted  a  b  b\\n  total",
+        "a                   1  0    1      2",
+        "b                   0  1    0      1",
+        "b\\n                 0  0    0      0",
+        "total               1  1    1      3",
     ]
 
 

@@ -15,7 +15,7 @@ from ...labels import Labels
 from ...options import Between
 from ...results import Like
 from ...series.panels import pair_correlations
-from ...text import printable, printed_width
+from ...text import one_line, printed_width
 from ..neighbours.distances import Metric, Power, code_of
 from .linkage import Linkage, cut, merges_of, merges_of_matrix
 from .points import by_id
@@ -224,8 +224,7 @@ def _drawn(ids: pl.Series, merges: np.ndarray, width: int, leaves: int) -> str:
         cells[top + 1 : bottom + 1, column] |= _UP
         ends[node] = (top + bottom) // 2, column
     names = [
-        printable(str(ids[firsts[node]])).replace("\n", "\\n")
-        + (f" +{int(merges[node - n, 3]) - 1:,}" if node >= n else "")
+        one_line(ids[firsts[node]]) + (f" +{int(merges[node - n, 3]) - 1:,}" if node >= n else "")
         for node in shown
     ]
     room = max(map(printed_width, names)) + 1

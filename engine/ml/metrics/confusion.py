@@ -6,6 +6,7 @@ import polars as pl
 from ...errors import DataError
 from ...labels import Labels
 from ...results import Like
+from ...text import one_line
 from .declaring import pair_function
 from .tallies import Classes
 
@@ -56,7 +57,7 @@ def confusion_table(actual: Labels, predicted: Labels, repeats: np.ndarray) -> s
         SELECT confusion_table(close > open, volume > 500) FROM daily
     """
     classes, counts = _counts(actual, predicted, repeats, "confusion_table")
-    names = [x if x.isprintable() else repr(x) for x in classes.cast(pl.String)] + ["total"]
+    names = [*map(one_line, classes.cast(pl.String)), "total"]
     rows = [[name, *map(str, row)] for name, row in zip(names, counts.tolist(), strict=True)]
     rows.insert(0, ["actual \\ predicted", *names])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))

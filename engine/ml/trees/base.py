@@ -10,6 +10,7 @@ from ...errors import OptionError
 from ...jit import Callback
 from ...memory import doubles, words
 from ...options import Between, NonNegative, Seed
+from ...text import one_line
 from ..class_scores import outputs_for
 from ..estimator import Arrays, Shape
 from ..methods import model_method, row_method
@@ -20,7 +21,7 @@ from ..training import Training
 from ..values import CLASSES
 from .bins import MOST_BINS
 from .plans import UNLIMITED, Plan
-from .printing import Printer, printable
+from .printing import Printer
 from .records import ABSOLUTE, BEST, EACH, ENTROPY, MISCLASSIFICATION, SQUARES
 from .stored import Trees
 from .walking import ONE_LEAF
@@ -146,7 +147,7 @@ class TreeModel(OfTrees):
         ]
         if trees.size == 1:
             return lines + self._printer(0).text(None)
-        return lines + [f"{printable(name)}: importance {x:.4f}" for name, x in ranked.rows()]
+        return lines + [f"{one_line(name)}: importance {x:.4f}" for name, x in ranked.rows()]
 
     @property
     def feature_importances_(self) -> np.ndarray:

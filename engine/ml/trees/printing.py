@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...text import one_line
 from .pruning import error_rates, likeliest_classes
 from .records import ALL
 from .stored import Trees
@@ -16,13 +17,6 @@ MOST_NODES = 10_000
 
 # A node, its parent, its depth, and how the parent leads here, such as "width" and "<= 2.45".
 _Shown = tuple[int, int, int, str, str]
-
-
-def printable(text: Any) -> str:
-    """Without the characters that a terminal would act on."""
-    if (text := str(text)).isprintable():
-        return text
-    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
 
 
 class Printer:
@@ -37,8 +31,8 @@ class Printer:
         has_errors: bool,
     ) -> None:
         self._splits, self._notes, self._routes = map(tree.records, ("splits", "notes", "routes"))
-        self._names, self._categories = list(map(printable, names)), categories
-        self._classes = None if classes is None else list(map(printable, classes))
+        self._names, self._categories = list(map(one_line, names)), categories
+        self._classes = None if classes is None else list(map(one_line, classes))
         self._guesses = tree.values[:, 0] if classes is None else likeliest_classes(tree.values)
         self._errors = self._notes["impurity"] if classes is None else error_rates(tree)
         self._has_errors = has_errors
@@ -101,7 +95,7 @@ class Printer:
             texts, members = self._categories.get(feature, ()), [[] for _ in range(branches)]
             for value, branch in self._routes[first : first + routes].tolist():
                 is_text = 0 <= value < len(texts)
-                members[branch].append(printable(texts[int(value)]) if is_text else f"{value:.12g}")
+                members[branch].append(one_line(texts[int(value)]) if is_text else f"{value:.12g}")
             tests = [f"= {x[0]}" if len(x) == 1 else f"in ({', '.join(x)})" for x in members]
         else:
             tests = [f"<= {threshold:.12g}", f"> {threshold:.12g}"]

@@ -104,7 +104,7 @@ def test_the_verbs_do_what_they_do_in_python(run, market):
     run("compress", "market", "daily")
     assert json.loads(run("sizes", "market", "daily", "--format", "json"))[0]["compressed"]
     run("rename", "market", "daily", "a\nb")
-    assert run("tables", "market") == "a\\u000ab\n"
+    assert run("tables", "market") == "a\\nb\n"
     run("drop", "market", "a\nb")
     run("restore", "market", 1)
     run("vacuum", "market")

@@ -72,7 +72,7 @@ def test_users_text_stays_text():
         r'  1 [label="\" (n = 1, error = 0.0%)"];',
         r'  0 -> 1 [label="= \\N&amp;lt;"];',
         r'  2 [label="b (n = 1, error = 0.0%)"];',
-        r'  0 -> 2 [label="= \\x1b[2J\\n"];',
+        r'  0 -> 2 [label="= \\u001b[2J\\n"];',
     ]
     assert "\x1b" not in model.describe()
     assert model.tree_text(max_depth=0).endswith("… and 2 more nodes")
