@@ -37,7 +37,7 @@ def assert_same(in_sql, in_python):
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_a_model_crosses_between_sql_and_python_and_is_stored(kind, tmp_path):
+def test_a_model_crosses_between_sql_and_python_and_is_stored(kind, tmp_path, monkeypatch):
     model, method = fitted(kind), main_method(kind)
     expected = getattr(model, method)(ROWS)
     again = from_value(to_value(model))
@@ -55,6 +55,11 @@ def test_a_model_crosses_between_sql_and_python_and_is_stored(kind, tmp_path):
             found = db.sql(f"SELECT {method}(model, r) FROM rows r, {table} ORDER BY t").to_series()
             assert_same(found, expected)
             assert_same(found, getattr(from_value(db.sql(f"FROM {table}").item()), method)(ROWS))
+        # A model that stays decoded serves other rows, on either path.
+        monkeypatch.setattr("splaydb.sql.native.decoded._BYTES_WORTH_KEEPING", 0)
+        for first, kernels in [(50, True), (0, False), (20, True)]:
+            query = f"SELECT {method}(model, r) FROM rows r, from_python WHERE t >= {first}"
+            assert_same(db.sql(query, kernels=kernels).to_series(), expected[first:])
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

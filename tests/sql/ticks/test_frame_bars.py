@@ -36,3 +36,24 @@ def test_what_the_sort_would_change_or_lose_is_not_sorted(db, shuffled):
     gappy = shuffled.with_columns(pl.when(pl.col("n") > 9).then("time"))
     query = f"SELECT sym, {HOUR}, count(*), arg_min(n, time) FROM f GROUP BY ALL"
     assert answer(db, query, tables={"f": gappy})["count_star()"].sum() == len(gappy)
+
+
+CALLS = [
+    "first(n ORDER BY time)",
+    "last(note ORDER BY time)",
+    "first(wild ORDER BY time DESC)",
+    "last(cost ORDER BY time DESC NULLS FIRST) FILTER (size > 2)",
+]
+ANY_ORDER = ["count(*)", "sum(size)", "avg(price)", "max(gappy)", "min(time)", "vwap(price, size)"]
+
+
+def test_any_bars_of_a_frame_are_as_without_kernels(market, large_cases):
+    is_temporal = market.shape.time.is_temporal()
+    bucket = "date_trunc('day', time)" if is_temporal else "time // 10"
+    calls = CALLS + ["arg_max(price, time)", "arg_min(note, time)"] * is_temporal
+    for rng in large_cases(4):
+        groups = [*rng.choice([[], ["sym"], ["venue"], ["size"]]), bucket]
+        items = ", ".join(groups + rng.sample(calls, 2) + rng.sample(ANY_ORDER, 2))
+        where = rng.choice(["true", "price > 3", "venue = 'N'", "n < 0", "sym IS NULL"])
+        query = f"SELECT {items} FROM quotes WHERE {where} GROUP BY ALL"
+        answer(market.db, query, BARS, tables=market.frames)
