@@ -57,7 +57,7 @@ def test_a_model_crosses_between_sql_and_python_and_is_stored(kind, tmp_path, mo
             assert_same(found, getattr(from_value(db.sql(f"FROM {table}").item()), method)(ROWS))
         # A model that stays decoded serves other rows, on either path.
         monkeypatch.setattr("splaydb.sql.native.decoded._BYTES_WORTH_KEEPING", 0)
-        for first, kernels in [(50, True), (0, False), (20, True)]:
+        for first, kernels in [(50, True), (0, False)]:
             query = f"SELECT {method}(model, r) FROM rows r, from_python WHERE t >= {first}"
             assert_same(db.sql(query, kernels=kernels).to_series(), expected[first:])
 

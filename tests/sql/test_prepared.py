@@ -2,6 +2,7 @@
 
 import gc
 import math
+import re
 import threading
 
 import numpy as np
@@ -22,6 +23,26 @@ KEPT = [
     "SELECT norm([x, n]) FROM t WHERE n > 1000",
     "WITH a AS MATERIALIZED (FROM t) SELECT count(*) FROM a JOIN a b USING (n) WHERE a.x < b.x",
     "SELECT max(y) FROM (SELECT lag(x) OVER (PARTITION BY sym ORDER BY time) y FROM t), range(2)",
+]
+OF_EACH_OPERATOR = [
+    "SELECT 1 UNION ALL SELECT n FROM t WHERE false UNION ALL FROM (VALUES (2), (3)) ORDER BY 1",
+    "SELECT sum(a * b) FROM range(9) r(a), generate_series(3) g(b) WHERE a % 2 = 1",
+    "SELECT sum(a) FROM (SELECT unnest([n, 2]) AS a FROM t)",
+    "SELECT sum(b) FROM unnest([1, 2, 3]) u(b)",
+    "WITH a AS MATERIALIZED (FROM t) SELECT count(*) FROM a JOIN a b USING (n)",
+    "WITH RECURSIVE r(a) AS (SELECT 1 UNION SELECT a + 1 FROM r WHERE a < 9) FROM r",
+    "SELECT n, count(*) FROM t GROUP BY n ORDER BY n LIMIT 3 OFFSET 1",
+    "SELECT rank() OVER (ORDER BY n), row_number() OVER () AS place FROM t ORDER BY time",
+    "SELECT time FROM t WHERE false",
+    "SELECT time FROM t LIMIT 7 OFFSET 99",
+    "SELECT time FROM t WHERE n > 2 LIMIT 7",
+    "SELECT n % 3, count(*) FROM t GROUP BY 1 ORDER BY 1",
+    "SELECT sum(b) FROM t, range(n) u(b)",
+    *(
+        f"SELECT count(*) FROM t a {kind} JOIN t b ON a.n {test} b.n + 4"
+        for kind in ("INNER", "FULL", "SEMI", "ANTI")
+        for test in ("=", "<", "<>")
+    ),
 ]
 
 
@@ -50,6 +71,21 @@ def test_each_run_gives_what_the_first_gave(db):
         assert count_prepared(db) == before + 1, query
         for _ in range(4):
             assert_frame_equal(db.sql(query), first)
+
+
+def test_every_listed_operator_forgets_its_last_run(db, monkeypatch):
+    """After an upgrade of DuckDB, take any that fails here off the list."""
+    met = set()
+    monkeypatch.setattr(plan_cache, "MOST_PREPARED", len(OF_EACH_OPERATOR))
+    for query in OF_EACH_OPERATOR:
+        plan = db.sql(f"EXPLAIN (FORMAT json) {query}", kernels=False)[-1, -1]
+        met |= set(re.findall(r'"name": "(\w+)"', plan))
+        before = count_prepared(db)
+        first, *others = (db.sql(query, kernels=False) for _ in range(5))
+        assert all(map(first.equals, others)), query
+        assert count_prepared(db) == before + 1, f"it was not kept: {query}"
+    untried = prepared._START_AFRESH - met - {"EXECUTE"}
+    assert not untried, f"no query has these: {untried}"
 
 
 def test_what_holds_values_of_the_rows_is_bound_each_time(db):
