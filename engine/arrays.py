@@ -44,14 +44,6 @@ class Groups(NamedTuple):
         return self.values[self.offsets[group] : self.offsets[group + 1]]
 
 
-class Timed(NamedTuple):
-    """`Groups` with the time of each value, in any unit. A NULL time is an end of the range."""
-
-    values: np.ndarray
-    offsets: np.ndarray
-    times: np.ndarray
-
-
 class Times(NamedTuple):
     ticks: np.ndarray
     # The nanoseconds of a tick, or None if the times are plain integers.

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from .arrays import as_numbers
+from .chains import INTEGERS, WORDS, Chain
 from .errors import DataError
 from .jit import Callback
 from .registry import Function
@@ -67,7 +68,9 @@ class Reduction(Function):
         lengths = list(map(len, columns))
         if len(set(lengths)) > 1:
             raise DataError(f"{self.name}: the series differ in length: {lengths}")
-        states = self.summing.states(columns, np.array((0, lengths[0])))
+        offsets = np.array((0, lengths[0]))
+        chains = [Chain.of(x, offsets, INTEGERS if x.dtype.kind == "i" else WORDS) for x in columns]
+        states = self.summing.states(chains)
         return float(self.finish(states.view(np.float64))[0])
 
     def _column(self, data: Any, argument: str) -> np.ndarray:

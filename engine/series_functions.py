@@ -8,7 +8,8 @@ from typing import Any, Generic, TypeVar, get_origin, overload
 import numpy as np
 import polars as pl
 
-from .arrays import Groups, Timed, as_numbers, as_times, read_only
+from .arrays import Groups, as_numbers, as_times, read_only
+from .chains import Chain, Timed
 from .errors import DataError, OptionError
 from .registry import Function, positional, users_signature
 from .results import Result, result_of
@@ -19,8 +20,9 @@ R = TypeVar("R")
 class SeriesFunction(Function, Generic[R]):
     """A series in order goes in, or a few of one length, and one value comes out.
 
-    `compute` takes each argument of many groups as `Groups`, or its first as `Timed`. An
-    argument with a default may be left out. `results.result_of` says what it must give.
+    `compute` takes each argument of many groups as `Groups`, or else as a `Chain`, which spares a
+    query copying it, and then perhaps its first as `Timed`. An argument with a default may be left
+    out. `results.result_of` says what it must give.
     """
 
     form = "ordered"
@@ -33,6 +35,7 @@ class SeriesFunction(Function, Generic[R]):
         self.result: Result = result_of(returns)
         self.returns = self.result.kind
         self.needs_times = Timed in hints.values()
+        self.takes_chains = self.needs_times or Chain in hints.values()
         shown = users_signature(compute, pl.DataFrame if get_origin(returns) is list else returns)
         time = [Parameter("time", Parameter.KEYWORD_ONLY)] * self.needs_times
         self.__signature__ = shown.replace(parameters=[*shown.parameters.values(), *time])
@@ -103,13 +106,19 @@ class SeriesFunction(Function, Generic[R]):
 
     def of_groups(
         self,
-        columns: Sequence[np.ndarray],
+        columns: Sequence[Any],
         offsets: np.ndarray,
         options: dict[str, Any],
-        times: np.ndarray | None,
+        times: Any,
     ) -> Any:
-        x, *others = [Groups(read_only(values), offsets) for values in columns]
-        return self.compute(x if times is None else Timed(*x, read_only(times)), *others, **options)
+        """The columns and any times are arrays, or chains if it takes those."""
+        if not self.takes_chains:
+            return self.compute(*[Groups(read_only(x), offsets) for x in columns], **options)
+        given = columns if times is None else (*columns, times)
+        chains: list[Any] = [x if type(x) is Chain else Chain.of(x, offsets) for x in given]
+        if times is not None:
+            chains[0] = Timed(chains[0], chains.pop())
+        return self.compute(*chains, **options)
 
 
 _Declares = Callable[[Callable[..., Any]], SeriesFunction[R]]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import read_only
-from .jit import kernel, part
+from .chains import Chain, address_in
+from .jit import kernel
 from .memory import address_of, doubles, invoke, stack_words, words
 from .parallel import new_stop_flag, over_groups
-from .ticks.words import whole_as_double
 
 # A long group is summed in pieces of so many rows, whatever the number of threads.
 _PIECE_ROWS = 2**15
@@ -18,6 +18,8 @@ _PIECE_ROWS = 2**15
 _BLOCK = 512
 # In place of a `Mergeable`'s detail.
 OF_REDUCTION = -1
+# Fewer steps end before Ctrl-C would be missed, so the thread that asks can take part.
+_BRIEF = 10**8
 _GO_ON = new_stop_flag()
 
 
@@ -30,25 +32,38 @@ class Summing(NamedTuple):
     merge: int
     detail: int
 
-    def states(
-        self, columns: Sequence[np.ndarray], offsets: np.ndarray, stop: np.ndarray | None = None
-    ) -> np.ndarray:
-        """A row of words for each group. Each column is contiguous, and holds doubles or int64."""
-        cuts = offsets
-        if offsets[-1] > _PIECE_ROWS:
-            cuts = np.union1d(offsets, np.arange(_PIECE_ROWS, offsets[-1], _PIECE_ROWS))
-        places = np.array([(column.ctypes.data, column.dtype.kind == "i") for column in columns])
+    def states(self, columns: Sequence[Chain], stop: np.ndarray | None = None) -> np.ndarray:
+        """A row of words for each group."""
+        offsets = cuts = columns[0].offsets
+        rows, steps = int(offsets[-1]), 1 + self.words // 2
+        if rows > _PIECE_ROWS:
+            cuts = _cuts(read_only(offsets))
+        links = np.array([column.links for column in columns])
         pieces = np.zeros((len(cuts) - 1, self.words), np.int64)
+        stop = stop if rows * steps > _BRIEF else None
         flag = _GO_ON if stop is None else stop
-        add = partial(_add, self.add, self.detail, places, read_only(cuts), flag, pieces)
-        over_groups(add, cuts, 1 + self.words // 2, stop)
-        return pieces if cuts is offsets else self.merged(pieces, cuts.searchsorted(offsets))
+        add = partial(_add, self.add, self.detail, links, read_only(cuts), flag, pieces)
+        over_groups(add, cuts, steps, stop)
+        if cuts is offsets:
+            return pieces
+        return self.merged(pieces, cuts.searchsorted(offsets))
 
     def merged(self, states: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """One for each group of states."""
         out = np.zeros((len(offsets) - 1, self.words), np.int64)
         _merge(self.merge, self.detail, read_only(states), read_only(offsets), out)
         return out
+
+
+@kernel
+def _cuts(offsets: np.ndarray) -> np.ndarray:
+    """Where each piece starts, and the last ends. An empty group has none."""
+    out, count = np.empty(len(offsets) + offsets[len(offsets) - 1] // _PIECE_ROWS, np.int64), 0
+    for group in range(len(offsets) - 1):
+        for row in range(offsets[group], offsets[group + 1], _PIECE_ROWS):
+            out[count], count = row, count + 1
+    out[count] = offsets[len(offsets) - 1]
+    return out[: count + 1]
 
 
 @kernel
@@ -62,9 +77,9 @@ def _add(
     first: int,
     last: int,
 ) -> None:
-    """A row of `columns` is an address, and whether integers lie there."""
+    """`columns` holds the links of each."""
     blocks, states = np.empty(len(columns), np.int64), np.empty(_BLOCK, np.int64)
-    converted = np.empty((len(columns), _BLOCK))
+    rooms = np.empty((len(columns), _BLOCK))
     for piece in range(first, last):
         state, start, end = address_of(out) + 8 * piece * out.shape[1], cuts[piece], cuts[piece + 1]
         for row in range(0 if detail == OF_REDUCTION else min(_BLOCK, end - start)):
@@ -72,21 +87,12 @@ def _add(
         for row in range(start, start if stop[0] else end, _BLOCK):
             count = min(_BLOCK, end - row)
             for j in range(len(columns)):
-                blocks[j] = columns[j, 0] + 8 * row
-                if columns[j, 1]:
-                    blocks[j] = _convert(blocks[j], address_of(converted) + 8 * j * _BLOCK, count)
+                room = address_of(rooms) + 8 * j * _BLOCK
+                blocks[j] = address_in(columns[j], row, row + count, room)
             if detail == OF_REDUCTION:
                 invoke(add, (state, address_of(blocks), 0, count))
             else:
                 invoke(add, (address_of(states), address_of(blocks), count, detail))
-
-
-@part
-def _convert(integers: int, out: int, count: int) -> int:
-    given, result = words(integers), doubles(out)
-    for row in range(count):
-        result[row] = whole_as_double(given[row])
-    return out
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ..arrays import Groups
+from ..chains import BLOCK, Chain, block_of, new_room
 from ..errors import OptionError
 from ..jit import kernel, part
 from ..numerics import DEPENDENT
@@ -39,7 +40,7 @@ class LjungBoxResult(NamedTuple):
 
 
 @series_function(np.ndarray, _NO_ACF)
-def acf(x: Groups, *, lags: Lags | None = None) -> Groups:
+def acf(x: Chain, *, lags: Lags | None = None) -> Groups:
     """The autocorrelation at each lag from 0 to `lags`, as statsmodels' `acf` defines it.
 
     `lags` is by default 10·log10(n), or n - 1 if that is less. A NULL inside the series keeps
@@ -52,7 +53,7 @@ def acf(x: Groups, *, lags: Lags | None = None) -> Groups:
 
 
 @series_function(np.ndarray, _NO_PACF)
-def pacf(x: Groups, *, lags: PartialLags | None = None) -> Groups:
+def pacf(x: Chain, *, lags: PartialLags | None = None) -> Groups:
     """The partial autocorrelation at each lag from 0 to `lags`, which is at most n / 2.
 
     It solves the Yule-Walker equations of `acf`, as statsmodels' `pacf(method="ywm")` does, so it
@@ -65,7 +66,7 @@ def pacf(x: Groups, *, lags: PartialLags | None = None) -> Groups:
 
 
 @series_function(list[Band], _NO_ACF)
-def acf_bands(x: Groups, *, lags: Lags | None = None, level: Level = 0.95) -> Groups:
+def acf_bands(x: Chain, *, lags: Lags | None = None, level: Level = 0.95) -> Groups:
     """`acf` as rows, each with its confidence interval by Bartlett's formula.
 
     The interval lies around the value, as in statsmodels: a lag is significant if it excludes 0.
@@ -78,7 +79,7 @@ def acf_bands(x: Groups, *, lags: Lags | None = None, level: Level = 0.95) -> Gr
 
 
 @series_function(list[Band], _NO_PACF)
-def pacf_bands(x: Groups, *, lags: PartialLags | None = None, level: Level = 0.95) -> Groups:
+def pacf_bands(x: Chain, *, lags: PartialLags | None = None, level: Level = 0.95) -> Groups:
     """`pacf` as rows, each with its confidence interval, for a standard error of 1/√n.
 
     Example:
@@ -89,7 +90,7 @@ def pacf_bands(x: Groups, *, lags: PartialLags | None = None, level: Level = 0.9
 
 
 @series_function(np.ndarray, "a series is constant, infinite, or no longer than its lags")
-def ccf(x: Groups, y: Groups, *, lags: Lags | None = None) -> Groups:
+def ccf(x: Chain, y: Chain, *, lags: Lags | None = None) -> Groups:
     """The correlation of `x` with `y` 0 to `lags` rows earlier. A peak means that `y` leads.
 
     Swap the series for the other direction. It is statsmodels' `ccf(adjusted=False)`, so it
@@ -103,7 +104,7 @@ def ccf(x: Groups, y: Groups, *, lags: Lags | None = None) -> Groups:
 
 @series_function(LjungBoxResult, _NO_ACF)
 def ljung_box(
-    x: Groups, *, lags: Annotated[int, Between(1, 10**9)] | None = None, model_df: Lags = 0
+    x: Chain, *, lags: Annotated[int, Between(1, 10**9)] | None = None, model_df: Lags = 0
 ) -> np.ndarray:
     """The Ljung-Box test of lags 1 to `lags`. A small `pvalue` means autocorrelated.
 
@@ -119,12 +120,12 @@ def ljung_box(
         raise OptionError(f"ljung_box: lags must be more than model_df, which is {model_df}")
     by_lag, spans = correlations(x, x, lags, LJUNG_BOX)
     out = np.empty((len(spans), len(LjungBoxResult._fields)))
-    _portmanteau(x.values, spans, *by_lag, model_df, out)
+    _portmanteau(x.links, spans, *by_lag, model_df, out)
     out[:, 1] = chdtrc(out[:, 1], out[:, 0])
     return out
 
 
-def _partial_correlations(x: Groups, lags: int | None) -> Correlations:
+def _partial_correlations(x: Chain, lags: int | None) -> Correlations:
     result, stop = correlations(x, x, lags, PACF), stop_flag()
     values, offsets = result.by_lag
     over_groups(
@@ -183,7 +184,7 @@ def _bands(
 
 @kernel
 def _portmanteau(
-    x: np.ndarray,
+    x: int,
     spans: np.ndarray,
     values: np.ndarray,
     offsets: np.ndarray,
@@ -204,8 +205,11 @@ def _portmanteau(
 
 
 @part
-def _pairs(x: np.ndarray, start: int, stop: int, lag: int) -> int:
-    count = 0
-    for t in range(start + lag, stop):
-        count += not math.isnan(x[np.uint64(t)] - x[np.uint64(t - lag)])
+def _pairs(x: int, start: int, stop: int, lag: int) -> int:
+    count, room, other_room = 0, new_room(), new_room()
+    for row in range(start + lag, stop, BLOCK):
+        end = min(row + BLOCK, stop)
+        now, before = block_of(x, row, end, room), block_of(x, row - lag, end - lag, other_room)
+        for t in range(len(now)):
+            count += not math.isnan(now[t] - before[t])
     return count

@@ -6,12 +6,14 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ..arrays import Groups
+from ..chains import BLOCK as READ_AT_ONCE
+from ..chains import Chain, block_of, new_room, value_at
 from ..jit import kernel, part
 from ..numerics import dot
 from ..parallel import over_groups, parallel_map, shared_map
-from .detrending import mean_about, shared_span
-from .extremes import scale_of
-from .lag_products import BLOCK, LONG, add_products, summed_in_pieces
+from .blocks import present_span, scale_with
+from .detrending import mean_about
+from .lag_products import BLOCK, LONG, add_products, pieces, summed_in_pieces
 
 # Whose rule gives the default and the most lags.
 ACF, PACF, LJUNG_BOX = range(3)
@@ -30,14 +32,15 @@ class Correlations(NamedTuple):
     spans: np.ndarray
 
 
-def correlations(x: Groups, y: Groups, lags: int | None, rule: int) -> Correlations:
+def correlations(x: Chain, y: Chain, lags: int | None, rule: int) -> Correlations:
     """Of `x` with `y` some rows earlier, from lag 0. A series too short for its lags has none."""
     offsets, spans = np.empty(len(x.offsets), np.int64), np.empty((len(x.offsets) - 1, 4), np.int64)
-    both = x.values, y.values, x is not y
-    size, large = _lay_out(*x, y.values, _AUTOMATIC if lags is None else lags, rule, spans, offsets)
+    both, asked = (x.links, y.links, x is not y), _AUTOMATIC if lags is None else lags
+    size, large = _lay_out(x.links, x.offsets, y.links, asked, rule, spans, offsets)
     result = Groups(np.empty(size), offsets)
     steps = 5 + (lags or 30) // 4
-    over_groups(lambda a, b: _correlate(*both, spans, a, b, *result), x.offsets, steps)
+    if large < x.size:
+        over_groups(lambda a, b: _correlate(*both, spans, a, b, *result), x.offsets, steps)
     if large:
         groups = np.flatnonzero(spans[:, _IS_LARGE]).tolist()
         parallel_map(lambda g: _correlate_large(*both, spans[g], result.member(g)), groups)
@@ -46,9 +49,9 @@ def correlations(x: Groups, y: Groups, lags: int | None, rule: int) -> Correlati
 
 @kernel
 def _lay_out(
-    x: np.ndarray,
+    x: int,
     offsets: np.ndarray,
-    y: np.ndarray,
+    y: int,
     lags: int,
     rule: int,
     spans: np.ndarray,
@@ -56,7 +59,7 @@ def _lay_out(
 ) -> tuple[int, int]:
     out[0] = large = 0
     for group in range(len(spans)):
-        start, stop = shared_span(x, y, offsets[group], offsets[group + 1])
+        start, stop = present_span(x, y, offsets[group], offsets[group + 1])
         n = stop - start
         usual, most = min(int(10 * math.log10(max(n, 1))), n - 1), n - 1
         if rule == PACF:
@@ -79,8 +82,8 @@ def _suits_fft(n: int, count: int) -> bool:
 
 @kernel
 def _correlate(
-    x: np.ndarray,
-    y: np.ndarray,
+    x: int,
+    y: int,
     is_cross: bool,
     spans: np.ndarray,
     first: int,
@@ -93,8 +96,8 @@ def _correlate(
         count = offsets[group + 1] - offsets[group]
         if count == 0 or spans[group, _IS_LARGE]:
             continue
-        of_x = _centring(x, start, stop)
-        of_y = _centring(y, start, stop) if is_cross else of_x
+        of_x = _centring(x, start, start, stop)
+        of_y = _centring(y, start, start, stop) if is_cross else of_x
         spans[group, PRESENT] = of_x[3]
         sums = _sums(x, y, is_cross, of_x, of_y, start, count, start, stop)
         norm = math.sqrt(sums[count] * sums[count + 1])
@@ -102,12 +105,10 @@ def _correlate(
             out[offsets[group] + lag] = sums[lag] / norm
 
 
-def _correlate_large(
-    x: np.ndarray, y: np.ndarray, is_cross: bool, span: np.ndarray, out: np.ndarray
-) -> None:
+def _correlate_large(x: int, y: int, is_cross: bool, span: np.ndarray, out: np.ndarray) -> None:
     start, stop, count = int(span[START]), int(span[STOP]), len(out)
-    centrings = shared_map(lambda z: _centring(z, start, stop), [x, y] if is_cross else [x])
-    of_x, of_y = centrings[0], centrings[-1]
+    of_x = _long_centring(x, start, stop)
+    of_y = _long_centring(y, start, stop) if is_cross else of_x
     span[PRESENT] = of_x[3]
     if _suits_fft(stop - start, count):
         now = np.empty(stop - start)
@@ -123,27 +124,44 @@ def _correlate_large(
         np.divide(sums[:count], math.sqrt(sums[count] * sums[count + 1]), out)
 
 
-@kernel
-def _centring(values: np.ndarray, start: int, stop: int) -> _Centring:
-    scale = scale_of(values, start, stop)
-    origin = values[start] * scale
-    mean, count = mean_about(values, start, stop, scale, origin)
-    return scale, origin, mean, count
+def _long_centring(links: int, start: int, stop: int) -> _Centring:
+    """Each piece stays in the cache for both of its passes."""
+    parts = shared_map(lambda rows: _centring(links, start, *rows), pieces(start, stop))
+    count = sum(n for *_, n in parts)
+    if any(math.isnan(own) for own, *_ in parts):
+        return math.nan, math.nan, math.nan, count
+    scale, origin, *_ = min(parts)
+    return scale, origin, sum(n * x * (scale / own) for own, _, x, n in parts if n) / count, count
 
 
 @kernel
-def _centre(values: np.ndarray, start: int, centring: _Centring, out: np.ndarray) -> None:
+def _centring(links: int, first: int, start: int, stop: int) -> _Centring:
+    """Of some rows of the series that has its `first` value there."""
+    opening = value_at(links, first)
+    scale = scale_with(opening, links, start, stop)
+    origin, total, count, room = opening * scale, 0.0, 0, new_room()
+    for row in range(start, stop, READ_AT_ONCE):
+        block = block_of(links, row, min(row + READ_AT_ONCE, stop), room)
+        mean, present = mean_about(block, 0, len(block), scale, origin)
+        total, count = total + (mean * present if present else 0.0), count + present
+    return scale, origin, total / count, count
+
+
+@kernel
+def _centre(links: int, start: int, centring: _Centring, out: np.ndarray) -> None:
     """A NULL becomes 0, which leaves out the pairs that touch it."""
-    scale, origin, mean, _ = centring
-    for t in range(len(out)):
-        value = values[np.uint64(start + t)] * scale - origin
-        out[t] = 0.0 if math.isnan(value) else value - mean
+    (scale, origin, mean, _), room = centring, new_room()
+    for row in range(0, len(out), READ_AT_ONCE):
+        block = block_of(links, start + row, start + min(row + READ_AT_ONCE, len(out)), room)
+        for t in range(len(block)):
+            value = block[t] * scale - origin
+            out[np.uint64(row + t)] = 0.0 if math.isnan(value) else value - mean
 
 
 @kernel
 def _sums(
-    x: np.ndarray,
-    y: np.ndarray,
+    x: int,
+    y: int,
     is_cross: bool,
     of_x: _Centring,
     of_y: _Centring,

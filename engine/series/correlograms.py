@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from ..arrays import Groups
+from ..chains import Chain
 from ..options import Between, Level
 from ..series_functions import series_function
 from .autocorrelation import acf_bands, pacf_bands
@@ -13,7 +14,7 @@ from .canvas import as_groups
 
 @series_function(str, "the series is constant, infinite, or too short for its lags")
 def plot_correlogram(
-    x: Groups,
+    x: Chain,
     *,
     lags: Annotated[int, Between(1, 1000)] | None = None,
     partial: bool = False,

@@ -6,12 +6,14 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 
 from ..arrays import Groups
-from ..jit import kernel, summing_part
+from ..chains import BLOCK, Chain, block_of, new_room, value_at
+from ..jit import kernel, part, summing_part
 from ..numerics import without_null_ends
 from ..options import Between
 from ..pages import scratch
 from ..parallel import over_groups
 from ..series_functions import series_function
+from .blocks import present_span, scale_with
 from .detrending import (
     ROUNDING,
     TRENDS,
@@ -24,7 +26,6 @@ from .detrending import (
     scaled,
 )
 from .dickey_fuller import NO_NOISE
-from .extremes import scale_of
 from .lag_products import add_products
 
 Lags = Annotated[int, Between(2, 2000)]
@@ -74,7 +75,7 @@ def hurst(x: Groups, *, lags: Lags = 20) -> np.ndarray:
 
 
 @series_function(float, "the series is too short, infinite, constant or a line")
-def half_life(x: Groups) -> np.ndarray:
+def half_life(x: Chain) -> np.ndarray:
     """The rows that it takes a series to come half of the way back to its mean.
 
     It is -ln 2 / ln |φ|, where φ is the slope of each value on the one before, and infinite if
@@ -84,7 +85,7 @@ def half_life(x: Groups) -> np.ndarray:
         SELECT sym, half_life(close ORDER BY date) FROM daily GROUP BY sym
     """
     out = np.empty(x.size)
-    over_groups(lambda first, last: _half_life(*x, first, last, out), x.offsets, 3)
+    over_groups(lambda first, last: _half_life(x.links, x.offsets, first, last, out), x.offsets, 3)
     return out
 
 
@@ -148,17 +149,16 @@ def _hurst(
 
 
 @kernel
-def _half_life(
-    values: np.ndarray, offsets: np.ndarray, first: int, last: int, out: np.ndarray
-) -> None:
+def _half_life(values: int, offsets: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
     for group in range(first, last):
-        start, stop = without_null_ends(values, offsets[group], offsets[group + 1])
+        start, stop = present_span(values, values, offsets[group], offsets[group + 1])
         out[group] = math.nan
         if stop - start < 4:
             continue
-        scale = scale_of(values, start, stop)
-        origin = values[start] * scale
-        drift = (values[stop - 1] * scale - origin) / (stop - start - 1)
+        opening = value_at(values, start)
+        scale = scale_with(opening, values, start, stop)
+        origin = opening * scale
+        drift = (value_at(values, stop - 1) * scale - origin) / (stop - start - 1)
         n, level, change, spread, moves, both = _moments(values, start, stop, scale, origin, drift)
         # Sums about a point that lies far from the mean have lost digits.
         if level * level > 0.99 * n * spread or change * change > 0.99 * n * moves:
@@ -170,13 +170,25 @@ def _half_life(
             out[group] = math.inf if kept >= 1 else -1 / math.log2(kept)
 
 
-@summing_part
+_Moments = tuple[int, float, float, float, float, float]
+
+
+@part
 def _moments(
-    values: np.ndarray, start: int, stop: int, scale: float, origin: float, drift: float
-) -> tuple[int, float, float, float, float, float]:
+    links: int, start: int, stop: int, scale: float, origin: float, drift: float
+) -> _Moments:
     """Of each level and the change after it: the count, the sums, the squares and the products."""
+    x, room = (0, 0.0, 0.0, 0.0, 0.0, 0.0), new_room()
+    for row in range(start, stop - 1, BLOCK - 1):
+        y = _block_moments(block_of(links, row, min(row + BLOCK, stop), room), scale, origin, drift)
+        x = x[0] + y[0], x[1] + y[1], x[2] + y[2], x[3] + y[3], x[4] + y[4], x[5] + y[5]
+    return x
+
+
+@summing_part
+def _block_moments(values: np.ndarray, scale: float, origin: float, drift: float) -> _Moments:
     n, levels, changes, spread, moves, both = 0, 0.0, 0.0, 0.0, 0.0, 0.0
-    for t in range(np.uint64(start), np.uint64(stop - 1)):
+    for t in range(np.uint64(0), np.uint64(len(values) - 1)):
         level, after = (
             scaled(values[t], scale, origin),
             scaled(values[t + np.uint64(1)], scale, origin),

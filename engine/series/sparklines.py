@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ..arrays import Groups, as_numbers, read_only
+from ..arrays import Groups, as_numbers
+from ..chains import BLOCK, Chain, block_of, new_room
 from ..errors import DataError
 from ..jit import kernel, part
 from ..options import Between
@@ -15,13 +16,13 @@ from ..parallel import over_groups
 from ..rare_parts import rare_part
 from ..series_functions import SeriesFunction
 from .binning import bin_of
-from .extremes import extremes, finite_extremes
+from .blocks import ends_of
 
 _LEVELS, _BLANK = 8, -1
 # In UTF-8 the marks U+2581..U+2588 and the blank U+2008 take three bytes each.
 _MARK_BYTES = 3
 _LARGEST = sys.float_info.max
-_NO_BOUND = Groups(read_only(np.empty(0)), np.zeros(1, np.int64))
+_NO_BOUND = Chain(0, np.zeros(1, np.int64), None)
 
 
 class _Sparkline(SeriesFunction[str]):
@@ -50,9 +51,9 @@ class _Sparkline(SeriesFunction[str]):
 
 @_Sparkline
 def sparkline(
-    x: Groups,
-    low: Groups = _NO_BOUND,
-    high: Groups = _NO_BOUND,
+    x: Chain,
+    low: Chain = _NO_BOUND,
+    high: Chain = _NO_BOUND,
     *,
     width: Annotated[int, Between(1, 10**6)] | None = None,
 ) -> Groups:
@@ -76,7 +77,7 @@ def sparkline(
     text = np.empty(_MARK_BYTES * places[-1], np.uint8)
 
     def draw(first: int, last: int) -> None:
-        if not _draw(*x, low.values, high.values, first, last, places, text):
+        if not _draw(x.links, x.offsets, low.links, high.links, first, last, places, text):
             raise DataError("sparkline: low is above high")
 
     over_groups(draw, x.offsets, 1)
@@ -94,28 +95,29 @@ def _places(offsets: np.ndarray, width: int) -> np.ndarray:
 
 @kernel
 def _draw(
-    values: np.ndarray,
+    values: int,
     offsets: np.ndarray,
-    given_lows: np.ndarray,
-    given_highs: np.ndarray,
+    given_lows: int,
+    given_highs: int,
     first: int,
     last: int,
     places: np.ndarray,
     text: np.ndarray,
 ) -> bool:
+    room = new_room()
     for group in range(first, last):
         start, stop = offsets[group], offsets[group + 1]
         rows, marks = stop - start, places[group + 1] - places[group]
         # The ends of each mark's stretch. Only these are searched again for the scale.
         ends = np.empty(2 * marks if marks < rows else 0)
         for mark in range(len(ends) // 2):
-            least, most = extremes(
-                values, start + mark * rows // marks, start + (mark + 1) * rows // marks
+            least, most = ends_of(
+                values, start + mark * rows // marks, start + (mark + 1) * rows // marks, False
             )
             ends[2 * mark], ends[2 * mark + 1] = least, most
         low, high = _own_scale(values, start, stop, ends)
-        floor = finite_extremes(given_lows, start, stop)[0] if len(given_lows) else math.inf
-        ceiling = finite_extremes(given_highs, start, stop)[1] if len(given_highs) else -math.inf
+        floor = ends_of(given_lows, start, stop, True)[0] if given_lows else math.inf
+        ceiling = ends_of(given_highs, start, stop, True)[1] if given_highs else -math.inf
         if math.isfinite(floor) and math.isfinite(ceiling):
             if floor > ceiling:
                 return False
@@ -129,20 +131,21 @@ def _draw(
         if marks < rows:
             _shrink(ends, low, high, places[group], text)
             continue
-        for i in range(rows):
-            value = float(values[start + i])
-            level = _BLANK if math.isnan(value) else bin_of(value, low, high, _LEVELS)
-            _put(text, places[group] + i, level)
+        for row in range(0, rows, BLOCK):
+            block = block_of(values, start + row, min(start + row + BLOCK, stop), room)
+            for i in range(len(block)):
+                level = _BLANK if math.isnan(block[i]) else bin_of(block[i], low, high, _LEVELS)
+                _put(text, places[group] + row + i, level)
     return True
 
 
 @part
-def _own_scale(values: np.ndarray, start: int, stop: int, ends: np.ndarray) -> tuple[float, float]:
+def _own_scale(values: int, start: int, stop: int, ends: np.ndarray) -> tuple[float, float]:
     low, high = math.inf, -math.inf
     for mark in range(len(ends) // 2):
         low, high = min(low, ends[2 * mark]), max(high, ends[2 * mark + 1])
     if math.isinf(low) or math.isinf(high):
-        return finite_extremes(values, start, stop)
+        return ends_of(values, start, stop, True)
     return low, high
 
 

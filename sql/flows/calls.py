@@ -19,6 +19,7 @@ from ...engine.ticks.quantiles import group_quantiles, sliding_quantiles
 from ...engine.ticks.scattered import Scattered
 from ...engine.ticks.search import Ranges
 from ...engine.ticks.words import NULL, empty
+from .flow import Types
 
 Arrays = dict[str, pa.Array]
 _MEAN_OF_INTEGERS = Statistic.named("avg", of_doubles=False)
@@ -41,6 +42,10 @@ class Call:
     def skims(self) -> bool:
         """Whether it needs no more of a group than where that starts and ends."""
         return not self.inputs
+
+    def reads_in_place(self, types: Types) -> bool:
+        """Whether `summarise` leaves an `UnreadBatch`'s rows where they lie."""
+        return False
 
     def narrowed(self, wanted: Set[str]) -> Self:
         return self

@@ -38,6 +38,8 @@ class Step:
     skims = False
     # Whether it passes over the rows once and writes little, so that no batch is too large.
     streams = False
+    # Whether it copies no rows and shares out its own work, so that one batch of all is best.
+    reads_in_place = False
     # Whether it only computes or drops rows, so that they can come in any order.
     keeps_places = False
     # Whether it spends microseconds on a row, and on one thread.

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ...engine.frozen import frozen
 from ...engine.ticks.columns import array_of, states_array, words_of
 from ...engine.ticks.scattered import Scattered, by_label, by_rank
-from ...partitions.batches import Batch, merged
+from ...partitions.batches import Batch, UnreadBatch, merged
 from ...partitions.cutting import has_long_run
 from ...partitions.pieces import Selection
 from ...partitions.reader import partitions_of
@@ -54,6 +54,17 @@ class Grouping:
     def _unfed(self) -> "Grouping":
         return replace(self, feed=self.feed.emptied)
 
+    @cached_property
+    def _in_place(self) -> Set[str]:
+        """The `output` of each call that leaves the rows in their files."""
+        calls = () if self.buckets or self.feed.steps else self.calls
+        return {call.output for call in calls if call.reads_in_place(self.feed.types)}
+
+    @cached_property
+    def reads_in_place(self) -> bool:
+        readers = {call.output for call in self.calls if call.inputs}
+        return bool(readers) and readers == self._in_place
+
     def across_keys(self, batch: Batch, calls: list[Call]) -> Batch:
         """One summary for each bucket."""
         if not (self.buckets and self.label):
@@ -74,6 +85,11 @@ class Grouping:
 
     def summaries(self, batch: Batch, calls: list[Call]) -> Batch:
         """Of rows that have yet to pass through the feed."""
+        if linked := [call for call in calls if call.output in self._in_place]:
+            columns = {n: a for c in linked for n, a in c.summarise(batch, batch.offsets).items()}
+            if others := [call for call in calls if call.output not in self._in_place]:
+                return self.summaries(batch.only(inputs_of(others)), others).beside(columns)
+            return Batch(columns, batch.codes, np.arange(len(batch.offsets)), batch.key)
         batch = batch.read() if batch.shifts is None else batch
         groups = split(self.buckets, batch)
         if (states := self.feed.folder(calls)(batch, groups.offsets)) is None and self.feed.steps:
@@ -117,11 +133,13 @@ class Grouping:
         return Batch(states, codes, np.arange(len(codes) + 1), key)
 
     def as_one_run(self, batch: Batch, names: Set[str]) -> Batch:
-        columns = {name: batch[name] for name in names}
         if self.buckets:
-            return Batch.of_one_run(columns, batch.rows)
+            return Batch.of_one_run({name: batch[name] for name in names}, batch.rows)
         # Without GROUP BY, even no rows are a group.
-        return Batch(columns, np.zeros(1, np.int64), np.array([0, batch.rows]), None)
+        run = np.zeros(1, np.int64), np.array([0, batch.rows]), None
+        if self._in_place and isinstance(batch, UnreadBatch) and names <= batch.stored.keys():
+            return UnreadBatch({}, *run, batch.stored, batch.stored_rows)
+        return Batch({name: batch[name] for name in names}, *run)
 
     def results(self, summaries: Batch, calls: list[Call]) -> Batch:
         return summaries.beside({n: a for call in calls for n, a in call.finish(summaries).items()})
@@ -190,6 +208,10 @@ class _GroupStep(Step):
         return not self.keeps_state and self.grouping.feed.folder(self.grouping.calls).takes_all
 
     @property
+    def reads_in_place(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.grouping.reads_in_place
+
+    @property
     def gives_keys_whole(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.keeps_state and self.grouping.buckets is None
 
@@ -211,7 +233,7 @@ class _Summarise(_GroupStep):
         def summarise(batch: Batch, _: bool) -> Batch:
             if grouping.by_key:
                 return grouping.summaries(batch, calls)
-            return grouping.across_keys(batch.read(), calls)
+            return grouping.across_keys(batch if self.reads_in_place else batch.read(), calls)
 
         return summarise
 
@@ -261,7 +283,8 @@ class _WholeGroups(_GroupStep):
         held, inputs = Held(grouping.buckets), self.needs(wanted)
 
         def summarise(batch: Batch, is_last: bool) -> Batch | None:
-            rows = held.whole_groups(batch, is_last) if self.keeps_state else batch
+            is_whole = not self.keeps_state or (is_last and held.is_unused)
+            rows = batch if is_whole else held.whole_groups(batch.read(), is_last)
             if rows and not grouping.by_key:
                 rows = grouping.as_one_run(rows, inputs)
             return rows and grouping.results(grouping.summaries(rows, calls), calls)

@@ -25,6 +25,8 @@ _ROWS_WORTH_A_SEGMENT = 50_000
 # What each key costs the steps in each batch.
 _ROWS_WORTH_A_RUN = 10
 _SLOW_ROWS = 2048
+# More would keep Ctrl-C waiting.
+_MOST_PIECES_AS_ONE = 256
 
 
 class Piece(NamedTuple):
@@ -61,6 +63,9 @@ class Demand(NamedTuple):
     streams: bool
     # Whether a step takes so long over a row that the threads should share even a few thousand.
     is_slow: bool
+    # Whether the first reads in place, and whether it gathers. Both would rather have one slab.
+    in_place: bool
+    gathers_first: bool
 
 
 class _Slab(NamedTuple):
@@ -141,12 +146,14 @@ def _in_stored_order(
 def _in_lanes(
     table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, demand: Demand
 ) -> list[Piece]:
-    _, takes_turns, width, copied, gathered, skims, streams, _ = demand
+    _, takes_turns, width, copied, gathered, skims, streams, *_ = demand
     threads, size = thread_count(), batch_rows(width)
     slabs, by_key = _slabs(
         table, segments, wanted, size, threads if takes_turns else 1, width, copied
     )
     total, row_bytes = int(by_key.sum()), 8 * GATHERED_COPIES * gathered
+    if pieces := _through_all_time(table, segments, wanted, by_key, demand):
+        return pieces
     if table.schema.key and total * row_bytes > min(room() // 2, _MOST_GATHERED):
         return _lane_after_lane(table, segments, by_key, width, row_bytes)
     # Each lane opens every segment, in Python, which a few rows do not repay.
@@ -163,6 +170,30 @@ def _in_lanes(
         for number, slab in enumerate(slabs)
         for lane, keys in enumerate(lanes)
     ]
+
+
+def _through_all_time(
+    table: StoredTable,
+    segments: list[Segment],
+    wanted: np.ndarray | None,
+    by_key: np.ndarray,
+    demand: Demand,
+) -> list[Piece]:
+    """One for each lane, which spares holding and merging batches. None if that is too much."""
+    total = int(by_key.sum())
+    size = 8 * GATHERED_COPIES * demand.width * total
+    if (
+        not (demand.in_place or (demand.gathers_first and size <= _MOST_GATHERED))
+        or total > _MOST_PIECES_AS_ONE * PIECE_ROWS
+        or size > room() // 2  # even a step that reads in place copies short runs
+        or share_of_files(segments, demand.width) >= 1
+        or any(segment.is_compressed for segment in segments)
+    ):
+        return []
+    is_one = demand.in_place or total < PIECE_ROWS // 2
+    count = 1 if is_one else thread_count() * -(-total // (4 * PIECE_ROWS * thread_count()))
+    lanes = _lanes(table, by_key, count) or [wanted]
+    return [Piece(segments, keys, lane, 0, 1) for lane, keys in enumerate(lanes)]
 
 
 def _is_read_in_place(slab: _Slab) -> bool:

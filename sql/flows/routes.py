@@ -83,8 +83,9 @@ class Route:
         self.key = next(keys, None)
         self._steps = [step for step, _ in self.stages]
         self._tested = self._columns_tested()
-        self._streams = bool(self._steps) and self._steps[0].streams
-        self.stays_unread = self._tested is not None or self._streams
+        first = self._steps[0] if self._steps else Step()
+        self._streams, self._whole = first.streams, (first.reads_in_place, first.gathers)
+        self.stays_unread = self._tested is not None or self._streams or any(self._whole)
         self.segments = table.candidates(flow.selection)
         self.wanted = table.keys.marked(flow.selection.keys)
         weight = sum(segment.nbytes for segment in self.segments)
@@ -132,7 +133,7 @@ class Route:
         if shrinks or (self._tested is None and not takes_turns):
             copied = max(len(self.columns), 1)
         sizes, is_slow = (self.width, copied, self.gathered), any(step.is_slow for step in steps)
-        demand = Demand(keeps_order, takes_turns, *sizes, skims, self._streams, is_slow)
+        demand = Demand(keeps_order, takes_turns, *sizes, skims, self._streams, is_slow, *self._whole)
         found = cut(self.table, self.bundled(not keeps_order), self.wanted, demand)
         side_by_side = found[-1].lane + 1 if takes_turns else len(found)
         is_crowded = side_by_side >= thread_count() and not self.gathered

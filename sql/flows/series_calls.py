@@ -12,6 +12,8 @@ from ...engine.series_functions import SeriesFunction
 from ...engine.ticks import columns as arrow
 from ...engine.ticks.carrying import CARRIED_WORDS, carried
 from .calls import Arrays, Call, Columns, ValueCall
+from .chains import can_link, chain_of
+from .flow import Types
 
 
 @frozen
@@ -21,10 +23,22 @@ class SeriesCall(ValueCall):
     function: SeriesFunction[Any]
     options: dict[str, Any]
 
+    @property
+    def _series(self) -> tuple[str, ...]:
+        return self.inputs[:-1] if self.function.needs_times else self.inputs
+
+    def reads_in_place(self, types: Types) -> bool:
+        times = self.inputs[len(self._series) :]
+        return self.function.takes_chains and can_link(types, self._series, times)
+
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
-        given = [rows[name] for name in self.inputs]
-        times = arrow.words_of(given.pop()) if self.function.needs_times else None
-        columns = [arrow.words_of(x, True).view(np.float64) for x in given]
+        time = self.function.needs_times and self.inputs[-1]
+        if self.function.takes_chains:
+            columns = [chain_of(rows, name, offsets) for name in self._series]
+            times = chain_of(rows, time, offsets, is_time=True) if time else None
+        else:
+            columns = [arrow.words_of(rows[name], True).view(np.float64) for name in self._series]
+            times = arrow.words_of(rows[time]) if time else None
         output = self.function.of_groups(columns, offsets, self.options, times)
         result = self.function.result
         return {

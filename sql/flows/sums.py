@@ -8,14 +8,10 @@ import pyarrow as pa
 from ...engine.frozen import frozen
 from ...engine.parallel import stop_flag
 from ...engine.reductions import Mergeable, Reduction
-from ...engine.ticks.columns import doubles_of, numbers_of, states_array, states_of
-from . import arguments
+from ...engine.ticks.columns import doubles_of, states_array, states_of
 from .calls import Arrays, Call, Columns, ValueCall
-
-
-def _column(array: pa.Array) -> np.ndarray:
-    is_whole = pa.types.is_int64(array.type) and not array.null_count
-    return numbers_of(array) if is_whole else arguments.doubles(array)
+from .chains import can_link, chain_of
+from .flow import Types
 
 
 @frozen
@@ -32,12 +28,15 @@ class Sums(ValueCall):
     def merger(self) -> Call:
         return replace(self, inputs=(self._kept_as,), takes_states=True)
 
+    def reads_in_place(self, types: Types) -> bool:
+        return can_link(types, self.inputs)
+
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:
         summing = self.state.summing
         if self.takes_states:
             states = summing.merged(states_of(rows[self._kept_as]), offsets)
         else:
-            states = summing.states([_column(rows[x]) for x in self.inputs], offsets, stop_flag())
+            states = summing.states([chain_of(rows, x, offsets) for x in self.inputs], stop_flag())
         return {self._kept_as: states_array(states)}
 
     def finish(self, summaries: Columns) -> Arrays:

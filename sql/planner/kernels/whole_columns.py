@@ -118,6 +118,8 @@ def taken_whole(
         is_one_long = flow.has_one_key and not is_few(flow.table.rows) and flow.is_row_wise
         if not (has_series and is_one_long) or by_values or grouping.buckets:
             return None
+        if grouping.reads_in_place and not flow.steps:
+            return None
         return None if _lack(relation, calls) else grouped_whole(relation.flow, grouping, types)
     if by_values or ((has_series or grouping.buckets) and not within_key):
         raise Miss("its groups are not those of the table's key")

@@ -1,0 +1,61 @@
+"""What most functions first ask of a series, when it comes as the links of a `Chain`."""
+
+import math
+
+import numpy as np
+
+from ..chains import BLOCK, block_of, new_room
+from ..jit import part
+from ..numerics import unit_scale
+from .detrending import shared_span
+from .extremes import extremes, finite_extremes
+
+# NULLs at the ends are mostly few, and a block that has any is copied.
+_FEW_ROWS = 32
+
+
+@part
+def ends_of(links: int, start: int, stop: int, are_finite: bool) -> tuple[float, float]:
+    """As `extremes`, or as `finite_extremes`."""
+    low, high, room = math.inf, -math.inf, new_room()
+    for first in range(start, stop, BLOCK):
+        block = block_of(links, first, min(first + BLOCK, stop), room)
+        if are_finite:
+            least, most = finite_extremes(block, 0, len(block))
+        else:
+            least, most = extremes(block, 0, len(block))
+        low, high = min(low, least), max(high, most)
+    return low, high
+
+
+@part
+def scale_with(value: float, links: int, start: int, stop: int) -> float:
+    """`unit_scale` of those rows and one more value."""
+    low, high = ends_of(links, start, stop, False)
+    ends = np.empty(2)
+    ends[0], ends[1] = min(low, value), max(high, value)
+    return unit_scale(ends, 0, 2)
+
+
+@part
+def present_span(x: int, y: int, start: int, stop: int) -> tuple[int, int]:
+    """As `shared_span`."""
+    while start < stop:
+        end = min(start + _FEW_ROWS, stop)
+        start = _span_within(x, y, start, end)[0]
+        if start < end:
+            break
+    while start < stop:
+        begin = max(stop - _FEW_ROWS, start)
+        first, end = _span_within(x, y, begin, stop)
+        if first < end:
+            return start, end
+        stop = begin
+    return start, stop
+
+
+@part
+def _span_within(x: int, y: int, start: int, stop: int) -> tuple[int, int]:
+    own = block_of(x, start, stop, new_room())
+    first, end = shared_span(own, block_of(y, start, stop, new_room()), 0, len(own))
+    return start + first, start + end
