@@ -27,6 +27,7 @@ class SeriesFunction(Function, Generic[R]):
 
     form = "ordered"
     _clauses = " ORDER BY time"
+    takes_chains = False
 
     def __init__(self, compute: Callable[..., Any], returns: Any, undefined: str) -> None:
         hints, optional = positional(compute)

@@ -40,6 +40,7 @@ def rows():
 @pytest.fixture
 def links(monkeypatch):
     """How many each chain through stored rows had."""
+    monkeypatch.setattr("splaydb.partitions.bundles.FEWEST_SEGMENTS", 100)
     counts, through = [], Chain.through
     counted = lambda column, ranges, *rest: (  # noqa: E731
         counts.append(len(ranges.starts)) or through(column, ranges, *rest)
