@@ -1,18 +1,16 @@
 """The statistics that kernels give over frames and groups, by their names in SQL."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import read_only
-from ..jit import kernel
+from ..arrays import offsets_of, read_only
 from . import accumulators as a
 from . import aggregate_loops as loops
-from .frames import Frames, RowFrames
+from .frames import Frames, RowFrames, count_of
 from .scattered import Scattered
-from .sliding import sliding
-from .words import HIGHEST, NULL, Unfit, as_double, empty
+from .sliding import GAP, SOME_NULLS, sliding, starts_with_gap
+from .words import Unfit, empty
 
 _STATISTICS = {
     "count": (a.EXTREME, a.COUNT),
@@ -59,24 +57,31 @@ class Statistic(NamedTuple):
         return np.zeros((count, a.STATE_WORDS[self.kind]), np.int64)
 
     def sliding(self, columns: Columns, frames: Frames) -> np.ndarray:
+        self.slide(columns, frames, out := empty(count_of(frames)))
+        return self.checked(out)
+
+    def slide(
+        self, columns: Columns, frames: Frames, out: np.ndarray, places: np.ndarray | None = None
+    ) -> bool:
+        """Whether a result may be NULL. Those of each group of `RowFrames` go to its place."""
         if by_rows := isinstance(frames, RowFrames):
-            groups, ends = np.column_stack([*frames.groups, *frames.asked]), frames.offsets
-            reach = _reach(frames.asked.starts, frames.asked.stops)
-            reach = slice(max(reach[0] + min(ends[0], 0), 0), max(reach[1] + ends[1], 0))
+            places = offsets_of(frames.asked.lengths)[:-1] if places is None else places
+            groups, ends = np.column_stack([*frames.groups, *frames.asked, places]), frames.offsets
         else:
-            groups, reach = np.array([[0, 0, 0, len(frames.starts)]]), slice(*_reach(*frames))
+            groups = np.array([[0, 0, 0, len(frames.starts), 0]])
             ends = frames.starts.ctypes.data, frames.stops.ctypes.data
-        kind, (statistic, of_doubles) = self.kind, self.goal
-        is_dense = statistic != a.COUNT and not any(
-            _has_gaps(x[reach], of_doubles) for x in columns
-        )
-        kind = a.PLAIN_EXTREME if is_dense and kind == a.EXTREME and of_doubles else kind
-        # Only as much as the widest frame is touched. The odd length keeps rows apart in the cache.
-        scratch = np.empty((2, a.WORDS[kind], (len(columns[0]) | 511) + 73), np.int64)
-        out = empty(int((groups[:, 3] - groups[:, 2]).sum()))
-        slide = sliding(kind, by_rows, self.goal if is_dense else None)
-        slide(columns[0], columns[-1], groups, ends, self.goal, scratch, out)
-        return self._checked(out)
+
+        def run(kind: int, dense_goal: a.Goal | None) -> int:
+            # Only a frame's worth is touched. The odd length keeps rows apart in the cache.
+            scratch = np.empty((2, a.WORDS[kind], (len(columns[0]) | 511) + 73), np.int64)
+            slide = sliding(kind, by_rows, dense_goal)
+            return slide(columns[0], columns[-1], groups, ends, self.goal, scratch, out)
+
+        ending, (statistic, of_doubles) = GAP, self.goal
+        if statistic != a.COUNT and not any(starts_with_gap(x, of_doubles) for x in columns):
+            is_plain = self.kind == a.EXTREME and of_doubles
+            ending = run(a.PLAIN_EXTREME if is_plain else self.kind, self.goal)
+        return (run(self.kind, None) if ending == GAP else ending) == SOME_NULLS
 
     def running(
         self, columns: Columns, offsets: np.ndarray, times: np.ndarray | None, states: np.ndarray
@@ -86,7 +91,7 @@ class Statistic(NamedTuple):
         loops.running(self.kind)(columns[0], columns[-1], offsets, self.goal, states, out)
         if times is not None:
             loops.share_with_ties(times, offsets, out)
-        return self._checked(out)
+        return self.checked(out)
 
     def states(self, columns: Columns, offsets: np.ndarray) -> np.ndarray:
         """With no column, it counts the rows."""
@@ -114,31 +119,12 @@ class Statistic(NamedTuple):
     def results(self, states: np.ndarray) -> np.ndarray:
         out = empty(len(states))
         loops.finishing(self.kind)(read_only(states), self.goal, out)
-        return self._checked(out)
+        return self.checked(out)
 
     def _unset_states(self, count: int) -> np.ndarray:
         return empty(count * a.STATE_WORDS[self.kind]).reshape(count, a.STATE_WORDS[self.kind])
 
-    def _checked(self, out: np.ndarray) -> np.ndarray:
+    def checked(self, out: np.ndarray) -> np.ndarray:
         if self.kind == a.INTEGER_SUM and (out == a.OVERFLOW).any():
             raise Unfit("a sum of integers needs more than 64 bits")
         return out
-
-
-@kernel
-def _reach(starts: np.ndarray, stops: np.ndarray) -> tuple[int, int]:
-    first, last = HIGHEST, 0
-    for i in range(len(starts)):
-        first, last = (
-            min(first, starts[i] if starts[i] < stops[i] else HIGHEST),
-            max(last, stops[i]),
-        )
-    return first, last
-
-
-@kernel
-def _has_gaps(values: np.ndarray, of_doubles: bool) -> bool:
-    gaps = 0
-    for i in range(len(values)):
-        gaps += math.isnan(as_double(values[i])) if of_doubles else values[i] == NULL
-    return gaps > 0

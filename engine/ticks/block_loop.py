@@ -32,16 +32,18 @@ def run_blocks(
     constants: np.ndarray,
     counts: tuple[int, int],
     addresses: np.ndarray,
+    spans: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
 ) -> int:
     """Gives whether there was a doubt. `counts` are those of the inputs and of all places.
 
-    The first places move through memory from their `addresses`, by so many `row_bits`. Next come
-    the constants. The groups ascend. Each is cut into blocks from its own first row, so that its
-    sums do not depend on what lies before it.
+    The rows lie in several sources. Each has a row of `addresses`, from which the first places move
+    through memory by so many `row_bits`, and one of `spans`: its first row, and the group after
+    its last. The next places are the constants. The groups ascend. Each is cut into blocks from
+    its own first row, so that its sums do not depend on what lies before it.
     """
-    (inputs, places), moving, groups = counts, len(addresses), len(starts)
+    (inputs, places), moving, groups = counts, len(row_bits), len(starts)
     scratch = np.empty((places + 2 * inputs + 1) * _SLOT // 8 + places + 8, np.int64)
     slots = (address_of(scratch) + 63) & -64
     spares, block = slots + places * _SLOT, slots + (places + 2 * inputs) * _SLOT
@@ -52,16 +54,19 @@ def run_blocks(
         for row in range(BLOCK):
             words(at[moving + i])[row] = constants[i]
     about[DOUBT], about[STARTS], about[STOPS] = 0, address_of(starts), address_of(stops)
-    group, first = 0, starts[0]
+    group, first, source = 0, starts[0], 0
     while group < groups and not about[DOUBT]:
-        end, left = group, stops[groups - 1] - first
-        while end < groups and stops[end] - first <= BLOCK:
+        while spans[source, 1] <= group:
+            source += 1
+        end, last, row = group, spans[source, 1], first - spans[source, 0]
+        while end < last and stops[end] - first <= BLOCK:
             end += 1
         about[FIRST_ROW], about[FIRST_GROUP], about[LAST_GROUP] = first, group, max(end - 1, group)
+        left = stops[last - 1] - first
         for i in range(moving):
-            at[i] = addresses[i] + (first * row_bits[i] >> 3)
+            at[i] = addresses[source, i] + (row * row_bits[i] >> 3)
             if i < inputs and row_bits[i] == 1:
-                at[i] = _aligned_bits(spares + 2 * i * _SLOT, addresses[i] + first, left)
+                at[i] = _aligned_bits(spares + 2 * i * _SLOT, addresses[source, i], row, left)
             elif i < inputs and left < BLOCK + OVERRUN:
                 at[i] = _filled_up(spares + 2 * i * _SLOT, at[i], row_bits[i] >> 3, left)
         fetch = address_of(fetches)
@@ -88,11 +93,18 @@ def _has_bits(address: int) -> bool:
 
 
 @inlined_part
-def _aligned_bits(spare: int, bit: int, left: int) -> int:
-    """A block's bits, from that bit of memory on. By zeros, the rows after the last are NULL."""
+def _aligned_bits(spare: int, origin: int, first: int, left: int) -> int:
+    """A block's bits, so many after that bit of memory. By zeros, the rows after the last are NULL.
+
+    An origin of 0 stands for a bitmap of ones.
+    """
+    bit = origin + first
     given, shift = uint64s(bit >> 3), np.uint64(bit & 7)
     for word in range(BLOCK // 64):
-        if left >= 64 * (word + 2):
+        if not origin:
+            count = min(max(left - 64 * word, 0), 64)
+            words(spare)[word] = -1 if count == 64 else (1 << count) - 1
+        elif left >= 64 * (word + 2):
             higher = given[word + 1] << np.uint64(1) << (np.uint64(63) - shift)
             uint64s(spare)[word] = given[word] >> shift | higher
         else:

@@ -41,6 +41,10 @@ class RowFrames(NamedTuple):
 Frames = Ranges | RowFrames
 
 
+def count_of(frames: Frames) -> int:
+    return int(frames.asked.lengths.sum()) if isinstance(frames, RowFrames) else len(frames.starts)
+
+
 def listed(frames: Frames) -> Ranges:
     return Ranges(frames.ends(0), frames.ends(1)) if isinstance(frames, RowFrames) else frames
 

@@ -14,6 +14,7 @@ from ..limits import afford
 from ..parallel import CROWDED, over_groups, parallel_map
 from ..pool import is_in_pool
 from . import copying
+from .runs import in_order_of_places
 from .search import Ranges
 from .sources import Sources, width_of
 from .words import empty
@@ -158,6 +159,7 @@ class Slices(_Copier):
         self.ranges = Ranges(*map(np.ascontiguousarray, ranges))
         self.count = int(ranges.stops.sum() - ranges.starts.sum())
         self._is_one = not (ranges.starts[1:] != ranges.stops[:-1]).any()
+        self._by_place: dict[bytes, tuple[Ranges, np.ndarray] | None] = {}
 
     def is_free(self, arrays: int) -> bool:
         """Whether it takes its rows from so many arrays without a copy."""
@@ -173,6 +175,12 @@ class Slices(_Copier):
         if self.count == len(self.ranges.starts):
             return Chosen(self.ranges.starts, are_found=True).of_each(columns)
         return super().of_each(columns)
+
+    def by_place(self, offsets: np.ndarray, firsts: np.ndarray) -> tuple[Ranges, np.ndarray] | None:
+        """See `in_order_of_places`. It is kept, since a table's ranges serve many queries."""
+        if (key := offsets.tobytes()) not in self._by_place:
+            self._by_place[key] = in_order_of_places(self.ranges, offsets, firsts)
+        return self._by_place[key]
 
     def among(self, rows: np.ndarray) -> Chosen:
         """Those of its rows that have these ascending places among them. It overwrites `rows`."""

@@ -9,6 +9,7 @@ from .block_loop import FETCHED_BYTES, FETCHES, GATE, run_blocks
 from .block_operations import BLOCK, CHOOSE_BITS, LOGARITHM, Operation
 from .columns import numbers_of, packed_bits
 from .search import Ranges
+from .sources import Sources
 from .words import empty
 
 # The terms that every formula starts with. As bits, they are false and true.
@@ -113,7 +114,8 @@ class Program:
     def run(self, arrays: Mapping[str, Any], groups: Ranges) -> dict[int, np.ndarray] | None:
         """The wanted terms' words, packed bits or states, from Arrow arrays. None for a doubt.
 
-        Terms other than states need all rows to be one group.
+        Terms other than states need all rows to be one group. States can also come from `Sources`
+        of the same lengths, if no group has rows in two of their arrays.
         """
         count, found = len(groups.stops), {}
         rows = int(groups.stops[-1]) if count else 0
@@ -126,18 +128,39 @@ class Program:
                 padded = -(-rows // BLOCK) * BLOCK
                 found[term] = empty(padded // 8, np.uint8) if each.gives_bits else empty(padded)
         if rows and found:
-            starts = [_start(arrays[each.name], each) for each in self._inputs.values()]
-            starts += [each.ctypes.data for each in found.values()]
-            if run_blocks(*self._code, np.array(starts), *groups):
+            outputs = [each.ctypes.data for each in found.values()]
+            if run_blocks(*self._code, *self._sources(arrays, outputs, groups), *groups):
                 return None
         for term, (name, buffer, bits) in self._passed_on.items():
             array = arrays[name]
             found[term] = packed_bits(array, buffer) if bits == 1 else numbers_of(array).view("i8")
         return found
 
+    def _sources(
+        self, arrays: Mapping[str, Any], outputs: list[int], groups: Ranges
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The addresses and spans that `run_blocks` takes."""
+        inputs = [(arrays[each.name], each) for each in self._inputs.values()]
+        if not (inputs and isinstance(inputs[0][0], Sources)):
+            starts = [_start(*each) for each in inputs]
+            return np.array([starts + outputs]), np.array([[0, len(groups.starts)]])
+        firsts = inputs[0][0].firsts
+        addresses = np.empty((len(firsts) - 1, len(inputs) + len(outputs)), np.int64)
+        for place, starts in enumerate([*(_starts(*each) for each in inputs), *outputs]):
+            addresses[:, place] = starts
+        return addresses, np.column_stack([firsts[:-1], groups.starts.searchsorted(firsts[1:])])
+
 
 def _row_bits(operation: Operation) -> int:
     return 0 if operation.state_words else 1 if operation.gives_bits else 64
+
+
+def _starts(column: Sources, source: Input) -> np.ndarray:
+    """The `_start` of each array, or 0 if it lacks that buffer."""
+    if source.row_bits > 1:
+        return column.addresses
+    addresses, offsets = column.bitmaps(source.buffer)
+    return (8 * addresses + offsets) * (addresses != 0)
 
 
 def _start(array: Any, source: Input) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..jit import kernel
+from ..jit import inlined_part, kernel
 from ..memory import address_of, words
 from .copying import source_of
 from .search import Ranges
@@ -26,6 +26,64 @@ def _runs_among(rows: np.ndarray, offsets: np.ndarray, runs: np.ndarray, firsts:
             runs[count], firsts[count], count = run - 1, k, count + 1
     firsts[count] = len(rows)
     return count
+
+
+def in_order_of_places(
+    rows: Ranges, offsets: np.ndarray, firsts: np.ndarray
+) -> tuple[Ranges, np.ndarray] | None:
+    """The ranges as they lie in the arrays that start at `firsts`, and the group of each.
+
+    They are cut at the groups' `offsets` among them. None if an array's ranges do not ascend.
+    """
+    most = len(rows.starts) + len(offsets)
+    starts, stops, groups = empty(most), empty(most), empty(most, np.int32)
+    count = _in_order_of_places(*rows, offsets, firsts, starts, stops, groups)
+    if count < 0:
+        return None
+    return Ranges(starts[:count].copy(), stops[:count].copy()), groups[:count].copy()
+
+
+@kernel
+def _in_order_of_places(
+    given_starts: np.ndarray,
+    given_stops: np.ndarray,
+    offsets: np.ndarray,
+    firsts: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    groups: np.ndarray,
+) -> int:
+    # By array: its ranges in the first pass, and the place of its next one in the second.
+    places, count = np.zeros(len(firsts) - 1, np.int64), 0
+    for turn in range(2):
+        source = group = passed = 0
+        for k in range(len(given_starts)):
+            start = given_starts[k]
+            source = 0 if start < firsts[source] else source  # as the next key starts
+            source = source_of(words(address_of(firsts)), len(places), start, source)
+            while start < given_stops[k]:
+                while offsets[group + 1] <= passed:
+                    group += 1
+                stop, at = min(given_stops[k], start + offsets[group + 1] - passed), places[source]
+                if turn:
+                    starts[at], stops[at], groups[at] = start, stop, group
+                places[source], passed, start = at + 1, passed + stop - start, stop
+        for source in range(0 if turn else len(places)):
+            places[source], count = count, count + places[source]
+    kept = 0
+    for k in range(count):
+        if kept and starts[k] < stops[kept - 1]:
+            return -1
+        joins = kept > 0 and groups[k] == groups[kept - 1] and starts[k] == stops[kept - 1]
+        if not joins or _is_among(firsts, starts[k]):
+            starts[kept], groups[kept], kept = starts[k], groups[k], kept + 1
+        stops[kept - 1] = stops[k]
+    return kept
+
+
+@inlined_part
+def _is_among(firsts: np.ndarray, row: int) -> bool:
+    return firsts[source_of(words(address_of(firsts)), len(firsts) - 1, row, 0)] == row
 
 
 def in_order_of_keys(

@@ -1,20 +1,69 @@
 """Keeping each key's last rows, to put them before its rows in the next batch."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ..arrays import offsets_of
 from ..jit import kernel
-from ..memory import address_of, copy_bytes, uint8s
+from ..memory import address_of, copy_bytes, prefetch
 from .columns import numbers_of, present
+from .search import Ranges
 from .words import empty
 
 Arrays = dict[str, pa.Array]
-# The codes, offsets, held rows and moved offsets that `_move` takes.
-_Runs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _MOST_VALUES = 2**22
+_RUNS_AHEAD = 8
+
+
+class Earlier(NamedTuple):
+    """The rows that come before each run of a batch, one run's after another's."""
+
+    offsets: np.ndarray
+    # As bytes, and for the columns that have had a NULL a byte for each row's validity.
+    values: Mapping[str, np.ndarray]
+    present: Mapping[str, np.ndarray]
+
+    def extended(
+        self, arrays: Mapping[str, pa.Array], offsets: np.ndarray, lengths: np.ndarray
+    ) -> tuple[Arrays, Ranges]:
+        """These before so many rows of each run: the arrays, and where the runs' own rows lie."""
+        moved, columns = self.offsets + offsets_of(lengths), {}
+        for name, array in arrays.items():
+            values, valid = self._joined(name, array, offsets, moved)
+            columns[name] = _array(array.type, int(moved[-1]), values, valid)
+        return columns, Ranges(moved[1:] - lengths, moved[1:])
+
+    def lagged(
+        self, arrays: Mapping[str, pa.Array], offsets: np.ndarray, lacking: np.ndarray
+    ) -> tuple[Arrays, pa.Array]:
+        """Each run moved down to make room for these, and whether each row is then a real one."""
+        rows, columns = int(offsets[-1]), {}
+        found = np.full(rows // 8 + 1, 255, np.uint8)
+        if not (is_whole := not lacking.any()):
+            _clear_firsts(offsets, lacking, found)
+        for name, array in arrays.items():
+            values, valid = self._joined(name, array, offsets, offsets)
+            valid = (None if is_whole else found) if valid is None else valid & found[: len(valid)]
+            columns[name] = _array(array.type, rows, values, valid)
+        return columns, _array(pa.bool_(), rows, found, None)
+
+    def _joined(
+        self, name: str, array: pa.Array, offsets: np.ndarray, moved: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The values as bytes, and the validity as bits."""
+
+        def join(tails: np.ndarray, source: np.ndarray, width: int) -> np.ndarray:
+            out = empty(width * int(moved[-1]), np.uint8)
+            _join(tails, self.offsets, source.ctypes.data, offsets, width, moved, out)
+            return out
+
+        values = join(self.values[name], numbers_of(array), array.type.byte_width)
+        if name not in self.present:
+            return values, None
+        return values, np.packbits(join(self.present[name], present(array), 1), bitorder="little")
 
 
 class Tails:
@@ -33,51 +82,31 @@ class Tails:
         are_flat = all(any(test(array.type) for test in tests) for array in arrays.values())
         return are_flat and keys * reach <= _MOST_VALUES
 
-    def extended(
-        self, arrays: Mapping[str, pa.Array], codes: np.ndarray, offsets: np.ndarray
-    ) -> tuple[Arrays, np.ndarray, np.ndarray]:
-        """Each run after its key's tail: the arrays, their offsets, and the runs' starts."""
-        held, moved = np.empty(len(codes), np.int64), np.empty(len(offsets), np.int64)
-        _count_in(codes, offsets, self._reach, self._held, held, moved)
-        columns = {}
-        for name, array in arrays.items():
-            values, valid = self._moved(name, array, (codes, offsets, held, moved))
-            columns[name] = _array(array.type, int(moved[-1]), values, valid)
-        return columns, moved, moved[:-1] + held
+    def exchange(
+        self, arrays: Mapping[str, pa.Array], codes: np.ndarray, offsets: np.ndarray, pads: bool
+    ) -> tuple[Earlier, np.ndarray]:
+        """Keeps the runs' last rows. Gives those that it had, and how many short of `reach`.
 
-    def lagged(
-        self, arrays: Mapping[str, pa.Array], codes: np.ndarray, offsets: np.ndarray
-    ) -> tuple[Arrays, pa.Array]:
-        """For each row, the one `reach` before it, and whether there is one."""
-        rows, full = int(offsets[-1]), np.full(len(codes), self._reach)
-        found = np.full(rows // 8 + 1, 255, np.uint8)
-        is_whole = not _clear_firsts(codes, offsets, self._reach, self._held, found)
-        columns = {}
-        for name, array in arrays.items():
-            values, valid = self._moved(name, array, (codes, offsets, full, offsets))
-            valid = (None if is_whole else found) if valid is None else valid & found[: len(valid)]
-            columns[name] = _array(array.type, rows, values, valid)
-        return columns, _array(pa.bool_(), rows, found, None)
+        If it always `pads`, any values stand in for those.
+        """
+        lacking, places = np.empty(len(codes), np.int64), np.empty(len(offsets), np.int64)
+        _count_in(codes, offsets, self._reach, pads, self._held, lacking, places)
+        size, earlier = len(self._held) * self._reach, Earlier(places, values := {}, valid := {})
 
-    def _moved(
-        self, name: str, array: pa.Array, runs: _Runs
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The values as bytes, and the validity as bits."""
-        size, width = len(self._held) * self._reach, array.type.byte_width
-
-        def move(source: np.ndarray, width: int, tails: np.ndarray) -> np.ndarray:
-            out = empty(width * int(runs[-1][-1]), np.uint8)
-            _move(source.ctypes.data, width, *runs, self._reach, tails, out)
+        def exchange(tails: np.ndarray, source: np.ndarray, width: int) -> np.ndarray:
+            out = empty(width * int(places[-1]), np.uint8)
+            _exchange(tails, self._reach, codes, source.ctypes.data, offsets, width, places, out)
             return out
 
-        if name not in self._values:
-            self._values[name] = np.zeros(size * width, np.uint8)
-        if array.null_count and name not in self._present:
-            self._present[name] = np.ones(size, np.uint8)
-        values = move(numbers_of(array), width, self._values[name])
-        if name not in self._present:
-            return values, None
-        return values, np.packbits(move(present(array), 1, self._present[name]), bitorder="little")
+        for name, array in arrays.items():
+            if name not in self._values:
+                self._values[name] = np.zeros(size * array.type.byte_width, np.uint8)
+            if array.null_count and name not in self._present:
+                self._present[name] = np.ones(size, np.uint8)
+            values[name] = exchange(self._values[name], numbers_of(array), array.type.byte_width)
+            if name in self._present:
+                valid[name] = exchange(self._present[name], present(array), 1)
+        return earlier, lacking
 
 
 def _array(kind: pa.DataType, rows: int, values: np.ndarray, valid: np.ndarray | None) -> pa.Array:
@@ -90,54 +119,64 @@ def _count_in(
     codes: np.ndarray,
     offsets: np.ndarray,
     reach: int,
+    pads: bool,
     by_code: np.ndarray,
-    held: np.ndarray,
-    moved: np.ndarray,
+    lacking: np.ndarray,
+    places: np.ndarray,
 ) -> None:
-    moved[0] = 0
+    places[0] = 0
     for run in range(len(codes)):
-        held[run] = by_code[codes[run]]
-        rows = held[run] + offsets[run + 1] - offsets[run]
-        moved[run + 1], by_code[codes[run]] = moved[run] + rows, min(rows, reach)
+        held = by_code[codes[run]]
+        lacking[run], places[run + 1] = reach - held, places[run] + (reach if pads else held)
+        by_code[codes[run]] = min(held + offsets[run + 1] - offsets[run], reach)
 
 
 @kernel
-def _clear_firsts(
-    codes: np.ndarray, offsets: np.ndarray, reach: int, by_code: np.ndarray, bits: np.ndarray
-) -> int:
-    """The bits of the rows that have fewer than `reach` before them. Gives their count."""
-    cleared = 0
-    for run in range(len(codes)):
-        count = min(reach - by_code[codes[run]], offsets[run + 1] - offsets[run])
-        for row in range(offsets[run], offsets[run] + count):
+def _clear_firsts(offsets: np.ndarray, counts: np.ndarray, bits: np.ndarray) -> None:
+    for run in range(len(counts)):
+        for row in range(offsets[run], min(offsets[run] + counts[run], offsets[run + 1])):
             bits[row >> 3] &= 255 ^ (1 << (row & 7))
-        by_code[codes[run]] += count
-        cleared += int(count)
-    return cleared
 
 
 @kernel
-def _move(
-    source: int,
-    width: int,
-    codes: np.ndarray,
-    offsets: np.ndarray,
-    held: np.ndarray,
-    moved: np.ndarray,
-    reach: int,
+def _exchange(
     tails: np.ndarray,
+    reach: int,
+    codes: np.ndarray,
+    source: int,
+    offsets: np.ndarray,
+    width: int,
+    places: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each run's `held` rows and then its own, as many as fit between the `moved` offsets."""
+    """Each run's tail goes to its place, and the last rows of the two make the next."""
     for run in range(len(codes)):
-        tail, own = address_of(tails) + width * reach * codes[run], source + width * offsets[run]
-        target, room = address_of(out) + width * moved[run], width * (moved[run + 1] - moved[run])
-        old, new = width * held[run], width * (offsets[run + 1] - offsets[run])
-        copy_bytes(target, tail, min(old, room))
-        copy_bytes(target + old, own, max(room - old, 0))
-        taken = min(new, width * reach)
+        tail, copy = (
+            address_of(tails) + width * reach * codes[run],
+            address_of(out) + width * places[run],
+        )
+        old = width * (places[run + 1] - places[run])
+        taken = width * min(offsets[run + 1] - offsets[run], reach)
         kept = min(old, width * reach - taken)
-        later = uint8s(tail + old - kept)
-        for byte in range(kept if kept < old else 0):
-            uint8s(tail)[byte] = later[byte]
-        copy_bytes(tail + kept, own + new - taken, taken)
+        prefetch(source + width * offsets[min(run + _RUNS_AHEAD, len(codes))] - width)
+        copy_bytes(copy, tail, old)
+        copy_bytes(tail, copy + old - kept, kept)
+        copy_bytes(tail + kept, source + width * offsets[run + 1] - taken, taken)
+
+
+@kernel
+def _join(
+    tails: np.ndarray,
+    places: np.ndarray,
+    source: int,
+    offsets: np.ndarray,
+    width: int,
+    moved: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Each run's tail and then its own rows, as many as fit between the `moved` offsets."""
+    for run in range(len(offsets) - 1):
+        target, room = address_of(out) + width * moved[run], width * (moved[run + 1] - moved[run])
+        old = min(width * (places[run + 1] - places[run]), room)
+        copy_bytes(target, address_of(tails) + width * places[run], old)
+        copy_bytes(target + old, source + width * offsets[run], room - old)

@@ -12,7 +12,7 @@ from ...engine.frozen import frozen
 from ...engine.ticks import columns as arrow
 from ...engine.ticks.aggregates import Statistic
 from ...engine.ticks.bits import count_between
-from ...engine.ticks.frames import Frames, RowFrames, listed, stops_so_far
+from ...engine.ticks.frames import Frames, RowFrames, count_of, listed, stops_so_far
 from ...engine.ticks.gathering import Chosen, Shifted
 from ...engine.ticks.picks import end_rows, extreme_rows
 from ...engine.ticks.quantiles import group_quantiles, sliding_quantiles
@@ -97,10 +97,18 @@ class Aggregate(Call):
             frames = listed(frames)
             counts = np.subtract(frames.stops, frames.starts, empty(len(frames.stops)))
             return {self.output: arrow.array_of(counts.clip(0, out=counts), self.result)}
-        if self.statistic == _MEAN_OF_INTEGERS and rows[self.inputs[0]].type.bit_width <= 32:
+        return self.over_parts([(rows, frames, None)])
+
+    def over_parts(self, parts: Sequence[tuple[Columns, Frames, np.ndarray | None]]) -> Arrays:
+        """Each has rows of its own, their frames, and the place of each group's first result."""
+        if self.statistic == _MEAN_OF_INTEGERS and parts[0][0][self.inputs[0]].type.bit_width <= 32:
             # Doubles hold their sums as well, and slide in half the time.
-            return replace(self, statistic=Statistic.named("avg")).over_frames(rows, frames)
-        return self._arrays(self.statistic.sliding(self._words(rows), frames))
+            return replace(self, statistic=Statistic.named("avg")).over_parts(parts)
+        out, has_nulls = empty(sum(count_of(frames) for _, frames, _ in parts)), False
+        for rows, frames, places in parts:
+            has_nulls |= self.statistic.slide(self._words(rows), frames, out, places)
+        valid = None if has_nulls else np.True_
+        return {self.output: arrow.array_of(self.statistic.checked(out), self.result, valid)}
 
     def new_states(self, count: int) -> np.ndarray:
         return self.statistic.new_states(count)

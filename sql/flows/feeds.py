@@ -13,8 +13,9 @@ from ...engine.ticks.accumulators import COUNT, EXTREME, MOMENTS, Goal
 from ...engine.ticks.aggregates import Statistic
 from ...engine.ticks.folds import COUNTING, folding
 from ...engine.ticks.programs import ALL, NONE, Formula, Program
+from ...engine.ticks.scattered import Scattered
 from ...engine.ticks.search import Ranges
-from ...partitions.batches import Batch
+from ...partitions.batches import Batch, UnreadBatch
 from .calls import Aggregate, Call
 from .expressions import Compute, Keep
 from .flow import Flow, Step, Types
@@ -23,6 +24,8 @@ from .values import Declined, Kind, Value, Values, column_value, typed
 # Among the states, the name of those that count the rows that passed the filters.
 PASSED = ""
 _COUNT = Statistic(EXTREME, (COUNT, False))
+# Each file ends in a block that is partly filled, so shorter ones are first copied together.
+_ROWS_WORTH_A_FILE = 1024
 
 
 @frozen
@@ -117,6 +120,30 @@ class Folder:
         if (states := program.run(arrays, groups)) is None:
             return None
         return {n: _COUNT.states([], offsets) if t is None else states[t] for n, t in terms.items()}
+
+    def over_files(self, batch: Batch, offsets: np.ndarray) -> dict[str, np.ndarray] | None:
+        """The same from several files where they lie. None if they have to be copied first."""
+        if not (isinstance(batch, UnreadBatch) and self.takes_all and batch.rows):
+            return None
+        if not self._columns or not self._columns <= batch.stored.keys():
+            return None
+        columns = {name: batch.stored[name] for name in self._columns}
+        firsts = next(iter(columns.values())).firsts
+        if len(firsts) < 3 or firsts[-1] < _ROWS_WORTH_A_FILE * (len(firsts) - 1):
+            return None
+        if not (found := batch.stored_rows.by_place(offsets, firsts)):
+            return None
+        nullable = frozenset(name for name, each in columns.items() if each.has_nulls)
+        program, terms = self._programs.get(nullable) or self._compile(nullable)
+        if (states := program.run(columns, found[0])) is None:
+            return None
+        groups, kinds = Scattered(found[1], np.diff(offsets)), {c.output: c for c in self._calls}
+        return {
+            name: _COUNT.states([], offsets)
+            if term is None
+            else (kinds[name].statistic if name in kinds else _COUNT).merged(states[term], groups)
+            for name, term in terms.items()
+        }
 
     def _compile(self, nullable: frozenset[str]) -> tuple[Program, Mapping[str, int | None]]:
         terms = _Terms(self._feed, nullable)

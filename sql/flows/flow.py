@@ -19,6 +19,17 @@ Types = Mapping[str, pl.DataType]
 Worker = Callable[[Batch, bool], Batch | None]
 
 
+class Deferring:
+    """A worker with state that needs its lane's turn only to `start`."""
+
+    def start(self, batch: Batch, is_last: bool) -> Callable[[], Batch | None]:
+        """Gives the rest of the work, which touches no state."""
+        raise NotImplementedError
+
+    def __call__(self, batch: Batch, is_last: bool) -> Batch | None:
+        return self.start(batch, is_last)()
+
+
 class Step:
     """Batches in, batches out. Each key's rows arrive in order of time, equal times together."""
 
@@ -38,6 +49,8 @@ class Step:
     skims = False
     # Whether it passes over the rows once and writes little, so that no batch is too large.
     streams = False
+    # Whether it also reads many partitions where they lie, so that joining them copies nothing.
+    spans_files = False
     # Whether it copies no rows and shares out its own work, so that one batch of all is best.
     reads_in_place = False
     # Whether it only computes or drops rows, so that they can come in any order.

@@ -68,7 +68,12 @@ class Grouping:
     def across_keys(self, batch: Batch, calls: list[Call]) -> Batch:
         """One summary for each bucket."""
         if not (self.buckets and self.label):
-            return self.summaries(self.as_one_run(batch, self.feed.needs(inputs_of(calls))), calls)
+            whole = Batch({}, np.zeros(1, np.int64), np.array([0, batch.rows]), None)
+            if states := self.feed.folder(calls).over_files(batch, whole.offsets):
+                return self._with_states(whole, split(None, whole), calls, states)
+            rows = batch if self.reads_in_place else batch.read()
+            return self.summaries(self.as_one_run(rows, self.feed.needs(inputs_of(calls))), calls)
+        batch = batch.read()
         if not self.buckets.are_sparse(batch):
             return self.joined(self.summaries(batch, calls), calls)
         if not (rows := self.feed.rows(batch, self._inputs(calls))).rows:
@@ -90,14 +95,23 @@ class Grouping:
             if others := [call for call in calls if call.output not in self._in_place]:
                 return self.summaries(batch.only(inputs_of(others)), others).beside(columns)
             return Batch(columns, batch.codes, np.arange(len(batch.offsets)), batch.key)
+        folder = self.feed.folder(calls)
+        if not self.buckets and (states := folder.over_files(batch, batch.offsets)):
+            return self._with_states(batch, split(None, batch), calls, states)
         batch = batch.read() if batch.shifts is None else batch
         groups = split(self.buckets, batch)
-        if (states := self.feed.folder(calls)(batch, groups.offsets)) is None and self.feed.steps:
+        if (states := folder(batch, groups.offsets)) is None and self.feed.steps:
             rows = self.feed.rows(batch, inputs := self._inputs(calls))
             rows = rows if self.by_key or self.buckets else self.as_one_run(rows, inputs)
             return self._unfed.summaries(rows, calls)
-        passed = states.pop(PASSED, None) if states else None
-        folded = {name: states_array(each) for name, each in (states or {}).items()}
+        return self._with_states(batch, groups, calls, states or {})
+
+    def _with_states(
+        self, batch: Batch, groups: Split, calls: list[Call], states: dict[str, np.ndarray]
+    ) -> Batch:
+        """The summaries, given the states of those calls that were folded."""
+        passed = states.pop(PASSED, None)
+        folded = {name: states_array(each) for name, each in states.items()}
         if others := [call for call in calls if call.output not in folded]:
             batch = self.feed.rows(batch, inputs_of(others))
         found = self._summaries(batch, groups, others, folded)
@@ -208,6 +222,10 @@ class _GroupStep(Step):
         return not self.keeps_state and self.grouping.feed.folder(self.grouping.calls).takes_all
 
     @property
+    def spans_files(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.streams and not self.grouping.buckets
+
+    @property
     def reads_in_place(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.grouping.reads_in_place
 
@@ -233,7 +251,7 @@ class _Summarise(_GroupStep):
         def summarise(batch: Batch, _: bool) -> Batch:
             if grouping.by_key:
                 return grouping.summaries(batch, calls)
-            return grouping.across_keys(batch if self.reads_in_place else batch.read(), calls)
+            return grouping.across_keys(batch, calls)
 
         return summarise
 

@@ -25,6 +25,7 @@ _ROWS_WORTH_A_SEGMENT = 50_000
 # What each key costs the steps in each batch.
 _ROWS_WORTH_A_RUN = 10
 _SLOW_ROWS = 2048
+_SPANNED_PIECES = 8
 # More would keep Ctrl-C waiting.
 _MOST_PIECES_AS_ONE = 256
 
@@ -61,6 +62,8 @@ class Demand(NamedTuple):
     skims: bool
     # Whether the first passes over them once, so that each thread's share can be one batch.
     streams: bool
+    # Whether it does so over many partitions at once.
+    spans_files: bool
     # Whether a step takes so long over a row that the threads should share even a few thousand.
     is_slow: bool
     # Whether the first reads in place, and whether it gathers. Both would rather have one slab.
@@ -146,7 +149,7 @@ def _in_stored_order(
 def _in_lanes(
     table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, demand: Demand
 ) -> list[Piece]:
-    _, takes_turns, width, copied, gathered, skims, streams, *_ = demand
+    _, takes_turns, width, copied, gathered, skims, streams, spans_files, *_ = demand
     threads, size = thread_count(), batch_rows(width)
     slabs, by_key = _slabs(
         table, segments, wanted, size, threads if takes_turns else 1, width, copied
@@ -158,6 +161,9 @@ def _in_lanes(
         return _lane_after_lane(table, segments, by_key, width, row_bytes)
     # Each lane opens every segment, in Python, which a few rows do not repay.
     is_small = total < (size if len(segments) >= _MANY_SEGMENTS else size / 2)
+    if spans_files and not is_small and _can_span(segments, by_key):
+        size = min(_SPANNED_PIECES * PIECE_ROWS, rows_at_once(width))
+        slabs, _ = _slabs(table, segments, wanted, size, 1, width, 0)
     enough_slabs = threads * (1 if len(segments) > _VERY_MANY_SEGMENTS else 4)
     least = threads if takes_turns or len(slabs) < enough_slabs else 1
     count = 1 if skims else least * max(round(total / (len(slabs) * max(least, 2) * size)), 1)
@@ -194,6 +200,11 @@ def _through_all_time(
     count = 1 if is_one else thread_count() * -(-total // (4 * PIECE_ROWS * thread_count()))
     lanes = _lanes(table, by_key, count) or [wanted]
     return [Piece(segments, keys, lane, 0, 1) for lane, keys in enumerate(lanes)]
+
+
+def _can_span(segments: list[Segment], by_key: np.ndarray) -> bool:
+    """Whether the files are mapped, and lanes alone would share the work out."""
+    return not any(each.is_compressed for each in segments) and 2 * by_key.max() < by_key.sum()
 
 
 def _is_read_in_place(slab: _Slab) -> bool:

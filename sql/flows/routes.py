@@ -133,8 +133,9 @@ class Route:
         if shrinks or (self._tested is None and not takes_turns):
             copied = max(len(self.columns), 1)
         sizes, is_slow = (self.width, copied, self.gathered), any(step.is_slow for step in steps)
+        spans = self._streams and steps[0].spans_files and not (skims or takes_turns)
         demand = Demand(
-            keeps_order, takes_turns, *sizes, skims, self._streams, is_slow, *self._whole
+            keeps_order, takes_turns, *sizes, skims, self._streams, spans, is_slow, *self._whole
         )
         found = cut(self.table, self.bundled(not keeps_order), self.wanted, demand)
         side_by_side = found[-1].lane + 1 if takes_turns else len(found)

@@ -14,7 +14,7 @@ from ...partitions.batches import Batch, read_batch
 from ...partitions.keys import Keys
 from ...partitions.pieces import Pieces, Selection, Span
 from ...partitions.segments import Segment
-from .flow import Flow, Step
+from .flow import Deferring, Flow, Step
 from .pieces import Piece
 from .routes import Schedule, route_of
 
@@ -28,13 +28,25 @@ class _Stage:
         self.workers = {0: step.worker(wanted)}
         self.turns: dict[int, int] = {}
 
-    def work(self, batch: Batch | None, lane: int, is_last: bool) -> Batch | None:
-        if batch:
-            if not (worker := self.workers.get(lane)):
-                worker = self.workers[lane] = self.step.worker(self.wanted)
+    def work(
+        self,
+        batch: Batch | None,
+        lane: int,
+        is_last: bool,
+        end_turn: Callable[[], None] | None = None,
+    ) -> Batch | None:
+        worker = rest = None
+        if batch and not (worker := self.workers.get(lane)):
+            worker = self.workers[lane] = self.step.worker(self.wanted)
+        if batch and isinstance(worker, Deferring):
+            rest = worker.start(batch, is_last)
+        elif batch and worker:
             batch = worker(batch, is_last)
         if is_last and self.step.keeps_state:
             self.workers.pop(lane, None)
+        if end_turn:
+            end_turn()
+        batch = rest() if rest else batch
         return batch and batch.only(self.wanted)
 
 
@@ -60,11 +72,13 @@ class _Turns:
     def through(self, stage: _Stage, batch: Batch | None, piece: Piece) -> Batch | None:
         if not stage.step.keeps_state:
             return stage.work(batch, 0, True)
+
+        def end_turn() -> None:
+            stage.turns[piece.lane] = piece.slab + 1
+            self.tell()
+
         self.wait_for(lambda: stage.turns.get(piece.lane, 0) == piece.slab)
-        batch = stage.work(batch, piece.lane, piece.slab == piece.slabs - 1)
-        stage.turns[piece.lane] = piece.slab + 1
-        self.tell()
-        return batch
+        return stage.work(batch, piece.lane, piece.slab == piece.slabs - 1, end_turn)
 
 
 class Run:

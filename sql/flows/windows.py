@@ -1,6 +1,7 @@
 """Window functions by key in order of time. What a frame needs is carried from batch to batch."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from ...engine.ticks.columns import words_of
 from ...engine.ticks.frames import Frame, frames_of
 from ...engine.ticks.gathering import Slices
 from ...engine.ticks.search import Limits, Ranges, row_after_each
-from ...engine.ticks.tails import Tails
+from ...engine.ticks.tails import Earlier, Tails
 from ...partitions.batches import Batch, merged
 from .buckets import Buckets, split
 from .calls import Aggregate, Arrays, Call, Columns, Pick, inputs_of, outputs_of, used
-from .flow import Step, Worker
+from .flow import Deferring, Step, Worker
+from .pieces import is_worth_a_batch
 from .series_calls import Carry, RowCall
 
 
@@ -37,6 +39,16 @@ class Window(Step):
     def looks_ahead(self) -> bool:
         return self.frame.last > 0
 
+    @property
+    def is_trailing(self) -> bool:
+        """Whether its frames are some rows up to the current one."""
+        is_plain = not (self.frame.by_time or self.looks_ahead or self.buckets)
+        return is_plain and (self.frame.first or 0) < 0
+
+    @property
+    def is_costly(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return not self.is_trailing
+
     def inputs(self, calls: list[Call]) -> set[str]:
         reads_time = self.frame.by_time or self.looks_ahead or self.buckets
         return inputs_of(calls) | ({self.time} if reads_time else set())
@@ -48,10 +60,7 @@ class Window(Step):
         calls = used(self.calls, wanted)
         if self.frame.first is None and not isinstance(calls[0], Pick):
             return _Running(self, calls)
-        is_trailing = not (self.frame.by_time or self.looks_ahead or self.buckets)
-        if is_trailing and (self.frame.first or 0) < 0:
-            return _Trailing(self, calls)
-        return _Sliding(self, calls)
+        return (_Trailing if self.is_trailing else _Sliding)(self, calls)
 
     def results(
         self, calls: list[Call], rows: Columns, offsets: np.ndarray, asked: Ranges
@@ -110,41 +119,62 @@ class _Running:
         return batch.beside(columns)
 
 
-class _Trailing:
+class _Trailing(Deferring):
     """Frames of some rows up to the current one. Numbers and times need only each key's tail."""
 
     def __init__(self, window: Window, calls: list[Call]) -> None:
         self._window, self._calls, self._inputs = window, calls, window.inputs(calls)
         self._tails: Tails | None = None
-        self._general: Worker | None = None
+        self._general: _Sliding | None = None
         self._is_lag = window.frame.first == window.frame.last and all(
             isinstance(call, Pick) and not (call.among or call.present) for call in calls
         )
 
-    def __call__(self, batch: Batch, is_last: bool) -> Batch | None:
+    def start(self, batch: Batch, is_last: bool) -> Callable[[], Batch | None]:
         if self._general:
-            return self._general(batch, is_last)
+            return self._general.start(batch, is_last)
         window, arrays = self._window, {name: batch[name] for name in self._inputs}
         if not self._tails:
             if is_last and not self._is_lag:
-                return batch.beside(window.results(self._calls, arrays, batch.offsets, batch.runs))
+                return lambda: batch.beside(
+                    window.results(self._calls, arrays, batch.offsets, batch.runs)
+                )
             size = _key_count(batch), -(window.frame.first or 0)
             if not Tails.suit(*size, arrays):
                 self._general = _Sliding(window, self._calls)
-                return self._general(batch, is_last)
+                return self._general.start(batch, is_last)
             self._tails = Tails(*size)
+        earlier, lacking = self._tails.exchange(arrays, batch.codes, batch.offsets, self._is_lag)
         if self._is_lag:
-            arrays, found = self._tails.lagged(arrays, batch.codes, batch.offsets)
-            picks = [call for call in self._calls if isinstance(call, Pick)]
-            copies = {new: arrays[old] for pick in picks for new, old in pick.copies.items()}
-            return batch.beside(copies | {pick.output: found for pick in picks})
-        arrays, offsets, starts = self._tails.extended(arrays, batch.codes, batch.offsets)
-        return batch.beside(
-            window.results(self._calls, arrays, offsets, Ranges(starts, offsets[1:]))
-        )
+            return partial(self._lagged, batch, arrays, earlier, lacking)
+        return partial(self._framed, batch, arrays, earlier)
+
+    def _lagged(self, batch: Batch, arrays: Arrays, earlier: Earlier, lacking: np.ndarray) -> Batch:
+        arrays, found = earlier.lagged(arrays, batch.offsets, lacking)
+        picks = [call for call in self._calls if isinstance(call, Pick)]
+        copies = {new: arrays[old] for pick in picks for new, old in pick.copies.items()}
+        return batch.beside(copies | {pick.output: found for pick in picks})
+
+    def _framed(self, batch: Batch, arrays: Arrays, earlier: Earlier) -> Batch:
+        """Only a run's head has frames that reach back, so the rest can slide where it lies."""
+        frame, runs = self._window.frame, batch.runs
+        heads = np.minimum(runs.lengths, -(frame.first or 0))
+        sliding = [c for c in self._calls if isinstance(c, Aggregate) and c.inputs and not c.counts]
+        spared = batch.rows - 2 * int(heads.sum())
+        is_apart = len(sliding) == len(self._calls) and is_worth_a_batch(spared, 1)
+        rows, own = earlier.extended(arrays, batch.offsets, heads if is_apart else runs.lengths)
+        offsets = np.append(0, own.stops)
+        if not is_apart:
+            return batch.beside(self._window.results(self._calls, rows, offsets, own))
+        rest = Ranges(runs.starts + heads, runs.stops)
+        parts = [
+            (rows, frames_of(frame, Ranges.between(offsets), own), runs.starts),
+            (arrays, frames_of(frame, runs, rest), rest.starts),
+        ]
+        return batch.beside({n: a for call in sliding for n, a in call.over_parts(parts).items()})
 
 
-class _Sliding:
+class _Sliding(Deferring):
     """Each key keeps the rows that later frames can reach, and those whose frames are not whole."""
 
     def __init__(self, window: Window, calls: list[Call]) -> None:
@@ -153,7 +183,7 @@ class _Sliding:
         # By code, how many of the kept rows have had their results.
         self._done = np.zeros(0, np.int64)
 
-    def __call__(self, batch: Batch, is_last: bool) -> Batch:
+    def start(self, batch: Batch, is_last: bool) -> Callable[[], Batch]:
         window = self._window
         if not self._kept:
             self._done = np.zeros(_key_count(batch), np.int64)
@@ -164,12 +194,13 @@ class _Sliding:
         offsets, _, of_keys = split(window.buckets, rows)
         asked = ready.of(np.repeat(np.arange(len(starts)), np.diff(of_keys)))
         asked = Ranges(*(np.minimum(np.maximum(e, offsets[:-1]), offsets[1:]) for e in asked))
-        columns = window.results(self._calls, rows, offsets, asked)
         if not is_last:
             kept = self._still_needed(rows, ready.stops, offsets[of_keys[1:] - 1])
             self._done[rows.codes] = np.minimum(ready.stops, kept.stops) - kept.starts
             self._kept = [rows.part(kept)]
-        return (rows.part(ready) if window.looks_ahead else batch).beside(columns)
+        return lambda: (rows.part(ready) if window.looks_ahead else batch).beside(
+            window.results(self._calls, rows, offsets, asked)
+        )
 
     def _first_from(self, rows: Batch, anchors: np.ndarray, shift: int) -> np.ndarray:
         """In each run, the first row that is no earlier than its anchor row's time plus `shift`."""

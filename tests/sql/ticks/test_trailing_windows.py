@@ -53,3 +53,31 @@ def test_a_long_ema_has_the_bits_of_one_done_in_short_parts(alpha, oddity):
     for part in np.array_split(read_only(x), 60):
         parts.append(series.ema.compute(Rows(part, np.array([0, len(part)]), states), alpha=alpha))
     assert np.array_equal(series.ema(x, alpha=alpha), np.concatenate(parts), equal_nan=True)
+
+
+@pytest.mark.parametrize("piece_rows", [1, 3000, 500_000])
+def test_long_runs_slide_where_they_lie_and_a_late_gap_is_noticed(db, monkeypatch, piece_rows):
+    monkeypatch.setattr(PIECE_ROWS, piece_rows)
+    rng, count = np.random.default_rng(1), 12_000
+    values = pl.Series(rng.integers(-50, 50, count))
+    # Too far into their days for the first look to see them.
+    late = np.array([3900, 7000, 11_999])
+    frame = pl.DataFrame(
+        {
+            "time": pl.Series(np.arange(count) * 21_600).cast(pl.Datetime("ms")),
+            "sym": pl.Series(["A", "B", "rare"])[rng.choice(3, count, p=[0.7, 0.297, 0.003])],
+            "whole": values,
+            "plain": values / 4,
+            "nan": (values / 4).scatter(late, np.nan),
+            "gappy": (values / 4).scatter(late, None),
+            "gappy_whole": values.clone().scatter(late, None),
+            "narrow": values.cast(pl.Int32),
+            "cost": values.cast(pl.Decimal(10, 2)),
+        }
+    )
+    db.write("t", frame, time="time", by="sym", partition="day")
+    calls = [f"{name}({x}) OVER w" for name in ("min", "sum", "avg") for x in frame.columns[2:]]
+    calls += ["stddev(gappy) OVER w", "covar_pop(plain, gappy) OVER w"]
+    for ends in ("20 PRECEDING AND CURRENT ROW", "30 PRECEDING AND 25 PRECEDING"):
+        window = f"WINDOW w AS (PARTITION BY sym ORDER BY time ROWS BETWEEN {ends})"
+        answer(db, f"SELECT time, {listed(calls)} FROM t {window}", "kernel: window min")
