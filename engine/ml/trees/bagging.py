@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
 
-from ...arrays import offsets_of
 from ...chance import mixed
 from ...jit import Callback
 from ...limits import afford
@@ -52,7 +52,8 @@ def bag(
     run: int = 1,
 ) -> list[T]:
     """`finish` also gets, for each tree, a bit for each row that is not out of its bag or fold."""
-    afford(trees * int(((rows.counts + 7) // 8).sum()), f"{name} of {trees:,} trees", "grow fewer")
+    marks = trees * (len(rows.features) // 8 + rows.size)
+    afford(marks, f"{name} of {trees:,} trees", "grow fewer")
     here = partial(_bag, name, plan, {"bootstrap": bootstrap, "folds": folds, "run": run})
     workers = current_workers()
     if workers and trees > 1 and rows.features.size * trees >= _WORTH_WORKERS:
@@ -72,9 +73,9 @@ def _bag(
     finish: Callable[[int, Trees, np.ndarray], T],
 ) -> list[T]:
     trees = len(numbers)
-    offsets = offsets_of(trees * ((rows.counts + 7) // 8))
+    offsets = [0, *accumulate(trees * ((count + 7) // 8) for count in rows.counts.tolist())]
     seen = np.zeros(offsets[-1], np.uint8)
-    places = seen.ctypes.data + offsets
+    places = np.add(offsets, seen.ctypes.data)
     settings = new_record(_Bags, **drawing, seen=places, first=numbers.start)
 
     def finished(group: int, grown: Trees) -> T:

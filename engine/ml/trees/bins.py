@@ -1,17 +1,20 @@
 """Features as 16-bit codes that keep their order, so that no node has to sort numbers."""
 
 import math
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import offsets_of, read_only, recycled
+from ...arrays import read_only, recycled
 from ...budget import thread_count
 from ...jit import inlined_part, kernel, part
 from ...memory import address_of, doubles, uint16s
 from ...parallel import over_rows, parallel_map
+from ...transposing import as_columns
 from ..training import Training
 from .machine import either
+from .ranks import MOST_RANKED_ROWS, rank, sorted_keys
 
 MOST_BINS = 65_000
 # Unless the user sets the bins, each value of a group with this many rows has its own.
@@ -20,6 +23,7 @@ _BLOCK = 256
 # A cache line's worth.
 _FEATURES_AT_ONCE = 8
 _CODES_AT_ONCE = 1 << 18
+_NO_KEYS = np.empty((0, 0, 0), np.int32)
 
 
 class Bins(NamedTuple):
@@ -32,25 +36,30 @@ class Bins(NamedTuple):
     edges: np.ndarray
     # For each group and feature.
     has_nulls: np.ndarray
+    # The slots of the feature that has most.
+    most_codes: int
 
 
 def binned(rows: Training, groups: np.ndarray, bins: int | None, threads: int) -> Bins:
-    starts, width = rows.offsets[groups], rows.width
-    counts = rows.offsets[groups + 1] - starts
-    limits = np.minimum(counts, bins or np.where(counts <= EXACT_ROWS, MOST_BINS, LARGE_BINS))
-    slots = offsets_of(np.where(rows.categories > 0, rows.categories, limits.max()) + 1)
-    size, length = len(groups), int(counts.max())
+    starts, counts, width = rows.offsets[groups], rows.counts[groups], rows.width
+    size, length = len(groups), max(lengths := counts.tolist())
+    limits = [min(x, bins or (MOST_BINS if x <= EXACT_ROWS else LARGE_BINS)) for x in lengths]
+    most, is_ranked = max(limits), limits == lengths and length <= MOST_RANKED_ROWS
+    codes = [(x or most) + 1 for x in rows.categories.tolist()]
+    slots = np.array([0, *accumulate(codes)])
     by_row = np.empty((size, length, width), np.uint16)
     by_column = np.empty((size, width, length), np.uint16)
     sizes, edges = np.empty((size, width), np.int64), recycled((size, int(slots[-1]), 2))
     categories, has_nulls = read_only(rows.categories), np.empty((size, width), np.bool_)
 
     def encode(features: range) -> None:
-        columns, ordered = recycled((2, size, len(features), length))
+        room = recycled((2, size, len(features), length))
+        columns, ordered = room[0], room[1]
         _transpose(rows.features, starts, counts, features.start, columns)
-        ordered[:] = columns
-        ordered.sort()
-        about = counts, limits, categories, slots, features.start
+        if not is_ranked or (keys := sorted_keys(columns, ordered)) is None:
+            ordered[:], keys = columns, _NO_KEYS
+            ordered.sort()
+        about = keys, counts, np.array(limits), categories, slots, features.start
         _encode(columns, ordered, *about, sizes, has_nulls, edges, by_column)
 
     def spread(start: int, end: int) -> None:
@@ -65,7 +74,7 @@ def binned(rows: Training, groups: np.ndarray, bins: int | None, threads: int) -
         parts = [range(width)[first : first + step] for first in range(0, width, step)]
         list(map(encode, parts)) if threads == 1 else parallel_map(encode, parts)
         over_rows(spread, length, size * width * threads // thread_count())
-    return Bins(by_row, by_column, sizes, slots, edges, has_nulls)
+    return Bins(by_row, by_column, sizes, slots, edges, has_nulls, max(codes))
 
 
 @kernel
@@ -75,15 +84,17 @@ def _transpose(
     size, width, length = out.shape
     step = features.shape[1]
     for group in range(size):
-        source = doubles(address_of(features) + 8 * (starts[group] * step + first))
-        target = doubles(address_of(out) + 8 * group * width * length)
-        for start in range(0, counts[group], 64):
+        source = address_of(features) + 8 * (starts[group] * step + first)
+        target = address_of(out) + 8 * group * width * length
+        if width == step:
+            as_columns(source, width, counts[group], target, length)
+        for start in range(0, counts[group] if width < step else 0, 64):
             for j in range(width):
                 for row in range(start, min(start + 64, counts[group])):
-                    target[j * length + row] = source[row * step + j]
+                    doubles(target)[j * length + row] = doubles(source)[row * step + j]
         for j in range(width):
             for row in range(counts[group], length):
-                target[j * length + row] = math.nan
+                doubles(target)[j * length + row] = math.nan
 
 
 @kernel
@@ -102,6 +113,7 @@ def _by_row(by_column: np.ndarray, first: int, last: int, out: np.ndarray) -> No
 def _encode(
     columns: np.ndarray,
     ordered: np.ndarray,
+    keys: np.ndarray,
     counts: np.ndarray,
     limits: np.ndarray,
     categories: np.ndarray,
@@ -117,19 +129,18 @@ def _encode(
         for j in range(width):
             feature, shift = first + j, 8 * (group * width + j) * length
             bounds = address_of(edges) + 16 * (group * edges.shape[1] + slots[feature])
-            size = categories[feature]
-            if size:
-                for code in range(size):
-                    doubles(bounds)[2 * code] = doubles(bounds)[2 * code + 1] = code
+            codes = address_of(out) + 2 * (group * out.shape[1] + feature) * length
+            size, values, count = categories[feature], address_of(ordered) + shift, counts[group]
+            for code in range(size):
+                doubles(bounds)[2 * code] = doubles(bounds)[2 * code + 1] = code
+            if len(keys) and not size:
+                size = rank(values, address_of(keys) + shift // 2, count, bounds, codes)
             else:
-                size = _find_edges(
-                    address_of(ordered) + shift, counts[group], limits[group], bounds
-                )
+                size = size or _find_edges(values, count, limits[group], bounds)
+                _find_codes(address_of(columns) + shift, count, bounds, size, codes)
             doubles(bounds)[2 * size] = doubles(bounds)[2 * size + 1] = math.inf
             sizes[group, feature] = size
-            codes = address_of(out) + 2 * (group * out.shape[1] + feature) * length
-            _find_codes(address_of(columns) + shift, counts[group], bounds, size, codes)
-            has_nulls[group, feature] = math.isnan(ordered[group, j, counts[group] - 1])
+            has_nulls[group, feature] = math.isnan(doubles(values)[count - 1])
 
 
 @part

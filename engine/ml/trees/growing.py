@@ -41,7 +41,7 @@ def grow_groups(
     rows: Training, plan: Plan, method: Method, finish: Callable[[int, Trees], T]
 ) -> list[T]:
     """What `finish` makes of each group's trees."""
-    if rows.categories.max() > MOST_BINS:
+    if max(rows.categories.tolist()) > MOST_BINS:
         found = f"feature {rows.categories.argmax() + 1} has {rows.categories.max():,} texts"
         raise DataError(f"{method.name}: {found}, and trees take at most {MOST_BINS:,}")
     results: list[Any] = [None] * rows.size

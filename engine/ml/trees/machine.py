@@ -5,6 +5,7 @@ at computed places first load for several rows, which makes them two or three ti
 """
 
 import inspect
+import struct
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, TypeVar, cast, get_args
@@ -48,14 +49,18 @@ def accessor(record: type[R]) -> Callable[[int, int], R]:
 
 
 @cache
-def _zeros(record: type) -> dict[str, int]:
-    return dict.fromkeys(inspect.get_annotations(record), 0)
+def _blank(record: type) -> tuple[dict[str, int], struct.Struct]:
+    dtype = dtype_of(record)
+    names = dtype.names or ()
+    return dict.fromkeys(names, 0), struct.Struct("".join(dtype[name].char for name in names))
 
 
 def new_record(record: type, **fields: Any) -> np.ndarray:
     """One record, in which an array stands for its address. Other fields are 0."""
-    plain = {k: x.ctypes.data if type(x) is np.ndarray else x for k, x in fields.items()}
-    return np.array([tuple((_zeros(record) | plain).values())], dtype_of(record))
+    (zeros, layout), made = _blank(record), np.empty(1, dtype_of(record))
+    plain = [x.ctypes.data if type(x) is np.ndarray else x for x in (zeros | fields).values()]
+    layout.pack_into(cast(Any, made), 0, *plain)
+    return made
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from .kept import BYTE_CODES, fill, histogram_bytes
 from .medians import deviations
 from .partition import divide, scatter, sift
 from .presorted import FEWEST_LEVELS, MOST_KEYS, MOST_SORTED_ROWS, search_sorted
-from .random_cuts import examine_at_random
+from .random_cuts import examine_at_random, sum_upwards
 from .records import ABSOLUTE, BEST, EACH, NEWTON, RANDOM, SQUARES
 from .search import examine, judge
 from .subsets import arrange
@@ -23,7 +23,7 @@ _ASCENDING = np.arange(BYTE_CODES, dtype=np.uint16)
 
 
 class Plan(NamedTuple):
-    """How each tree is grown. `Grower` has the same fields."""
+    """How each tree is grown. `Grower` has the same fields, but for the last."""
 
     criterion: int = SQUARES
     number_rule: int = BEST
@@ -71,14 +71,15 @@ class Batch(NamedTuple):
             problem = f"a feature has {MOST_BINS:,} values or more, and ID3 would branch on each"
             raise DataError(f"{method.name}: {problem}. Use C4.5, which cuts numbers in two")
         narrow = np.empty(bins.by_row.size * (plan.criterion == NEWTON) + 8, np.uint8)
-        narrow[:-8] = bins.by_row.ravel()[: len(narrow) - 8]
+        if plan.criterion == NEWTON:
+            narrow[:-8] = bins.by_row.ravel()
         return cls(rows, groups, method, bins, narrow, _fields(rows, plan, method, bins))
 
 
 def _fields(rows: Training, plan: Plan, method: Method, bins: Bins) -> dict[str, Any]:
     """Those of a `Grower` that do not depend on the thread or the group."""
-    is_newton, has_categories = plan.criterion == NEWTON, bool(rows.categories.any())
-    has_nulls = bool(bins.has_nulls.any())
+    is_newton, has_categories = plan.criterion == NEWTON, any(rows.categories.tolist())
+    has_nulls = bool(np.count_nonzero(bins.has_nulls))
     outputs = rows.classes if rows.classes > 2 and not is_newton else 1
     # Weights stand in for counts of rows if they are the same, or if no limit can be reached.
     is_weighted = (rows.is_weighted or method.is_boosted) and not is_newton
@@ -88,13 +89,13 @@ def _fields(rows: Training, plan: Plan, method: Method, bins: Bins) -> dict[str,
     can_sort = is_plain and not (is_newton or has_categories) and plan.features_tried >= rows.width
     can_sort &= plan.max_leaves == UNLIMITED and plan.max_depth >= FEWEST_LEVELS
     most_sorted = min(bins.by_row.shape[1], MOST_SORTED_ROWS, MOST_KEYS // rows.width) * can_sort
-    is_cut_once = plan.number_rule == RANDOM and plan.criterion == SQUARES
-    is_cut_once &= not (counts_rows or has_categories or has_nulls)
+    is_cut_once = plan.number_rule == RANDOM and not (has_categories or has_nulls)
     callbacks = {
         "grow": grow,
         "examine": examine_at_random if is_cut_once else examine,
         "fill": is_newton and fill,
         "search_sorted": can_sort and search_sorted,
+        "sum_upwards": is_cut_once and sum_upwards,
         "sift": sift,
         "scatter": scatter,
         "judge": (has_categories or has_nulls or not (is_plain or is_cut_once)) and judge,
@@ -103,20 +104,21 @@ def _fields(rows: Training, plan: Plan, method: Method, bins: Bins) -> dict[str,
         "deviations": plan.criterion == ABSOLUTE and deviations,
     }
     return {
-        **{name: value for name, value in plan._asdict().items() if name != "bins"},
+        **dict(zip(Plan._fields[:-1], plan[:-1], strict=True)),
         **{name: callback.address for name, callback in callbacks.items() if callback},
         "scale": 0.5 if is_newton else 2.0 if rows.classes and outputs == 1 else 1.0,
         "classes": rows.classes,
         "outputs": outputs,
         "lanes": outputs + 1 + counts_rows,
         "is_plain": is_plain,
+        "is_weighted": is_weighted,
         "is_best_first": plan.max_leaves < UNLIMITED,
         "features_tried": min(plan.features_tried, rows.width),
         "min_leaf": 0 if is_weighted and not counts_rows else plan.min_leaf,
-        "key_count": most_sorted * rows.width,
+        "most_sorted_rows": most_sorted,
         "width": rows.width,
         "categories": rows.categories,
-        "has_wide_features": bins.sizes.max() >= BYTE_CODES,
+        "has_wide_features": is_newton and int(bins.sizes.max()) >= BYTE_CODES,
         "histogram_bytes": histogram_bytes(rows.width),
         "ascending": _ASCENDING,
         "column_length": bins.by_column.shape[2],

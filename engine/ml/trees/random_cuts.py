@@ -1,17 +1,17 @@
-"""A quicker search for completely random trees of one output, on numbers without NULLs.
+"""A quicker way to grow completely random trees, on numbers without NULLs.
 
-Only one cut is tried, so a feature needs the sums of one side and no histogram.
+Their cuts do not depend on the targets. So only the leaves sum their rows, and once a tree is
+grown, each other node takes its sums from its children.
 """
 
 import numpy as np
 
 from ...chance import uniform
-from ...jit import Callback, part, summing_part
+from ...jit import Callback, inlined_part, part
 from ...memory import doubles, int32s, uint16s, words
-from .criteria import above, cost, least_side
 from .histograms import codes_of
 from .machine import as_word, either
-from .records import ALL, bench_at, choice_at, grower_at, node_at
+from .records import ALL, Grower, Node, bench_at, choice_at, grower_at, node_at, note_at, split_at
 
 _NO_CODE, _CODES_AT_ONCE = 0xFFFF, 64
 
@@ -23,7 +23,7 @@ def examine_at_random(grower: int, task: int, member: int) -> None:
     node, best = node_at(g.nodes, g.node), choice_at(g.choices, task)
     codes, rows = bench_at(g.benches, member).codes, int32s(g.entries + 8 * node.start)
     first, count = g.first_tried + task * g.task_features, node.count
-    best.feature, best.merit = -1, g.least_gain
+    best.feature = -1
     for place in range(first, min(first + g.task_features, g.last_tried)):
         feature = as_word(int32s(g.shuffled)[place])
         address, step = codes_of(g, node, feature)
@@ -34,13 +34,43 @@ def examine_at_random(grower: int, task: int, member: int) -> None:
             continue
         edges = g.edges + 16 * words(g.slots)[feature]
         last = _last_to_go_left(edges, low, high, uniform(g.node_seed, feature, 0))
-        cut, following, left, part_of_total = _left_side(codes, g.pairs, count, last)
-        right, rest = doubles(g.totals)[0] - left, doubles(g.totals)[1] - part_of_total
-        squares = part_of_total * part_of_total / left + rest * rest / right
-        gain = cost(g, g.totals) + g.scale * squares
-        if min(left, right) >= least_side(g) and gain > above(g, best.merit):
-            best.feature, best.merit, best.gain, best.branches = feature, gain, gain, 2
-            best.cut, best.next, best.has_nulls, best.null_branch = cut, following, False, ALL
+        best.cut, best.next = _around(codes, count, last)
+        best.feature, best.merit, best.gain, best.branches = feature, 0.0, 0.0, 2
+        best.has_nulls, best.null_branch = False, ALL
+        return
+
+
+@inlined_part
+def is_worth_cutting(g: Grower, node: Node) -> bool:
+    """Whether it has enough rows, and more than one target."""
+    if node.count < g.min_split:
+        return False
+    rows, targets = int32s(g.entries + 8 * node.start), doubles(g.examples + 8)
+    i = 1
+    while i < node.count and targets[2 * rows[2 * i]] == targets[2 * rows[0]]:
+        i += 1
+    return i < node.count
+
+
+@Callback
+def sum_upwards(grower: int) -> None:
+    """Children come after their parents."""
+    g = grower_at(grower, 0)
+    for node in range(g.node_count + g.size - 1, g.node_count - 1, -1):
+        note, child = note_at(g.notes, node), g.node_count + split_at(g.splits, node).child
+        if not note.branches:
+            continue
+        left, right = note_at(g.notes, child), note_at(g.notes, child + 1)
+        note.weight, note.rows = left.weight + right.weight, left.rows + right.rows
+        own = doubles(g.values + 8 * g.outputs * node)
+        values = doubles(g.values + 8 * g.outputs * child)
+        share, squares = right.weight / note.weight, 0.0
+        for k in range(g.outputs):
+            gap = values[g.outputs + k] - values[k]
+            own[k], squares = values[k] + share * gap, squares + gap * gap
+        note.gain = g.scale * left.weight * share * squares
+        within = left.weight * left.impurity + right.weight * right.impurity
+        note.impurity = (within + note.gain) / note.weight
 
 
 @part
@@ -65,19 +95,12 @@ def _last_to_go_left(edges: int, low: int, high: int, chance: float) -> int:
     return low
 
 
-@summing_part
-def _left_side(codes: int, pairs: int, count: int, last: int) -> tuple[int, int, float, float]:
-    """The codes in use on each side of `last`, and the sums of the pairs up to it."""
-    cut, following, weight, total = np.int32(0), np.int32(_NO_CODE), 0.0, 0.0
-    for i in range(count):
-        code, own, amount = (
-            np.int32(uint16s(codes)[i]),
-            doubles(pairs)[2 * i],
-            doubles(pairs)[2 * i + 1],
-        )
-        goes_left = code <= np.int32(last)
-        cut = max(cut, code if goes_left else np.int32(0))
-        following = min(following, np.int32(_NO_CODE) if goes_left else code)
-        weight += own * goes_left
-        total += amount * goes_left
-    return as_word(cut), as_word(following), weight, total
+@part
+def _around(codes: int, count: int, last: int) -> tuple[int, int]:
+    """The nearest codes in use on each side of `last`. Differences wrap around, to be far."""
+    below = above = np.uint16(_NO_CODE)
+    for i in range((count + _CODES_AT_ONCE - 1) & -_CODES_AT_ONCE):
+        code = uint16s(codes)[i]
+        below = min(below, np.uint16(last - code))
+        above = min(above, np.uint16(code - last - 1))
+    return last - as_word(below), last + 1 + as_word(above)

@@ -127,6 +127,8 @@ class Grower:
     by_ratio: int
     # Whether `plain_cut` is all that a number without NULLs needs.
     is_plain: int
+    # Whether a row can weigh other than 1, or than the times that it was drawn.
+    is_weighted: int
     features_tried: int
     max_depth: int
     max_leaves: int
@@ -147,6 +149,7 @@ class Grower:
     scatter: int
     fill: int
     search_sorted: int
+    sum_upwards: int
     team: int
     members: int
     stop: int
@@ -194,13 +197,15 @@ class Grower:
     free_histograms: int
     free_count: int
 
-    # For `presorted.py`: the most rows of a node, or 0, and the room for keys in each half.
+    # For `presorted.py`: the most rows of a node, or 0, in this group and in any.
     sorted_rows: int
-    key_count: int
+    most_sorted_rows: int
+    # Whether two rows share a code of some feature.
+    has_ties: int
     keys: int
-    # For each key of a node, the sums up to it and its gain.
-    running: int
+    # For each key of a node, the gain of a cut after it, and each feature's highest.
     gains: int
+    best_gains: int
     # The entry whose row has the number 0. For each number: its example, its pair, and its side.
     first_sorted: int
     numbered: int
@@ -209,6 +214,7 @@ class Grower:
 
     # The node at hand. `pairs` has each entry's weight and its weighted target, or its class.
     node: int
+    stream: int
     node_seed: int
     pairs: int
     totals: int
@@ -247,6 +253,7 @@ bench_at, grower_at = accessor(Bench), accessor(Grower)
 SPLIT_BYTES, NOTE_BYTES, ROUTE_BYTES, START_BYTES, NODE_BYTES, CHOICE_BYTES = (
     dtype_of(record).itemsize for record in (Split, Note, Route, Start, Node, Choice)
 )
+BENCH_BYTES = dtype_of(Bench).itemsize
 # A growing array is led by its size.
 HEADER_BYTES = 16
 

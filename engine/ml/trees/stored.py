@@ -18,6 +18,7 @@ from .records import ALL, Note, Route, Split, Start, note_at, route_at, split_at
 from .walking import BLOCK_WORDS, Ensemble, add_trees, block_at
 
 RECORDS = {"splits": Split, "notes": Note, "routes": Route, "starts": Start}
+RECORD_WORDS = [dtype_of(record).itemsize // 8 for record in RECORDS.values()]
 # Columns of such lengths do not compete for the same lines of the cache.
 _SHORT_BLOCK, _LONG_BLOCK = 272, 1040
 _STORED_BLOCK = 2048

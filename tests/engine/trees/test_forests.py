@@ -157,19 +157,22 @@ def test_the_cascade_grows_while_it_improves_out_of_fold():
     assert noise.fitted.arrays["validation_score"] < 0.4
 
 
-@pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
+@pytest.mark.parametrize("classes", [0, 2, 4])
 @pytest.mark.parametrize(("bins", "is_weighted"), [(None, False), (16, True)])
-def test_random_cuts_need_no_histogram_to_be_the_same(kind, bins, is_weighted):
+def test_random_cuts_need_no_histogram_to_be_the_same(classes, bins, is_weighted):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 4)).round(2) * [1, 1e9, 1e-2, 0]
     y = X[:, 0] + rng.normal(size=len(X))
-    y, weights = y > 0 if kind == "Classifier" else y, rng.uniform(0.1, 3, len(X))
+    y = np.digitize(y, [0, -1, -2][: classes - 1]) if classes else y
+    weights, kind = rng.uniform(0.1, 3, len(X)), "Classifier" if classes else "Regressor"
     model = getattr(ml, f"CompletelyRandomForest{kind}")(trees=3, bins=bins)
     given = X, y, weights if is_weighted else None
     quick, fields = model.fit(*given).grown, plans._fields
-    general = {"examine": search.examine.address, "judge": search.judge.address}
+    general = {"examine": search.examine.address, "judge": search.judge.address, "sum_upwards": 0}
     with mock.patch.object(plans, "_fields", lambda *x: fields(*x) | general):
         expected = model.fit(*given).grown
     np.testing.assert_array_equal(quick.splits, expected.splits)
-    gains = (trees.records("notes")["gain"] for trees in (quick, expected))
-    np.testing.assert_allclose(*gains, atol=1e-8)
+    np.testing.assert_allclose(quick.values, expected.values, atol=1e-12)
+    for name in ("weight", "rows", "impurity", "gain"):
+        notes = (trees.records("notes")[name] for trees in (quick, expected))
+        np.testing.assert_allclose(*notes, atol=1e-8)

@@ -8,6 +8,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import splaydb
+from splaydb.engine.arrays import read_only
+from splaydb.engine.ml.training import Training
+from splaydb.engine.ml.trees.bins import binned
 from splaydb.ml import TreeClassifier, TreeRegressor
 
 TENNIS = """\
@@ -140,16 +143,48 @@ def test_each_node_has_the_best_split_by_brute_force(algorithm, impurity, classe
 
 
 @pytest.mark.parametrize("classes", [0, 2])
-@pytest.mark.parametrize(("rows", "bins"), [(150, None), (2500, 40)])
-def test_presorted_nodes_split_as_histograms_do(sample, classes, rows, bins):
+@pytest.mark.parametrize(
+    ("rows", "bins", "has_ties"), [(150, None, True), (150, None, False), (2500, 40, True)]
+)
+def test_presorted_nodes_split_as_histograms_do(sample, classes, rows, bins, has_ties):
     X, y = sample(rows, classes, width=7)
-    X[:, 1::2] = X[:, 1::2].round()
+    if has_ties:
+        X[:, 1::2] = X[:, 1::2].round()
     kind = TreeClassifier if classes else TreeRegressor
     for weights, least in [(None, 3), (np.random.default_rng(0).uniform(0.1, 2, rows), 1)]:
         presorted = kind(bins=bins, min_leaf=least).fit(X, y, weights)
         # A limit on the leaves rules out presorting.
         tallied = kind(bins=bins, min_leaf=least, max_leaves=rows).fit(X, y, weights)
         assert presorted.tree_text() == tallied.tree_text()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x,
+        lambda x: x.round() * 0.0 ** (x < 1),
+        lambda x: np.where(x > 0.3, np.nan, x),
+        lambda x: x * np.nan,
+        lambda x: np.sign(x) * 10 ** (60 * x).clip(-320, 130),
+        # Keys of 32 bits cannot tell some of these apart, or most.
+        lambda x: x.round(2) + 1e-12 * x[::-1],
+        lambda x: x * 1e-100,
+    ],
+)
+def test_the_codes_of_short_groups_are_ranks(change):
+    offsets = np.array([0, 300, 301, 500])
+    X = read_only(change(np.random.default_rng(0).normal(size=(500, 5))))
+    rows = Training(X, X[:, 0], X[:, 0], offsets, 0, np.zeros(5, np.int64), False)
+    for groups in ([0], [1], [0, 2, 1]):
+        bins = binned(rows, np.array(groups), None, 1)
+        for (i, group), j in product(enumerate(groups), range(5)):
+            column = X[offsets[group] : offsets[group + 1], j]
+            values, codes = np.unique(column, return_inverse=True)
+            known = values[~np.isnan(values)]
+            assert bins.sizes[i, j] == len(known)
+            assert bins.has_nulls[i, j] == np.isnan(column).any()
+            np.testing.assert_array_equal(bins.by_column[i, j, : len(codes)], codes)
+            np.testing.assert_array_equal(bins.edges[i, bins.slots[j] :, 1][: len(known)], known)
 
 
 def test_a_full_tree_fits_its_rows_exactly_even_far_from_zero(sample):
