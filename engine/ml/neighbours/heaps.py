@@ -1,12 +1,16 @@
-"""The `size` lowest entries so far, as a heap of doubles at an address, with the highest first."""
+"""The `size` lowest entries so far, as a heap of doubles at an address, with the highest first.
+
+A small one is kept wholly in descending order, since shifting a few entries beats sifting.
+"""
 
 import math
 
 from ...jit import inlined_part, part
-from ...memory import doubles
+from ...memory import copy_bytes, doubles
 
 # Entries are in order of KEY, and then of TIE.
 KEY, TIE, VALUE, ENTRY = range(4)
+_BYTES, _MOST_IN_ORDER = 8 * ENTRY, 32
 
 
 @part
@@ -23,17 +27,33 @@ def highest(heap: int) -> float:
 
 @part
 def offer(heap: int, size: int, key: float, tie: float, value: float) -> None:
-    if _is_below(key, tie, heap, 0):
+    if not _is_below(key, tie, heap, 0):
+        return
+    if size > _MOST_IN_ORDER:
         _replace_highest(heap, size, key, tie, value)
+        return
+    hole, last = heap, heap + _BYTES * (size - 1)
+    while hole < last and key < doubles(hole + _BYTES)[KEY]:
+        copy_bytes(hole, hole + _BYTES, _BYTES)
+        hole += _BYTES
+    while hole < last and _is_below(key, tie, hole, 1):
+        copy_bytes(hole, hole + _BYTES, _BYTES)
+        hole += _BYTES
+    _put(hole, 0, key, tie, value)
 
 
 @part
 def sort(heap: int, size: int) -> None:
-    for last in range(size - 1, 0, -1):
-        top, end = doubles(heap), doubles(heap + 8 * ENTRY * last)
+    is_heap = size > _MOST_IN_ORDER
+    for last in range(size - 1, 0 if is_heap else (size - 1) // 2, -1):
+        first = 0 if is_heap else size - 1 - last
+        top, end = doubles(heap + _BYTES * first), doubles(heap + _BYTES * last)
         key, tie, value = end[KEY], end[TIE], end[VALUE]
         _put(heap, last, top[KEY], top[TIE], top[VALUE])
-        _replace_highest(heap, last, key, tie, value)
+        if is_heap:
+            _replace_highest(heap, last, key, tie, value)
+        else:
+            _put(heap, first, key, tie, value)
 
 
 @part
