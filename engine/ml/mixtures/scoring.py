@@ -115,8 +115,8 @@ def raise_to(shares: int, count: int, power: float) -> None:
 
 @inlined_part
 def _log_factorial(x: float) -> float:
-    is_listed = x < _LISTED_FACTORIALS and x == int(x)
-    return _LOG_FACTORIALS[np.uint64(x)] if is_listed else math.lgamma(x + 1)
+    place = np.int64(x) & (_LISTED_FACTORIALS - 1) if 0 <= x < _LISTED_FACTORIALS else 0
+    return _LOG_FACTORIALS[place] if x == place else math.lgamma(x + 1)
 
 
 @part
