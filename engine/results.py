@@ -79,7 +79,7 @@ def array_of(kind: Any, values: Sequence[Any] | pl.Series) -> pa.Array:
     if pa.types.is_large_binary(kind) and _are_buffers(values):
         blobs = [value for value in values if value is not None]
         offsets = offsets_of([0 if value is None else len(value) for value in values])
-        data: Any = joined_bytes(blobs) if blobs[1:] else blobs[0]
+        data: Any = _end_to_end(blobs, int(offsets[-1]))
         return nested(kind, _present(values), offsets, data)
     if isinstance(values, list) and (array := _of_plain_values(kind, values)) is not None:
         return array
@@ -107,6 +107,14 @@ def _of_plain_values(kind: pa.DataType, values: list[Any]) -> pa.Array | None:
         data = offsets_of(list(map(len, values))), "".join(values).encode()
         return pa.Array.from_buffers(kind, len(values), [None, *map(pa.py_buffer, data)])
     return None
+
+
+def _end_to_end(blobs: list[pa.Buffer], size: int) -> pa.Buffer:
+    """Those of one fit's groups are the slices of one buffer, and need no copy."""
+    whole = blobs[0].parent or blobs[0]
+    in_turn = all(a.address + a.size == b.address for a, b in pairwise(blobs))
+    is_whole = in_turn and (whole.address, whole.size) == (blobs[0].address, size)
+    return whole if is_whole else joined_bytes(blobs)
 
 
 def _are_buffers(values: Any) -> bool:

@@ -111,7 +111,13 @@ class Estimator:
 
     def checked(self) -> Self:
         """An unfitted copy whose options are plain values, and go together."""
-        model = type(self)(**self.declaration.options.checked(self.get_params()))
+        options = self.declaration.options
+        chosen = {
+            name: value
+            for name, option in options.by_name.items()
+            if (value := getattr(self, name)) is not option.default
+        }
+        model = type(self)(**options.checked(chosen))
         model.check_options()
         return model
 

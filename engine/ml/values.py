@@ -16,13 +16,13 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..arrays import from_arrow, joined_bytes, to_arrow
+from ..arrays import from_arrow, to_arrow
 from ..errors import DataError
 from ..registry import FUNCTIONS
 from ..results import Like, column_of, nested
 from .estimator import Arrays, Estimator, Fitted, Shape
 from .methods import HASH_BYTES
-from .seals import is_intact, seal, seal_each
+from .seals import is_intact, seal_each, sealed
 
 FORMAT = 2
 # Names among a fit's arrays. That of a feature's categories goes on with its position.
@@ -68,16 +68,15 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
     opening, typed = _opening(model, common), typed_fields(model, common).items()
 
     def value(fitted: Fitted) -> dict[str, Any]:
-        entries, parts, size, arrays = [], [], 0, fitted.arrays
+        entries, parts, arrays = [], [], fitted.arrays
         for name, array in arrays.items():
             if is_labels := type(array) is pl.Series:
                 if id(array) not in labels:
                     labels[id(array)] = _encoded(array), array.first()
                 array = labels[id(array)][0]
-            entry, is_plain, length, padding = _entry(name, array.dtype, array.shape, is_labels)
+            entry, is_plain = _entry(name, array.dtype, array.shape, is_labels)
             entries.append(entry)
-            parts += array if is_plain and array.flags.c_contiguous else array.tobytes(), padding
-            size += length
+            parts.append(array if is_plain and array.flags.c_contiguous else array.tobytes())
         head = _header(opening, entries)
         fields = {"kind": model.kind, "rows": fitted.rows, "dropped": fitted.dropped}
         for name, kind in model.summary.items():
@@ -86,11 +85,13 @@ def values_of(model: type[Estimator], fits: Sequence[Fitted | None]) -> list[dic
         for field, name in typed:
             fields[field] = labels[id(arrays[name])][1]
         start = bytes(HASH_BYTES) + _COUNTS.pack(fitted.rows, fitted.dropped, len(head)) + head
-        fields["data"] = joined_bytes([start, *parts], len(start) + size)
+        fields["data"] = [start, *parts]
         return fields
 
     values = [None if fitted is None else value(fitted) for fitted in fits]
-    seal([each["data"] for each in values if each])
+    present = list(filter(None, values))
+    for each, blob in zip(present, sealed([each["data"] for each in present]), strict=True):
+        each["data"] = blob
     return values
 
 
@@ -103,11 +104,9 @@ def _opening(model: type[Estimator], fitted: Fitted) -> str:
 @lru_cache(maxsize=4096)
 def _entry(
     name: str, dtype: np.dtype, shape: tuple[int, ...], is_labels: bool = False
-) -> tuple[str, bool, int, bytes]:
-    """An array's text in the header, whether it is a buffer, its padded size, and its padding."""
-    text, size = json.dumps([name, None if is_labels else dtype.str, shape]), math.prod(shape)
-    padding = -size * dtype.itemsize % 8
-    return text, dtype.kind in "iuf", size * dtype.itemsize + padding, bytes(padding)
+) -> tuple[str, bool]:
+    """An array's text in the header, and whether it is a buffer."""
+    return json.dumps([name, None if is_labels else dtype.str, shape]), dtype.kind in "iuf"
 
 
 def _header(opening: str, entries: Sequence[str]) -> bytes:

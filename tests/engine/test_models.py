@@ -3,8 +3,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
+from every_model import FITS
 from sklearn import cluster, linear_model
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.model_selection import GridSearchCV
@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import splaydb
-from splaydb.engine.ml.seals import seal
+from splaydb.engine.ml.seals import is_intact, sealed
 from splaydb.ml import KMeans, Ridge, from_value, to_value
 
 
@@ -165,7 +165,7 @@ def test_damaged_values_are_refused(regression):
     blob = to_value(KMeans(k=3).fit(regression[0]))["data"]
 
     def resealed(old, new):
-        seal([changed := pa.py_buffer(bytearray(blob.replace(old, new)))])
+        (changed,) = sealed([[blob.replace(old, new)]])
         return changed.to_pybytes()
 
     for bad, message in [
@@ -177,6 +177,21 @@ def test_damaged_values_are_refused(regression):
     ]:
         with pytest.raises(splaydb.DataError, match=message):
             from_value(bad)
+
+
+def test_threads_share_the_seal_of_a_large_value():
+    large = np.random.default_rng(0).integers(256, size=3_000_001, dtype=np.uint8)
+    given = [[bytes(24), b"abc", b""], [bytes(16), large[1:], large, np.float64(2)], [bytes(32)]]
+    for parts, blob in zip(given, sealed(given), strict=True):
+        padded = [(x := bytes(memoryview(part))) + bytes(-len(x) % 8) for part in parts]
+        assert blob.to_pybytes()[16:] == b"".join(padded)[16:]
+        assert is_intact(blob.to_pybytes())
+
+
+def test_defaults_need_no_check():
+    for fit in FITS:
+        for name, option in fit.options.by_name.items():
+            assert repr(option.checked(fit.name, option.default)) == repr(option.default), name
 
 
 def test_features_can_be_a_lazy_frame():
