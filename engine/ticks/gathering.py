@@ -97,7 +97,7 @@ class Chosen(_Copier):
 
     @cached_property
     def found(self) -> np.ndarray:
-        return self.rows >= 0
+        return np.ones(self.count, np.bool_) if self._are_found else self.rows >= 0
 
     @cached_property
     def _validity(self) -> pa.Buffer | None:  # pyright: ignore[reportIncompatibleMethodOverride]

@@ -3,11 +3,13 @@
 Looking ahead is looking back with the times' bits flipped and the partitions reversed.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..jit import inlined_part, kernel, part
 from ..memory import address_of, int32s, prefetch, words
-from .search import advance_through
+from .search import Limits, Ranges, advance_through
 from .words import HIGHEST, shifted
 
 # A source of right rows has a word for each of these. Its run `i` has the code `codes[i]` (32
@@ -25,6 +27,29 @@ _OPENS, _CLOSES, _FIRST_WITH = range(3)
 _FIRST_STEP = 32
 # A source with no more rows is fetched whole, while the one before it is searched.
 _FEW_ROWS = 1024
+
+
+class Search(NamedTuple):
+    """One batch's progress."""
+
+    groups: np.ndarray
+    # The `Limits` of each row: those that its match lies nearest to, and any of a tolerance.
+    limits: np.ndarray
+    shift: int
+    far_limits: np.ndarray
+    far_shift: int
+    looks_back: bool
+    # The groups that meet the partitions in hand.
+    active: np.ndarray
+
+    @property
+    def waiting(self) -> Ranges:
+        return Ranges(self.groups[:, FIRST], self.groups[:, LAST])
+
+    def span(self) -> tuple[int, int]:
+        """From the first to the last limit of the active groups' waiting rows."""
+        near, rows = Limits(self.limits, self.shift), self.waiting.of(self.active)
+        return int(near.at(rows.starts).min()), int(near.at(rows.stops - 1).max())
 
 
 @kernel
@@ -52,21 +77,14 @@ def _reached(opens: int, last: int, time: int) -> int:
 
 @kernel
 def next_partitions(
-    partitions: np.ndarray,
-    groups: np.ndarray,
-    limits: np.ndarray,
-    shift: int,
-    far_limits: np.ndarray,
-    far_shift: int,
-    looks_back: bool,
-    active: np.ndarray,
-    gaps: np.ndarray,
+    partitions: np.ndarray, search: Search, gaps: np.ndarray
 ) -> tuple[int, int, int]:
     """The first and last partition to meet next (or -1), for the groups that it marks `active`.
 
     It also counts the groups that have come through a gap. Each gets a row of `gaps`: its number
     and the gap's ends.
     """
+    groups, limits, shift, far_limits, far_shift, looks_back, active = search
     flip, opens, found = looks_back - 1, address_of(partitions), 0
     limit, far_limit = words(address_of(limits)), words(address_of(far_limits))
     place, farthest, guess = -1, HIGHEST, 0
@@ -129,13 +147,7 @@ def _fetch(address: int, count: int) -> None:
 @kernel
 def match_nearest(
     sources: np.ndarray,
-    groups: np.ndarray,
-    limits: np.ndarray,
-    shift: int,
-    far_limits: np.ndarray,
-    far_shift: int,
-    looks_back: bool,
-    active: np.ndarray,
+    search: Search,
     codes: np.ndarray,
     code_count: int,
     base: int,
@@ -146,6 +158,7 @@ def match_nearest(
     A left row matches the last row up to its limit, or else the first row after it. That row's
     number plus `base` goes to `out`, or -1 if it is beyond the far limit.
     """
+    groups, limits, shift, far_limits, far_shift, looks_back, active = search
     found, far = words(address_of(out)), address_of(far_limits)
     # The groups that have one code form a chain.
     heads, following = np.empty(code_count, np.int64), np.empty(len(groups), np.int64)
@@ -192,8 +205,10 @@ def match_nearest(
 
 
 @kernel
-def give_up(groups: np.ndarray, out: np.ndarray) -> None:
-    """The rows that are still waiting get -1."""
+def give_up(groups: np.ndarray, out: np.ndarray) -> int:
+    """The rows that are still waiting get -1. Gives their count."""
+    count = 0
     for group in range(len(groups)):
         for row in range(groups[group, FIRST], groups[group, LAST]):
-            out[row] = -1
+            out[row], count = -1, count + 1
+    return count

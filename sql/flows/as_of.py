@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Set
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +12,11 @@ from ...engine.ticks.columns import flags_of
 from ...engine.ticks.gathering import Chosen, row_numbers
 from ...engine.ticks.nearest import (
     EMPTY_FROM,
-    FIRST,
     GAP_HIGH,
     GAP_LOW,
     GROUP_WORDS,
-    LAST,
     NEAREST,
+    Search,
     give_up,
     match_nearest,
     next_partitions,
@@ -30,7 +28,8 @@ from ...engine.ticks.words import empty
 from ...partitions.batches import Batch
 from ...partitions.pieces import Span
 from .flow import Step, Worker
-from .lookup import Lookup, Pairing, Places
+from .lookup import Lookup, Places
+from .pairing import Pairing
 from .pieces import batch_rows, is_worth_a_batch
 from .probes import Probe
 from .right_runs import RightRuns, runs_of_groups
@@ -71,15 +70,14 @@ class AsOf(Step):
         )
 
         def join(batch: Batch, _: bool) -> Batch:
-            probe = lookup.probe(batch)
+            probe = self.pairing.probe(batch)
             ends = (self.last, None if self.first is None else self.first - 1)
             near, far = (
                 None if shift is None else Limits.of(probe.times, ticks[0], shift, ticks[1])
                 for shift in (ends if self.looks_back else reversed(ends))
             )
             assert near is not None
-            rows, arrays = matcher.match(probe, near, far, set(copies.values()))
-            chosen = Chosen(_in_batch_order(rows, probe))
+            chosen, arrays = matcher.match(probe, near, far, set(copies.values()))
             columns = {self.found: flags_of(chosen.found)} if self.found in wanted else {}
             copied = dict(
                 zip(arrays, chosen.of_each([*map(Sources, arrays.values())]), strict=True)
@@ -103,28 +101,6 @@ def _in_batch_order(values: np.ndarray, probe: Probe) -> np.ndarray:
     return out
 
 
-class _Search(NamedTuple):
-    """One batch's progress, in the order in which the kernels take it."""
-
-    groups: np.ndarray
-    times: np.ndarray
-    shift: int
-    far_times: np.ndarray
-    far_shift: int
-    looks_back: bool
-    # The groups that meet the partitions in hand.
-    active: np.ndarray
-
-    @property
-    def waiting(self) -> Ranges:
-        return Ranges(self.groups[:, FIRST], self.groups[:, LAST])
-
-    def span(self) -> Span:
-        """From the first to the last limit of the active groups' waiting rows."""
-        near, rows = Limits(self.times, self.shift), self.waiting.of(self.active)
-        return int(near.at(rows.starts).min()), int(near.at(rows.stops - 1).max())
-
-
 class Matcher:
     def __init__(self, lookup: Lookup, looks_back: bool) -> None:
         self._lookup, self._looks_back = lookup, looks_back
@@ -141,19 +117,19 @@ class Matcher:
 
     def match(
         self, probe: Probe, near: Limits, far: Limits | None, names: Set[str]
-    ) -> tuple[np.ndarray, dict[str, list[pa.Array]]]:
-        """For each row of the probe, its match among the rows of a column's arrays, or -1."""
+    ) -> tuple[Chosen, dict[str, list[pa.Array]]]:
+        """For each row of the probe's batch, its match among the rows of a column's arrays."""
         groups = empty(GROUP_WORDS * len(probe.codes)).reshape(-1, GROUP_WORDS)
         start_groups(*probe.groups, probe.codes, len(self._lookup.sizes), groups)
         tolerance, active = far or Limits(near.times[:0], 0), np.empty(len(groups), np.bool_)
-        search = _Search(groups, *near, *tolerance, self._looks_back, active)
+        search = Search(groups, *near, *tolerance, self._looks_back, active)
         rows, base = empty(len(probe.times)), 0
         arrays: dict[str, list[pa.Array]] = {name: [] for name in names & self._lookup.wanted}
         for turn, runs in enumerate(self._runs(probe, search)):
             columns, count = {name: runs.columns[name] for name in arrays}, runs.rows
             keeps_all = turn < (_TURNS_KEPT_MAPPED if runs.are_mapped else 1)
             before = None if keeps_all else search.waiting.lengths
-            match_nearest(runs.sources, *search, probe.codes, runs.code_count, base, rows)
+            match_nearest(runs.sources, search, probe.codes, runs.code_count, base, rows)
             if before is not None:  # keep only what matched, lest many partitions be held at once
                 settled = self._settled(search.waiting, before)
                 settled = settled[rows[settled] >= 0]
@@ -163,14 +139,15 @@ class Matcher:
             for name, each in columns.items():
                 arrays[name] += each
             base += count
-        give_up(groups, rows)
-        return rows, {n: each or [self._lookup.no_rows()[n]] for n, each in arrays.items()}
+        are_found = not give_up(groups, rows) and far is None
+        chosen = Chosen(_in_batch_order(rows, probe), are_found)
+        return chosen, {n: each or [self._lookup.no_rows()[n]] for n, each in arrays.items()}
 
     def _settled(self, waiting: Ranges, lengths_before: np.ndarray) -> np.ndarray:
         lengths = lengths_before - waiting.lengths
         return row_numbers(waiting.stops if self._looks_back else waiting.starts - lengths, lengths)
 
-    def _runs(self, probe: Probe, search: _Search) -> Iterator[RightRuns]:
+    def _runs(self, probe: Probe, search: Search) -> Iterator[RightRuns]:
         """The partitions that may hold a match for the rows that are still waiting."""
         lookup, groups, active = self._lookup, search.groups, search.active
         final, gaps = len(lookup.sizes) - 1, empty(3 * len(groups)).reshape(-1, 3)
@@ -179,7 +156,7 @@ class Matcher:
                 left = np.flatnonzero((groups[:, NEAREST] >= 0) & (search.waiting.lengths > 0))
                 known = [self._gaps.get(name, (-1, -1)) for name in probe.names(left)]
                 groups[left, GAP_LOW : GAP_HIGH + 1] = np.reshape(known, (-1, 2))
-            first, last, found = next_partitions(self._partitions, *search, gaps)
+            first, last, found = next_partitions(self._partitions, search, gaps)
             if found:
                 names, ends = probe.names(gaps[:found, 0].copy()), gaps[:found, 1:].tolist()
                 self._gaps.update(zip(names, map(tuple, ends), strict=True))
@@ -195,7 +172,7 @@ class Matcher:
                 yield runs_of_groups(*part, lookup.time)
 
     def _in_stretches(
-        self, places: Places, stretches: list[Span], probe: Probe, search: _Search
+        self, places: Places, stretches: list[Span], probe: Probe, search: Search
     ) -> Iterator[RightRuns]:
         """Those of a partition that is too large to take whole, the nearest first."""
         active = search.active

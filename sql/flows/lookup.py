@@ -3,63 +3,39 @@
 import threading
 from collections.abc import Callable, Set
 from functools import cache, lru_cache, partial
-from itertools import pairwise, repeat
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from ...engine.budget import thread_count
-from ...engine.frozen import frozen
 from ...engine.limits import afford, room, rows_at_once
-from ...engine.ticks.columns import array_of, present
+from ...engine.ticks.columns import array_of
 from ...engine.ticks.equality import words_to_match
 from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.scattered import by_values
 from ...engine.ticks.search import Ranges
 from ...engine.ticks.words import LOWEST, Unfit
-from ...partitions.batches import Batch, as_series
+from ...partitions.batches import Batch
 from ...partitions.cutting import even_cuts, rows_by_key
-from ...partitions.keys import Keys
 from ...partitions.pieces import Span
 from ...partitions.reader import partitions_of
 from ...partitions.segments import Segment, time_bounds
 from ...partitions.spilling import mapped
 from .calls import Arrays
-from .flow import Flow
-from .probes import Grouped, Probe, grouped
+from .pairing import Pairing
+from .probes import Probe, grouped
 from .right_runs import RightRuns, stored_runs
 from .running import Run
 
 # A value's 8 bytes as it is read, in order, and among those that sorting works on.
 _BYTES_A_VALUE = 24
 _FEWEST_ROWS = 4096
-_UNKNOWN = -2
 # The first and the last of some consecutive partitions.
 Places = tuple[int, int]
-
-
-class Equal(NamedTuple):
-    left: str
-    right: str
-    nulls_match: bool = False
-
-
-@frozen
-class Pairing:
-    """Which rows of a flow that keeps no state belong with a row on the left."""
-
-    right: Flow
-    keys: tuple[Equal, ...]
-    left_time: str
-    left_tick: int
-    # Whether each key's rows on the left are in order of `left_time`.
-    is_in_order: bool
-
-    @property
-    def left_columns(self) -> set[str]:
-        return {self.left_time, *(key.left for key in self.keys)}
 
 
 class Part(NamedTuple):
@@ -82,10 +58,10 @@ class Lookup:
         self._pairing, right = pairing, pairing.right
         assert right.time is not None
         self.time, self._keys = right.time, pairing.keys
-        self._own = next((i for i, key in enumerate(self._keys) if key.right == right.key), None)
+        self.joins_own_key = pairing.own is not None
         # Whether the right side's runs are the groups.
         self._is_plain = [key.right for key in self._keys] == ([right.key] if right.key else [])
-        self.wanted = {*wanted, self.time} - ({right.key} if self._own is not None else set())
+        self.wanted = {*wanted, self.time} - ({right.key} if self.joins_own_key else set())
         self.run = Run(right, self.wanted | {key.right for key in self._keys})
         dtype, segments = right.types[self.time], self.run.route.bundled()
         self.partitions, self.sizes, self.firsts, self.lasts = right.table.kept(
@@ -99,51 +75,10 @@ class Lookup:
             lambda places, stretch: _once(partial(self._shared, places, stretch))
         )
         self._cuts: dict[Places, list[Span]] = {}
-        self._others = [key for place, key in enumerate(self._keys) if place != self._own]
-        self._known: dict[Keys, np.ndarray] = {}
+        # Those of the `_whole` partitions that it still holds.
+        self._at_hand = WeakValueDictionary[Places, Callable[[], _Regrouped]]()
+        self._mapped: dict[Places, RightRuns] = {}
         self._row_bytes = _BYTES_A_VALUE * (len(self.wanted) + len(self._keys) + 1)
-
-    @property
-    def joins_own_key(self) -> bool:
-        return self._own is not None
-
-    def probe(self, batch: Batch) -> Probe:
-        time, names = self._pairing.left_time, [key.left for key in self._keys]
-        if not names and self._pairing.is_in_order and batch.key:
-            names = [batch.key.name]  # which spares the sorting
-        rows = grouped(batch, names, time, self._pairing.is_in_order)
-        codes, others = self._codes_of(batch, rows), []
-        if self._others or batch[time].null_count:
-            chosen = rows.firsts()
-            others = [chosen.of([batch[key.left]]) for key in self._others]
-            strict = [a for a, key in zip(others, self._others, strict=True) if not key.nulls_match]
-            for each in [chosen.of([batch[time]]), *strict]:
-                codes[~present(each)] = -1
-        return Probe(rows.order, rows.times, Ranges.between(rows.offsets), codes, others)
-
-    def _codes_of(self, batch: Batch, rows: Grouped) -> np.ndarray:
-        """The right table's codes for the keys of those groups."""
-        if self._own is None:
-            return np.zeros(len(rows.offsets) - 1, np.int64)
-        name = self._keys[self._own].left
-        if not batch.key or name != batch.key.name:
-            return self._codes(as_series(rows.firsts().of([batch[name]])).cast(pl.String).to_list())
-        if (keys := batch.key.keys) not in self._known:
-            self._known[keys] = np.full(len(keys), _UNKNOWN)
-        known, codes = self._known[keys], rows.codes(batch)
-        if len(new := codes[known[codes] == _UNKNOWN]):
-            known[new] = self._codes(list(map(keys.texts.__getitem__, new.tolist())))
-        return known[codes]
-
-    def _codes(self, texts: list[Any]) -> np.ndarray:
-        assert self._own is not None
-        known, nulls_match = self._pairing.right.table.keys.codes, self._keys[self._own].nulls_match
-        codes = np.fromiter(map(known.get, texts, repeat(-1)), np.int64, len(texts))
-        if not nulls_match and None in known:
-            codes[codes == known[None]] = -1
-        if self.run.wanted is not None and known:
-            codes[~self.run.wanted[codes]] = -1
-        return codes
 
     def _keys_for(self, probe: Probe, active: np.ndarray) -> np.ndarray | None:
         """The marks of the keys to read."""
@@ -172,13 +107,21 @@ class Lookup:
         return len(segments) == 1 and self._lies_ready(segments)
 
     def is_searched_in_place(self, places: Places) -> bool:
-        return self.joins_own_key and self._lies_ready(self._segments(places))
+        return places in self._mapped or (
+            self.joins_own_key and self._lies_ready(self._segments(places))
+        )
 
     def in_place(self, places: Places, probe: Probe, active: np.ndarray) -> RightRuns | None:
         """The files that have rows for the `active` groups, if any do."""
-        wanted, table = self._keys_for(probe, active), self._pairing.right.table
+        if runs := self._mapped.get(places):
+            return runs
+        wanted, segments = self._keys_for(probe, active), self._segments(places)
         assert wanted is not None
-        return stored_runs(table, self.run, self._segments(places), wanted, self.time)
+        runs = stored_runs(self._pairing.right.table, self.run, segments, wanted, self.time)
+        if runs and runs.are_mapped and len(runs.sources) == len(segments):
+            # The next batch mostly looks back into them. No thread changes another's dictionary.
+            self._mapped = dict([*self._mapped.items()][-thread_count() :]) | {places: runs}
+        return runs
 
     def _most_rows(self) -> int:
         return max(room() // (2 * thread_count() * self._row_bytes), _FEWEST_ROWS)
@@ -231,8 +174,9 @@ class Lookup:
                 Ranges(starts, stops).of(probe.codes),
             )
         else:
-            if stretch is None and self._takes_most(segments, wanted):
-                rows = self._whole(places, None)()
+            if stretch is None and (places in self._at_hand or self._takes_most(segments, wanted)):
+                self._at_hand[places] = whole = self._whole(places, None)
+                rows = whole()
             else:
                 rows = self._regrouped(self.run.rows_of(segments, wanted, within=stretch))
             columns, groups = rows.part.columns, self._paired(rows, probe)
@@ -274,7 +218,7 @@ class Lookup:
         return _Regrouped(
             Part(columns, Ranges.between(rows.offsets)),
             rows.codes(batch) if self.joins_own_key else np.zeros(0, np.int64),
-            [firsts.of([batch[key.right]]) for key in self._others],
+            [firsts.of([batch[key.right]]) for key in self._pairing.others],
         )
 
     def _paired(self, rows: _Regrouped, probe: Probe) -> Ranges:

@@ -17,7 +17,8 @@ from . import pieces
 from .as_of import Matcher
 from .calls import Arrays, Call, inputs_of, outputs_of, used
 from .flow import Step, Worker
-from .lookup import Lookup, Pairing, Part
+from .lookup import Lookup, Part
+from .pairing import Pairing
 from .probes import Probe
 
 # The right rows that are held at once, in pieces.
@@ -53,7 +54,7 @@ class _Joiner:
         self._rows_before = offsets_of(self._lookup.sizes)
 
     def __call__(self, batch: Batch, _: bool) -> Batch:
-        join, probe = self._join, self._lookup.probe(batch)
+        join, probe = self._join, self._join.pairing.probe(batch)
         before, at_start, last = (
             Limits.of(probe.times, join.pairing.left_tick, shift, join.pairing.right.tick)
             for shift in (join.first - 1, join.first, join.last)
@@ -120,11 +121,13 @@ class _Joiner:
 
     def _prevailing(self, probe: Probe, active: np.ndarray, limits: np.ndarray) -> Part:
         each, codes = Ranges.between(np.arange(len(active) + 1)), np.where(active, probe.codes, -1)
-        alone = probe._replace(times=read_only(limits), groups=each, codes=codes)
-        rows, arrays = self._matcher.match(alone, Limits(alone.times, 0), None, self._lookup.wanted)
-        chosen = Chosen(rows[rows >= 0])
+        alone = probe._replace(times=read_only(limits), groups=each, codes=codes, order=None)
+        found, arrays = self._matcher.match(
+            alone, Limits(alone.times, 0), None, self._lookup.wanted
+        )
+        chosen = Chosen(found.rows[found.found])
         columns = {name: chosen.of(each) for name, each in arrays.items()}
-        return Part(columns, Ranges.between(offsets_of(rows >= 0)))
+        return Part(columns, Ranges.between(offsets_of(found.found)))
 
     def _with_key(self, part: Part, probe: Probe) -> Arrays:
         key = self._lookup.run.key

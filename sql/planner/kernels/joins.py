@@ -7,7 +7,7 @@ import polars as pl
 from ....engine.arrays import tick_length
 from ...flows.as_of import AsOf
 from ...flows.calls import Pick
-from ...flows.lookup import Equal, Pairing
+from ...flows.pairing import Equal, Pairing
 from ...flows.series_calls import SeriesCall
 from ...flows.translation import zone_of
 from ...flows.window_join import WindowJoin
