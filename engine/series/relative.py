@@ -1,25 +1,26 @@
 """A value set against those before it. In Python, `window` and `time` give the frame."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..arrays import as_numbers, read_only
 from ..rows import frame_function
-from ..ticks.aggregates import Columns
-from ..ticks.carrying import CARRIED_WORDS, carried
+from ..ticks.aggregates import Columns, Statistic
+from ..ticks.carrying import CARRIED_WORDS, carried, drawdowns
 from ..ticks.frames import Frames, listed
 from ..ticks.picks import end_rows
 from ..ticks.search import Ranges
-from ..ticks.words import NULL
+from ..ticks.words import NULL, with_nan
 from .rolling import Window, over_frames, rolling, so_far
 
 _NUMBER = "nullif(x * 1::DOUBLE, 'NaN'::DOUBLE)"
 _IS_NAN = "typeof(x) IN ('DOUBLE', 'FLOAT') AND isnan(TRY_CAST(x AS DOUBLE))"
 
 
-def _over(name: str, function: str, x: np.ndarray, window: Window, time: Any) -> np.ndarray:
-    return so_far(name, function, x) if window is None else rolling(name, function, window, time, x)
+def _carried(compute: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
+    return compute(read_only(values), np.array([0, len(values)]), np.zeros((1, CARRIED_WORDS)))
 
 
 @frame_function(
@@ -35,7 +36,18 @@ def zscore(x: Any, window: Window = None, *, time: Any = None) -> np.ndarray:
         FROM daily
     """
     values = as_numbers(x, "zscore: the series")
-    mean, deviation = (_over("zscore", each, values, window, time) for each in ("avg", "stddev"))
+    if window is None:
+        return _scores(values, *(so_far("zscore", each, values) for each in ("avg", "stddev")))
+    statistics: list[Any] = [Statistic.named("avg"), Statistic.named("stddev")]
+
+    def scores(columns: Columns, frames: Frames, rows: slice) -> np.ndarray:
+        found = (with_nan(each.sliding(columns, frames)) for each in statistics)
+        return _scores(values[rows], *found).view(np.int64)
+
+    return over_frames("zscore", scores, window, time, values).view(np.float64)
+
+
+def _scores(values: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     np.putmask(deviation, deviation == 0, np.nan)
     with np.errstate(all="ignore"):
         return np.divide(np.subtract(values, mean, mean), deviation, mean)
@@ -51,7 +63,9 @@ def drawdown(x: Any, window: Window = None, *, time: Any = None) -> np.ndarray:
         SELECT sym, date, drawdown(close) OVER (PARTITION BY sym ORDER BY date) FROM daily
     """
     values = as_numbers(x, "drawdown: the series")
-    peaks = _over("drawdown", "max", values, window, time)
+    if window is None:
+        return _carried(drawdowns, values)
+    peaks = rolling("drawdown", "max", window, time, values)
     with np.errstate(all="ignore"):
         return np.subtract(np.divide(values, peaks, peaks), 1, peaks)
 
@@ -67,10 +81,9 @@ def forward_fill(x: Any, window: Window = None, *, time: Any = None) -> np.ndarr
     """
 
     if window is None and time is None:
-        values = read_only(as_numbers(x, "forward_fill: the series"))
-        return carried(values, np.array([0, len(values)]), np.zeros((1, CARRIED_WORDS)))
+        return _carried(carried, as_numbers(x, "forward_fill: the series"))
 
-    def latest(columns: Columns, given: Frames) -> np.ndarray:
+    def latest(columns: Columns, given: Frames, _: slice) -> np.ndarray:
         frames = listed(given)
         first, stop = frames.starts[0], frames.stops[-1]
         values = np.append(columns[0][first:stop], NULL)

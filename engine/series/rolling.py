@@ -23,12 +23,12 @@ from ..ticks.search import Ranges
 from ..ticks.words import empty, with_nan, without_nan
 
 Window = int | dt.timedelta | np.timedelta64 | None
+# It takes whole columns, and the frames of some rows and which those are.
+_Compute = Callable[[Columns, Frames, slice], np.ndarray]
 _ROWS_AT_ONCE = 2**17
 
 
-def over_frames(
-    name: str, compute: Callable[[Columns, Frames], np.ndarray], window: Window, time: Any, *xs: Any
-) -> np.ndarray:
+def over_frames(name: str, compute: _Compute, window: Window, time: Any, *xs: Any) -> np.ndarray:
     """The words that `compute` gives for each row's frame. No window means every row so far."""
     columns = [without_nan(as_numbers(x, f"{name}: the series")) for x in xs]
     rows = len(columns[0])
@@ -53,7 +53,8 @@ def over_frames(
         return frames_of(frame, whole, Ranges.between(np.array([first, stop])), ticks, tick or 1)
 
     def fill(bounds: tuple[int, int]) -> None:
-        out[slice(*bounds)] = with_nan(compute(columns, frames(*bounds))).view(np.int64)
+        some = slice(*bounds)
+        out[some] = with_nan(compute(columns, frames(*bounds), some)).view(np.int64)
 
     # Each part first reads a frame's worth of earlier rows.
     width = int(listed(frames(rows - 1, rows)).lengths[0]) if rows else 0
@@ -65,7 +66,7 @@ def over_frames(
 def rolling(name: str, function: str, window: Window, time: Any, *xs: Any) -> np.ndarray:
     statistic = Statistic.named(function)
     assert statistic is not None
-    out = over_frames(name, statistic.sliding, window, time, *xs)
+    out = over_frames(name, lambda x, frames, _: statistic.sliding(x, frames), window, time, *xs)
     return out.astype(np.float64) if function == "count" else out.view(np.float64)
 
 
@@ -124,7 +125,7 @@ def rolling_quantile(x: Any, window: Window, quantile: float, *, time: Any = Non
     if not (isinstance(quantile, int | float) and 0 <= quantile <= 1):
         raise OptionError(f"rolling_quantile: quantile must be from 0 to 1, not {quantile!r}")
 
-    def compute(columns: Columns, frames: Frames) -> np.ndarray:
+    def compute(columns: Columns, frames: Frames, _: slice) -> np.ndarray:
         return sliding_quantiles(columns[0], listed(frames), float(quantile))
 
     return over_frames("rolling_quantile", compute, window, time, x).view(np.float64)

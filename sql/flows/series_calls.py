@@ -1,5 +1,6 @@
 """Our functions of a series in order, as the calls of a step."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ...engine.frozen import frozen
 from ...engine.rows import RowFunction, Rows, new_states
 from ...engine.series_functions import SeriesFunction
 from ...engine.ticks import columns as arrow
-from ...engine.ticks.carrying import CARRIED_WORDS, carried
+from ...engine.ticks.carrying import CARRIED_WORDS
 from .calls import Arrays, Call, Columns, ValueCall
 from .chains import can_link, chain_of
 from .flow import Types
@@ -69,11 +70,13 @@ class RowCall(Call):
 
 @frozen
 class Carry(Call):
-    """The latest double so far that is neither NULL nor NaN."""
+    """One of the functions in `carrying`, of all rows so far."""
+
+    compute: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
     def new_states(self, count: int) -> np.ndarray:
         return np.zeros((count, CARRIED_WORDS))
 
     def running(self, rows: Columns, offsets: np.ndarray, _: Any, states: np.ndarray) -> Arrays:
-        values = arrow.words_of(rows[self.inputs[0]]).view(np.float64)
-        return {self.output: arrow.doubles_of(carried(values, offsets, states))}
+        values = arrow.words_of(rows[self.inputs[0]], True).view(np.float64)
+        return {self.output: arrow.doubles_of(self.compute(values, offsets, states))}

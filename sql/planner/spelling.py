@@ -84,6 +84,8 @@ def spell_out(call: Node, context: Context) -> None:
         raise QueryError(f"{name} takes one argument, and its window as a frame: {function.usage}")
     frame = {} if has_frame else {"end": "CURRENT_ROW_ROWS"}
     _by_formula(call, name, function.formula, frame, context)
+    if name == "drawdown" and not has_frame:
+        call[WRITTEN_AS] = name  # one kernel can work out the whole formula
 
 
 def _by_formula(call: Node, name: str, template: str, frame: Node, context: Context) -> None:

@@ -1,12 +1,15 @@
 """Planning window functions by key in order of time."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
 from ....engine.column_functions import Gathering
 from ....engine.errors import Error
 from ....engine.rows import RowFunction
+from ....engine.ticks.carrying import carried, drawdowns
 from ....engine.ticks.frames import MOST_ROWS, Frame
 from ...flows.buckets import Buckets
 from ...flows.calls import Pick, Quantile
@@ -20,7 +23,7 @@ from .calls import Planned, call_and_field
 from .clauses import Clauses
 from .relation import Relation
 from .spans import buckets_of, length_of
-from .trees import column_name, identity
+from .trees import column_name, identity, nodes_of
 
 
 def name_of(window: Node) -> str:
@@ -29,7 +32,9 @@ def name_of(window: Node) -> str:
 
 def plan_windows(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
     """Each window that has no kernel stays in the clauses."""
-    windows = {identity(node): node for node in clauses.nodes() if node["class"] == "WINDOW"}
+    windows = {identity(node): node for node in clauses.nodes() if _is_call(node)}
+    for formula in [node for node in windows.values() if node["class"] != "WINDOW"]:
+        windows.pop(identity(_window_of(formula)), None)
     results: dict[str, Planned] = {}
     steps: list[tuple[Window, Planned]] = []
     for name, window in windows.items():
@@ -54,9 +59,19 @@ def plan_windows(relation: Relation, clauses: Clauses) -> tuple[Relation, Clause
     return relation, clauses.rebuilt(lambda node: _result(node, results))
 
 
+def _is_call(node: Node) -> bool:
+    """Whether it is a window, or a formula around one that has a kernel as a whole."""
+    return node["class"] == "WINDOW" or WRITTEN_AS in node
+
+
+def _window_of(call: Node) -> Node:
+    windows = (node for node in nodes_of(call) if node["class"] == "WINDOW")
+    return call if call["class"] == "WINDOW" else next(x for x in windows if WRITTEN_AS in x)
+
+
 def _result(node: Node, results: dict[str, Planned]) -> Node | None:
     window, field = call_and_field(node)
-    planned = results.get(identity(window)) if window["class"] == "WINDOW" else None
+    planned = results.get(identity(window)) if _is_call(window) else None
     return planned.giving(field) if planned else None
 
 
@@ -67,9 +82,9 @@ def _can_share(first: Window, second: Window) -> bool:
     return is_alike and not reads_first and not (picks and first.frame.first is None)
 
 
-def _window(window: Node, relation: Relation) -> tuple[Window, Planned]:
-    buckets = _partitions(window, relation)
-    frame, planned = _call(window, relation)
+def _window(call: Node, relation: Relation) -> tuple[Window, Planned]:
+    buckets = _partitions(window := _window_of(call), relation)
+    frame, planned = (_call if window is call else _drawdown)(window, relation)
     if frame.first is None and (frame.last or isinstance(planned.call, Quantile)):
         raise Miss("a frame from the first row has to end at the current one, and be no quantile's")
     assert relation.flow.time is not None
@@ -126,14 +141,26 @@ def _call(window: Node, relation: Relation) -> tuple[Frame, Planned]:
         if window.get(WRITTEN_AS) == "forward_fill":  # whose formula has to suit every type
             x = tested = x["else_expr"]
             if relation.dtype(x) == pl.Float64 and _frame(window, relation) == Frame(None):
-                call = Carry(output := context.fresh("filled"), (relation.column(x),))
-                return Frame(None), Planned(call, {output: pl.Float64()}, column(output))
+                return _carry(x, carried, relation)
             if relation.dtype(x).is_float():
                 tested = context.syntax.expression("nullif(x, 'NaN'::DOUBLE)", x=x)
         return _frame(window, relation), calls.pick(
             x, relation, last, skips_nulls=window["ignore_nulls"], unless_null=tested
         )
     raise Miss("there is no kernel for it")
+
+
+def _drawdown(peak: Node, relation: Relation) -> tuple[Frame, Planned]:
+    """From the window in its formula: `max(nullif(x * 1::DOUBLE, 'NaN'))`."""
+    as_double = arguments(arguments(peak)[0])[0]
+    x = arguments(as_double)[0]
+    is_plain = relation.dtype(x) in (pl.Float64, pl.Int64)
+    return _carry(x if is_plain else as_double, drawdowns, relation)
+
+
+def _carry(x: Node, compute: Callable[..., Any], relation: Relation) -> tuple[Frame, Planned]:
+    call = Carry(output := relation.context.fresh(compute.__name__), (relation.column(x),), compute)
+    return Frame(None), Planned(call, {output: pl.Float64()}, column(output))
 
 
 def _row_function(

@@ -4,8 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from tick_tables import PIECE_ROWS
 
 from splaydb import ml, series
+from splaydb.engine.arrays import read_only
 from splaydb.engine.chains import Chain
 
 ROWS, PER_DAY = 12_000, 1_700
@@ -90,3 +92,27 @@ def test_a_long_series_whose_pieces_differ_in_scale():
         assert series.acf(x * scale, lags=3) == pytest.approx(expected, rel=1e-11)
     x[-2] = np.inf
     assert series.acf.each([x], lags=3) == [None]
+
+
+def test_a_drawdown_by_one_kernel_is_its_formula(db, rows, monkeypatch):
+    odd = np.resize([np.nan, -np.inf, -3.0, -1.0, -0.0, 0.0, -2.0, 5.0, 1.0, np.inf, 2.0], ROWS)
+    db.write("x", rows.with_columns(odd=odd), time="t", by="sym", partition="day")
+    calls = ", ".join(f"drawdown({x}) OVER w" for x in (*COLUMNS, "odd", "short - 10000"))
+    query = (
+        f"SELECT {calls}, 1 + min(double) OVER w FROM x WINDOW w AS (PARTITION BY sym ORDER BY t)"
+    )
+    monkeypatch.setattr(PIECE_ROWS, 1500)
+    assert "DuckDB: window" not in db.explain(query)
+    found, expected = (db.sql(query, kernels=x) for x in (True, False))
+    assert_frame_equal(found.sort(pl.all()), expected.sort(pl.all()), check_exact=True)
+
+
+def test_long_lags_have_their_nulls_and_keep_their_values():
+    x = np.random.default_rng(2).normal(size=40_003)
+    x[[0, 63, 64, 20_000, -2]] = np.nan
+    expected = pl.Series(x.copy(), nan_to_null=True).to_frame("x")
+    expected = expected.select(**{f"lag_{k}": pl.col("x").shift(k) for k in range(3)})
+    found = [series.lagged(each, n=3, gap=0) for each in (x, read_only(x), pl.Series(x.copy()))]
+    x.fill(0)
+    for each in found:
+        assert_frame_equal(each, expected)
