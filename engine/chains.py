@@ -48,7 +48,7 @@ class Chain(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, offsets: np.ndarray, kind: int = WORDS) -> "Chain":
         """Of a contiguous array of 8 bytes a value."""
-        links = array("q", (1, kind, 0, values.ctypes.data, 0, 0, len(values)))
+        links = array("q", (1, kind, 0, pa.py_buffer(values).address, 0, 0, len(values)))
         return cls(links.buffer_info()[0], offsets, (links, values))
 
     @classmethod

@@ -7,10 +7,12 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from .arrays import Times, as_exact_integers, as_numbers, as_times, read_only
+from .arrays import Times, as_exact_integers, as_numbers, as_times, frame_of, from_arrow, read_only
 from .errors import OptionError
 from .registry import Function
+from .ticks.columns import doubles_of
 
 P = ParamSpec("P")
 STATE_WORDS = 6
@@ -73,6 +75,11 @@ class RowFunction(Function, Generic[P]):
         return self.compute(rows, **self.options.checked(options))
 
 
+def _can_change(array: Any) -> bool:
+    """A read-only view, such as pandas gives, may be of an array that can."""
+    return isinstance(array, np.ndarray) and (array.flags.writeable or _can_change(array.base))
+
+
 def new_states(count: int) -> np.ndarray:
     return np.zeros((count, STATE_WORDS))
 
@@ -133,9 +140,11 @@ class LagFunction(Function):
             raise OptionError(f"{self.name} takes one series, and then options by name")
         lags = self.source(**self.options.checked(options))
         values = as_numbers(x, f"{self.name}: the series")
-        # Each column is a slice of one copy, which spares Polars a query for each.
+        # The columns share their rows, so those must not be an array that the caller can change.
+        values = values.copy() if _can_change(values) else values
         count = len(values)
         most = min(max(lags.values()), count)
-        padded = pl.Series(np.concatenate([np.full(most, np.nan), values]), nan_to_null=True)
-        starts = {name: most - min(rows, most) for name, rows in lags.items()}
-        return pl.DataFrame([padded.slice(at, count).alias(name) for name, at in starts.items()])
+        padded = from_arrow(pa.chunked_array([pa.nulls(most, pa.float64()), doubles_of(values)]))
+        return frame_of(
+            (name, padded.slice(most - min(k, most), count)) for name, k in lags.items()
+        )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..jit import kernel
-from ..memory import address_of, count_bits, uint8s, words
+from ..memory import address_of, count_bits, doubles, uint8s, words
 from .words import NULL, empty
 
 
@@ -52,6 +52,18 @@ def _list_rows(bits: int, rows: int, out: np.ndarray) -> None:
     for row in range(rows & -64, rows):
         words(found)[0] = row
         found += 8 * ((uint8s(bits)[row >> 3] >> (row & 7)) & 1)
+
+
+@kernel
+def find_numbers(values: int, rows: int, out: np.ndarray) -> int:
+    """Sets a bit in the words of `out` for each double that is not NaN. Gives their count."""
+    found = 0
+    for word in range(len(out)):
+        mask, given = 0, doubles(values + 512 * word)
+        for i in range(min(64, rows - 64 * word)):
+            mask |= np.int64(given[i] == given[i]) << i
+        out[word], found = mask, found + count_bits(mask)
+    return found
 
 
 @kernel

@@ -8,8 +8,10 @@ import pyarrow as pa
 from ..arrays import read_only
 from ..jit import kernel
 from ..memory import words as words_at
-from .bits import mark_nulls
+from .bits import find_numbers, mark_nulls
 from .words import NULL, Unfit, empty
+
+_ROWS_WORTH_A_KERNEL = 2**15
 
 
 def numbers_of(array: Any) -> np.ndarray:
@@ -145,7 +147,12 @@ def array_of(words: np.ndarray, kind: pa.DataType, valid: Any = None) -> pa.Arra
 
 def doubles_of(values: np.ndarray) -> pa.Array:
     """NaN becomes NULL."""
-    return array_of(values.view(np.int64), pa.float64(), values == values)
+    if (rows := len(values)) < _ROWS_WORTH_A_KERNEL:
+        return array_of(values.view(np.int64), pa.float64(), values == values)
+    data, bits = pa.py_buffer(values), empty(-(-rows // 64))
+    nulls = rows - find_numbers(data.address, rows, bits)
+    buffers: Any = [pa.py_buffer(bits) if nulls else None, data]
+    return pa.Array.from_buffers(pa.float64(), rows, buffers, nulls)
 
 
 def flags_of(flags: np.ndarray) -> pa.Array:

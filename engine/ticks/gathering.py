@@ -20,7 +20,7 @@ from .sources import Sources, width_of
 from .words import empty
 
 _NONE = np.empty(0, np.int64)
-_ROWS_WORTH_SHARING = 2_000_000
+_VALUES_WORTH_SHARING = 500_000
 
 
 def row_numbers(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -200,7 +200,7 @@ class Slices(_Copier):
         return array.slice(int(self.ranges.starts[0]) if self.count else 0, self.count)
 
     def _copy(self, plan: np.ndarray, firsts: np.ndarray) -> None:
-        if self.count < _ROWS_WORTH_SHARING or is_in_pool() or CROWDED.get():
+        if self.count * len(plan) < _VALUES_WORTH_SHARING or is_in_pool() or CROWDED.get():
             return copying.copy_ranges(plan, firsts, *self.ranges)
         offsets = offsets_of(self.ranges.lengths)
 

@@ -12,7 +12,7 @@ from ...engine.arrays import offsets_of, read_only
 from ...engine.budget import thread_count
 from ...engine.jit import Callback, kernel
 from ...engine.limits import fits
-from ...engine.memory import address_of, copy_bytes, doubles, words
+from ...engine.memory import address_of, doubles, prefetch, words
 from ...engine.ml.neighbours import distances
 from ...engine.ml.predictors import BLOCK, Predictor, run
 from ...engine.parallel import over_rows, shared_map, stop_flag
@@ -57,7 +57,12 @@ def _run_columns(
             break
         count, target = min(block, end - first), address_of(out) + 8 * first * outputs
         for j in range(width):
-            copy_bytes(address_of(room) + 8 * j * count, columns[j] + 8 * first, 8 * count)
+            source, copies = columns[j] + 8 * first, words(address_of(room) + 8 * j * count)
+            # There are more columns than the processor follows by itself.
+            for line in range(0, 8 * count, 64):
+                prefetch(source + 8 * block + line)
+            for i in range(count):
+                copies[i] = words(source)[i]
         run(predictor, width, address_of(room), count, target)
         for i in range(count * outputs):
             nulls += doubles(target)[i] != doubles(target)[i]
@@ -99,10 +104,10 @@ def _column(values: np.ndarray, has_nan: bool, kind: Any, arrow: Any, labels: An
 
 
 def from_point(metric: int, power: float, point: np.ndarray) -> Predictor:
-    """The distance of each row from a point, by a metric that needs no preparing."""
+    """The distance of each row from a point, by a metric that needs no preparing. NaN spreads."""
     parameters = metric, float(power), read_only(point), np.ones(len(point))
     steps = len(point) * (100 if metric == distances.MINKOWSKI else 1)
-    return Predictor(_from_point, parameters, steps=steps).for_users_rows(None)
+    return Predictor(_from_point, parameters, steps=steps, block=64, handles_nulls=True)
 
 
 @Callback

@@ -91,19 +91,22 @@ class OfEachModel(RowCall):
     constants: tuple[Any, ...]
 
     def prepared(self, model: Any) -> Compute:
-        @cache
-        def value(blob: bytes) -> Any:
+        def value(blob: bytes | pa.Buffer) -> Any:
             model, function = model_in(blob), self.function
             if isinstance(function, StackedMethod):
-                arrays = stacked(blob, np.frombuffer(blob, np.uint64)[None])
+                arrays = stacked(bytes(blob), np.frombuffer(blob, np.uint64)[None])
                 fields = function.of(model)(arrays, *self.constants, **self.options)
                 return frame_of((name, pl.Series(x[0])) for name, x in fields.items())
             found = function.of(model)(*self.constants, **self.options)
             return pl.Series(found) if isinstance(function, ArrayMethod) else found
 
+        known = cache(value)
+
         def compute(batch: Batch) -> pa.Array:
             blobs = _blobs(batch[self.inputs[0]])
-            return array_of(self.result, [None if x is None else value(bytes(x)) for x in blobs])
+            # Copying and hashing a large model can take longer than its method.
+            each = value if len(blobs) == 1 else lambda blob: known(bytes(blob))
+            return array_of(self.result, [None if x is None else each(x) for x in blobs])
 
         return compute
 

@@ -288,7 +288,7 @@ def test_a_long_group_is_summed_in_pieces(db):
 
 
 def test_threads_share_the_joining_of_partitions(check, monkeypatch):
-    monkeypatch.setattr("splaydb.engine.ticks.gathering._ROWS_WORTH_SHARING", 1)
+    monkeypatch.setattr("splaydb.engine.ticks.gathering._VALUES_WORTH_SHARING", 1)
     for where in ("true", "sym = 'A'", "time = '2024-01-02'", "sym = 'Z'"):
         check(f"SELECT fit_scaler([n]), auc(flag, n) FROM t WHERE {where}")
         check(f"SELECT sym, auc(flag, price), acf(b ORDER BY time) FROM t WHERE {where} GROUP BY 1")

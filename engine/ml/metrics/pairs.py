@@ -1,6 +1,6 @@
 """Counting each pair of a few classes, which is far less work for each row than tallying it."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,14 @@ def of_integers(first: Any, second: Any) -> Pairs | None:
     if (counts := _counted(first, second, _PLAIN_CLASSES)) is None:
         return None
     classes, firsts, seconds, repeats = _listed(counts, 0, False)
-    values = pl.Series((classes - 1).astype(first.dtype))
+    values = _series_of(classes.tobytes(), first.dtype)
     return Labels(firsts, values), Labels(seconds, values), repeats
+
+
+@lru_cache(64)
+def _series_of(places: bytes, dtype: np.dtype) -> pl.Series:
+    """Polars takes longer to make one than a short column takes to count."""
+    return pl.Series((np.frombuffer(places, np.int64) - 1).astype(dtype))
 
 
 def _plain(data: Any) -> np.ndarray | None:

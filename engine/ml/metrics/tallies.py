@@ -29,7 +29,8 @@ class Classes(NamedTuple):
         first, last = sides[0].dtype, sides[-1].dtype
         if first != last and _family(first) != _family(last):
             raise DataError(f"{owner} cannot compare {first} with {last}: cast one of them")
-        if actual.values.equals(predicted.values, check_dtypes=True):
+        is_shared = actual.values is predicted.values
+        if is_shared or actual.values.equals(predicted.values, check_dtypes=True):
             places = read_only(np.arange(len(actual.values)))
             return cls(actual.values, places, places)
         if first != last:
