@@ -138,6 +138,9 @@ class Grouping:
     def folded(self, parts: list[Batch], calls: list[Call]) -> Batch:
         """The same for several batches. Keys' states are merged with no need to sort them."""
         key, are_states = parts[0].key, all(isinstance(call, Aggregate) for call in calls)
+        if are_states and not (self.by_key or self.buckets):
+            states = {c.output: pa.concat_arrays([part[c.output] for part in parts]) for c in calls}
+            return self.joined(Batch.of_one_run(states, sum(part.rows for part in parts)), calls)
         if not (self.by_key and key and are_states and any(part.rows for part in parts)):
             return self.joined(merged(parts), calls)
         groups, codes = by_rank(np.concatenate([part.codes for part in parts]), key.ranks)

@@ -12,6 +12,8 @@ from ...engine.rows import RowFunction, Rows, new_states
 from ...engine.series_functions import SeriesFunction
 from ...engine.ticks import columns as arrow
 from ...engine.ticks.carrying import CARRIED_WORDS
+from ...engine.ticks.gathering import row_numbers
+from ...engine.ticks.search import Ranges
 from .calls import Arrays, Call, Columns, ValueCall
 from .chains import can_link, chain_of
 from .flow import Types
@@ -60,12 +62,24 @@ class RowCall(Call):
         return new_states(count)
 
     def each_row(self, rows: Columns, offsets: np.ndarray, states: np.ndarray) -> Arrays:
+        return {self.output: arrow.doubles_of(self._values(rows, offsets, states))}
+
+    def with_heads(self, rows: Columns, offsets: np.ndarray, heads: Columns, own: Ranges) -> Arrays:
+        """`heads` has the first rows of each run again, at `own`, after those that came before."""
+        values = self._values(rows, offsets, new_states(0))
+        firsts = self._values(heads, np.append(0, own.stops), new_states(0))
+        values[row_numbers(offsets[:-1], own.lengths)] = firsts[
+            row_numbers(own.starts, own.lengths)
+        ]
+        return {self.output: arrow.doubles_of(values)}
+
+    def _values(self, rows: Columns, offsets: np.ndarray, states: np.ndarray) -> np.ndarray:
         series, *time = (rows[name] for name in self.inputs)
         times = Times(arrow.words_of(time[0]), self.tick) if time else None
         is_exact = self.function.takes_integers and pa.types.is_int64(series.type)
         values = arrow.words_of(series, True).view(np.float64)
         given = Rows(values, offsets, states, times, arrow.words_of(series) if is_exact else None)
-        return {self.output: arrow.doubles_of(self.function.compute(given, **self.options))}
+        return self.function.compute(given, **self.options)
 
 
 @frozen

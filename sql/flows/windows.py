@@ -161,11 +161,16 @@ class _Trailing(Deferring):
         heads = np.minimum(runs.lengths, -(frame.first or 0))
         sliding = [c for c in self._calls if isinstance(c, Aggregate) and c.inputs and not c.counts]
         spared = batch.rows - 2 * int(heads.sum())
-        is_apart = len(sliding) == len(self._calls) and is_worth_a_batch(spared, 1)
+        of_rows = [call for call in self._calls if isinstance(call, RowCall)]
+        is_apart = len(sliding) + len(of_rows) == len(self._calls) and is_worth_a_batch(spared, 1)
         rows, own = earlier.extended(arrays, batch.offsets, heads if is_apart else runs.lengths)
         offsets = np.append(0, own.stops)
         if not is_apart:
             return batch.beside(self._window.results(self._calls, rows, offsets, own))
+        for call in of_rows:
+            batch = batch.beside(call.with_heads(arrays, batch.offsets, rows, own))
+        if not sliding:
+            return batch
         rest = Ranges(runs.starts + heads, runs.stops)
         parts = [
             (rows, frames_of(frame, Ranges.between(offsets), own), runs.starts),

@@ -116,3 +116,16 @@ def test_long_lags_have_their_nulls_and_keep_their_values():
     x.fill(0)
     for each in found:
         assert_frame_equal(each, expected)
+
+
+@pytest.mark.parametrize("by", ["sym", None])
+def test_changes_reach_into_the_partition_before(db, rows, links, monkeypatch, by):
+    db.write("x", rows, time="t", by=by, partition="day")
+    monkeypatch.setattr(PIECE_ROWS, 500)
+    calls = ["diff(big)", "diff(gappy, n := 3)", "returns(short, n := 30)", "log_returns(decimal)"]
+    calls = ", ".join(f"{call} OVER w" for call in calls) + ", sum(short) OVER (w ROWS 1 PRECEDING)"
+    query = (
+        f"SELECT double, {calls} FROM x WINDOW w AS ({'PARTITION BY sym' * bool(by)} ORDER BY t)"
+    )
+    found, expected = (db.sql(query, kernels=x).sort("double") for x in (True, False))
+    assert_frame_equal(found, expected, check_exact=True)
