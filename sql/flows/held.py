@@ -31,7 +31,7 @@ class Held:
 
     @property
     def is_unused(self) -> bool:
-        return not self._batches
+        return not (self._batches or self._bytes)
 
     def _hold(self, batch: Batch, is_last: bool) -> None:
         self._batches.append(batch)
