@@ -39,6 +39,8 @@ class Step:
     merges_lanes = False
     # Whether it does enough for each row that its turns would hold the threads up.
     is_costly = True
+    # Whether it does most of that after its turn, as a `Deferring` worker.
+    defers = False
     # Whether all the rows that it gives of a key are in one batch. The keys then come in order.
     gives_keys_whole = False
     # Whether it holds all the rows of its lane until the last has come.

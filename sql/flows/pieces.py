@@ -51,8 +51,10 @@ class Demand(NamedTuple):
     """What a flow's steps ask of its pieces."""
 
     keeps_order: bool
-    # Whether a lane's pieces cannot run side by side, so that each thread needs a lane.
+    # Whether a costly step takes a lane's pieces in turn; and whether they then cannot run side by
+    # side, so that each thread needs a lane.
     takes_turns: bool
+    waits: bool
     # The most columns in a step; those that joining partitions would copy in full; and those that
     # a step holds for a whole lane.
     width: int
@@ -149,7 +151,7 @@ def _in_stored_order(
 def _in_lanes(
     table: StoredTable, segments: list[Segment], wanted: np.ndarray | None, demand: Demand
 ) -> list[Piece]:
-    _, takes_turns, width, copied, gathered, skims, streams, spans_files, *_ = demand
+    _, takes_turns, waits, width, copied, gathered, skims, streams, spans_files, *_ = demand
     threads, size = thread_count(), batch_rows(width)
     slabs, by_key = _slabs(
         table, segments, wanted, size, threads if takes_turns else 1, width, copied
@@ -165,7 +167,7 @@ def _in_lanes(
         size = min(_SPANNED_PIECES * PIECE_ROWS, rows_at_once(width))
         slabs, _ = _slabs(table, segments, wanted, size, 1, width, 0)
     enough_slabs = threads * (1 if len(segments) > _VERY_MANY_SEGMENTS else 4)
-    least = threads if takes_turns or len(slabs) < enough_slabs else 1
+    least = threads if waits or len(slabs) < enough_slabs else 1
     count = 1 if skims else least * max(round(total / (len(slabs) * max(least, 2) * size)), 1)
     if streams and not takes_turns and all(map(_is_read_in_place, slabs)):
         count = min(count, least)

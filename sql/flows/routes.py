@@ -126,7 +126,8 @@ class Route:
     def _scheduled(self, keeps_order: bool) -> tuple[Schedule, bool]:
         steps = self._steps
         first = takewhile(lambda step: not isinstance(step, Collect), steps)
-        takes_turns = any(step.keeps_state and step.is_costly for step in first)
+        defers = [step.defers for step in first if step.keeps_state and step.is_costly]
+        takes_turns, waits = bool(defers), not all(defers)
         skims = bool(steps) and steps[0].skims and not takes_turns
         copied = self.width if self._tested is None else self._tested
         shrinks = bool(steps) and steps[0].shrinks  # its own columns are short
@@ -135,10 +136,10 @@ class Route:
         sizes, is_slow = (self.width, copied, self.gathered), any(step.is_slow for step in steps)
         spans = self._streams and steps[0].spans_files and not (skims or takes_turns)
         demand = Demand(
-            keeps_order, takes_turns, *sizes, skims, self._streams, spans, is_slow, *self._whole
+            keeps_order, takes_turns, waits, *sizes, skims, self._streams, spans, is_slow, *self._whole
         )
         found = cut(self.table, self.bundled(not keeps_order), self.wanted, demand)
-        side_by_side = found[-1].lane + 1 if takes_turns else len(found)
+        side_by_side = found[-1].lane + 1 if waits else len(found)
         is_crowded = side_by_side >= thread_count() and not self.gathered
         # Cuts of time come from the rows.
         is_known = not any(piece.times.spans for piece in found)

@@ -46,8 +46,8 @@ class Window(Step):
         return is_plain and (self.frame.first or 0) < 0
 
     @property
-    def is_costly(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return not self.is_trailing
+    def defers(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.is_trailing
 
     def inputs(self, calls: list[Call]) -> set[str]:
         reads_time = self.frame.by_time or self.looks_ahead or self.buckets
