@@ -102,10 +102,6 @@ def _subtract_whole(a: int, b: int) -> tuple[int, Any]:
     return difference, (a ^ b) & (a ^ difference)
 
 
-def _within(a: int, limit: int) -> tuple[int, Any]:
-    return a, -np.int64(np.uint64(a) + np.uint64(limit - 1) > np.uint64(limit - 1) << np.uint64(1))
-
-
 def _widen(a: int, _: int) -> tuple[int, int]:
     return a, 0
 
@@ -143,6 +139,15 @@ def _low_words(out: int, pairs: int, valid: int, c: int, block: int) -> None:
     for i in range(BLOCK if lost else 0):
         is_long = words(pairs)[2 * i] >> 63 != words(pairs)[2 * i + 1]
         words(block)[DOUBT] |= is_long & (words(valid)[i >> 6] >> (i & 63))
+
+
+def _within(out: int, a: int, limits: int, c: int, block: int) -> None:
+    """A copy, with a doubt if a number is as far from zero as the limit, which is a constant."""
+    reach, beyond = np.uint64(words(limits)[0] - 1), 0
+    for i in range(BLOCK):
+        words(out)[i] = x = words(a)[i]
+        beyond |= -np.int64(np.uint64(x) + reach > reach + reach)
+    words(block)[DOUBT] |= beyond != 0
 
 
 def _multiply_whole(out: int, a: int, b: int, c: int, block: int) -> None:
@@ -185,9 +190,8 @@ def _whole_periods(out: int, times: int, lengths: int, c: int, block: int) -> No
 ADD, SUBTRACT, MULTIPLY, DIVIDE = map(_of_numbers, (_add, _subtract, _multiply, _divide))
 ABSOLUTE, FLOOR, ROOT, LOGARITHM = map(_of_numbers, (_absolute, _floor, _root, _logarithm))
 SIGN, TO_DOUBLE = _of_numbers(_sign, doubles, words), Operation(Callback(_to_double))
-ADD_WHOLE, SUBTRACT_WHOLE, WITHIN = (
-    _of_numbers(each, words) for each in (_add_whole, _subtract_whole, _within)
-)
+ADD_WHOLE, SUBTRACT_WHOLE = (_of_numbers(each, words) for each in (_add_whole, _subtract_whole))
+WITHIN = Operation(Callback(_within))
 LESS, EQUAL = _comparison(_is_less, doubles), _comparison(_is_equal, doubles)
 LESS_WHOLE, EQUAL_WHOLE = _comparison(_is_less, words), _comparison(_is_equal, words)
 CHOOSE, CHOOSE_BITS = Operation(Callback(_choose)), Operation(Callback(_choose_bits), True)

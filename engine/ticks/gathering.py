@@ -1,6 +1,6 @@
 """Copying chosen rows out of Arrow arrays. Rows are numbered through several arrays in turn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -16,7 +16,7 @@ from ..pool import is_in_pool
 from . import copying
 from .runs import in_order_of_places
 from .search import Ranges
-from .sources import Sources, width_of
+from .sources import Sources
 from .words import empty
 
 _NONE = np.empty(0, np.int64)
@@ -228,43 +228,6 @@ class Slices(_Copier):
     def _other(self, column: Sources) -> pa.Array:
         rows = row_numbers(self.ranges.starts, self.ranges.lengths)
         return Chosen(rows, are_found=True).of_each([column])[0]
-
-
-class Shifted:
-    """For each `asked` row of each group, the row that lies `shift` after it, or else NULL."""
-
-    def __init__(self, groups: Ranges, asked: Ranges, shift: int) -> None:
-        real = Ranges(
-            *(np.minimum(np.maximum(e + shift, groups.starts), groups.stops) for e in asked)
-        )
-        self._count, self._lacking = int(asked.lengths.sum()), asked.lengths - real.lengths
-        self._gaps = offsets_of(asked.lengths)[:-1] + (real.lengths if shift > 0 else 0)
-        # Any rows will do for the NULLs.
-        parts = [real, Ranges(asked.starts, asked.starts + self._lacking)][
-            :: 1 if shift > 0 else -1
-        ]
-        self._slices = Slices(
-            Ranges(*(np.column_stack(e).ravel() for e in zip(*parts, strict=True)))
-        )
-
-    def suits(self, arrays: Iterable[pa.Array]) -> bool:
-        """Whether whole stretches of those can be copied."""
-        are_plain = all(width_of(array.type) and not array.null_count for array in arrays)
-        return are_plain and 16 * self._lacking.sum() < self._count
-
-    @cached_property
-    def found(self) -> pa.Array:
-        bits, gaps = (
-            np.full(self._count // 8 + 1, 255, np.uint8),
-            row_numbers(self._gaps, self._lacking),
-        )
-        np.bitwise_xor.at(bits, gaps >> 3, (1 << (gaps & 7)).astype(np.uint8))
-        return pa.Array.from_buffers(pa.bool_(), self._count, [None, pa.py_buffer(bits)])
-
-    def of(self, array: pa.Array) -> pa.Array:
-        copy: Any = self._slices.of([array])
-        values = copy.buffers()[1].slice(copy.offset * width_of(array.type))
-        return pa.Array.from_buffers(array.type, self._count, [self.found.buffers()[1], values])
 
 
 def repeated_texts(

@@ -13,11 +13,12 @@ from ...engine.ticks import columns as arrow
 from ...engine.ticks.aggregates import Statistic
 from ...engine.ticks.bits import count_between
 from ...engine.ticks.frames import Frames, RowFrames, count_of, listed, stops_so_far
-from ...engine.ticks.gathering import Chosen, Shifted
+from ...engine.ticks.gathering import Chosen
 from ...engine.ticks.picks import end_rows, extreme_rows
 from ...engine.ticks.quantiles import group_quantiles, sliding_quantiles
 from ...engine.ticks.scattered import Scattered
 from ...engine.ticks.search import Ranges
+from ...engine.ticks.shifting import shifted_rows
 from ...engine.ticks.words import NULL, empty
 from .flow import Types
 
@@ -200,10 +201,9 @@ class Pick(Call):
 
     def over_frames(self, rows: Columns, frames: Frames) -> Arrays:
         if isinstance(frames, RowFrames) and frames.offsets[1] - frames.offsets[0] == 1:
-            shifted = Shifted(frames.groups, frames.asked, frames.offsets[0])
             arrays = {new: rows[old] for new, old in self.copies.items()}
-            if shifted.suits(arrays.values()) and self._counting(rows) is None:
-                return {n: shifted.of(a) for n, a in arrays.items()} | {self.output: shifted.found}
+            if self._counting(rows) is None and (shifted := shifted_rows(arrays, frames)):
+                return shifted[0] | {self.output: shifted[1]}
         return self._copied(rows, Chosen(self.rows_in(rows, listed(frames))))
 
     def summarise(self, rows: Columns, offsets: np.ndarray) -> Arrays:

@@ -174,7 +174,9 @@ class Lookup:
                 Ranges(starts, stops).of(probe.codes),
             )
         else:
-            if stretch is None and (places in self._at_hand or self._takes_most(segments, wanted)):
+            if stretch is None and (whole := self._at_hand.get(places)):
+                rows = whole()
+            elif stretch is None and self._takes_most(segments, wanted):
                 self._at_hand[places] = whole = self._whole(places, None)
                 rows = whole()
             else:

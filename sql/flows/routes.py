@@ -136,7 +136,15 @@ class Route:
         sizes, is_slow = (self.width, copied, self.gathered), any(step.is_slow for step in steps)
         spans = self._streams and steps[0].spans_files and not (skims or takes_turns)
         demand = Demand(
-            keeps_order, takes_turns, waits, *sizes, skims, self._streams, spans, is_slow, *self._whole
+            keeps_order,
+            takes_turns,
+            waits,
+            *sizes,
+            skims,
+            self._streams,
+            spans,
+            is_slow,
+            *self._whole,
         )
         found = cut(self.table, self.bundled(not keeps_order), self.wanted, demand)
         side_by_side = found[-1].lane + 1 if waits else len(found)

@@ -78,6 +78,10 @@ class Window(Step):
                 columns |= call.over_frames(rows, frames)
         return columns
 
+    def of_whole(self, calls: list[Call], batch: Batch) -> Batch:
+        """For a batch that holds all the rows of its keys."""
+        return batch.beside(self.results(calls, batch, batch.offsets, batch.runs))
+
     def times(self, batch: Columns) -> np.ndarray | None:
         return words_of(batch[self.time]) if self.frame.by_time else None
 
@@ -136,9 +140,7 @@ class _Trailing(Deferring):
         window, arrays = self._window, {name: batch[name] for name in self._inputs}
         if not self._tails:
             if is_last and not self._is_lag:
-                return lambda: batch.beside(
-                    window.results(self._calls, arrays, batch.offsets, batch.runs)
-                )
+                return lambda: window.of_whole(self._calls, batch)
             size = _key_count(batch), -(window.frame.first or 0)
             if not Tails.suit(*size, arrays):
                 self._general = _Sliding(window, self._calls)
@@ -190,6 +192,8 @@ class _Sliding(Deferring):
 
     def start(self, batch: Batch, is_last: bool) -> Callable[[], Batch]:
         window = self._window
+        if is_last and not (self._kept or window.buckets):
+            return lambda: window.of_whole(self._calls, batch)
         if not self._kept:
             self._done = np.zeros(_key_count(batch), np.int64)
         rows = merged([*self._kept, batch if window.looks_ahead else batch.only(self._inputs)])

@@ -1,5 +1,7 @@
 """What windows carry from batch to batch, for every type that has a kernel for that."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
@@ -81,3 +83,22 @@ def test_long_runs_slide_where_they_lie_and_a_late_gap_is_noticed(db, monkeypatc
     for ends in ("20 PRECEDING AND CURRENT ROW", "30 PRECEDING AND 25 PRECEDING"):
         window = f"WINDOW w AS (PARTITION BY sym ORDER BY time ROWS BETWEEN {ends})"
         answer(db, f"SELECT time, {listed(calls)} FROM t {window}", "kernel: window min")
+
+
+def test_emas_of_many_series_have_the_bits_of_each_done_alone():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        alpha, lengths = rng.choice([1, 0.9, 0.5]), rng.choice([0, 1, 40, 600], rng.integers(1, 6))
+        offsets, states = np.append(0, lengths.cumsum()), new_states(len(lengths))
+        days = rng.integers(-9, 9, (2, offsets[-1])).astype(float)
+        for x in days:
+            x[slice(*np.sort(rng.integers(0, len(x) + 1, 2)))] = rng.choice([np.nan, np.inf, 1])
+        found = [series.ema.compute(Rows(read_only(x), offsets, states), alpha=alpha) for x in days]
+        for start, stop in pairwise(offsets):
+            own = new_states(1)
+            for x, result in zip(days, found, strict=True):
+                for first in range(start, stop, 70):  # too short to be cut
+                    part = read_only(x[first : min(first + 70, stop)])
+                    rows = Rows(part, np.array([0, len(part)]), own)
+                    expected = series.ema.compute(rows, alpha=alpha)
+                    assert np.array_equal(result[first:][: len(part)], expected, equal_nan=True)
