@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from llvmlite import ir
-from numba import carray, types
+from numba import types
+from numba.np.numpy_support import carray
 
 from .arrays import read_only
 from .jit import inlined_part, kernel, part
@@ -55,8 +56,9 @@ class Chain(NamedTuple):
     def through(cls, column: Sources, rows: Ranges, offsets: np.ndarray, kind: int) -> "Chain":
         """One range or more, each with some rows of one array."""
         links = np.empty(_HEAD + _LINK * len(rows.starts) + 1, np.int64)
-        given = column.firsts, column.addresses, *column.bitmaps(0), *rows
-        address = _link(*map(read_only, given), column.has_nulls, column.width, kind, links)
+        given: Any = column.firsts, column.addresses, *column.bitmaps(0), *rows
+        given = *map(read_only, given), column.has_nulls, column.width, kind, links
+        address = _link(*given)
         return cls(address, offsets, (links, column))
 
     @property

@@ -8,7 +8,8 @@ from ...flows.buckets import Buckets
 from ...flows.calls import ValueCall
 from ...flows.feeds import Feed
 from ...flows.flow import Flow, Types
-from ...flows.groups import Grouping, grouped
+from ...flows.group_steps import grouped
+from ...flows.groups import Grouping
 from ...flows.series_calls import SeriesCall
 from ...flows.value_groups import can_group_by, grouped_by_values
 from ..context import Miss
