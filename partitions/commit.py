@@ -4,14 +4,14 @@ import os
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 
 from ..engine.errors import DataError, StoreError
-from . import history, leftovers
+from . import history, leftovers, syncing
 from .files import ColumnFiles
 from .keys import Keys
 from .names import check_name
@@ -20,10 +20,9 @@ from .records import Records
 from .schema import Schema
 from .segments import Segment
 from .snapshot import Snapshot
-from .syncing import start_sync, sync_all
 
-# A larger file goes to the disk while the next is made. Smaller ones are cheaper all at once.
-_SYNCED_EARLY = 2**18
+# A large file goes to the disk while the next is made. Small ones are cheaper some at a time.
+_SYNCED_ALONE, _SYNCED_TOGETHER = 2**18, 32
 _TIDY_EVERY = 16
 
 
@@ -41,7 +40,9 @@ class Commit(Snapshot):
         self._destroys, self.open_steps = False, 0
         self._written: list[str] = []
         self._places: set[str] = set()
+        # Of the written files: their syncs, those that have none yet, and their folders.
         self._syncs: dict[str, Future[None]] = {}
+        self._waiting: list[str] = []
         self._folders: set[str] = set()
         self._lock = threading.Lock()
         leftovers.remove_if_failed(records, files, self.version)
@@ -97,13 +98,21 @@ class Commit(Snapshot):
 
     def write_file(self, path: str, content: pa.Buffer) -> None:
         self._expect(path)
-        Path(path).write_bytes(content)
-        if content.size >= _SYNCED_EARLY:
-            self._syncs[path] = start_sync(path)
+        syncing.write(path, content)
+        self._sync_soon(path, content.size)
 
     def adopt_file(self, path: str, staged: str) -> None:
         self._expect(path)
         shutil.move(staged, path)
+        self._sync_soon(path, 0)
+
+    def _sync_soon(self, path: str, size: int) -> None:
+        with self._lock:
+            paths = [] if size >= _SYNCED_ALONE else self._waiting
+            paths.append(path)
+            if size >= _SYNCED_ALONE or len(paths) >= _SYNCED_TOGETHER:
+                self._syncs |= dict.fromkeys(paths, syncing.start_sync(*paths))
+                paths.clear()
 
     def _expect(self, path: str) -> None:
         self._written.append(path)
@@ -160,10 +169,8 @@ class Commit(Snapshot):
         """All but ending the catalog's transaction. One that changed nothing makes no version."""
         self._check_open()
         if self._places:
-            folders = {os.path.dirname(path) for path in self._written}
-            folders |= {os.path.dirname(folder) for folder in folders} | {str(self.files.root)}
-            waiting = [path for path in [*self._written, *folders] if path not in self._syncs]
-            sync_all(waiting, self._syncs.values())
+            folders = {*self._folders, *map(os.path.dirname, self._folders), str(self.files.root)}
+            syncing.sync_all([*self._waiting, *folders], set(self._syncs.values()))
         if self._changed:
             history.add_version(
                 self.records, self.version, self._operation, list(self._changed), self._destroys
@@ -174,10 +181,9 @@ class Commit(Snapshot):
 
     def remove_files(self, first: int = 0) -> None:
         paths, self._written = self._written[first:], self._written[:first]
-        self._folders.clear()  # those left empty go too
-        for path in paths:
-            if syncing := self._syncs.pop(path, None):
-                syncing.exception()
+        self._folders = set(map(os.path.dirname, self._written))  # those left empty go too
+        self._waiting = list(filter(set(self._written).__contains__, self._waiting))
+        wait({self._syncs.pop(path) for path in paths if path in self._syncs})
         # Without the lock, these names may be another writer's by now. The next commit tidies up.
         if self.records.in_transaction:
             leftovers.remove_files(paths, self.files.root)

@@ -5,7 +5,8 @@ import threading
 import time
 import zlib
 from collections import OrderedDict
-from functools import cached_property, lru_cache
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from ..engine.errors import StoreError
 from ..engine.limits import afford, room
 from ..engine.ticks.columns import numbers_of
 from ..engine.ticks.sources import Sources
+from . import syncing
 from .compression import from_parquet
 from .dtypes import exact_cast
+from .encoding import decode, decode_sound
 from .keeping import Kept
 from .names import trusted_stem
 from .schema import Column, Schema
@@ -29,30 +32,8 @@ from .times import period_label
 # Reading a small file is quicker than mapping it, and a process has only some 65,000 maps.
 _SMALLEST_MAPPED = 64 * 1024
 MOST_MAPS = 4096
-_IPC_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 _SUFFIXES = ("arrow", "zstd.arrow", "parquet")
 _MOST_COPIED_BYTES, _MOST_BUNDLED_BYTES = 256 * 2**20, 512 * 2**20
-
-
-def encode(name: str, array: pa.Array) -> tuple[pa.Buffer, FileRecord]:
-    batch = pa.RecordBatch.from_arrays([array], schema=_schema_of(name, array.type))
-
-    def written_to(sink: Any) -> Any:
-        with pa.ipc.new_file(sink, batch.schema, options=_IPC_OPTIONS) as writer:
-            writer.write_batch(batch)
-        return sink
-
-    if len(array) < _SMALLEST_MAPPED:
-        content = written_to(pa.BufferOutputStream()).getvalue()
-    else:  # a stream that grows would copy its bytes again and again
-        content = pa.allocate_buffer(written_to(pa.MockOutputStream()).size())
-        written_to(pa.FixedSizeBufferWriter(content))
-    return content, FileRecord(content.size, zlib.crc32(content))
-
-
-@lru_cache(maxsize=4096)
-def _schema_of(name: str, kind: pa.DataType) -> pa.Schema:
-    return pa.schema([(name, kind)])
 
 
 class ColumnData:
@@ -188,29 +169,31 @@ class ColumnFiles:
         """A file that is mapped has its checksum tested only if asked to `verify` it."""
         return self._decoded(segment, stem, self.check(schema, segment, stem), verify)
 
+    def passing(self, schema: Schema, segment: Segment, column: Column) -> pa.Array | None:
+        """A small file's column, without keeping it. None leaves it to `load`, faults and all."""
+        record = segment.files.get(stem := column.stem)
+        if record is None or record.size >= _SMALLEST_MAPPED or segment.is_compressed:
+            return None
+        with suppress(StoreError):
+            path = self.path(schema, segment.partition, segment.id, stem)
+            if (array := self._decoded(segment, stem, path, True)).type == column.arrow_type:
+                return array
+
     def _decoded(self, segment: Segment, stem: str, path: str, verify: bool) -> pa.Array:
-        size, crc32, suffix = segment.files[stem]
+        _, crc32, suffix = segment.files[stem]
         try:
             if is_mapped := _is_mapped(segment, stem):
                 with pa.memory_map(path) as file:
                     content = file.read_buffer()
-            elif segment.inline is None:
-                with open(path, "rb", buffering=0) as plain:
-                    content = pa.py_buffer(plain.readall())
             else:
-                stems, records = list(segment.files), list(segment.files.values())
-                start = sum(record.size for record in records[: stems.index(stem)])
-                content = pa.py_buffer(segment.inline[start : start + size])
+                content = _content(segment, stem, path)
             if (verify or not is_mapped) and zlib.crc32(content) != crc32:
                 raise ValueError("its checksum is wrong")
-            is_arrow = suffix.endswith("arrow")
-            array = (
-                pa.ipc.open_file(content).get_batch(0).column(0)
-                if is_arrow
-                else from_parquet(content)
-            )
-            # Kernels follow the offsets of text and lists unchecked.
-            array.validate(full=not pa.types.is_primitive(array.type))
+            if suffix == "parquet":
+                array = from_parquet(pa.py_buffer(content))
+                array.validate(full=not pa.types.is_primitive(array.type))
+            else:
+                array = decode_sound(content) if isinstance(content, bytes) else decode(content)
             if len(array) != segment.rows:
                 raise ValueError(f"it has {len(array):,} rows, not {segment.rows:,}")
         except (OSError, ValueError, pa.ArrowException) as error:
@@ -230,6 +213,17 @@ class ColumnFiles:
                 )
             array = file_array(widened)
         return ColumnData(array, array.get_total_buffer_size() + 1024)
+
+
+def _content(segment: Segment, stem: str, path: str) -> bytes:
+    if segment.inline is None:
+        return syncing.read(path, segment.files[stem].size + 1)
+    start = 0
+    for own, record in segment.files.items():
+        if own == stem:
+            break
+        start += record.size
+    return segment.inline[start : start + segment.files[stem].size]
 
 
 def _most_kept() -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Keys:
         return len(self.texts)
 
     def including(self, texts: Iterable[str | None]) -> "Keys":
-        new = [text for text in dict.fromkeys(texts) if text not in self.codes]
+        new = list(dict.fromkeys(filterfalse(self.codes.__contains__, texts)))
         return Keys([*self.texts, *new]) if new else self
 
     def marked(self, texts: Iterable[str | None] | None) -> np.ndarray | None:

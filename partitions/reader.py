@@ -54,6 +54,11 @@ def partitions_of(segments: Iterable[Segment]) -> list[list[Segment]]:
     return [list(each) for _, each in groupby(segments, lambda segment: segment.partition)]
 
 
+def _stop_if_asked() -> None:
+    if stop_flag()[0]:
+        raise Error("interrupted")
+
+
 class StoredTable:
     def __init__(self, schema: Schema, keys: Keys, records: Records, files: ColumnFiles) -> None:
         self.schema, self.keys = schema, keys
@@ -131,13 +136,20 @@ class StoredTable:
 
     def _held(self, bundle: Bundle, column: Column) -> Stack:
         def read() -> tuple[Stack, int]:
-            array = bundle.joined(self._stack(bundle.members, column).arrays)
+            _stop_if_asked()
+            with self._files.turn_at_tiny_files if bundle.members[0].is_tiny else nullcontext():
+                arrays = [self._passing(member, column) for member in bundle.members]
+            array = bundle.joined(arrays)
             size = array.get_total_buffer_size()
             return Stack([ColumnData(array, size)]), size + _BYTES_A_MEMBER * len(bundle.members)
 
         identity = column, self.schema.key, bundle.by_key, bundle.members
         with bundle.reading:
             return self._files.bundles.get(identity, read)
+
+    def _passing(self, segment: Segment, column: Column) -> pa.Array:
+        array = self._files.passing(self.schema, segment, column)
+        return self.load(segment, column).array if array is None else array
 
     @property
     def _ranks(self) -> np.ndarray:
@@ -176,9 +188,8 @@ class StoredTable:
         stacks, sizes = self.kept((key, *columns), segments, opened, holds_files=True)
         return stacks if is_new or sizes.are_unchanged() else opened()[0][0]
 
-    def _stack(self, segments: Sequence[Segment], column: Column) -> Stack:
-        if stop_flag()[0]:
-            raise Error("interrupted")
+    def _stack(self, segments: list[Segment], column: Column) -> Stack:
+        _stop_if_asked()
         are_tiny = segments[1:] and all(each.is_tiny and each.files for each in segments)
         with self._files.turn_at_tiny_files if are_tiny else nullcontext():
             return Stack([self.load(each, column) for each in segments])

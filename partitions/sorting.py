@@ -8,22 +8,22 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import DAY, offsets_of, tick_length, to_arrow
+from ..engine.arrays import DAY, from_arrow, offsets_of, tick_length, to_arrow
 from ..engine.budget import thread_count
 from ..engine.dictionary import Dictionary
 from ..engine.parallel import parallel_map
 from ..engine.strings import viewed
+from ..engine.ticks.columns import numbers_of
 from ..engine.ticks.ordering import sort_by_time
 from ..engine.ticks.ranking import counting_order_of_parts
 from ..engine.ticks.words import empty
 from .schema import Schema
 from .times import period_starts, ticks_of
 
-# Fewer keys are quicker to number in Python.
-_ROWS_WORTH_A_KERNEL = 2000
+# The libraries sort fewer within a few milliseconds, and have nothing to compile.
+_KEYS_WORTH_A_KERNEL, _TIMES_WORTH_A_KERNEL = 100_000, 20_000
+_ROWS_WORTH_HASHING = 1000
 _ROWS_WORTH_A_THREAD = 250_000
-# Polars and NumPy sort this many rows sooner than the kernels load, let alone compile.
-_rows_left_to_libraries = 250_000
 
 
 class SortedRows(NamedTuple):
@@ -47,17 +47,17 @@ class Ordering(NamedTuple):
 
 def key_array(keys: pl.Series, bounds: np.ndarray) -> pa.Array:
     """The key column of sorted rows, as its file holds it."""
-    present = len(keys) - keys.null_count()
-    runs = np.repeat(np.arange(len(keys), dtype=np.min_scalar_type(-len(keys))), np.diff(bounds))
+    count, known = len(keys), len(keys) - keys.null_count()
+    runs = np.arange(count, dtype=np.min_scalar_type(-count)).repeat(bounds[1:] - bounds[:-1])
     valid = None
-    if present < len(keys):
-        runs[bounds[present] :] = 0
-        valid = pa.py_buffer(np.packbits(np.arange(len(runs)) < bounds[present], bitorder="little"))
+    if known < count:
+        runs[bounds[known] :] = 0
+        valid = pa.py_buffer(np.packbits(np.arange(len(runs)) < bounds[known], bitorder="little"))
     rows = pa.Array.from_buffers(
         pa.from_numpy_dtype(runs.dtype), len(runs), [valid, pa.py_buffer(runs)]
     )
     return pa.DictionaryArray.from_arrays(
-        rows, to_arrow(keys.head(present) if valid else keys), safe=False
+        rows, to_arrow(keys.head(known) if valid else keys), safe=False
     )
 
 
@@ -102,7 +102,7 @@ def _in_order(frame: pl.DataFrame, order: np.ndarray) -> pl.DataFrame:
     rows, columns = pl.Series(order.astype(np.uint32, copy=False)), frame.get_columns()
     if len(rows) < _ROWS_WORTH_A_THREAD:
         return frame[rows]
-    return pl.DataFrame(parallel_map(lambda series: series[rows], columns))
+    return pl.DataFrame(parallel_map(lambda series: series.rechunk()[rows], columns))
 
 
 def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
@@ -112,7 +112,7 @@ def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
     order, keys, bounds, _ = ordering_of(key, time, frame.height)
     if order is not None and columns:
         rows = pl.Series(order.astype(np.uint32, copy=False))
-        columns = {name: series[rows] for name, series in columns.items()}
+        columns = {name: series.rechunk()[rows] for name, series in columns.items()}
     return SortedRows(columns, keys, bounds)
 
 
@@ -134,7 +134,7 @@ def _by_time(
     """An order of keys with those bounds, refined by the times; and perhaps those in that order."""
     if not (times[1:] < times[:-1]).any() or (order is None and _ascends_within(times, bounds)):
         return order, None
-    if not (np.can_cast(times.dtype, np.int64) and _repays_loading(len(times))):
+    if len(times) < _TIMES_WORTH_A_KERNEL or not np.can_cast(times.dtype, np.int64):
         ranks = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         by_time = np.lexsort((times if order is None else times[order], ranks))
         return by_time if order is None else order[by_time], None
@@ -145,56 +145,45 @@ def _by_time(
 
 def _by_key(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
     """The distinct keys in order with NULL last, the rows in that order, and each key's bounds."""
-    if keys.dtype == pl.Null:
-        keys = keys.cast(pl.String)
-    if len(keys) < _ROWS_WORTH_A_KERNEL:
-        values = keys.to_list()
-        known = sorted(set(values) - {None}) + [None] * keys.has_nulls()
-        places = {key: place for place, key in enumerate(known)}
-        distinct, ranks = (
-            pl.Series(known, dtype=keys.dtype),
-            np.array([places[key] for key in values], np.int32),
-        )
-    elif keys.dtype == pl.String and not keys.has_nulls() and _repays_loading(len(keys)):
-        return _by_text(keys.rechunk())
-    else:
-        distinct = keys.unique().sort(nulls_last=True)
-        is_text = keys.dtype == pl.String
-        numbered = (
-            keys.cast(pl.Enum(distinct.drop_nulls())).to_physical()
-            if is_text
-            else keys.rank("dense") - 1
-        )
-        ranks = numbered.cast(pl.UInt32).fill_null(len(distinct) - 1).to_numpy()
+    keys = keys.cast(pl.String) if keys.dtype == pl.Null else keys
+    if not keys.has_nulls():
+        return (_by_few_keys if len(keys) < _KEYS_WORTH_A_KERNEL else _by_many_keys)(keys)
+    is_null, (distinct, order, bounds) = keys.is_null().to_numpy(), _by_key(keys.drop_nulls())
+    order = np.append(np.flatnonzero(~is_null)[order], np.flatnonzero(is_null))
+    return distinct.extend_constant(None, 1), order, np.append(bounds, len(keys))
+
+
+def _by_few_keys(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    met, numbers = keys, None
+    if len(keys) >= _ROWS_WORTH_HASHING:  # so that Python sees each key once
+        hashed: Any = keys.cast(pl.String).cast(pl.Categorical(pl.Categories.random())).to_arrow()
+        met, numbers = from_arrow(hashed.dictionary).cast(keys.dtype), numbers_of(hashed.indices)
+    values = met.to_list()
+    places = {key: place for place, key in enumerate(sorted(set(values)))}
+    ranks = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
+    ranks = ranks if numbers is None else ranks.take(numbers)
+    distinct = pl.Series(list(places), dtype=keys.dtype)
     return distinct, stable_order(ranks), offsets_of(np.bincount(ranks))
 
 
-def _by_text(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+def _by_many_keys(keys: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
     """Each thread numbers the keys of its own part."""
     size = max(-(-len(keys) // thread_count()), _ROWS_WORTH_A_THREAD)
-    views, starts = viewed(keys), range(0, len(keys), size)
+    views = viewed(keys.cast(pl.String).rechunk())
 
     def numbered(start: int) -> tuple[np.ndarray, pl.Series]:
         known = Dictionary()
         return known.codes_of(views.slice(start, size), adds=True), known.texts()
 
-    found = parallel_map(numbered, starts)
-    met = pl.concat([texts for _, texts in found])
+    found = parallel_map(numbered, range(0, len(keys), size))
+    met = pl.concat([own for _, own in found]).cast(keys.dtype)
     ranks = met.rank("dense").to_numpy() - 1
     places = np.empty(int(ranks.max()) + 1, np.int64)
     places[ranks] = np.arange(len(ranks))
-    of_parts = np.split(ranks, offsets_of([len(texts) for _, texts in found])[1:-1])
+    of_parts = np.split(ranks, offsets_of([len(own) for _, own in found])[1:-1])
     parts = [(numbers, own) for (numbers, _), own in zip(found, of_parts, strict=True)]
     order = empty(len(keys), np.uint32)
     return met.gather(places), order, counting_order_of_parts(parts, len(places), order)
-
-
-def _repays_loading(rows: int) -> bool:
-    global _rows_left_to_libraries
-    if rows < _ROWS_WORTH_A_KERNEL:
-        return False
-    _rows_left_to_libraries -= rows
-    return _rows_left_to_libraries < 0
 
 
 def stable_order(small: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from ..engine.arrays import offsets_of
 from ..engine.ticks.sources import width_of
@@ -13,7 +12,7 @@ from .files import file_array
 from .schema import Schema, arrow_type
 from .sorting import SortedRows, if_it_moves, ordering_of, stable_order
 
-_FEWEST_PARTITIONS, _MOST_ROWS = 8, 10_000
+_FEWEST_PARTITIONS, _MOST_ROWS = 8, 4096
 
 
 def sorted_together(frames: dict[int, pl.DataFrame], schema: Schema) -> dict[int, SortedRows]:
@@ -44,7 +43,7 @@ def sorted_together(frames: dict[int, pl.DataFrame], schema: Schema) -> dict[int
         frames.items(), pairwise(heads.searchsorted(cuts).tolist()), strict=True
     ):
         start, stop = int(heads[first]), int(heads[last])
-        columns: dict[str, Any] = {name: _cut(array, start, stop) for name, array in flat.items()}
+        columns: dict[str, Any] = {name: array[start:stop] for name, array in flat.items()}
         if uneven:
             moved = if_it_moves(order[start:stop] - start)
             own = None if moved is None else pl.Series(moved)
@@ -59,12 +58,3 @@ def sorted_together(frames: dict[int, pl.DataFrame], schema: Schema) -> dict[int
 def _is_flat(series: pl.Series) -> bool:
     """Whether a stretch of it is whole bytes. One of a bitmap would take its neighbours' bits."""
     return width_of(arrow_type(series.dtype)) > 0 and not series.has_nulls()
-
-
-def _cut(array: Any, start: int, stop: int) -> pa.Array:
-    """Unlike a slice, it gives a file no bytes of the next rows for padding."""
-    kind, rows = array.type, stop - start
-    data = array.buffers()[1].slice(
-        (array.offset + start) * kind.byte_width, rows * kind.byte_width
-    )
-    return pa.Array.from_buffers(kind, rows, [None, data])

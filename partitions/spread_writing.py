@@ -107,9 +107,8 @@ def _tasks(
         if turn or not tasks or held + size > most:
             tasks.append(_Task([], []))
             held = 0.0
-        older = (
-            ([], True) if turn else writer.absorb(table, partition, rows, size, memory // COPIES)
-        )
+        given = table, partition, rows, partial(float, size), memory // COPIES
+        older = ([], True) if turn else writer.absorb(*given)
         tasks[-1].targets.append(_Target(id, partition, *older))
         held += size
         owners += [len(tasks) - 1] * count

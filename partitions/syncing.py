@@ -1,4 +1,7 @@
-"""Making files, and folders' lists of names, survive a power cut."""
+"""Reading and writing files, and making them and folders' lists of names survive a power cut.
+
+Python's own file objects would take twice as long over a small one.
+"""
 
 import os
 import threading
@@ -6,9 +9,32 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 # More threads than cores: they wait, and the disk serves many of them in one flush.
 _AT_ONCE = 24
+_BINARY = getattr(os, "O_BINARY", 0)
+_TO_WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _BINARY
+
+
+def read(path: str, most: int) -> bytes:
+    descriptor, parts = os.open(path, os.O_RDONLY | _BINARY), []
+    try:
+        while most and (part := os.read(descriptor, most)):
+            parts.append(part)
+            most -= len(part)
+    finally:
+        os.close(descriptor)
+    return b"".join(parts)
+
+
+def write(path: str, content: Any) -> None:
+    descriptor, rest = os.open(path, _TO_WRITE, 0o666), memoryview(content)
+    try:
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+    finally:
+        os.close(descriptor)
 
 
 def sync(path: str | Path) -> None:

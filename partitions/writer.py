@@ -16,7 +16,8 @@ from ..engine.parallel import parallel_map
 from ..engine.ticks.columns import numbers_of
 from .commit import Commit
 from .dtypes import exact_cast, nulls, size_in_memory
-from .files import ColumnFiles, encode, file_array
+from .encoding import encode
+from .files import ColumnFiles, file_array
 from .frames import Layout, admit, by_stem, new_schema
 from .names import check_name, file_stem
 from .pieces import Selection
@@ -156,20 +157,22 @@ class TableWriter:
         commit, table = self.commit, self.commit.table(self.name)
         jobs, most = [], room() // (COPIES * max(min(thread_count(), len(partitions)), 2))
         for id, (number, frame) in enumerate(partitions.items(), commit.records.next_segment_id()):
-            older = self.absorb(table, number, frame.height, size_in_memory(frame), most)
+            older = self.absorb(table, number, frame.height, partial(size_in_memory, frame), most)
             jobs.append((id, number, frame, *older))
         new = {number: frame for _, number, frame, absorbed, _ in jobs if not absorbed}
         ready = sorted_together(new, table.schema)
         write = partial(written_segment, commit.write_file, commit.files, table)
-        written = parallel_map(lambda job: write(*job, rows=ready.get(job[1])), jobs)
-        self.add_segments(table, written)
+        # What is left to do for those is all Python, at which two threads are slower than one.
+        written = [write(*job, rows=ready[job[1]]) for job in jobs if job[1] in ready]
+        written += parallel_map(lambda job: write(*job), [j for j in jobs if j[1] not in ready])
+        self.add_segments(table, sorted(written, key=lambda each: each[0].id))
 
     def absorb(
-        self, table: StoredTable, partition: int, rows: int, size: float, most_bytes: int
+        self, table: StoredTable, partition: int, rows: int, size: Callable[[], float], most: int
     ) -> tuple[list[Segment], bool]:
         """Retire the segments that new rows merge with. It gives them, and whether others stay."""
         older = table.segments(partition, partition)
-        absorbed = _worth_merging(older, rows, size, most_bytes)
+        absorbed = older and _worth_merging(older, rows, size(), most)
         self.commit.retire(table.schema, absorbed, destroys=False)
         return absorbed, len(absorbed) < len(older)
 
@@ -179,7 +182,7 @@ class TableWriter:
         commit = self.commit
         keys = commit.add_keys(table, [text for _, texts in written for text in texts])
         for segment, texts in written:
-            codes = np.array([keys.codes[text] for text in texts] or [0])
+            codes = np.array(list(map(keys.codes.__getitem__, texts)) or [0])
             commit.add_segment(table.schema, replace(segment, codes=codes))
 
 
@@ -221,9 +224,7 @@ def written_segment(
     segment = Segment(
         id, partition, frame.height, first, last, np.empty(0), rows.bounds, files, blob
     )
-    return segment, [] if rows.keys is None else [
-        k if k is None else str(k) for k in rows.keys.to_list()
-    ]
+    return segment, [] if rows.keys is None else rows.keys.cast(pl.String).to_list()
 
 
 def largest_pending(memory: int) -> float:

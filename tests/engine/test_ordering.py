@@ -50,7 +50,7 @@ def test_groups_are_split_by_words(kind):
 
 
 def test_a_shuffled_frame_is_stored_and_queried_in_order(monkeypatch):
-    monkeypatch.setattr("splaydb.partitions.sorting._rows_left_to_libraries", 0)
+    monkeypatch.setattr("splaydb.partitions.sorting._KEYS_WORTH_A_KERNEL", 1)
     monkeypatch.setattr("splaydb.partitions.sorting._ROWS_WORTH_A_THREAD", 1)
     rng, rows = np.random.default_rng(0), 60_001
     frame = pl.DataFrame({"time": rng.integers(0, 5000, rows), "n": np.arange(rows)})

@@ -14,9 +14,10 @@ import polars as pl
 import pytest
 
 import splaydb
+from splaydb.partitions import syncing
 
 LAYOUT = {"time": "time", "by": "sym", "partition": "day"}
-OPERATIONS = [(Path, "write_bytes"), *((os, n) for n in ("makedirs", "fsync", "unlink", "rmdir"))]
+OPERATIONS = [(syncing, "write"), *((os, n) for n in ("makedirs", "fsync", "unlink", "rmdir"))]
 
 
 def rows(days, count=2, sym="new"):
@@ -134,8 +135,8 @@ class Disk:
         before = set(self.root.rglob("*"))
         result = perform()
         self.unsynced_names |= set(self.root.rglob("*")) - before
-        if name == "write_bytes":
-            self.unsynced_contents.add(target)
+        if name == "write":
+            self.unsynced_contents.add(Path(target))
         elif name == "fsync":
 
             def is_target(path):
@@ -179,6 +180,21 @@ def test_a_kill_or_a_power_cut_leaves_the_old_state_or_the_new(start, tmp_path, 
             assert_recovers(db, allowed_files)
 
 
+def test_small_files_that_are_synced_early_survive_too(start, tmp_path, monkeypatch):
+    """Their syncs are shared with the files of a step that is undone."""
+    monkeypatch.setattr("splaydb.partitions.commit._SYNCED_TOGETHER", 4)
+    monkeypatch.setattr("splaydb.partitions.writer._LARGEST_PENDING", 1)
+    with opened(start, tmp_path / "market") as db:
+        with intercepted(disk := Disk(db.path)), db.transaction():
+            db.write("t", rows([4]))
+            with pytest.raises(splaydb.DataError):
+                db.write("t", iter([rows([5]), rows([6]).with_columns(v=pl.lit("text"))]))
+        wrecks, new = disk.wrecks(), state_of(db)
+    for image in wrecks:
+        with opened(image, tmp_path / "copy") as db:
+            assert state_of(db) == new
+
+
 class FullDisk:
     """Fails one file operation. A file that it fails to write is left empty."""
 
@@ -189,8 +205,8 @@ class FullDisk:
         self.calls += 1
         if self.calls != self.failing:
             return perform()
-        if name == "write_bytes":
-            target.touch()
+        if name == "write":
+            Path(target).touch()
         raise OSError(errno.ENOSPC, "No space left on device")
 
 
