@@ -3,15 +3,18 @@
 import gzip
 import hashlib
 import logging
-from collections.abc import Generator
-from contextlib import closing
+import threading
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext
 from enum import Enum, auto
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
+from ..engine.budget import thread_count
 from ..engine.errors import DataError
-from ..engine.parallel import parallel_map
+from ..engine.parallel import parallel_map, result_of
 from ..engine.progress import expect
 from ..engine.text import counted, printable
 from ..engine.workers import Workers, current_workers
@@ -26,6 +29,7 @@ from .modes import Writing
 
 _log = logging.getLogger("splaydb")
 _MOST_NOTES = 12
+_HASHED_AT_ONCE = 2**20
 
 
 class Known(Enum):
@@ -86,13 +90,17 @@ def load_files(
     if how.is_done(commit, name):
         return Loaded.of(0, [], paths, [])
     workers = current_workers() if len(paths) > 1 else None
-    digests = dict(zip(paths, _digests(paths, options, workers), strict=True))
     skips = known is not Known.ADD_ALL and how.mode == "append"
-    new = _not_yet_loaded(commit, name, digests, known) if skips else paths
+    may_skip = skips and commit.find(name) is not None
+    # A lone file's hash takes one thread, so the others parse meanwhile if nothing hangs on it.
+    hashes_later = len(paths) == 1 and not may_skip and thread_count() > 1 and _is_long(paths[0])
+    digests = {} if hashes_later else _digests(paths, options, workers)
+    new = _not_yet_loaded(commit, name, digests, known) if skips and digests else paths
     before = _rows(commit, name) if how.mode not in ("append", "upsert") else 0
     notes: dict[str, list[Path]] = {}
     marks: dict[DecimalMark, Path] = {}
-    with how.writer(commit, name, layout) as writer:
+    hashing = _hashing(paths[0], options, digests) if hashes_later else nullcontext()
+    with hashing, how.writer(commit, name, layout) as writer:
         feed = Feed(writer, how, options)
         with closing(_fed(feed, new, workers)) as inferences:
             for path, inferred in zip(new, inferences, strict=True):
@@ -122,13 +130,30 @@ def load_files(
     return Loaded.of(writer.rows, new, skipped, sentences)
 
 
-def _digests(paths: list[Path], options: ReadOptions, workers: Workers | None) -> list[str]:
+def _is_long(path: Path) -> bool:
+    return path.stat().st_size > _HASHED_AT_ONCE
+
+
+def _digests(paths: list[Path], options: ReadOptions, workers: Workers | None) -> dict[Path, str]:
     digest = partial(_digest, options=options)
     if workers is None:
-        return parallel_map(digest, paths)
+        return dict(zip(paths, parallel_map(digest, paths), strict=True))
     from .spread_loading import of_each_file
 
-    return of_each_file(workers, digest, paths)
+    return dict(zip(paths, of_each_file(workers, digest, paths), strict=True))
+
+
+@contextmanager
+def _hashing(path: Path, options: ReadOptions, digests: dict[Path, str]) -> Iterator[None]:
+    """`digests` has the file's once the block has ended."""
+    given_up = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        digest = pool.submit(_digest, path, options, given_up.is_set)
+        try:
+            yield
+            digests[path] = result_of(digest)
+        finally:
+            given_up.set()
 
 
 def _fed(
@@ -168,9 +193,11 @@ def _place(path: Path) -> str:
     return ascii(str(path.resolve()))
 
 
-def _digest(path: Path, options: ReadOptions) -> str:
+def _digest(path: Path, options: ReadOptions, is_given_up: Callable[[], bool] = bool) -> str:
+    digest = hashlib.sha256()
     with reading(path), gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
+        while not is_given_up() and (block := file.read(_HASHED_AT_ONCE)):
+            digest.update(block)
     # The same bytes are other rows if the name gives their key or their date.
     if options.key_from_name or options.date:
         is_folder = "folder" in (options.key_from_name, options.date)

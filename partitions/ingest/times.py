@@ -10,6 +10,7 @@ from ...engine.errors import OptionError
 from .cells import CELL, CellError, evaluate
 from .options import setting
 
+_ROWS_WORTH_A_KERNEL = 100_000
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATES = [
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
@@ -57,6 +58,11 @@ def _format(value: str, day_first: bool | None) -> str | None:
 
 def _parse(cells: pl.Series, form: str) -> pl.Series:
     """Null wherever a value does not fit `form`."""
+    if len(cells) >= _ROWS_WORTH_A_KERNEL:
+        from .iso_times import parse_iso
+
+        if (values := parse_iso(cells, form)) is not None:
+            return values
     zoned = bool(re.search(r"(?i:z|utc|gmt)$|%[s+]", form))
     if not re.search("%-?[YyFDs+]", form):
         clock = evaluate(cells, CELL.str.to_time(form, strict=False, cache=False))
