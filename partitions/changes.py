@@ -5,6 +5,7 @@ A row is named by its place: its segment's id, and then its number there in the 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,6 +33,10 @@ class PlacedTable(StoredTable):
         vars(self).update(
             vars(table), schema=replace(table.schema, columns=(*table.schema.columns, PLACE))
         )
+
+    def bundled(self, segments: list[Segment], *_: Any, **__: Any) -> list[Segment]:
+        """A place names a stored segment."""
+        return segments
 
     def load(self, segment: Segment, column: Column) -> ColumnData:
         if column != PLACE:

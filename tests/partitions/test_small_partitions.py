@@ -160,3 +160,13 @@ def test_bundles_follow_changes_and_stay_within_the_limit(days, tmp_path):
     with splaydb.connect(tmp_path, memory_limit="1MB") as tight:
         assert tight["t"].read()["n"].sum() == total
         assert tight._store()._files.bundles._bytes == 0
+
+
+def test_changes_find_their_rows_beside_a_partition_with_late_ones(days):
+    late = rows_of(1, 5, 2).select("time", "sym", "gaps", n=pl.col("n") + 3000)
+    days.write("t", late)
+    assert days.sql("DELETE FROM t WHERE n % 7 = 1").item() == len(range(1, 3005, 7))
+    days.write("t", late.with_columns(n=-1))
+    days.sql("UPDATE t SET n = -n WHERE n % 7 = 2")
+    expected = [-n if n % 7 == 2 else n for n in range(3005) if n % 7 != 1] + [-1] * 5
+    assert sorted(days["t"].read()["n"]) == sorted(expected)
