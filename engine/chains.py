@@ -16,7 +16,17 @@ from numba.np.numpy_support import carray
 
 from .arrays import read_only
 from .jit import inlined_part, kernel, part
-from .memory import address_of, copy_bytes, doubles, floats, int32s, intrinsic, uint8s, words
+from .memory import (
+    address_of,
+    copy_bytes,
+    doubles,
+    floats,
+    int32s,
+    intrinsic,
+    stack_words,
+    uint8s,
+    words,
+)
 from .ticks.search import Ranges
 from .ticks.sources import Sources
 from .ticks.words import NULL, whole_as_double
@@ -136,7 +146,7 @@ def block_of(links: int, start: int, stop: int, room: int) -> Any:
 
 @part
 def value_at(links: int, row: int) -> float:
-    return doubles(address_in(links, row, row + 1, new_room()))[0]
+    return doubles(address_in(links, row, row + 1, stack_words()))[0]
 
 
 @part

@@ -2,10 +2,11 @@
 
 import math
 
-import numpy as np
+from numba.np.numpy_support import carray
 
-from ..chains import BLOCK, block_of, new_room
+from ..chains import BLOCK, block_of, new_room, value_at
 from ..jit import part
+from ..memory import doubles, stack_words
 from ..numerics import unit_scale
 from .detrending import shared_span
 from .extremes import extremes, finite_extremes
@@ -32,7 +33,7 @@ def ends_of(links: int, start: int, stop: int, are_finite: bool) -> tuple[float,
 def scale_with(value: float, links: int, start: int, stop: int) -> float:
     """`unit_scale` of those rows and one more value."""
     low, high = ends_of(links, start, stop, False)
-    ends = np.empty(2)
+    ends = carray(doubles(stack_words()), 2)
     ends[0], ends[1] = min(low, value), max(high, value)
     return unit_scale(ends, 0, 2)
 
@@ -40,6 +41,8 @@ def scale_with(value: float, links: int, start: int, stop: int) -> float:
 @part
 def present_span(x: int, y: int, start: int, stop: int) -> tuple[int, int]:
     """As `shared_span`."""
+    if start == stop or not (_is_gap(x, y, start) or _is_gap(x, y, stop - 1)):
+        return start, stop
     while start < stop:
         end = min(start + _FEW_ROWS, stop)
         start = _span_within(x, y, start, end)[0]
@@ -52,6 +55,11 @@ def present_span(x: int, y: int, start: int, stop: int) -> tuple[int, int]:
             return start, end
         stop = begin
     return start, stop
+
+
+@part
+def _is_gap(x: int, y: int, row: int) -> bool:
+    return math.isnan(value_at(x, row)) or (x != y and math.isnan(value_at(y, row)))
 
 
 @part
