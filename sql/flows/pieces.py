@@ -153,9 +153,9 @@ def _in_lanes(
 ) -> list[Piece]:
     _, takes_turns, waits, width, copied, gathered, skims, streams, spans_files, *_ = demand
     threads, size = thread_count(), batch_rows(width)
-    slabs, by_key = _slabs(
-        table, segments, wanted, size, threads if takes_turns else 1, width, copied
-    )
+    key_count = len(table.keys) if wanted is None else int(np.count_nonzero(wanted))
+    at_once = min(threads, max(key_count, 1)) if takes_turns else 1
+    slabs, by_key = _slabs(table, segments, wanted, size, at_once, width, copied)
     total, row_bytes = int(by_key.sum()), 8 * GATHERED_COPIES * gathered
     if pieces := _through_all_time(table, segments, wanted, by_key, demand):
         return pieces
