@@ -4,6 +4,7 @@ A slab is some consecutive partitions, and a lane is some consecutive keys. The 
 follow one another through time, so a step can carry what it knows of each key from one to the next.
 """
 
+from heapq import heapreplace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _ROWS_WORTH_A_SEGMENT = 50_000
 _ROWS_WORTH_A_RUN = 10
 _SLOW_ROWS = 2048
 _SPANNED_PIECES = 8
+_MOST_UNEVEN = 1.15
 # More would keep Ctrl-C waiting.
 _MOST_PIECES_AS_ONE = 256
 
@@ -167,7 +169,8 @@ def _in_lanes(
         size = min(_SPANNED_PIECES * PIECE_ROWS, rows_at_once(width))
         slabs, _ = _slabs(table, segments, wanted, size, 1, width, 0)
     enough_slabs = threads * (1 if len(segments) > _VERY_MANY_SEGMENTS else 4)
-    least = threads if waits or len(slabs) < enough_slabs else 1
+    is_shared = len(slabs) >= enough_slabs or _are_even(slabs, threads)
+    least = threads if waits or not is_shared else 1
     count = 1 if skims else least * max(round(total / (len(slabs) * max(least, 2) * size)), 1)
     if streams and not takes_turns and all(map(_is_read_in_place, slabs)):
         count = min(count, least)
@@ -202,6 +205,14 @@ def _through_all_time(
     count = 1 if is_one else thread_count() * -(-total // (4 * PIECE_ROWS * thread_count()))
     lanes = _lanes(table, by_key, count) or [wanted]
     return [Piece(segments, keys, lane, 0, 1) for lane, keys in enumerate(lanes)]
+
+
+def _are_even(slabs: list[_Slab], threads: int) -> bool:
+    """Whether threads that each take the next when they are free would end at about one time."""
+    loads = [0] * threads
+    for slab in slabs:
+        heapreplace(loads, loads[0] + slab.rows)
+    return max(loads) * threads <= _MOST_UNEVEN * sum(loads)
 
 
 def _can_span(segments: list[Segment], by_key: np.ndarray) -> bool:
