@@ -16,7 +16,7 @@ from ..partitions import history
 from ..sql.conversion import Parameters
 from ..sql.delivery import Outlet
 from ..sql.native.logical import quoted
-from ..sql.session import Request
+from ..sql.requests import Request
 from .database_changes import DatabaseChanges
 from .pictures import shown_whole
 from .table import Table

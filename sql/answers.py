@@ -20,10 +20,10 @@ from .native.callbacks import Execution
 from .native.logical import quoted, type_text
 from .native.tables import ComputedTable, Table, Tables
 from .planner.lending import lend_parameters
-from .planner.syntax import Node, Syntax, subquery
+from .planner.syntax import Node, Syntax, image, subquery
 from .stored_views import StoredViews
 
-_MOST_ANSWERS = 4096
+_MOST_ANSWERS, _UNKNOWN = 4096, object()
 # A plan holds the keys that pass its filters.
 _MOST_KEYS_KEPT = 20_000
 
@@ -113,6 +113,13 @@ class Answers:
         with self._apart(query, table) as relation:
             return relation.to_arrow_table()
 
+    def text_apart(self, expression: Node) -> str:
+        answers, key = self._connection.answers, image(expression)
+        if (text := answers.get(key)) is None:
+            with self._connection.helper() as cursor:
+                text = answers[key] = Syntax(lambda: cursor).expression_text(expression)
+        return text
+
     def type_of(self, expression: str, columns: Mapping[str, pl.DataType]) -> Any:
         nulls = (
             f"NULL::{type_text(arrow_type(x))} AS {quoted(name)}" for name, x in columns.items()
@@ -140,9 +147,10 @@ class Answers:
         answers: dict[Any, Any] = self._connection.answers
         if "$" in query:
             return compute()
-        if (key := (key, FUNCTIONS.edition)) not in answers:
+        if (answer := answers.get(key := (key, FUNCTIONS.edition), _UNKNOWN)) is _UNKNOWN:
             if len(answers) > _MOST_ANSWERS:
                 answers.clear()
             glances = self._glances
-            answers[key], self._glances = compute(), glances
-        return answers[key]
+            answer = answers[key] = compute()
+            self._glances = glances
+        return answer

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine import ml
-from ..engine.arrays import frame_of, from_arrow, to_arrow
+from ..engine.arrays import frame_from_arrow, frame_of, from_arrow, to_arrow
 from ..engine.errors import QueryError
 from ..partitions.dtypes import exact_cast
 from .native.logical import type_text
@@ -18,6 +18,9 @@ from .planner.tokens import Tokens
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 _ALTERED_BY_ARROW = ("uhugeint", "bignum", "time with time zone", "bit", "variant", "union")
+# Polars takes any number of such columns in one call.
+_AS_THEY_ARE = {"boolean", "tinyint", "smallint", "integer", "bigint", "float", "double", "varchar"}
+_AS_THEY_ARE |= {"date", "timestamp", "timestamp_ns", "timestamp with time zone"}
 
 
 def parameter(value: Any) -> Any:
@@ -95,6 +98,11 @@ def unique_names(names: Sequence[str], ignore_case: bool = True) -> list[str]:
 
 
 def to_frame(table: pa.Table, sql_types: Sequence[Any]) -> pl.DataFrame:
+    if table.num_rows and all(kind.id in _AS_THEY_ARE for kind in sql_types):
+        numbered = table.rename_columns(list(map(str, range(len(sql_types)))))
+        frame = frame_from_arrow(numbered.to_batches())
+        frame.columns = unique_names(table.column_names, False)
+        return frame
     columns = []
     for position, (name, array) in enumerate(zip(table.column_names, table.columns, strict=True)):
         _refuse_altered(sql_types[position], name)

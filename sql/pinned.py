@@ -15,7 +15,8 @@ from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
 from .conversion import Parameters
 from .planner.context import Context
-from .session import Request, Session
+from .requests import Request
+from .session import Session
 
 
 def run_pinned(

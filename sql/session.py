@@ -1,9 +1,10 @@
 """Running SQL on a data set."""
 
+import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import Any
 from weakref import WeakSet
 
 import duckdb
@@ -15,16 +16,14 @@ from ..engine.progress import working
 from ..engine.ticks.words import Unfit
 from ..engine.workers import Allowed, Workers
 from ..partitions.keeping import kept_models
-from ..partitions.reader import StoredTable
 from ..partitions.snapshot import Snapshot
-from ..partitions.sources import as_frame, is_frame
 from ..partitions.store import Store
 from .connections import Connection, Connections, changes_connection, limits_of
-from .conversion import Parameters, parameters_for
-from .delivery import Outlet, deliver
+from .conversion import parameters_for
+from .delivery import deliver
 from .execution import Sink, as_ours
 from .native.extension import open_database
-from .native.tables import Table, Tables
+from .native.tables import Tables
 from .plan_cache import LONGEST_QUERY, MOST_QUERIES, PlanCache
 from .planner.context import Context
 from .planner.statements import (
@@ -42,23 +41,11 @@ from .planner.statements import (
 from .planner.syntax import Syntax, literal
 from .planner.tokens import Tokens
 from .queries import Query, QueryAt
+from .requests import Request, frames_named
 from .streaming import Stream
 
-
-class Request(NamedTuple):
-    parameters: Parameters
-    # Data frames by name, which hide stored tables.
-    frames: Mapping[str, Any]
-    # The caller's scopes, innermost first. Their data frames are tables too, unless one is stored.
-    variables: Sequence[Mapping[str, Any]]
-    kernels: bool
-    # The version to read, if not the latest.
-    version: int | None
-    # Where results go in parts, in place of being returned: of a script, and of one statement.
-    outlet: Outlet | None = None
-    sink: Sink | None = None
-    # How many bytes at the start of the SQL are ours, which an error must not show.
-    ours: int = 0
+# Parameters, several statements, and what DuckDB's parser reads otherwise than its tokenizer.
+_NEEDS_PARSING = re.compile(r"[$?\0]|;\s*\S|/\*|pivot")
 
 
 class Session:
@@ -81,6 +68,7 @@ class Session:
         self._streams: WeakSet[Stream] = WeakSet()
         self._syntax = Syntax(lambda: self._connections.own.cursor, is_reused=True)
         self._plans, self._parsed_before = PlanCache(), lru_cache(MOST_QUERIES)(self._parsed)
+        self._lone_query_before = lru_cache(MOST_QUERIES)(_lone_query)
 
     def close(self) -> None:
         self._plans = PlanCache()
@@ -92,7 +80,29 @@ class Session:
 
     def run(self, sql: str, request: Request) -> pl.DataFrame:
         """The result of the last statement."""
-        with Allowed(self._budget, self._workers), self._store.script():
+        with Allowed(self._budget, self._workers):
+            if not request.outlet and (tokens := self._lone_query(sql)):
+                return self._run_unparsed(sql, tokens, request)
+            return self._run_script(sql, request)
+
+    def _lone_query(self, sql: str) -> Tokens | None:
+        is_short = isinstance(sql, str) and len(sql) <= LONGEST_QUERY
+        return self._lone_query_before(sql) if is_short else None
+
+    def _run_unparsed(self, sql: str, tokens: Tokens, request: Request) -> pl.DataFrame:
+        """Planning or running it finds any mistake in its syntax, so only then is it parsed."""
+        try:
+            return self._outcome(tokens, None, request, True)
+        except Exception as error:
+            failure = error
+        try:
+            self._statements(sql, request)
+            raise _explained(failure, sql, 0, request) if isinstance(failure, Error) else failure
+        finally:
+            del failure  # whose traceback holds this frame
+
+    def _run_script(self, sql: str, request: Request) -> pl.DataFrame:
+        with self._store.script():
             result, statements = None, self._statements(sql, request)
             for number, (tokens, given) in enumerate(statements):
                 try:
@@ -102,10 +112,7 @@ class Session:
         return pl.DataFrame() if result is None else result
 
     def _outcome(self, tokens: Tokens, given: Any, request: Request, is_last: bool) -> pl.DataFrame:
-        def run(sink: Sink | None, kernels: bool) -> pl.DataFrame:
-            changed = request._replace(sink=sink, kernels=kernels and request.kernels)
-            return self._statement(tokens, given, changed)
-
+        run = partial(self._run_into, tokens, given, request)
         if request.outlet:
             with request.outlet(is_last) as sink:
                 deliver(run, sink, tokens.is_query)
@@ -114,6 +121,12 @@ class Session:
             return self._statement(tokens, given, request)
         except Unfit:  # it came after rows had gone to a commit, which is now undone
             return run(None, False)
+
+    def _run_into(
+        self, tokens: Tokens, given: Any, request: Request, sink: Sink | None, kernels: bool
+    ) -> pl.DataFrame:
+        changed = request._replace(sink=sink, kernels=kernels and request.kernels)
+        return self._statement(tokens, given, changed)
 
     def stream(self, sql: str, request: Request, rows: int) -> Iterator[pl.DataFrame]:
         statements, own = self._statements(sql, request), self._connections.caught_up()
@@ -175,7 +188,7 @@ class Session:
                 if not tokens.is_query:
                     return self._command(tokens, parameters, request, connection)
                 with self._store.snapshot(request.version) as snapshot:
-                    frames = _frames_named(tokens, request, snapshot)
+                    frames = frames_named(tokens, request, snapshot)
                     query = partial(self._query_of, Tables(snapshot, frames), parameters, request)
                     if frames or self._store.in_transaction or request.sink:
                         return query().run(tokens, request.sink)
@@ -237,7 +250,7 @@ class Session:
     def _query(
         self, tokens: Tokens, parameters: Any, request: Request, snapshot: Snapshot
     ) -> Query:
-        tables = Tables(snapshot, _frames_named(tokens, request, snapshot))
+        tables = Tables(snapshot, frames_named(tokens, request, snapshot))
         return self._query_of(tables, parameters, request)
 
     def _query_of(self, tables: Tables, parameters: Any, request: Request) -> Query:
@@ -252,31 +265,7 @@ def _explained(error: Error, script: str, number: int | None, request: Request) 
     return error
 
 
-def _frames_named(tokens: Tokens, request: Request, snapshot: Snapshot) -> dict[str, Table]:
-    given = {str(name).lower(): frame for name, frame in request.frames.items()}
-    frames: dict[str, Table] = {}
-    for name in tokens.possible_tables:
-        if name.lower() in given:
-            frames[name.lower()] = _frame_table(name, given[name.lower()])
-        elif is_frame(variable := _variable(name, request)) and not (
-            snapshot.find(name) or snapshot.find_view(name)
-        ):
-            frames[name.lower()] = _frame_table(name, variable)
-    return frames
-
-
-def _variable(name: str, request: Request) -> Any:
-    for scope in request.variables:
-        if name in scope:
-            return scope[name]
-    return None
-
-
-def _frame_table(name: str, data: Any) -> Table:
-    """It is converted only if the name turns out to mean a table."""
-    from ..partitions.memory_tables import MemoryTable, schema_of
-
-    if isinstance(data, StoredTable):  # a worker's share of one
-        return data
-    frame = cache(lambda: as_frame(data, None))
-    return MemoryTable(lambda: schema_of(name, frame().schema), frame, is_given=True)
+def _lone_query(sql: str) -> Tokens | None:
+    if not sql.isascii() or _NEEDS_PARSING.search(sql.lower()):
+        return None
+    return tokens if (tokens := Tokens(sql)).is_query else None

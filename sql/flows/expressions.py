@@ -27,7 +27,8 @@ FROM_BATCH = f"FROM {scan.FUNCTION}('{BATCH}', '')"
 
 
 class Expression(NamedTuple):
-    sql: str
+    # Any thread may ask for its text.
+    sql: Callable[[], str]
     # The columns that it reads.
     types: Types
     result: pa.DataType | None = None
@@ -75,7 +76,7 @@ def evaluated(
 ) -> dict[str, pa.Array]:
     done = {}
     types = {name: dtype for each in expressions.values() for name, dtype in each.types.items()}
-    query = f"SELECT {', '.join(each.sql for each in expressions.values())} {FROM_BATCH}"
+    query = f"SELECT {', '.join(each.sql() for each in expressions.values())} {FROM_BATCH}"
     table = BatchTable(batch, types)
     for (name, each), column in zip(
         expressions.items(), evaluate(query, table).columns, strict=True

@@ -68,6 +68,10 @@ class Engine(Protocol):
         """Run a query of that table alone. Any thread may, also within the statement."""
         ...
 
+    def text_apart(self, expression: Node) -> str:
+        """As `Syntax.expression_text`. Any thread may ask, also within the statement."""
+        ...
+
     def type_of(self, expression: str, columns: Mapping[str, pl.DataType]) -> Any:
         """The SQL type of an expression of such columns. Any thread may ask."""
 

@@ -19,6 +19,11 @@ _CUT = """CASE WHEN typeof(moment) = '{0}' THEN cast_to_type(moment::{1}, like_t
     ELSE plain END"""
 
 
+def may_have_a_target(image: bytes) -> bool:
+    words = image.lower()
+    return b"timestamp" in words or b"datetime" in words
+
+
 def cut_in_casts(tree: Node, context: Context) -> None:
     nodes = list(walk(tree, into_queries=True))
     casts = [node for node in nodes if _target(node) in TARGETS and _may_be_a_time(node["child"])]

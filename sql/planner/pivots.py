@@ -34,9 +34,8 @@ def group_first(pivot: Node, syntax: Syntax) -> None:
 
 def grouped_first(tokens: Tokens, syntax: Syntax) -> Tokens:
     """For each `PIVOT source ON …` of a statement, which has no tree if it finds its columns."""
-    for i in reversed(range(len(tokens))):
-        if tokens.word(i) in NAMES:
-            tokens = _rewritten(tokens, i + 1, syntax) or tokens
+    for i in reversed([i for i, token in enumerate(tokens) if token.word in NAMES]):
+        tokens = _rewritten(tokens, i + 1, syntax) or tokens
     return tokens
 
 

@@ -4,7 +4,6 @@ First our own syntax is spelled out. Then flows take the parts that they can run
 for DuckDB is made to follow the order of arrival.
 """
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -18,7 +17,17 @@ from .context import Context, Engine
 from .ordering import Ordering
 from .signs import Signs
 from .strategy import Strategy
-from .syntax import Node, Syntax, built_in_name, children, is_query, our_function, walk
+from .syntax import (
+    Node,
+    Syntax,
+    built_in_name,
+    children,
+    from_image,
+    image,
+    is_query,
+    our_function,
+    walk,
+)
 from .tokens import Tokens
 
 if TYPE_CHECKING:
@@ -128,12 +137,14 @@ class _Statement:
         return f"({self._syntax.text(tree)})"
 
     def _changes(self, tree: Node, is_whole: bool) -> bool:
-        before = json.dumps(tree)
-        if '"OPERATOR_UNPACK"' in before:
+        before = spelled = image(tree)
+        if b"OPERATOR_UNPACK" in before:
             self._name_unpacking_calls(tree)
-        self._keeping_names(tree, lambda: self._spell_out(tree, {}))
-        spelled = json.dumps(tree)
-        if self._strategy.local_days and not self._strategy.is_kept and '"CAST"' in spelled:
+        if self._signs.may_be_spelled_out:
+            self._keeping_names(tree, lambda: self._spell_out(tree, {}))
+            spelled = image(tree)
+        may_cut = self._strategy.local_days and not self._strategy.is_kept and b"CAST" in spelled
+        if may_cut and nanoseconds.may_have_a_target(spelled):
             self._keeping_names(tree, lambda: nanoseconds.cut_in_casts(tree, self._context))
         if self._allows_kernels and self._may_have_a_large_fit(tree):
             self._keeping_names(tree, lambda: self._plan_large_fits(tree))
@@ -141,14 +152,14 @@ class _Statement:
             return False
         if self._words[0] == "explain":  # which can show only DuckDB's way, beside the notes
             self._plan_row_calls(tree, only_notes=True)
-        may_copy = '"JOIN"' in spelled or '"SCALAR"' in spelled
+        may_copy = b"JOIN" in spelled or b"SCALAR" in spelled
         if may_copy and self._strategy.settles_ties and not self._strategy.is_kept:
             self._keeping_names(tree, lambda: lending.lend_models(tree, self._context))
         if self._strategy.kernels:
             self._keeping_names(tree, lambda: self._to_kernels(tree, is_whole))
         if not self._plan.result:
             self._settle_order(tree)
-        return not self._plan.result and json.dumps(tree) != before
+        return not self._plan.result and image(tree) != before
 
     def _may_have_a_large_fit(self, tree: Node) -> bool:
         """A rough bound spares a small fit the planning, except in EXPLAIN."""
@@ -208,12 +219,11 @@ class _Statement:
 
     def _keeping_names(self, tree: Node, change: Callable[[], None]) -> None:
         """DuckDB names a column after its expression, which must stay the one that was written."""
-        nodes = [x for x in walk(tree, into_queries=True) if "select_list" in x or "pivots" in x]
-        items = [item for node in nodes for item in _named_by_text(node) if not item["alias"]]
-        unnamed = [(item, json.dumps(item)) for item in items]
+        items = [item for node in _naming(tree) for item in _named_by_text(node)]
+        unnamed = [(item, image(item)) for item in items if not item["alias"]]
         change()
-        for item, written in [each for each in unnamed if json.dumps(each[0]) != each[1]]:
-            item["alias"] = self._syntax.expression_text(json.loads(written))
+        for item, written in [each for each in unnamed if image(each[0]) != each[1]]:
+            item["alias"] = self._syntax.expression_text(from_image(written))
 
     def _name_unpacking_calls(self, tree: Node) -> None:
         """Ours are named as written on any path. DuckDB would list the columns of a pattern."""
@@ -267,13 +277,21 @@ def _has_inner_sum(tree: Node) -> bool:
     return any(built_in_name(node) == "sum" and id(node) not in shown for node in nodes)
 
 
+def _naming(tree: Node) -> list[Node]:
+    """Its SELECTs and PIVOTs. Counting their words is far quicker than a walk."""
+    words = image(tree)
+    if "select_list" in tree and words.count(b"select_list") == 1 and b"pivots" not in words:
+        return [tree]
+    return [x for x in walk(tree, into_queries=True) if "select_list" in x or "pivots" in x]
+
+
 def _named_by_text(node: Node) -> list[Node]:
     """The expressions of a SELECT or a PIVOT whose text becomes a column's name."""
     if node.get("type") == "PIVOT":
         return node["aggregates"] if len(node["aggregates"]) > 1 else []
 
     def is_one_column(item: Node) -> bool:
-        if item["alias"] or item["class"] == "COLUMN_REF":
+        if item["alias"] or item["class"] == "COLUMN_REF" or b"STAR" not in image(item):
             return True
         parts = list(walk(item, into_queries=False))
         stars = sum(part.get("class") == "STAR" for part in parts)

@@ -26,6 +26,7 @@ _DEPENDS_ON_ORDER = {"at", *buckets.NAMES, "order", *ties.IN_ORDER, *ties.AT_EXT
 # Beside these, `calls.spell_out_names` must keep the names of options.
 _UNPACKING = {("*", "columns"), ("unpack", "(")}
 _IN_A_READ = {"and", "between", "in", "(", ")", ",", "=", "<", "<=", ">", ">="}
+_SPELLED_OUT = {"asof", "at", window_join.NAME, gaps.NAME, *pivots.NAMES, "unpivot", "pivot_longer"}
 _WORTH_A_LOOK = _MAY_SUIT_KERNELS | _DEPENDS_ON_ORDER
 
 
@@ -33,7 +34,7 @@ class Signs:
     def __init__(self, tokens: Tokens, context: Context) -> None:
         self._tokens, self._context = tokens, context
         self._allows_kernels, engine = context.strategy.kernels, context.engine
-        self.words = words = [token.value.lower() for token in tokens]
+        self.words = words = [x.value.lower() if x.text[:1] in "'\"" else x.word for x in tokens]
         views = {word for word in engine.view_names().intersection(words) if engine.view(word)}
         # The places of views, and of the calls that have to be rewritten.
         self.views = {i for i, word in enumerate(words) if word in views}
@@ -47,10 +48,13 @@ class Signs:
         }
         others = {i for i, word in enumerate(words) if word in _WORTH_A_LOOK}
         others |= {i for i, pair in enumerate(pairwise(words)) if pair in _UNPACKING}
-        others |= set(filter(self._may_bring_a_model, range(len(tokens))))
+        after = {i + 1 for i, word in enumerate(words[:-1]) if word in ("from", "join", ",")}
+        others.update(filter(self._may_bring_a_model, after | self._calls.keys()))
         others.update(self._zone_casts(), self.calls_of_ours("scalar"))
         flowing = self._reducing_many_rows() | self.calls_of_ours("ordered", "unordered")
         flowing = flowing or ({0} if self._may_be_a_read() else set())
+        has_calls = any(self._calls.values())
+        self.may_be_spelled_out = bool(has_calls or views or _SPELLED_OUT.intersection(words))
         self.may_suit_kernels = bool(flowing or self.views or _MAY_SUIT_KERNELS.intersection(words))
         # Nothing changes in a query that starts after it.
         self.last_place = max(self.ours | self.views | others | flowing, default=-1)

@@ -1,6 +1,7 @@
 """DuckDB's own parse tree, as JSON: reading it, building parts of it and printing it."""
 
 import json
+import marshal
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -28,6 +29,7 @@ class Syntax:
         """If a thread's cursor `is_reused`, its questions are prepared, which halves their time."""
         self._cursor, self._is_reused = cursor, is_reused
         self._convert = lru_cache(maxsize=512)(self._ask)
+        self._image_of = lru_cache(maxsize=256)(self._parsed_image)
 
     def _ask(self, function: str, argument: str) -> str:
         cursor: Any = self._cursor()
@@ -63,12 +65,16 @@ class Syntax:
 
     def expression(self, template: str, **parts: Node) -> Node:
         """An expression in which each column that is named in `parts` becomes that part."""
-        (expression,) = self.query(f"SELECT {template}")["select_list"]
-        for node in list(walk(expression, into_queries=False)):
-            if part := parts.get(".".join(node.get("column_names", ()))):
+        expression = from_image(self._image_of(template))
+        for node in list(walk(expression, into_queries=False)) if parts else ():
+            if "column_names" in node and (part := parts.get(".".join(node["column_names"]))):
                 node.clear()
                 node.update(copied(part))
         return expression
+
+    def _parsed_image(self, template: str) -> bytes:
+        (expression,) = self.query(f"SELECT {template}")["select_list"]
+        return image(expression)
 
     def text(self, node: Node) -> str:
         statement = {"error": False, "statements": [{"node": node, "named_param_map": []}]}
@@ -85,7 +91,7 @@ class Syntax:
         return kind_of(built_in_name(node), self._cursor)
 
     def is_aggregate(self, node: Node) -> bool:
-        return Kind.AGGREGATE in self.kind(node)
+        return node.get("class") == "FUNCTION" and Kind.AGGREGATE in self.kind(node)
 
 
 def children(node: Any) -> list[Node]:
@@ -147,7 +153,7 @@ def our_function(expression: Node) -> Function | None:
 
 
 def column(*names: str, alias: str = "") -> Node:
-    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": names}
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": [*names]}
 
 
 def string(text: str) -> Node:
@@ -167,8 +173,17 @@ def add_argument(call: Node, name: str, expression: Node) -> None:
     call["arguments"].append({"name": name, "expression": expression | {"alias": ""}})
 
 
+def image(tree: Any) -> bytes:
+    """It changes if the tree does, and holds its words. In version 2, no part is shared."""
+    return marshal.dumps(tree, 2)
+
+
+def from_image(content: bytes) -> Any:
+    return marshal.loads(content)
+
+
 def copied(tree: Any) -> Any:
-    return json.loads(json.dumps(tree))
+    return from_image(image(tree))
 
 
 def become(node: Node, replacement: Node) -> None:

@@ -37,11 +37,10 @@ class Tokens(list[Token]):
     def __init__(self, sql: str) -> None:
         self._sql = sql.encode()
         found = [*duckdb.tokenize(sql), (len(self._sql), None)]
-        super().__init__(
-            Token(text := self._sql[start:stop].decode().rstrip(), start, text.lower())
-            for (start, kind), (stop, _) in pairwise(found)
-            if kind != _COMMENT
-        )
+        for (start, kind), (stop, _) in pairwise(found):
+            if kind != _COMMENT:
+                text = self._sql[start:stop].decode().rstrip()
+                self.append(Token(text, start, text.lower()))
         while self and self[-1].text == ";":
             self.pop()
 
@@ -62,17 +61,20 @@ class Tokens(list[Token]):
     @cached_property
     def shape(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Its tokens with each plain string left blank, and the values of those."""
-        blanked = tuple("" if _PLAIN_STRING(token.text) else token.text for token in self)
-        return blanked, tuple(
-            x.text[1:-1] for x, kept in zip(self, blanked, strict=True) if not kept
-        )
+        texts = [token.text for token in self]
+        strings = []
+        for place, text in enumerate(texts):
+            if text[:1] == "'" and _PLAIN_STRING(text):
+                strings.append(text[1:-1])
+                texts[place] = ""
+        return tuple(texts), tuple(strings)
 
     def text(self, first: int = 0, stop: int | None = None) -> str:
         """The statement from token `first` up to token `stop`."""
-        tokens = self[first:stop]
-        if not tokens:
+        if not (places := range(len(self))[first:stop]):
             return ""
-        return self._sql[tokens[0].start : tokens[-1].start].decode() + tokens[-1].text
+        last = self[places[-1]]
+        return self._sql[self[places[0]].start : last.start].decode() + last.text
 
     def end_of_group(self, position: int) -> int:
         """The `)` that closes the parentheses around `position`, or the end."""

@@ -55,7 +55,8 @@ def plan_clauses(rows: Rows, clauses: Clauses, ones: Set[str] = frozenset()) -> 
 
 
 def _calls(clauses: Clauses, kind: Any) -> list[Node]:
-    return [node for node in clauses.nodes() if isinstance(our_function(node), kind)]
+    calls = [node for node in clauses.nodes() if "function_name" in node]
+    return [call for call in calls if isinstance(our_function(call), kind)]
 
 
 def _with_kernels(rows: Rows, clauses: Clauses, ones: Set[str]) -> Select:
@@ -68,7 +69,8 @@ def _with_kernels(rows: Rows, clauses: Clauses, ones: Set[str]) -> Select:
             for f in rows.filters
             if load.holds(columns_in(f)) and not unportable(f, context.syntax)
         ]
-    macros = [node for node in clauses.nodes() if Kind.UNKNOWN in context.syntax.kind(node)]
+    calls = [node for node in clauses.nodes() if "function_name" in node]
+    macros = [call for call in calls if Kind.UNKNOWN in context.syntax.kind(call)]
     if macros := [
         node for node in macros if not (clauses.is_grouped and built_in_name(node) == LEND)
     ]:

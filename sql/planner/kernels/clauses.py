@@ -1,6 +1,6 @@
 """A SELECT's clauses, with each name replaced by what it stands for."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..context import Context, Miss
@@ -93,9 +93,9 @@ class Clauses:
     def modifier(self, kind: str) -> Node:
         return next((each for each in self.rest["modifiers"] if each["type"] == kind), {})
 
-    def nodes(self) -> Iterator[Node]:
-        later = {name: self.rest[name] for name in ("having", "qualify", "modifiers")}
-        return nodes_of({"items": self.items, **later})
+    def nodes(self) -> Sequence[Node]:
+        rest = self.rest
+        return nodes_of([self.items, rest["having"], rest["qualify"], rest["modifiers"]])
 
     def rebuilt(self, replace: Replace) -> "Clauses":
         later = {
@@ -103,7 +103,7 @@ class Clauses:
         }
         return Clauses(
             self.names,
-            rebuilt(self.items, replace),
+            [rebuilt(item, replace) for item in self.items],
             self.rest | later,
             self.is_grouped,
             self.groups,

@@ -13,7 +13,7 @@ from ..context import Context, Miss
 from ..function_kinds import Kind
 from ..syntax import Node, arguments, built_in_name, column, literal, string
 from .relation import Field
-from .trees import nodes_of, rebuilt, with_parts
+from .trees import nodes_of
 
 # Each use of an alias repeats its expression, so a long chain of them could grow without bound.
 _MOST_NODES = 2000
@@ -41,49 +41,54 @@ class Names:
         local: frozenset[str] = frozenset(),
     ) -> Any:
         """`aliases_first` names aliases that hide a column, and `local` a lambda's parameters."""
+        if type(tree) is list:
+            return [self.resolve(each, aliases_first, local) for each in tree]
+        if type(tree) is not dict or "cte_map" in tree:
+            return tree
+        if "class" not in tree:
+            return self._with_parts_resolved(tree, aliases_first, local)
+        kind = tree["class"]
+        if kind == "COLUMN_REF" and tree["column_names"][0].lower() not in local:
+            return self._column(list(tree["column_names"]), aliases_first)
+        if kind in ("STAR", "POSITIONAL_REFERENCE", "DEFAULT"):
+            raise Miss("the query takes columns by a pattern or a position")
+        if "function_name" in tree:
+            return self._call(tree, aliases_first, local)
+        if kind == "SUBQUERY":
+            self._check_uncorrelated(tree["subquery"]["node"])
+        if kind == "LAMBDA" and tree["syntax_type"] == "LAMBDA_KEYWORD":
+            named = (n["column_names"] for n in nodes_of(tree["lhs"]) if "column_names" in n)
+            local |= {names[0].lower() for names in named}
+        return self._with_parts_resolved(tree, aliases_first, local) | {"alias": ""}
 
-        def replace(node: Node) -> Node | None:
-            kind = node["class"]
-            if kind == "COLUMN_REF" and node["column_names"][0].lower() not in local:
-                return self._column(list(node["column_names"]), aliases_first)
-            if kind in ("STAR", "POSITIONAL_REFERENCE", "DEFAULT"):
-                raise Miss("the query takes columns by a pattern or a position")
-            if node.get("function_name", "").lower() == "alias":
-                raise Miss("the query asks for a column's name")
-            if kind == "SUBQUERY":
-                self._check_uncorrelated(node["subquery"]["node"])
-            if (
-                kind == "FUNCTION"
-                and node["function_name"].lower() in _CLOCKS
-                and not node["arguments"]
-            ):
-                return self._clock(node["function_name"].lower())
-            if built_in_name(node) == "ago" and len(given := arguments(node)) == 1:
-                span, now = self.resolve(given[0], aliases_first, local), self._clock("now")
-                return self._context.syntax.expression("now - span::INTERVAL", now=now, span=span)
-            inner = local
-            if kind == "LAMBDA" and node["syntax_type"] == "LAMBDA_KEYWORD":
-                inner |= {
-                    n["column_names"][0].lower()
-                    for n in nodes_of(node["lhs"])
-                    if "column_names" in n
-                }
-            if built_in_name(node) == "struct_pack":
-                node = node | {
-                    "arguments": [x for a in node["arguments"] for x in self._unpacked(a)]
-                }
-            if (first := _NAME_THEIR_FIELDS.get(node.get("function_name", "").lower())) is not None:
-                named = map(_with_field_name, node["arguments"][first:])
-                node = node | {"arguments": [*node["arguments"][:first], *named]}
-            if "function_name" in node:
-                node = node | {"function_name": node["function_name"].lower()}
-                node["qualified_name"] = {
-                    "path": [*node["qualified_name"]["path"][:-1], node["function_name"]]
-                }
-            hiding = frozenset() if self._context.syntax.is_aggregate(node) else aliases_first
-            return with_parts(node, lambda part: self.resolve(part, hiding, inner)) | {"alias": ""}
+    def _with_parts_resolved(
+        self, node: Node, aliases_first: frozenset[str], local: frozenset[str]
+    ) -> Node:
+        """It shares nothing but subqueries with the statement, which later passes change."""
+        copy = node.copy()
+        for name, part in node.items():
+            if type(part) is dict or type(part) is list:
+                copy[name] = self.resolve(part, aliases_first, local) if part else type(part)()
+        return copy
 
-        return rebuilt(tree, replace)
+    def _call(self, call: Node, aliases_first: frozenset[str], local: frozenset[str]) -> Node:
+        name, syntax = call["function_name"].lower(), self._context.syntax
+        if name == "alias":
+            raise Miss("the query asks for a column's name")
+        if name in _CLOCKS and call["class"] == "FUNCTION" and not call["arguments"]:
+            return self._clock(name)
+        if name == "ago" and built_in_name(call) and len(given := arguments(call)) == 1:
+            span, now = self.resolve(given[0], aliases_first, local), self._clock("now")
+            return syntax.expression("now - span::INTERVAL", now=now, span=span)
+        path = [*call["qualified_name"]["path"][:-1], name]
+        call = call | {"function_name": name, "qualified_name": {"path": path}, "alias": ""}
+        if name == "struct_pack" and built_in_name(call):
+            call["arguments"] = [x for each in call["arguments"] for x in self._unpacked(each)]
+        if (first := _NAME_THEIR_FIELDS.get(name)) is not None:
+            named = map(_with_field_name, call["arguments"][first:])
+            call["arguments"] = [*call["arguments"][:first], *named]
+        hiding = frozenset() if aliases_first and syntax.is_aggregate(call) else aliases_first
+        return self._with_parts_resolved(call, hiding, local)
 
     def _unpacked(self, argument: Node) -> list[Node]:
         """`*COLUMNS(…)` as its columns, if it has a simple pattern or only leaves some out."""
@@ -164,7 +169,7 @@ class Names:
                 continue
             self.check_name(item)
             expression = self.resolve(item)
-            if len(list(nodes_of(expression))) > _MOST_NODES:
+            if len(nodes_of(expression)) > _MOST_NODES:
                 raise Miss("an expression is too long")
             if item["alias"] and not _has_side_effects(expression, self._context):
                 self.aliases[item["alias"].lower()] = expression
@@ -224,4 +229,5 @@ def _with_field_name(argument: Node) -> Node:
 
 
 def _has_side_effects(expression: Node, context: Context) -> bool:
-    return any(context.syntax.kind(node) & ~Kind.AGGREGATE for node in nodes_of(expression))
+    calls = (node for node in nodes_of(expression) if node["class"] == "FUNCTION")
+    return any(context.syntax.kind(call) & ~Kind.AGGREGATE for call in calls)

@@ -40,7 +40,7 @@ def narrow(relation: "Relation", filters: list[Node]) -> list[Node]:
     on_time = [each for each in filters if columns_in(each) == [flow.time] and flow.skips_times]
     is_exact = False
     if condition := conjunction(on_time):
-        sql, types, *_ = relation.portable(condition)
+        types, sql = relation.portable(condition).types, relation.sql(condition)
         # Some zones have set their clocks back across midnight.
         has_plain_days = not is_local(flow.types[flow.time or ""], timezone)
         is_range = all(_is_range(each, has_plain_days) for each in on_time)
@@ -72,7 +72,7 @@ def _is_range(condition: Node, has_plain_days: bool) -> bool:
 
 def _passing_times(relation: "Relation", condition: Node, is_range: bool) -> tuple[Selection, bool]:
     """A selection that holds them, and whether it holds no others."""
-    sql, types, *_ = relation.portable(condition)
+    types, sql = relation.portable(condition).types, relation.sql(condition)
     nothing = BatchTable.empty(types, relation.flow.time)
     _evaluated(relation, f"SELECT 1 {FROM_BATCH} WHERE {sql}", nothing)
     spans, (dtype,) = nothing.selection.spans or (), types.values()
@@ -90,7 +90,7 @@ def _passing_times(relation: "Relation", condition: Node, is_range: bool) -> tup
 
 
 def _passes(relation: "Relation", condition: Node, values: Any) -> list[bool]:
-    sql, types, *_ = relation.portable(condition)
+    types, sql = relation.portable(condition).types, relation.sql(condition)
     rows = BatchTable.of(dict.fromkeys(types, values), types)
     return _evaluated(relation, f"SELECT ({sql}) IS TRUE {FROM_BATCH}", rows).column(0).to_pylist()
 

@@ -14,7 +14,7 @@ from .loading import Load
 from .relation import Relation, trips_of
 from .results import result_of
 from .selects import Reported, joins_by_time, plan_select
-from .trees import column_name
+from .trees import column_name, remembering
 from .windows import name_of
 
 
@@ -25,6 +25,7 @@ class Planner:
         self.has_planned = False
         self.loads: list[Load] = []
 
+    @remembering()
     def plan(self, tree: Node, is_whole: bool) -> Result | None:
         """Changes the tree, unless it is the whole statement and a flow can give its result."""
         select = self._attempt(tree, {}, is_whole)

@@ -1,9 +1,9 @@
 """The rows of a FROM clause or a subquery, as a flow and expressions over its columns."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import duckdb
@@ -15,15 +15,16 @@ from ....partitions.reader import StoredTable
 from ....partitions.schema import arrow_type
 from ...flows.arithmetic import Shortcut
 from ...flows.expressions import Compute, Expression, Keep
-from ...flows.flow import Flow
+from ...flows.flow import Flow, Types
 from ...flows.running import FlowTable
 from ...flows.translation import Dialect, cast_type
 from .. import buckets
 from ..context import Context, Miss
-from ..syntax import Node, column, conjunction, copied, select_from, table
+from ..syntax import Node, column, conjunction, copied, select_from, table, walk
 from ..ties import TIMES_OF_FRAMES
 from .carriers import travels_unchanged
 from .literal_filters import bounds_of
+from .literal_types import with_like_literals
 from .narrowing import narrow
 from .trees import column_name, columns_in, identity, nodes_of, renamed, unportable
 
@@ -111,9 +112,16 @@ class Relation(Rows):
         return self.context.engine.dtype_of(self.sql_type(expression))
 
     def sql_type(self, expression: Node) -> Any:
-        engine, (sql, types, *_) = self.context.engine, self.portable(expression)
+        engine, types = self.context.engine, self._types_in(expression)
+
+        def asked() -> Any:
+            return engine.type_of(self.sql(expression), types)
+
+        def of_its_like() -> Any:
+            return self._remembered("like", with_like_literals(expression), types, asked)
+
         try:
-            return engine.remembered((sql, *types.items()), sql, lambda: engine.type_of(sql, types))
+            return self._remembered("type", expression, types, of_its_like)
         except (duckdb.Error, Error) as error:
             raise Miss(str(error).splitlines()[0]) from None
 
@@ -126,16 +134,33 @@ class Relation(Rows):
         name = cast_type(expression) == "HUGEINT" and column_name(expression["child"])
         return expression["child"] if name and self.flow.types[name] == pl.Int64 else expression
 
-    def portable(self, expression: Node, what: str = "an argument") -> Expression:
-        syntax = self.context.syntax
-        if cause := unportable(expression, syntax):
+    def _remembered(self, what: str, expression: Node, types: Types, ask: Callable[[], Any]) -> Any:
+        written = identity(expression)
+        if '"PARAMETER"' in written:
+            return ask()
+        return self.context.engine.remembered((what, written, *types.items()), "", ask)
+
+    def _types_in(self, expression: Node, what: str = "an argument") -> Types:
+        if cause := unportable(expression, self.context.syntax):
             raise Miss(f"{what} has {cause}")
+        return {name: self.flow.types[name] for name in columns_in(expression)}
+
+    def _localised(self, expression: Node) -> Node:
+        if not any(node.get("function_name") in buckets.NAMES for node in nodes_of(expression)):
+            return expression
         local = copied(expression)
-        for node in reversed(list(nodes_of(local))):
-            if node["class"] == "FUNCTION":
-                buckets.localise(node, syntax)
-        types = {name: self.flow.types[name] for name in columns_in(local)}
-        return Expression(syntax.expression_text(local), types)
+        for node in reversed(list(walk(local, into_queries=False))):
+            if node.get("class") == "FUNCTION":
+                buckets.localise(node, self.context.syntax)
+        return local
+
+    def sql(self, expression: Node) -> str:
+        return self.context.syntax.expression_text(self._localised(expression))
+
+    def portable(self, expression: Node, what: str = "an argument") -> Expression:
+        """Its text takes a trip to DuckDB, and most are never needed."""
+        types, write = self._types_in(expression, what), self.context.engine.text_apart
+        return Expression(partial(write, self._localised(expression)), types)
 
     def column(self, expression: Node) -> str:
         """The flow's column that holds an expression, for the rows that pass the filters."""

@@ -40,7 +40,7 @@ from .names import Names
 from .one_model import OneModel, SharedModels
 from .relation import Relation, trips_of
 from .results import result_of
-from .trees import column_name, columns_in, identity, nodes_of, rebuilt
+from .trees import column_name, columns_in, identity, nodes_of, rebuilt, remembering
 
 # Through DuckDB, some methods take many models at once, without decoding each.
 _FEW_MODELS = 4
@@ -48,6 +48,7 @@ _GUARDS = "CASE_EXPR", "OPERATOR_COALESCE", "OPERATOR_TRY", "CONJUNCTION_AND", "
 _UNPREPARED = distances.EUCLIDEAN, distances.SQUARED, distances.MANHATTAN, distances.MINKOWSKI
 
 
+@remembering()
 def plan_row_calls(tree: Node, context: Context) -> Result | None:
     """It leaves the tree as it is."""
     known = len(context.notes)

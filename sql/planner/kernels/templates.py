@@ -6,6 +6,7 @@ Filters that are `spelled_out` leave nothing in a flow but its selection. Planni
 
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 
 from ....partitions.pieces import Selection
 from ...flows.flow import Flow, Step
@@ -15,14 +16,21 @@ from .literal_filters import spelled_out
 
 
 class Template:
-    def __init__(self, result: Result, strings: tuple[str, ...]) -> None:
-        """`strings` are all those of the statement, in their order."""
-        self._result, self._strings = result, strings
-        self._filters = [(each[0], copied(each[1])) for each in result.flow.spelled if each]
+    def __init__(self, result: Result, tree: Node, strings: tuple[str, ...]) -> None:
+        """`tree` is the whole statement, and has no view. `strings` are all its own, in order."""
+        self._result, self._tree, self._strings = result, tree, strings
+        self._filters = [each for each in result.flow.spelled if each]
         later = [*(flow for flow, _ in self._filters[1:]), result.flow]
         self._leave_one_key = [_is_of_one_key(flow.selection) for flow in later]
+
+    @cached_property
+    def _literals(self) -> dict[int, Node]:
+        """Those that can change, by their places. Most plans are never asked."""
+        self._filters = [(flow, copied(condition)) for flow, condition in self._filters]
         literals = _strings_in([condition for _, condition in self._filters])
-        self._literals = {strings.index(literal["text"]): literal for literal in literals}
+        if not _only_filter([x["text"] for x in literals], self._tree, self._strings):
+            return {}
+        return {self._strings.index(literal["text"]): literal for literal in literals}
 
     def result_with(self, strings: tuple[str, ...]) -> Result | None:
         """None if they need another plan."""
@@ -47,22 +55,22 @@ class Template:
 
 
 def template_of(result: Result, tree: Node, strings: tuple[str, ...]) -> Template | None:
-    """`tree` is the whole statement, and has no view."""
     flow = result.flow
     if not flow.spelled or None in flow.spelled or any(map(_reads_by_itself, flow.steps)):
         return None
+    return Template(result, tree, strings)
+
+
+def _only_filter(texts: list[str], tree: Node, strings: tuple[str, ...]) -> bool:
+    """Each has to be written once, in a WHERE, so that it does nothing else."""
     nodes = list(walk(tree, into_queries=True))
     if any(node.get("type") == "JOIN" or node.get("class") == "SUBQUERY" for node in nodes):
-        return None
-    # Each has to be written once, in a WHERE, so that it does nothing else.
-    texts = [x["text"] for x in _strings_in([each[1] for each in flow.spelled if each])]
+        return False
     in_where = {x["text"] for x in _strings_in([node.get("where_clause") for node in nodes])}
     written = Counter(strings)
     if len(set(texts)) < len(texts) or any(written[x] != 1 or x not in in_where for x in texts):
-        return None
-    if sum(node.get("kind") == "STRING" and node["text"] in texts for node in nodes) != len(texts):
-        return None
-    return Template(result, strings)
+        return False
+    return sum(x.get("kind") == "STRING" and x["text"] in texts for x in nodes) == len(texts)
 
 
 def _is_of_one_key(rows: Selection) -> bool:
