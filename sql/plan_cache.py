@@ -4,12 +4,13 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from ..engine.registry import FUNCTIONS
 from ..partitions.snapshot import Snapshot
+from .literals import with_literals
 from .planner.tokens import Tokens
 from .queries import Query
 
@@ -17,6 +18,14 @@ MOST_QUERIES, MOST_PREPARED, LONGEST_QUERY = 128, 16, 10_000
 
 # The least recently used comes first.
 _Queries = dict[Hashable, Query]
+
+
+class Options(NamedTuple):
+    """What a plan depends on, besides its text and the basis."""
+
+    kernels: bool
+    version: int | None
+    last_set: object
 
 
 class _Life:
@@ -29,6 +38,8 @@ class _OfThread(threading.local):
     def __init__(self, ended: list[_Queries]) -> None:
         self.basis: object = None
         self.queries: _Queries = {}
+        # The texts that DuckDB has a part in. With parameters, one plan serves all their values.
+        self.keep_parameters: set[Hashable] = set()
         self.life = _Life()
         weakref.finalize(self.life, ended.append, self.queries).atexit = False
 
@@ -56,27 +67,47 @@ class PlanCache:
     def run(
         self,
         tokens: Tokens,
-        options: Hashable,
+        options: Options,
         parameters: Any,
         snapshot: Snapshot,
-        new_query: Callable[[], Query],
+        new_query: Callable[[Any], Query],
     ) -> pl.DataFrame:
         """For a query of stored tables at a committed version, without data frames."""
-        own, basis, text = self._own, self._basis(snapshot), tokens.text()
-        queries = own.queries
+        own, basis = self._own, self._basis(snapshot)
+        if basis != own.basis or len(own.keep_parameters) > MOST_QUERIES:
+            own.keep_parameters.clear()
         if basis != own.basis:
             own.basis = basis
-            _drop(queries)
+            _drop(own.queries)
         while self._ended:
             with suppress(IndexError):
                 _drop(self._ended.pop())
+        key = tokens.text(), options
+        may_spell = parameters and options.kernels and key not in own.keep_parameters
+        if not (spelled := may_spell and with_literals(tokens, parameters)):
+            return self._run(tokens, options, parameters, snapshot, new_query)[0]
+        result, query = self._run(spelled, options, None, snapshot, new_query)
+        if not query.is_all_kernels:
+            own.keep_parameters.add(key)
+        return result
+
+    def _run(
+        self,
+        tokens: Tokens,
+        options: Options,
+        parameters: Any,
+        snapshot: Snapshot,
+        new_query: Callable[[Any], Query],
+    ) -> tuple[pl.DataFrame, Query]:
+        own, text = self._own, tokens.text()
+        queries, basis = own.queries, own.basis
         query, (shape, strings) = queries.pop((text, options), None), tokens.shape
         if query:
             query.resume(snapshot, parameters)
         elif query := queries.get((shape, options)):
             query.resume(snapshot, None)
             query = queries.pop((shape, options)) if query.take_strings(strings) else None
-        query = query or new_query()
+        query = query or new_query(parameters)
         was_prepared, is_kept = query.is_prepared, False
         try:
             result = query.run(tokens)
@@ -93,7 +124,7 @@ class PlanCache:
             if query.is_prepared and not was_prepared:
                 for older in [x for x in queries.values() if x.is_prepared][:-MOST_PREPARED]:
                     older.release()
-        return result
+        return result, query
 
 
 def _drop(queries: _Queries) -> None:

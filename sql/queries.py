@@ -72,6 +72,10 @@ class Query(Answers):
         self._parameters = parameters
 
     @property
+    def is_all_kernels(self) -> bool:
+        return bool(self._lasting_plan and self._lasting_plan.result)
+
+    @property
     def is_template(self) -> bool:
         """Whether its plan can serve its text with other keys and times."""
         return bool(self._lasting_plan and self._lasting_plan.template) and not current_workers()

@@ -24,7 +24,7 @@ from .delivery import deliver
 from .execution import Sink, as_ours
 from .native.extension import open_database
 from .native.tables import Tables
-from .plan_cache import LONGEST_QUERY, MOST_QUERIES, PlanCache
+from .plan_cache import LONGEST_QUERY, MOST_QUERIES, Options, PlanCache
 from .planner.context import Context
 from .planner.statements import (
     Alter,
@@ -189,10 +189,10 @@ class Session:
                     return self._command(tokens, parameters, request, connection)
                 with self._store.snapshot(request.version) as snapshot:
                     frames = frames_named(tokens, request, snapshot)
-                    query = partial(self._query_of, Tables(snapshot, frames), parameters, request)
+                    query = partial(self._query_of, Tables(snapshot, frames), request=request)
                     if frames or self._store.in_transaction or request.sink:
-                        return query().run(tokens, request.sink)
-                    options = request.kernels, request.version, connection.last_set
+                        return query(parameters).run(tokens, request.sink)
+                    options = Options(request.kernels, request.version, connection.last_set)
                     return self._plans.run(tokens, options, parameters, snapshot, query)
             except duckdb.Error as error:
                 raise as_ours(error) from None

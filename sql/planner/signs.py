@@ -26,6 +26,7 @@ _DEPENDS_ON_ORDER = {"at", *buckets.NAMES, "order", *ties.IN_ORDER, *ties.AT_EXT
 # Beside these, `calls.spell_out_names` must keep the names of options.
 _UNPACKING = {("*", "columns"), ("unpack", "(")}
 _IN_A_READ = {"and", "between", "in", "(", ")", ",", "=", "<", "<=", ">", ">="}
+_IN_A_READ |= {"::", "date", "timestamp"}
 _SPELLED_OUT = {"asof", "at", window_join.NAME, gaps.NAME, *pivots.NAMES, "unpivot", "pivot_longer"}
 _WORTH_A_LOOK = _MAY_SUIT_KERNELS | _DEPENDS_ON_ORDER
 
