@@ -52,7 +52,7 @@ class Times(NamedTuple):
 
 def offsets_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(np.asarray(lengths, np.int64), out=offsets[1:])
     return offsets
 
 

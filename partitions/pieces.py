@@ -83,6 +83,8 @@ class Layout(NamedTuple):
         cls, rows: Ranges, codes: np.ndarray, firsts: np.ndarray, ranks: np.ndarray | None
     ) -> "Layout":
         """For ranges of arrays that start at `firsts`. With `ranks`, it puts the keys in order."""
+        if len(codes) == 1:
+            return cls(Slices(rows), codes.copy(), np.array([0, rows.stops[0] - rows.starts[0]]))
         if ranks is not None and (codes[1:] != codes[:-1]).any():
             stretches, codes, offsets = in_order_of_keys(rows, codes, firsts, ranks)
             return cls(Slices(stretches), codes, offsets)
@@ -111,7 +113,7 @@ class Pieces:
     @classmethod
     def joined(cls, parts: Sequence["Pieces"]) -> "Pieces":
         if len(parts) < 2:
-            return parts[0] if parts else cls([], np.empty((0, 4), np.int64))
+            return parts[0] if parts else _NO_ROWS
         ranges = np.concatenate([each.ranges for each in parts])
         firsts = offsets_of([len(each.segments) for each in parts])[:-1]
         ranges[:, SEGMENT] += np.repeat(firsts, [len(each.ranges) for each in parts])
@@ -159,6 +161,9 @@ class Pieces:
         ranges = self.ranges[is_last]
         ranges[:, START] = ranges[:, STOP] - 1
         return Pieces(self.segments, ranges)
+
+
+_NO_ROWS = Pieces([], np.empty((0, 4), np.int64))
 
 
 def key_ranges(segment: Segment, wanted: np.ndarray | None) -> np.ndarray:

@@ -19,6 +19,7 @@ from .trees import column_name
 
 _DAY = r"(1[7-9]|2[01])\d\d-\d\d-\d\d"  # within the range of every type of time
 _MOMENT = rf"{_DAY}([ T]([01]\d|2[0-3]):\d\d:\d\d(\.\d{{1,3}})?)?"
+_IS_DAY, _IS_MOMENT = (re.compile(each, re.ASCII).fullmatch for each in (_DAY, _MOMENT))
 # It has few enough digits to become the nearest double, and to be compared with any short decimal.
 _NUMBER = r"-?(\d{1,15}|(?=.{2,16}$)\d*\.\d*)"
 _SHORT_DIGITS = 18
@@ -48,7 +49,8 @@ def spelled_out(flow: Flow, condition: Node, timezone: str) -> Selection | None:
     kind, given = condition["type"], sides_of(condition)
     if len(given) < 2:
         return None
-    types, sides = [_cast_of(x) for x in given], [x["child"] if _cast_of(x) else x for x in given]
+    types = [_cast_of(x) if x["class"] == "CAST" else "" for x in given]
+    sides = [x["child"] if cast else x for x, cast in zip(given, types, strict=True)]
     subject, literals = column_name(sides[0]), [x.get("literal", {}) for x in sides[1:]]
     if not subject or any(each.get("kind") != "STRING" for each in literals):
         return None
@@ -64,16 +66,17 @@ def spelled_out(flow: Flow, condition: Node, timezone: str) -> Selection | None:
     if types[0] == "TIMESTAMP" or (is_by_day and "TIMESTAMP" in types):
         return None
     for text, cast in zip(texts, types[1:], strict=True):
-        if not re.fullmatch(_DAY if is_by_day or cast == "DATE" else _MOMENT, text, re.ASCII):
+        if not (_IS_DAY if is_by_day or cast == "DATE" else _IS_MOMENT)(text):
             return None
+    tick = flow.tick
     try:
-        first, last = (_nanoseconds(text) // flow.tick for text in (texts[0], texts[-1]))
+        first, last = _nanoseconds(texts[0]) // tick, _nanoseconds(texts[-1]) // tick
     except ValueError:
         return None
     # A cast to a date may cut the nanoseconds of a time before 1970 upwards.
     if types[0] and min(first, last) <= 0:
         return None
-    ticks = DAY // flow.tick if is_by_day else 1
+    ticks = DAY // tick if is_by_day else 1
     low, high = _ENDS.get(kind, (0, 0))
     return Selection.between(
         EARLIEST if low is None else first + low * ticks,
@@ -82,8 +85,8 @@ def spelled_out(flow: Flow, condition: Node, timezone: str) -> Selection | None:
 
 
 def _cast_of(node: Node) -> str:
-    """DATE or TIMESTAMP, if it is a plain cast to that."""
-    target = node["type_expr"] if node["class"] == "CAST" else {}
+    """DATE or TIMESTAMP, if the cast is a plain one to that."""
+    target = node["type_expr"]
     name = "" if target.get("children") else target.get("type_name", "").upper()
     return name if name in ("DATE", "TIMESTAMP") else ""
 
