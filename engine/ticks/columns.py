@@ -12,14 +12,18 @@ from .bits import find_numbers, mark_nulls
 from .words import NULL, Unfit, empty
 
 _ROWS_WORTH_A_KERNEL = 2**15
+# By the id of a type.
+_COMMON: dict[int, np.dtype] = {pa.float64().id: np.dtype(np.float64)}
+_COMMON |= {kind.id: np.dtype(np.int64) for kind in (pa.int64(), pa.timestamp("ns"))}
 
 
 def numbers_of(array: Any) -> np.ndarray:
-    kind, is_a = array.type, pa.types
-    if is_a.is_boolean(kind):
-        return _bits(array, 1)
-    letter = "f" if is_a.is_floating(kind) else "u" if is_a.is_unsigned_integer(kind) else "i"
-    dtype = np.dtype((np.int64, 2) if is_a.is_decimal(kind) else f"{letter}{kind.byte_width}")
+    kind = array.type
+    if (dtype := _COMMON.get(kind.id)) is None:
+        if (is_a := pa.types).is_boolean(kind):
+            return _bits(array, 1)
+        letter = "f" if is_a.is_floating(kind) else "u" if is_a.is_unsigned_integer(kind) else "i"
+        dtype = np.dtype((np.int64, 2) if is_a.is_decimal(kind) else f"{letter}{kind.byte_width}")
     data = array.buffers()[1] or b""
     return np.frombuffer(data, dtype, len(array), array.offset * kind.byte_width * bool(data))
 
@@ -141,7 +145,9 @@ def array_of(words: np.ndarray, kind: pa.DataType, valid: Any = None) -> pa.Arra
         values = words.view(np.float64).astype(np.float32)
     elif kind.byte_width < 8:
         values = _as(words, f"i{kind.byte_width}")
-    validity = None if valid.all() else _packed(valid)
+    validity = (
+        None if valid is np.True_ or np.count_nonzero(valid) == len(words) else _packed(valid)
+    )
     return pa.Array.from_buffers(kind, len(words), [validity, pa.py_buffer(values)])
 
 

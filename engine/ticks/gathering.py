@@ -16,11 +16,12 @@ from ..pool import is_in_pool
 from . import copying
 from .runs import in_order_of_places
 from .search import Ranges
-from .sources import Sources
+from .sources import Sources, width_of
 from .words import empty
 
 _NONE = np.empty(0, np.int64)
 _VALUES_WORTH_SHARING = 500_000
+_ROWS_WORTH_A_KERNEL = 8192
 
 
 def row_numbers(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -101,8 +102,17 @@ class Chosen(_Copier):
 
     @cached_property
     def _validity(self) -> pa.Buffer | None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        everything = self._are_found or self.found.all()
+        everything = self._are_found or not np.count_nonzero(self.rows < 0)
         return None if everything else pa.py_buffer(np.packbits(self.found, bitorder="little"))
+
+    def of(self, arrays: Sequence[Any]) -> pa.Array:
+        array = arrays[0]
+        is_small = len(arrays) == 1 and self.count < _ROWS_WORTH_A_KERNEL and len(array)
+        if not is_small or array.null_count or width_of(array.type) != 8:
+            return super().of(arrays)
+        words = np.frombuffer(array.buffers()[1], np.int64, len(array), 8 * array.offset)
+        buffers = [self._validity, pa.py_buffer(words.take(self.rows))]
+        return pa.Array.from_buffers(array.type, self.count, buffers)
 
     def of_each(self, columns: Sequence[Sources]) -> list[pa.Array]:
         if columns and not columns[0].firsts[-1]:  # the loops read row 0 in place of row -1

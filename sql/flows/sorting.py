@@ -77,6 +77,8 @@ class Order(NamedTuple):
         if not (are_plain and 0 < len(arrays[0]) <= _FEW_ROWS) or "V16" in kinds[len(shown) :]:
             return None
         rows = self._few_rows([_values(array) for array in sorted_by])
+        if len(rows) == len(arrays[0]) and not np.count_nonzero(rows[1:] < rows[:-1]):
+            return shown
         return [_taken(array, rows) for array in shown]
 
     def _few_rows(self, sort_columns: list[np.ndarray]) -> np.ndarray:
