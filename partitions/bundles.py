@@ -5,24 +5,32 @@ where a row lies in its bundle.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from threading import Lock
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from ..engine.arrays import offsets_of
+from ..engine.errors import Error
+from ..engine.parallel import stop_flag
 from ..engine.ticks.gathering import Slices
 from ..engine.ticks.search import Ranges
-from .pieces import Layout
+from .files import ColumnData, Stack
+from .pieces import Layout, Selection
 from .schema import Column
-from .segments import Segment
+from .segments import Segment, partitions_of
+
+if TYPE_CHECKING:
+    from .reader import StoredTable
 
 # Fewer cost a query less than its other work.
 FEWEST_SEGMENTS = 8
-_MOST_PARTITIONS = 1024
+_MOST_PARTITIONS, _MOST_SPANS, _BYTES_A_MEMBER = 1024, 4, 1024
 # The files of a tiny segment are read whole in any case. A small one is copied if its keys have to
 # be brought together, which is worth keeping if all of them are wanted.
 TINY_ROWS, SMALL_ROWS = 8192, 100_000
@@ -66,7 +74,64 @@ class Bundle(Segment):
         return pa.concat_arrays(arrays) if self.sources.is_free(1) else self.sources.of(arrays)
 
 
-def bytes_of(segments: Iterable[Segment], columns: Sequence[Column]) -> int:
+def bundled(
+    table: "StoredTable",
+    segments: list[Segment],
+    selection: Selection,
+    columns: Iterable[Column],
+    most_rows: int,
+    by_key: bool,
+) -> list[Segment]:
+    # Every span is looked for in every run of a bundle.
+    if len(segments) < FEWEST_SEGMENTS or len(selection.spans or ()) > _MOST_SPANS:
+        return segments
+    largest = SMALL_ROWS if by_key and selection.keys is None else TINY_ROWS
+    stored = tuple(column for column in columns if column.stem != table.schema.key_stem)
+    room = table.files.bundles.capacity // 2  # a join has two sides
+
+    def found() -> tuple[list[Segment], int]:
+        groups = list(_grouped(partitions_of(segments), largest, most_rows, table.are_in_turn))
+        small = (each for some, is_bundle in groups if is_bundle for each in some)
+        if _bytes_of(small, stored) >= room:
+            return segments, 0
+        parts = ([_bundle(table, some, by_key)] if joins else some for some, joins in groups)
+        result = list(chain.from_iterable(parts))
+        return result, sum(each.nbytes for each in result if isinstance(each, Bundle))
+
+    return table.kept((stored, room, largest, most_rows, by_key), segments, found)
+
+
+def held(table: "StoredTable", bundle: Bundle, column: Column) -> Stack:
+    """Its column, from the cache or else from its members' files."""
+    files, members = table.files, bundle.members
+
+    def array_of(member: Segment) -> pa.Array:
+        array = files.passing(table.schema, member, column)
+        return table.load(member, column).array if array is None else array
+
+    def read() -> tuple[Stack, int]:
+        if stop_flag()[0]:
+            raise Error("interrupted")
+        with files.turn_at_tiny_files if members[0].is_tiny else nullcontext():
+            arrays = list(map(array_of, members))
+        size = (array := bundle.joined(arrays)).get_total_buffer_size()
+        return Stack([ColumnData(array, size)]), size + _BYTES_A_MEMBER * len(members)
+
+    with bundle.reading:
+        return files.bundles.get((column, table.schema.key, bundle.by_key, members), read)
+
+
+def _bundle(table: "StoredTable", members: list[Segment], by_key: bool) -> Bundle:
+    def made() -> tuple[Bundle, int]:
+        for member in members:
+            table.check_runs(member)
+            table.files.check(table.schema, member, table.schema.key_stem or "")
+        return (bundle := Bundle.of(members, table.ranks, by_key)), bundle.nbytes
+
+    return table.kept(("bundle", by_key), members, made)
+
+
+def _bytes_of(segments: Iterable[Segment], columns: Sequence[Column]) -> int:
     return sum(
         record.size if (record := segment.files.get(column.stem)) else 8 * segment.rows
         for segment in segments
@@ -74,29 +139,29 @@ def bytes_of(segments: Iterable[Segment], columns: Sequence[Column]) -> int:
     )
 
 
-def grouped(
+def _grouped(
     partitions: list[Partition],
     largest: int,
     most_rows: int,
     are_in_turn: Callable[[list[Segment]], bool],
 ) -> Iterator[tuple[list[Segment], bool]]:
     """All the segments in groups, each with whether it should be a bundle."""
-    held: list[Partition] = []
+    waiting: list[Partition] = []
     for partition in partitions:
         rows = sum(segment.rows for segment in partition)
         # Appends are still coming to it, and each would have its bundle made again.
         is_open = partition is partitions[-1] and partition[-1].inline is not None
         is_small = rows < min(largest * len(partition), most_rows) and not is_open
         suits = is_small and are_in_turn(partition) and not any(s.is_compressed for s in partition)
-        if held and not (suits and are_in_turn([held[-1][-1], partition[0]])):
-            yield from _halved(held, most_rows)
-            held = []
+        if waiting and not (suits and are_in_turn([waiting[-1][-1], partition[0]])):
+            yield from _halved(waiting, most_rows)
+            waiting = []
         if suits:
-            held.append(partition)
+            waiting.append(partition)
         else:
             yield partition, False
-    if held:
-        yield from _halved(held, most_rows)
+    if waiting:
+        yield from _halved(waiting, most_rows)
 
 
 def _halved(partitions: list[Partition], most_rows: int) -> Iterator[tuple[list[Segment], bool]]:

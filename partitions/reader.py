@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import cached_property
-from itertools import chain, groupby, pairwise
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -38,31 +38,21 @@ from .pieces import (
 )
 from .records import Records
 from .schema import Column, Schema
-from .segments import Segment
+from .segments import Segment, partitions_of
 from .times import coarse, period_starts
 
 # Of a range with its layouts, and of what `stacks` knows of a file.
 _BYTES_A_RANGE, _BYTES_A_FILE = 96, 256
-_BYTES_A_MEMBER, _MOST_SPANS = 1024, 4
 
 
 def as_key(wanted: np.ndarray | None) -> bytes | None:
     return None if wanted is None else wanted.tobytes()
 
 
-def partitions_of(segments: Iterable[Segment]) -> list[list[Segment]]:
-    return [list(each) for _, each in groupby(segments, lambda segment: segment.partition)]
-
-
-def _stop_if_asked() -> None:
-    if stop_flag()[0]:
-        raise Error("interrupted")
-
-
 class StoredTable:
     def __init__(self, schema: Schema, keys: Keys, records: Records, files: ColumnFiles) -> None:
         self.schema, self.keys = schema, keys
-        self._records, self._files = records, files
+        self._records, self.files = records, files
 
     @cached_property
     def partition_rows(self) -> dict[int, int]:
@@ -78,8 +68,8 @@ class StoredTable:
 
     def load(self, segment: Segment, column: Column) -> ColumnData:
         if isinstance(segment, Bundle):
-            return self._held(segment, column).loaded[0]
-        return self._files.load(self.schema, segment, column)
+            return bundles.held(self, segment, column).loaded[0]
+        return self.files.load(self.schema, segment, column)
 
     def kept(
         self, key: Hashable, segments: Sequence[Segment], make: Maker[T], holds_files: bool = False
@@ -91,7 +81,7 @@ class StoredTable:
             return value, None if size is None else size + sum(each.nbytes for each in segments)
 
         layout = self.schema.key, self.schema.time, len(self.keys)
-        kept = self._files.stacks if holds_files else self._files.kept
+        kept = self.files.stacks if holds_files else self.files.kept
         return kept.get((key, layout, *segments), weighed)
 
     def bundled(
@@ -106,53 +96,10 @@ class StoredTable:
 
         They stay in the table's order, unless they are wanted `by_key`.
         """
-        # Every span is looked for in every run of a bundle.
-        if len(segments) < bundles.FEWEST_SEGMENTS or len(selection.spans or ()) > _MOST_SPANS:
-            return segments
-        largest = bundles.SMALL_ROWS if by_key and selection.keys is None else bundles.TINY_ROWS
-        stored = tuple(column for column in columns if column.stem != self.schema.key_stem)
-        room = self._files.bundles.capacity // 2  # a join has two sides
-
-        def found() -> tuple[list[Segment], int]:
-            partitions = partitions_of(segments)
-            groups = list(bundles.grouped(partitions, largest, most_rows, self._are_in_turn))
-            small = (each for some, is_bundle in groups if is_bundle for each in some)
-            if bundles.bytes_of(small, stored) >= room:
-                return segments, 0
-            parts = ([self._bundle(some, by_key)] if joins else some for some, joins in groups)
-            result = list(chain.from_iterable(parts))
-            return result, sum(each.nbytes for each in result if isinstance(each, Bundle))
-
-        return self.kept((stored, room, largest, most_rows, by_key), segments, found)
-
-    def _bundle(self, members: list[Segment], by_key: bool) -> Bundle:
-        def made() -> tuple[Bundle, int]:
-            for member in members:
-                self.check_runs(member)
-                self._files.check(self.schema, member, self.schema.key_stem or "")
-            return (bundle := Bundle.of(members, self._ranks, by_key)), bundle.nbytes
-
-        return self.kept(("bundle", by_key), members, made)
-
-    def _held(self, bundle: Bundle, column: Column) -> Stack:
-        def read() -> tuple[Stack, int]:
-            _stop_if_asked()
-            with self._files.turn_at_tiny_files if bundle.members[0].is_tiny else nullcontext():
-                arrays = [self._passing(member, column) for member in bundle.members]
-            array = bundle.joined(arrays)
-            size = array.get_total_buffer_size()
-            return Stack([ColumnData(array, size)]), size + _BYTES_A_MEMBER * len(bundle.members)
-
-        identity = column, self.schema.key, bundle.by_key, bundle.members
-        with bundle.reading:
-            return self._files.bundles.get(identity, read)
-
-    def _passing(self, segment: Segment, column: Column) -> pa.Array:
-        array = self._files.passing(self.schema, segment, column)
-        return self.load(segment, column).array if array is None else array
+        return bundles.bundled(self, segments, selection, columns, most_rows, by_key)
 
     @property
-    def _ranks(self) -> np.ndarray:
+    def ranks(self) -> np.ndarray:
         return self.keys.ranks(key.dtype) if (key := self.schema.key) else np.zeros(1, np.int64)
 
     def stacks(
@@ -165,7 +112,7 @@ class StoredTable:
         if not segments:
             return [Stack([ColumnData(pa.nulls(0, c.arrow_type), 0)]) for c in columns]
         if len(segments) == 1 and isinstance(segments[0], Bundle):
-            return [self._held(segments[0], column) for column in columns]
+            return [bundles.held(self, segments[0], column) for column in columns]
         key, is_new = self.schema.key_stem if reads_keys else None, False
 
         def opened() -> tuple[tuple[list[Stack], FileSizes], int | None]:
@@ -173,7 +120,7 @@ class StoredTable:
             stacks = [self._stack(segments, column) for column in columns]
             loaded, is_new = [data for stack in stacks for data in stack.loaded], True
             files = [data.file for data in loaded if data.file] + [
-                (self._files.check(self.schema, each, key), each.files[key].size)
+                (self.files.check(self.schema, each, key), each.files[key].size)
                 for each in segments
                 if key and each.inline is None and key in each.files
             ]
@@ -189,9 +136,10 @@ class StoredTable:
         return stacks if is_new or sizes.are_unchanged() else opened()[0][0]
 
     def _stack(self, segments: list[Segment], column: Column) -> Stack:
-        _stop_if_asked()
+        if stop_flag()[0]:
+            raise Error("interrupted")
         are_tiny = segments[1:] and all(each.is_tiny and each.files for each in segments)
-        with self._files.turn_at_tiny_files if are_tiny else nullcontext():
+        with self.files.turn_at_tiny_files if are_tiny else nullcontext():
             return Stack([self.load(each, column) for each in segments])
 
     def sources(self, segments: list[Segment], columns: Sequence[Column]) -> Sequence[Sources]:
@@ -255,7 +203,7 @@ class StoredTable:
             return Pieces.joined(list(self.select_codes(segments, wanted, selection, near)))
 
         def weighed() -> tuple[Pieces, int | None]:
-            pieces, is_known = selected(), all(map(self._are_in_turn, partitions_of(segments)))
+            pieces, is_known = selected(), all(map(self.are_in_turn, partitions_of(segments)))
             return pieces, _BYTES_A_RANGE * len(pieces.ranges) if is_known else None
 
         if near or not segments or not self._covers(selection.spans, segments):
@@ -265,7 +213,7 @@ class StoredTable:
     def is_in_catalog(self, segments: list[Segment], selection: Selection) -> bool:
         """Whether selecting from them looks at no row."""
         is_whole = not segments or self._covers(selection.spans, segments)
-        return is_whole and all(map(self._are_in_turn, partitions_of(segments)))
+        return is_whole and all(map(self.are_in_turn, partitions_of(segments)))
 
     def _covers(self, spans: tuple[Span, ...] | None, segments: list[Segment]) -> bool:
         """Whether one of the spans holds every time of those segments."""
@@ -278,7 +226,7 @@ class StoredTable:
             for low, high in spans[place : place + 1]
         )
 
-    def _are_in_turn(self, segments: list[Segment]) -> bool:
+    def are_in_turn(self, segments: list[Segment]) -> bool:
         """Whether the catalog shows that none has a row before the last of an earlier one."""
         if len(segments) < 2 or (time := self.schema.time) is None:
             return True
@@ -314,10 +262,10 @@ class StoredTable:
         for position, (_, ranges) in enumerate(found):
             ranges[:, SEGMENT] = position
         times = None
-        if time and not self._are_in_turn(segments):
+        if time and not self.are_in_turn(segments):
             times = [self.load(segment, time).numbers for segment in segments]
         ranges = np.concatenate([ranges for _, ranges in found])
-        return Pieces(segments, interleaved(ranges, self._ranks, times))
+        return Pieces(segments, interleaved(ranges, self.ranks, times))
 
     def frame(self, partitions: Iterable[Pieces], columns: Sequence[Column]) -> pl.DataFrame:
         """The columns are named by stem."""
@@ -350,9 +298,7 @@ class StoredTable:
                 runs = np.concatenate([key_ranges(segment, None) for segment in segments])
                 columns[column.stem] = self._key_series(runs, column)
             else:
-                arrays = [
-                    self._files.verified(self.schema, segment, column) for segment in segments
-                ]
+                arrays = [self.files.verified(self.schema, segment, column) for segment in segments]
                 columns[column.stem] = joined_series(arrays, column)
         return pl.DataFrame(columns)
 
@@ -361,7 +307,7 @@ class StoredTable:
         self.check_runs(segment)
         schema, runs = self.schema, key_ranges(segment, None)
         stored = [column for column in schema.columns if column != schema.key]
-        arrays = {column: self._files.verified(schema, segment, column) for column in stored}
+        arrays = {column: self.files.verified(schema, segment, column) for column in stored}
         for start in range(0, segment.rows, rows):
             some = runs[(runs[:, STOP] > start) & (runs[:, START] < start + rows)]
             some[:, [START, STOP]] = some[:, [START, STOP]].clip(start, start + rows)

@@ -1,9 +1,10 @@
 """A segment: rows of one partition that were written together, sorted by key and time."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,10 @@ class Segment:
         if not (fits and (bounds[1:] > bounds[:-1]).all()):
             return math.inf
         return int(codes.view(np.uint32).max()) + 1
+
+
+def partitions_of(segments: Iterable[Segment]) -> list[list[Segment]]:
+    return [list(each) for _, each in groupby(segments, lambda segment: segment.partition)]
 
 
 class SegmentCache:
