@@ -30,6 +30,8 @@ from .times import coarse
 # Rows in no order are cut into partitions of this size, for the threads to share.
 _PARTITION_ROWS = 2**18
 _ROWS_WORTH_A_KERNEL = 100_000
+# Not among a schema's columns: for each row of a table that is `sorted_by`, where it was before.
+PLACE = Column("place", "place", pl.Int64())
 
 
 def schema_of(name: str, dtypes: pl.Schema) -> Schema:
@@ -115,8 +117,7 @@ class MemoryTable(StoredTable):
         place = segment.id, column.stem
         with self._locks.setdefault(place, threading.Lock()):
             if place not in self._loaded:
-                rows = self._columns[column.stem].slice(segment.id * _PARTITION_ROWS, segment.rows)
-                self._loaded[place] = ColumnData(self._in_order(rows, column), 0)
+                self._loaded[place] = ColumnData(self._in_order(segment, column), 0)
         return self._loaded[place]
 
     def sources(self, segments: list[Segment], columns: Sequence[Column]) -> Sequence[Sources]:
@@ -144,8 +145,12 @@ class MemoryTable(StoredTable):
     def bundled(self, segments: list[Segment], *_: Any, **__: Any) -> list[Segment]:
         return segments
 
-    def _in_order(self, series: pl.Series, column: Column) -> pa.Array:
+    def _in_order(self, segment: Segment, column: Column) -> pa.Array:
         order, ticks = self._ordering.order, self._ordering.times
+        if column is PLACE:
+            places = np.arange(segment.rows) if order is None else order.astype(np.int64)
+            return array_of(places, pa.int64(), np.True_)
+        series = self._columns[column.stem].slice(segment.id * _PARTITION_ROWS, segment.rows)
         if order is None:
             return _converted(series)
         if ticks is not None and column.stem == self.schema.time_stem:

@@ -5,7 +5,7 @@ which each subquery and CTE on the way passes on and each `*` leaves out.
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import NamedTuple
 
 from ...engine.in_order import InOrder
@@ -65,8 +65,9 @@ def with_ctes(query: Node, scope: Scope) -> Scope:
 class Arrivals:
     """Adds hidden columns to one statement's tree, once for each place."""
 
-    def __init__(self, syntax: Syntax, stored: Stored, nodes: list[Node]) -> None:
-        self._syntax, self._stored = syntax, stored
+    def __init__(self, syntax: Syntax, stored: Stored, nodes: list[Node], places: Set[str]) -> None:
+        """A table that has one of the columns `places` has its rows numbered by that."""
+        self._syntax, self._stored, self._places = syntax, stored, places
         # Numbering the rows of a file or a table function costs its scan the threads.
         self._numbers_any_source = any(
             isinstance(our_function(n), SeriesFunction | RowFunction | InOrder) for n in nodes
@@ -206,6 +207,8 @@ class Arrivals:
         return self._numbered(source) if can_number and self._numbers_any_source else []
 
     def _of_stored(self, source: Node, schema: Schema) -> list[Arrival]:
+        if place := next((x.name for x in schema.columns if x.name in self._places), None):
+            return [Arrival(column(name_of(source), place))]
         row, key = next(self._names), next(self._names)
         arguments = f"{literal(source['table_name'])}, {literal(row)}, row := {literal(row)}"
         call = f"{scan.FUNCTION}({arguments}, key := {literal(key)})"

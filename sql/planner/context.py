@@ -97,6 +97,8 @@ class Context:
         self.window_joins: list[Any] = []
         self.notes: list[str] = []
         self.now = ""
+        # The columns of flows that hold the order of arrival of a data frame that they have sorted.
+        self.places: set[str] = set()
         # Whether kernels take values of a type that can outgrow their 64 bits, or add up integers.
         self.has_long_numbers = self.has_whole_sums = False
 

@@ -18,7 +18,7 @@ class Ordering:
     def __init__(self, tree: Node, context: Context, strategy: Strategy) -> None:
         self._tree, self._context, self._syntax = tree, context, context.syntax
         self._strategy, nodes = strategy, list(walk(tree, into_queries=True))
-        self._arrivals = Arrivals(context.syntax, context.schema, nodes)
+        self._arrivals = Arrivals(context.syntax, context.schema, nodes, context.places)
         named = [node["table_name"] for node in nodes if "table_name" in node]
         schemas = filter(None, map(context.schema, [*named, *strategy.behind_views]))
         self._times = ties.names_of_times(schemas, nodes)

@@ -193,7 +193,7 @@ def aggregate(node: Node, relation: Relation, within_key: bool) -> Planned:
         x, by = given
         if not (relation.dtype(by).is_numeric() or is_time(relation.dtype(by))):
             raise Miss(f"there is no kernel for {name} by {relation.dtype(by)}")
-        relation.check_ties(by)
+        relation.check_ties(by, within_key)
         highest, is_by_time = _AT_EXTREME[name], column_name(by) == (relation.flow.time or "")
         by = (
             None

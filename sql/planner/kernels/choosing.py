@@ -102,7 +102,7 @@ def _grouped(relation: Relation, clauses: Clauses) -> tuple[Relation, Clauses]:
             if in_order := sorted_for_bars(relation, clauses):
                 return in_order, plan_groups(in_order, clauses, has_series)
     part, attempt = "groups", relation.copy()
-    if relation.is_large:
+    if relation.is_large and not relation.is_sorted_frame:
         with suppress(Miss):
             part, relation, clauses = "groups of those", attempt, plan_cells(attempt, clauses)
     attempt = relation.copy()

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ....engine.in_order import InOrder
+from ....engine.series_functions import SeriesFunction
 from ....partitions.schema import Column
 from ...flows.buckets import Buckets
 from ...flows.calls import ValueCall
@@ -13,7 +15,7 @@ from ...flows.groups import Grouping
 from ...flows.series_calls import SeriesCall
 from ...flows.value_groups import can_group_by, grouped_by_values
 from ..context import Miss
-from ..syntax import Node, column
+from ..syntax import Node, built_in_name, column, our_function
 from .calls import Planned, aggregate, call_and_field
 from .clauses import Clauses
 from .relation import Relation
@@ -57,8 +59,16 @@ class Groups:
 
     def aggregate(self, call: Node) -> Planned:
         if (name := identity(call)) not in self.planned:
+            self._check_order(call)
             self.planned[name] = aggregate(call, self.relation, self.within_key)
         return self.planned[name]
+
+    def _check_order(self, call: Node) -> None:
+        name, function = built_in_name(call), our_function(call)
+        follows_order = name in ("first", "last") or isinstance(function, SeriesFunction | InOrder)
+        is_by_time = self.within_key and call["order_bys"]["orders"]
+        if follows_order and self.relation.is_sorted_frame and not is_by_time:
+            raise Miss(f"{name} follows the order that the data frame had before it was sorted")
 
     def _taken_whole(self, grouping: Grouping, types: Types) -> Flow | None:
         if not any(isinstance(call, ValueCall) for call in grouping.calls):

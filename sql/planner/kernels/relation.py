@@ -10,7 +10,7 @@ import duckdb
 import polars as pl
 
 from ....engine.errors import Error
-from ....partitions.memory_tables import MemoryTable
+from ....partitions.memory_tables import PLACE, MemoryTable
 from ....partitions.reader import StoredTable
 from ....partitions.schema import arrow_type
 from ...flows.arithmetic import Shortcut
@@ -223,11 +223,17 @@ class Relation(Rows):
     def is_unsorted_frame(self) -> bool:
         return isinstance(self.flow.table, MemoryTable) and not self.flow.table.schema.time
 
-    def check_ties(self, expression: Node) -> None:
+    @property
+    def is_sorted_frame(self) -> bool:
+        """Then rows are still in order of arrival only where they share a key and a time."""
+        return not self.context.places.isdisjoint(self.flow.types)
+
+    def check_ties(self, expression: Node, within_key: bool) -> None:
         """A data frame's equal times keep their order, which only DuckDB's plan sees to."""
         name = column_name(expression)
-        is_given = name is not None and self.is_unsorted_frame and name in self.flow.stored
-        if is_given and self.dtype(expression) in TIMES_OF_FRAMES:
+        is_mixed = self.is_sorted_frame and not (within_key and name == self.flow.time)
+        is_unsettled = name in self.flow.stored and (self.is_unsorted_frame or is_mixed)
+        if is_unsettled and self.dtype(expression) in TIMES_OF_FRAMES:
             raise Miss("a data frame is not in order of its times")
 
     def as_if_sorted(self, key: str | None, time: str | None) -> Flow | None:
@@ -245,7 +251,13 @@ class Relation(Rows):
         """Give a data frame's rows an order, if they have none yet and these columns can."""
         if (flow := self.as_if_sorted(key, time)) and isinstance(flow.table, MemoryTable):
             columns = flow.stored.get(flow.key or ""), flow.stored[flow.time or ""]
-            self.flow = replace(flow, table=flow.table.sorted_by(*columns, needs_times))
+            self.context.places.add(place := self.context.fresh("place"))
+            self.flow = replace(
+                flow,
+                table=flow.table.sorted_by(*columns, needs_times),
+                stored={**flow.stored, place: PLACE},
+                types={**flow.types, place: PLACE.dtype},
+            )
 
     def copies(self, expressions: Iterable[Node]) -> tuple[dict[str, str], list[Node]]:
         """New names for the columns of some expressions, and those written with the new names."""

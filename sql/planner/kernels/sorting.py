@@ -5,7 +5,7 @@ import polars as pl
 from ...flows.sorting import Order, SortKey, has_bounds, with_leading
 from ..context import Miss
 from ..function_kinds import Kind
-from ..syntax import Node
+from ..syntax import Node, column
 from .clauses import Clauses
 from .relation import Relation
 from .trees import columns_in
@@ -23,6 +23,9 @@ def order_of(relation: Relation, clauses: Clauses) -> Order:
         raise Miss("its limit is no number of rows")
     relation.apply_filters()
     keys = tuple(_key(each, relation, clauses) for each in orders)
+    names = [key.column for key in keys]
+    for name in names:
+        relation.check_ties(column(name), relation.flow.key in (None, *names))
     # As where DuckDB sorts, equal times follow the order of arrival in the time's direction.
     reverses = next((key.descends for key in keys if key.column == relation.flow.time), False)
     if not limit:
@@ -35,7 +38,6 @@ def _key(order: Node, relation: Relation, clauses: Clauses) -> SortKey:
     expression = relation.narrowest(clauses.numbered(order["expression"]) or order["expression"])
     if not columns_in(expression):
         raise Miss("it sorts by a constant")
-    relation.check_ties(expression)
     if not relation.keeps_type(expression):
         raise Miss("it sorts by a type that Polars lacks")
     dtype = relation.dtype(expression)
