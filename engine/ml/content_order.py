@@ -26,7 +26,7 @@ def content_order(columns: Sequence[np.ndarray], offsets: np.ndarray) -> np.ndar
     def hash_some(start: int, stop: int) -> None:
         for x in matrices:
             hash_rows(x[start:stop], hashes[start:stop])
-        order[start:stop] = hashes[start:stop] & ~low | np.arange(start, stop, dtype=np.uint64)
+        _write_keys(hashes, low, start, stop, order)
 
     def sort(first: int, last: int) -> None:
         for start, stop in pairwise(offsets[first : last + 1].tolist()):
@@ -53,6 +53,12 @@ def hash_rows(rows: np.ndarray, out: np.ndarray) -> None:
             is_null = np.uint64(math.isnan(rows[row, column]))
             state += mixed(word + is_null + salts[column])
         out[row] = mixed(state)
+
+
+@kernel
+def _write_keys(hashes: np.ndarray, low: np.uint64, start: int, stop: int, out: np.ndarray) -> None:
+    for row in range(np.uint64(start), np.uint64(stop)):
+        out[row] = hashes[row] & ~low | np.uint64(row)
 
 
 @kernel

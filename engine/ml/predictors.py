@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import read_only
+from ..arrays import read_only, start_of
 from ..jit import Callback, kernel, part
 from ..memory import address_of, copy_bytes, doubles, invoke, words
 from ..parallel import over_rows, stop_flag
@@ -17,6 +17,7 @@ from .losses import sigmoid
 # The words of a predictor, before its parameters.
 KERNEL, OUTPUTS, BLOCK, _HEADER_WORDS = range(4)
 _ONE_HOT_BLOCK = 64
+_WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
 
 
 class Predictor:
@@ -40,9 +41,21 @@ class Predictor:
         self.outputs, self.steps, self.block = outputs, steps, block
         # If not, rows with a NULL feature get NULL, whatever the kernel gave for them.
         self.handles_nulls = handles_nulls
-        self._kept = list(map(_contiguous, parameters))
-        self._words = np.array([kernel.address, outputs, block, *map(_word, self._kept)], np.int64)
-        self.address: int = self._words.ctypes.data
+        self._kept, given = [], [kernel.address, outputs, block]
+        for each in parameters:
+            given.append(each if type(each) is int else self._word(each))
+        self._words = np.array(given, np.int64)
+        self.address = start_of(self._words)
+
+    def _word(self, parameter: Any) -> int:
+        if isinstance(parameter, Predictor):
+            self._kept.append(parameter)
+            return parameter.address
+        if (array := np.asarray(parameter, order="C")).ndim:
+            self._kept.append(array)
+            return start_of(array)
+        number = array.item()
+        return number if isinstance(number, int) else _WORD.unpack(_DOUBLE.pack(number))[0]
 
     def then(self, kernel: Callback, *parameters: Any, **changes: Any) -> "Predictor":
         """One that runs this one, which is its first parameter."""
@@ -63,26 +76,6 @@ class Predictor:
         given = self.address, read_only(np.ascontiguousarray(rows))
         over_rows(lambda a, b: _run_rows(*given, a, b, stop, out), len(rows), self.steps, stop)
         return out
-
-
-_PLAIN = int, float, Predictor
-
-
-def _contiguous(parameter: Any) -> Any:
-    if isinstance(parameter, _PLAIN):
-        return parameter
-    array = np.asarray(parameter, order="C")
-    return array if array.ndim else array.item()
-
-
-def _word(parameter: Any) -> int:
-    if isinstance(parameter, int):
-        return parameter
-    if isinstance(parameter, Predictor):
-        return parameter.address
-    if isinstance(parameter, np.ndarray):
-        return parameter.ctypes.data
-    return struct.unpack("q", struct.pack("d", parameter))[0]
 
 
 @part

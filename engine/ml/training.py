@@ -23,7 +23,7 @@ T = TypeVar("T")
 # Sums of squares must not overflow.
 LARGEST = 1e140
 _NONE = read_only(np.empty(0))
-_FEW_ONES, _MANY_ONES = 2**15, 2**19
+_FEW_ONES, _MANY_ONES = 2**12, 2**19
 # Most labels occur within so many rows, which spares numbering the rest again.
 _EARLY_ROWS = 8192
 
@@ -159,9 +159,7 @@ class Examples(NamedTuple):
             return Labels.of_doubles(codes, labels).take(slice(None))
 
         def starts_with_all(codes: np.ndarray, labels: pl.Series) -> bool:
-            early, seen = np.ascontiguousarray(codes[:_EARLY_ROWS]), np.full(len(labels), -1)
-            _mark_labels(read_only(early), np.array([0, len(early)]), seen, np.zeros(1, np.uint64))
-            return not np.count_nonzero(seen)
+            return _holds_all(read_only(np.ascontiguousarray(codes[:_EARLY_ROWS])), len(labels))
 
         values, names, categories = self.features
         if all(starts_with_all(*each) for each in self._labelled()):
@@ -216,12 +214,13 @@ def taken(values: np.ndarray, rows: np.ndarray, room: np.ndarray | None = None) 
 
 def _ones(count: int) -> np.ndarray:
     """Each part of a long fit would otherwise write its own, in every pass."""
-    return _many_ones()[:count] if _FEW_ONES < count <= _MANY_ONES else np.ones(count)
+    most = _FEW_ONES if count <= _FEW_ONES else _MANY_ONES
+    return _kept_ones(most)[:count] if count <= most else np.ones(count)
 
 
 @cache
-def _many_ones() -> np.ndarray:
-    return np.ones(_MANY_ONES)
+def _kept_ones(count: int) -> np.ndarray:
+    return np.ones(count)
 
 
 def too_large(what: str) -> DataError:
@@ -258,6 +257,15 @@ def _has_odd(values: np.ndarray) -> bool:
     for i in range(np.uint64(len(values))):
         odd += not abs(values[i]) < LARGEST
     return odd > 0
+
+
+@kernel
+def _holds_all(codes: np.ndarray, labels: int) -> bool:
+    is_seen, missing = np.zeros(labels, np.bool_), labels
+    for code in codes:
+        if not math.isnan(code) and not is_seen[int(code)]:
+            is_seen[int(code)], missing = True, missing - 1
+    return not missing
 
 
 @kernel

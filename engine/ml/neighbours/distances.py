@@ -30,10 +30,11 @@ Power = Annotated[float, Between(0.1, 32)]
 # Up to SPEARMAN, the terms are squares.
 EUCLIDEAN, SQUARED, COSINE, CORRELATION, SPEARMAN, MANHATTAN, HAMMING, GOWER, MINKOWSKI = range(9)
 CATEGORY = -1.0
+_METRICS = get_args(Metric)
 
 
 def code_of(metric: Metric, power: float) -> int:
-    code = get_args(Metric).index(metric)
+    code = _METRICS.index(metric)
     return {1.0: MANHATTAN, 2.0: EUCLIDEAN}.get(power, code) if code == MINKOWSKI else code
 
 

@@ -13,15 +13,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ...arrays import read_only
+from ...arrays import read_only, recycled
 from ...jit import Callback, inlined_part, kernel, part
-from ...memory import address_of, doubles, floats, int16s, intrinsic, stack_words, words
+from ...memory import address_of, count_bits, doubles, floats, int16s, intrinsic, stack_words, words
 from ...parallel import over_rows
 from ...registers import broadcast, call, pointer
-from ...ticks.words import empty
 from . import heaps
-from .distances import highest_squares
-from .search import COUNT, METRIC, OWN, POWER, SCALES, compare, heap_of
+from .distances import highest_squares, total_of
+from .search import COUNT, METRIC, OWN, POWER, ROWS, SCALES, consider, heap_of
 
 # Its own parameters. A coarse row is its gaps from ORIGIN times UNIT, and then half its square.
 _COARSE, _ORIGIN, _UNIT = range(OWN, OWN + 3)
@@ -36,7 +35,7 @@ def parameters_of(
 ) -> list[Any]:
     """`spread` is about the rows' scaled distance from `origin`. It affects only the speed."""
     (count, width), unit = rows.shape, 1 / max(spread, 1e-100)
-    coarse = empty((count + _ROWS) * (width + 1), np.float32).reshape(-1, width + 1)
+    coarse = recycled((count + _ROWS, width + 1), np.float32)
     coarse[count:] = 0
     given = read_only(rows), read_only(origin), read_only(scales), unit, coarse
     over_rows(lambda start, stop: _coarsen_rows(*given, start, stop), count, width)
@@ -120,18 +119,25 @@ def _measure(
     limits: int,
     out: int,
 ) -> None:
-    unit, power = doubles(parameters)[_UNIT], doubles(parameters)[POWER]
-    metric = words(parameters)[METRIC]
-    for row in range(first, min(first + _ROWS, words(parameters)[COUNT])):
-        lanes, i = int16s(passed)[row - first] & 0xFFFF, 0
-        while lanes >> i:
-            if lanes >> i & 1:
-                heap = heap_of(parameters, out, i)
-                compare(parameters, width, queries + 8 * i * width, heap, row, row + 1)
-                squares = highest_squares(metric, power, heaps.highest(heap), width)
-                half = squares * unit * unit / 2 * (1 + slack(width))
-                floats(limits)[i] = half + _LEAST_SQUARE - doubles(halves)[i]
-            i += 1
+    given, unit, power = words(parameters), doubles(parameters)[_UNIT], doubles(parameters)[POWER]
+    metric, touched = given[METRIC], 0
+    for row in range(first, min(first + _ROWS, given[COUNT])):
+        lanes = int16s(passed)[row - first] & 0xFFFF
+        own, touched = given[ROWS] + 8 * row * width, touched | lanes
+        while lanes:
+            i, lanes = _lowest(lanes), lanes & (lanes - 1)
+            total = total_of(metric, power, own, queries + 8 * i * width, given[SCALES], width)
+            consider(parameters, width, heap_of(parameters, out, i), row, total)
+    while touched:
+        i, touched = _lowest(touched), touched & (touched - 1)
+        squares = highest_squares(metric, power, heaps.highest(heap_of(parameters, out, i)), width)
+        half = squares * unit * unit / 2 * (1 + slack(width))
+        floats(limits)[i] = half + _LEAST_SQUARE - doubles(halves)[i]
+
+
+@inlined_part
+def _lowest(bits: int) -> int:
+    return count_bits((bits & -bits) - 1)
 
 
 def tile_scores(

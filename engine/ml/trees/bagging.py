@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ...arrays import start_of
 from ...chance import mixed
 from ...jit import Callback
 from ...limits import afford
@@ -75,7 +76,7 @@ def _bag(
     trees = len(numbers)
     offsets = [0, *accumulate(trees * ((count + 7) // 8) for count in rows.counts.tolist())]
     seen = np.zeros(offsets[-1], np.uint8)
-    places = np.add(offsets, seen.ctypes.data)
+    places = np.array(offsets) + start_of(seen)
     settings = new_record(_Bags, **drawing, seen=places, first=numbers.start)
 
     def finished(group: int, grown: Trees) -> T:

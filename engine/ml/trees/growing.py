@@ -115,4 +115,6 @@ def _grown(batch: Batch, threads: int, stop: np.ndarray, counter: np.ndarray) ->
             team[DISMISSED] = 1
 
     parallel_map(work, range(members), stop if threads else None)
+    if len(parts) == 1:
+        return parts[0]
     return list(map(Trees.joined, zip(*(parts[first] for first in firsts), strict=True)))

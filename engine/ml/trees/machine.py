@@ -15,6 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from ...arrays import start_of
 from ...jit import inlined_part
 from ...memory import intrinsic, record_at
 from ...registers import broadcast, packed, pointer
@@ -56,11 +57,13 @@ def _blank(record: type) -> tuple[dict[str, int], struct.Struct]:
 
 
 def new_record(record: type, **fields: Any) -> np.ndarray:
-    """One record, in which an array stands for its address. Other fields are 0."""
-    (zeros, layout), made = _blank(record), np.empty(1, dtype_of(record))
-    plain = [x.ctypes.data if type(x) is np.ndarray else x for x in (zeros | fields).values()]
-    layout.pack_into(cast(Any, made), 0, *plain)
-    return made
+    """The bytes of one record, in which an array stands for its address. Other fields are 0."""
+    zeros, layout = _blank(record)
+    plain = zeros | fields
+    for name, value in fields.items():
+        if type(value) is np.ndarray:
+            plain[name] = start_of(value)
+    return np.frombuffer(bytearray(layout.pack(*plain.values())), np.uint8)
 
 
 @intrinsic

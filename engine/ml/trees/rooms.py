@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...arrays import start_of
 from ...jit import inlined_part, kernel
 from ...memory import words
 from .presorted import SPARE_KEYS
@@ -16,7 +17,7 @@ def furnished(grower: int, most_codes: int) -> np.ndarray:
     """The block, which must be kept for as long as the grower."""
     codes = most_codes + _SPARE_CODES
     room = np.empty(_lay_out(grower, codes, 0) + _LINE, np.uint8)
-    _lay_out(grower, codes, room.ctypes.data)
+    _lay_out(grower, codes, start_of(room))
     return room
 
 

@@ -4,7 +4,7 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
-from ...arrays import read_only, recycled
+from ...arrays import read_only, recycled, start_of
 from ...errors import DataError, Error
 from ...jit import kernel
 from ...limits import afford
@@ -51,14 +51,14 @@ class Workshop:
             histograms = min(most, _HISTOGRAM_BYTES // fields["histogram_bytes"])
         shared = {"members": members, "team": members > 1 and team, "histogram_count": histograms}
         self._grower = new_record(Grower, **fields, **shared, stop=stop, progress=counter)
-        self._address = self._grower.ctypes.data
+        self._address = start_of(self._grower)
         self._room = furnished(self._address, codes)
 
     def run(self, first: int, last: int) -> list[Trees]:
         """Those rounds of each group."""
         batch, grower = self.batch, self._address
         rows, ends = batch.rows, np.zeros(len(batch.groups) + 1, np.int64)
-        job = batch.method.fit.address, batch.method.settings.ctypes.data, first, last
+        job = batch.method.fit.address, start_of(batch.method.settings), first, last
         data = rows.features, rows.target, rows.weights, read_only(rows.offsets), batch.groups
         try:
             counts = _run(grower, *job, *data, batch.narrow, *batch.bins[:-1], ends)
