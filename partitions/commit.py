@@ -21,8 +21,8 @@ from .schema import Schema
 from .segments import Segment
 from .snapshot import Snapshot
 
-# A large file goes to the disk while the next is made. Small ones are cheaper some at a time.
-_SYNCED_ALONE, _SYNCED_TOGETHER = 2**18, 32
+# A larger file goes to the disk while the next is made. Smaller ones are cheaper all at once.
+_SYNCED_EARLY = 2**18
 _TIDY_EVERY = 16
 
 
@@ -40,9 +40,8 @@ class Commit(Snapshot):
         self._destroys, self.open_steps = False, 0
         self._written: list[str] = []
         self._places: set[str] = set()
-        # Of the written files: their syncs, those that have none yet, and their folders.
         self._syncs: dict[str, Future[None]] = {}
-        self._waiting: list[str] = []
+        # Those of the written files.
         self._folders: set[str] = set()
         self._lock = threading.Lock()
         leftovers.remove_if_failed(records, files, self.version)
@@ -99,20 +98,12 @@ class Commit(Snapshot):
     def write_file(self, path: str, content: pa.Buffer) -> None:
         self._expect(path)
         syncing.write(path, content)
-        self._sync_soon(path, content.size)
+        if content.size >= _SYNCED_EARLY:
+            self._syncs[path] = syncing.start_sync(path)
 
     def adopt_file(self, path: str, staged: str) -> None:
         self._expect(path)
         shutil.move(staged, path)
-        self._sync_soon(path, 0)
-
-    def _sync_soon(self, path: str, size: int) -> None:
-        with self._lock:
-            paths = [] if size >= _SYNCED_ALONE else self._waiting
-            paths.append(path)
-            if size >= _SYNCED_ALONE or len(paths) >= _SYNCED_TOGETHER:
-                self._syncs |= dict.fromkeys(paths, syncing.start_sync(*paths))
-                paths.clear()
 
     def _expect(self, path: str) -> None:
         self._written.append(path)
@@ -170,7 +161,8 @@ class Commit(Snapshot):
         self._check_open()
         if self._places:
             folders = {*self._folders, *map(os.path.dirname, self._folders), str(self.files.root)}
-            syncing.sync_all([*self._waiting, *folders], set(self._syncs.values()))
+            waiting = [path for path in self._written if path not in self._syncs]
+            syncing.sync_all([*waiting, *folders], self._syncs.values())
         if self._changed:
             history.add_version(
                 self.records, self.version, self._operation, list(self._changed), self._destroys
@@ -182,7 +174,6 @@ class Commit(Snapshot):
     def remove_files(self, first: int = 0) -> None:
         paths, self._written = self._written[first:], self._written[:first]
         self._folders = set(map(os.path.dirname, self._written))  # those left empty go too
-        self._waiting = list(filter(set(self._written).__contains__, self._waiting))
         wait({self._syncs.pop(path) for path in paths if path in self._syncs})
         # Without the lock, these names may be another writer's by now. The next commit tidies up.
         if self.records.in_transaction:

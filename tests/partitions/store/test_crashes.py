@@ -180,9 +180,7 @@ def test_a_kill_or_a_power_cut_leaves_the_old_state_or_the_new(start, tmp_path, 
             assert_recovers(db, allowed_files)
 
 
-def test_small_files_that_are_synced_early_survive_too(start, tmp_path, monkeypatch):
-    """Their syncs are shared with the files of a step that is undone."""
-    monkeypatch.setattr("splaydb.partitions.commit._SYNCED_TOGETHER", 4)
+def test_what_came_before_a_step_that_is_undone_is_still_synced(start, tmp_path, monkeypatch):
     monkeypatch.setattr("splaydb.partitions.writer._LARGEST_PENDING", 1)
     with opened(start, tmp_path / "market") as db:
         with intercepted(disk := Disk(db.path)), db.transaction():
