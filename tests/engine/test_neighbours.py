@@ -39,6 +39,11 @@ def test_the_search_is_exact_among_many_ties(metric, shape):
     assert_finds_the_nearest(X, queries[:2], 60, metric=metric, p=3)
 
 
+def test_a_tree_of_more_rows_than_the_cache_holds():
+    rows = np.random.default_rng(0).normal(size=(20_011, 2)).round(2)
+    assert_finds_the_nearest(rows[:-9], rows[-9:], 32)
+
+
 @pytest.mark.parametrize("width", [1, 2, 7, 130])
 @pytest.mark.parametrize(
     "change",

@@ -12,14 +12,14 @@ import numpy as np
 from ...arrays import read_only
 from ...chance import mixed
 from ...jit import Callback, inlined_part, kernel, part
-from ...memory import doubles, words
+from ...memory import address_of, doubles, words
 from ...parallel import over_rows
 from .distances import term
 from .search import COUNT, METRIC, OWN, POWER, SCALES, compare, heap_of, reach
 
 # Its own parameters. The leaves are on level DEPTH.
 _BOXES, _DEPTH = OWN, OWN + 1
-_LEAF_ROWS = 16
+_LEAF_ROWS, _ROWS_IN_CACHE, _ROWS_AT_ONCE = 16, 4096, 64
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -29,9 +29,12 @@ def build(rows: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     order, keys = np.arange(len(rows)), np.empty(len(rows))
     boxes = np.zeros((2 << depth, 2, rows.shape[1]))
     given = read_only(rows), read_only(scales)
-    for level in range(depth + 1):
-        split = partial(_split, *given, order, keys, boxes, level, level < depth)
-        over_rows(split, 1 << level, 10 * len(rows) >> level)
+    # From this level on, a node's rows stay in the cache until all of its levels are done.
+    small = (len(rows) // _ROWS_IN_CACHE).bit_length()
+    for level in range(small + 1):
+        levels = 1 if level < small else depth + 1 - level
+        split = partial(_split_nodes, *given, order, keys, boxes, level, levels)
+        over_rows(split, 1 << level, 10 * levels * len(rows) >> level)
     return order, boxes
 
 
@@ -40,34 +43,53 @@ def parameters_of(boxes: np.ndarray) -> list[np.ndarray | int]:
 
 
 @kernel
-def _split(
+def _split_nodes(
     rows: np.ndarray,
     scales: np.ndarray,
     order: np.ndarray,
     keys: np.ndarray,
     boxes: np.ndarray,
     level: int,
-    has_children: bool,
+    levels: int,
     first: int,
     last: int,
 ) -> None:
-    """Box some nodes of a level, and halve each along its longest side."""
-    for place in range(first, last):
-        start, stop = place * len(rows) >> level, (place + 1) * len(rows) >> level
-        along, longest = 0, -1.0
-        for j in range(rows.shape[1]):
-            low, high = math.inf, -math.inf
-            for i in range(np.uint64(start), np.uint64(stop)):
+    """Box so many levels from each of some nodes, and halve each box along its longest side."""
+    for top in range(first, last):
+        for down in range(levels):
+            own = level + down
+            for place in range(top << down, (top + 1) << down):
+                start, stop = place * len(rows) >> own, (place + 1) * len(rows) >> own
+                node = (1 << own) + place
+                box = address_of(boxes) + 16 * rows.shape[1] * node
+                along = _enclose(rows, scales, order, start, stop, box)
+                if 2 * node < len(boxes):
+                    for i in range(np.uint64(start), np.uint64(stop)):
+                        keys[i] = rows[np.uint64(order[i]), along]
+                    select(keys, order, start, stop, (2 * place + 1) * len(rows) >> (own + 1))
+
+
+@inlined_part
+def _enclose(
+    rows: np.ndarray, scales: np.ndarray, order: np.ndarray, start: int, stop: int, out: int
+) -> int:
+    """Write the box, and give its longest side. Each row is fetched once for all features."""
+    width, box, along, longest = rows.shape[1], doubles(out), 0, -1.0
+    for j in range(width):
+        box[j], box[width + j] = math.inf, -math.inf
+    for first in range(start, stop, _ROWS_AT_ONCE):
+        for j in range(width):
+            low, high = box[j], box[width + j]
+            for i in range(np.uint64(first), np.uint64(min(first + _ROWS_AT_ONCE, stop))):
                 value = rows[np.uint64(order[i]), j]
                 low, high = value if value < low else low, value if value > high else high
-            boxes[(1 << level) + place, 0, j], boxes[(1 << level) + place, 1, j] = low, high
-            side = min(high - low, 1.0) if scales[j] < 0 else (high - low) * scales[j]
-            if side > longest:
-                along, longest = j, side
-        if has_children:
-            for i in range(np.uint64(start), np.uint64(stop)):
-                keys[i] = rows[np.uint64(order[i]), along]
-            select(keys, order, start, stop, (2 * place + 1) * len(rows) >> (level + 1))
+            box[j], box[width + j] = low, high
+    for j in range(width):
+        length = box[width + j] - box[j]
+        side = min(length, 1.0) if scales[j] < 0 else length * scales[j]
+        if side > longest:
+            along, longest = j, side
+    return along
 
 
 @part
