@@ -80,6 +80,14 @@ def _name_the_runtime() -> None:
         llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
+class _Index(caching.IndexDataCacheFile):
+    def _load_index(self) -> Any:
+        try:
+            return super()._load_index()
+        except (AttributeError, ImportError):  # its signatures name a class that is gone
+            return {}
+
+
 class _SourceCache(caching.FunctionCache):
     """numba's cache, made stale by a change to any function or constant that a kernel includes."""
 
@@ -87,7 +95,7 @@ class _SourceCache(caching.FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = fingerprint(function)
+        self._cache_file = _Index(self.cache_path, self._impl.filename_base, fingerprint(function))
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         # numba would pickle what a closure holds, and an intrinsic pickles anew in each process.

@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 from types import ModuleType
 
@@ -55,3 +57,26 @@ def test_no_address_gets_into_a_fingerprint(monkeypatch):
         exec(source, names := {"__name__": "example"})
         kept.append(names)
     assert fingerprint(kept[0]["outer"]) == fingerprint(kept[1]["outer"])
+
+
+KERNEL_OF_A_RECORD = """
+from typing import NamedTuple
+from splaydb.engine.jit import kernel
+class Old(NamedTuple):
+    size: int
+@kernel
+def doubled(record): return 2 * record.size
+print(doubled(Old(21)))
+"""
+
+
+def test_a_cached_kernel_whose_record_was_renamed_compiles_again(tmp_path):
+    def printed_by(source):
+        (tmp_path / "example.py").write_text(source)
+        environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+        command = [sys.executable, "-B", "-c", "import example"]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+    assert printed_by(KERNEL_OF_A_RECORD) == "42\n"
+    assert list((tmp_path / "kernels").rglob("example.doubled*.nbi"))
+    assert printed_by(KERNEL_OF_A_RECORD.replace("Old", "New")) == "42\n"
