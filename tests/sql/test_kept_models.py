@@ -72,6 +72,6 @@ def test_models_are_kept_within_a_bound_and_until_closing(decodings, monkeypatch
     with splaydb.connect() as db:
         db.sql("SELECT 1")
         assert decoded.model_in(blob) is decoded.model_in(blob)
-    monkeypatch.setattr("splaydb.partitions.keeping._MOST_BYTES", len(blob))
+    monkeypatch.setattr(decoded.kept_models, "_most_bytes", len(blob))
     assert decoded.model_in(blob) is not decoded.model_in(blob)
     assert len(decodings) == 3

@@ -11,7 +11,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ...arrays import Groups, read_only
+from ...arrays import Groups
+from ...chains import Chain
 from ...series.autocorrelation import acf
 
 _LAGS = 256
@@ -62,8 +63,8 @@ def _correlations(series: Iterable[np.ndarray]) -> np.ndarray:
     """From lag 1. Zeros after the centred series let a short one have every lag."""
     padding = np.zeros(_LAGS + 1)
     padded = Groups.of([part for x in series for part in (_centred(x), padding)])
-    groups = Groups(read_only(padded.values), padded.offsets[::2].copy())
-    return np.nan_to_num(acf.compute(groups, lags=_LAGS).values.reshape(-1, _LAGS + 1)[:, 1:])
+    chain = Chain.of(padded.values, padded.offsets[::2].copy())
+    return np.nan_to_num(acf.compute(chain, lags=_LAGS).values.reshape(-1, _LAGS + 1)[:, 1:])
 
 
 def _centred(x: np.ndarray) -> np.ndarray:
