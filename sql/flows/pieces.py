@@ -4,7 +4,7 @@ A slab is some consecutive partitions, and a lane is some consecutive keys. The 
 follow one another through time, so a step can carry what it knows of each key from one to the next.
 """
 
-from heapq import heapreplace
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from ...partitions.cutting import key_groups, rows_by_key, share_of_files, time_
 from ...partitions.pieces import Selection
 from ...partitions.reader import StoredTable, as_key, partitions_of
 from ...partitions.segments import Segment
+from .slabs import are_even, lanes_of, slabs_of
 
 # Fewer would spend the time in Python, and more would leave the processor's cache.
 PIECE_ROWS = 500_000
@@ -23,11 +24,8 @@ GATHERED_COPIES = 3
 _MANY_SEGMENTS, _VERY_MANY_SEGMENTS = 8, 256
 _MOST_GATHERED = 2**30
 _ROWS_WORTH_A_SEGMENT = 50_000
-# What each key costs the steps in each batch.
-_ROWS_WORTH_A_RUN = 10
 _SLOW_ROWS = 2048
 _SPANNED_PIECES = 8
-_MOST_UNEVEN = 1.15
 # More would keep Ctrl-C waiting.
 _MOST_PIECES_AS_ONE = 256
 
@@ -73,12 +71,6 @@ class Demand(NamedTuple):
     # Whether the first reads in place, and whether it gathers. Both would rather have one slab.
     in_place: bool
     gathers_first: bool
-
-
-class _Slab(NamedTuple):
-    segments: list[Segment]
-    times: Selection
-    rows: int
 
 
 def is_few(rows: int) -> bool:
@@ -157,7 +149,9 @@ def _in_lanes(
     threads, size = thread_count(), batch_rows(width)
     key_count = len(table.keys) if wanted is None else int(np.count_nonzero(wanted))
     at_once = min(threads, max(key_count, 1)) if takes_turns else 1
-    slabs, by_key = _slabs(table, segments, wanted, size, at_once, width, copied)
+    slabs, by_key = slabs_of(
+        table, segments, wanted, size * at_once, width, _apart(at_once, copied)
+    )
     total, row_bytes = int(by_key.sum()), 8 * GATHERED_COPIES * gathered
     if pieces := _through_all_time(table, segments, wanted, by_key, demand):
         return pieces
@@ -167,15 +161,15 @@ def _in_lanes(
     is_small = total < (size if len(segments) >= _MANY_SEGMENTS else size / 2)
     if spans_files and not is_small and _can_span(segments, by_key):
         size = min(_SPANNED_PIECES * PIECE_ROWS, rows_at_once(width))
-        slabs, _ = _slabs(table, segments, wanted, size, 1, width, 0)
+        slabs, _ = slabs_of(table, segments, wanted, size, width, lambda _: False)
     enough_slabs = threads * (1 if len(segments) > _VERY_MANY_SEGMENTS else 4)
-    is_shared = len(slabs) >= enough_slabs or _are_even(slabs, threads)
+    is_shared = len(slabs) >= enough_slabs or are_even(slabs, threads)
     least = threads if waits or not is_shared else 1
     count = 1 if skims else least * max(round(total / (len(slabs) * max(least, 2) * size)), 1)
-    if streams and not takes_turns and all(map(_is_read_in_place, slabs)):
+    if streams and not takes_turns and all(slab.is_read_in_place for slab in slabs):
         count = min(count, least)
     count = max(count, max(slab.rows for slab in slabs) // (2 * rows_at_once(width)))
-    lanes = ([] if is_small else _lanes(table, by_key, count)) or [wanted]
+    lanes = ([] if is_small else lanes_of(table, by_key, count)) or [wanted]
     return [
         Piece(slab.segments, keys, lane, number, len(slabs), slab.times)
         for number, slab in enumerate(slabs)
@@ -203,76 +197,18 @@ def _through_all_time(
         return []
     is_one = demand.in_place or total < PIECE_ROWS // 2
     count = 1 if is_one else thread_count() * -(-total // (4 * PIECE_ROWS * thread_count()))
-    lanes = _lanes(table, by_key, count) or [wanted]
+    lanes = lanes_of(table, by_key, count) or [wanted]
     return [Piece(segments, keys, lane, 0, 1) for lane, keys in enumerate(lanes)]
 
 
-def _are_even(slabs: list[_Slab], threads: int) -> bool:
-    """Whether threads that each take the next when they are free would end at about one time."""
-    loads = [0] * threads
-    for slab in slabs:
-        heapreplace(loads, loads[0] + slab.rows)
-    return max(loads) * threads <= _MOST_UNEVEN * sum(loads)
+def _apart(lanes: int, copied: int) -> Callable[[int], bool]:
+    """The lanes share the copying, but wait for one another's Python."""
+    return lambda spared: is_worth_a_batch(spared // lanes**2, copied)
 
 
 def _can_span(segments: list[Segment], by_key: np.ndarray) -> bool:
     """Whether the files are mapped, and lanes alone would share the work out."""
     return not any(each.is_compressed for each in segments) and 2 * by_key.max() < by_key.sum()
-
-
-def _is_read_in_place(slab: _Slab) -> bool:
-    return len(slab.segments) == 1 and not slab.segments[0].is_compressed
-
-
-def _slabs(
-    table: StoredTable,
-    segments: list[Segment],
-    wanted: np.ndarray | None,
-    size: int,
-    lanes: int,
-    width: int,
-    copied: int,
-) -> tuple[list[_Slab], np.ndarray]:
-    """At least one, of about `size` wanted rows a lane; and the wanted rows of each key."""
-    by_key, most = np.zeros(max(len(table.keys), 1), np.int64), rows_at_once()
-    slabs, held, everything = [], [], Selection()
-    rows = unpacked = partitions = files = 0
-    for partition in partitions_of(segments):
-        own = 0
-        for segment in partition:
-            table.check_runs(segment)
-            lengths = segment.bounds[1:] - segment.bounds[:-1]
-            lengths = lengths if wanted is None else lengths * wanted[segment.codes]
-            by_key[segment.codes] += lengths
-            own += int(lengths.sum())
-        cuts = time_cuts(table, partition, wanted) if own > most else [everything]
-        is_full = rows >= size * lanes or unpacked >= most or files >= 1
-        spared = min(rows, own) - _ROWS_WORTH_A_RUN * len(partition[0].codes)
-        # The lanes share the copying, but wait for one another's Python.
-        is_full |= partitions == 1 and is_worth_a_batch(spared // lanes**2, copied)
-        if held and (is_full or cuts[1:]):
-            slabs.append(_Slab(held, everything, rows))
-            held, rows, unpacked, partitions, files = [], 0, 0, 0, 0
-        if cuts[1:]:
-            slabs += [_Slab(partition, times, own // len(cuts)) for times in cuts]
-        else:
-            held += partition
-            rows, partitions = rows + own, partitions + 1
-            files += share_of_files(partition, width)
-            unpacked += sum(segment.rows for segment in partition if segment.is_compressed)
-    if held or not slabs:
-        slabs.append(_Slab(held, everything, rows))
-    return slabs, by_key
-
-
-def _lanes(table: StoredTable, by_key: np.ndarray, count: int) -> list[np.ndarray]:
-    total, key = int(by_key.sum()), table.schema.key
-    if key is None or count == 1:
-        return []
-    ranks = table.keys.ranks(key.dtype)
-    in_order = by_key[np.argsort(ranks)]
-    lanes = ((in_order.cumsum() - in_order / 2) * count // total)[ranks]
-    return [(lanes == lane) & (by_key > 0) for lane in sorted(set(lanes[by_key > 0].tolist()))]
 
 
 def _lane_after_lane(
@@ -288,9 +224,8 @@ def _lane_after_lane(
     wave, pieces = min(max(at_once, 1), threads), []
     for first in range(0, len(lanes), wave):
         some = lanes[first : first + wave]
-        slabs, _ = _slabs(
-            table, segments, np.logical_or.reduce(some), rows_at_once(width), wave, width, width
-        )
+        theirs, most = np.logical_or.reduce(some), wave * rows_at_once(width)
+        slabs, _ = slabs_of(table, segments, theirs, most, width, _apart(wave, width))
         waits = first > 0 and at_once < 2 * threads
         pieces += [
             Piece(
