@@ -59,7 +59,9 @@ def raw_words(array: pa.Array) -> np.ndarray:
 def _as(values: np.ndarray, dtype: Any) -> np.ndarray:
     if values.dtype == dtype:
         return values
-    np.copyto(copy := empty(len(values), dtype), values, "unsafe")
+    # What lies under a NULL may be a signalling NaN.
+    with np.errstate(invalid="ignore"):
+        np.copyto(copy := empty(len(values), dtype), values, "unsafe")
     return copy
 
 
