@@ -144,7 +144,7 @@ def block_of(links: int, start: int, stop: int, room: int) -> Any:
     return carray(doubles(address_in(links, start, stop, room)), stop - start)
 
 
-@part
+@inlined_part
 def value_at(links: int, row: int) -> float:
     return doubles(address_in(links, row, row + 1, stack_words()))[0]
 

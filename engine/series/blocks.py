@@ -2,20 +2,16 @@
 
 import math
 
-from numba.np.numpy_support import carray
-
 from ..chains import BLOCK, block_of, new_room, value_at
-from ..jit import part
-from ..memory import doubles, stack_words
-from ..numerics import unit_scale
+from ..jit import inlined_part, part
 from .detrending import shared_span
-from .extremes import extremes, finite_extremes
+from .extremes import extremes, finite_extremes, scale_between
 
 # NULLs at the ends are mostly few, and a block that has any is copied.
 _FEW_ROWS = 32
 
 
-@part
+@inlined_part
 def ends_of(links: int, start: int, stop: int, are_finite: bool) -> tuple[float, float]:
     """As `extremes`, or as `finite_extremes`."""
     low, high, room = math.inf, -math.inf, new_room()
@@ -29,20 +25,23 @@ def ends_of(links: int, start: int, stop: int, are_finite: bool) -> tuple[float,
     return low, high
 
 
-@part
+@inlined_part
 def scale_with(value: float, links: int, start: int, stop: int) -> float:
     """`unit_scale` of those rows and one more value."""
     low, high = ends_of(links, start, stop, False)
-    ends = carray(doubles(stack_words()), 2)
-    ends[0], ends[1] = min(low, value), max(high, value)
-    return unit_scale(ends, 0, 2)
+    return scale_between(min(low, value), max(high, value))
 
 
-@part
+@inlined_part
 def present_span(x: int, y: int, start: int, stop: int) -> tuple[int, int]:
     """As `shared_span`."""
     if start == stop or not (_is_gap(x, y, start) or _is_gap(x, y, stop - 1)):
         return start, stop
+    return _without_gaps_at_ends(x, y, start, stop)
+
+
+@part
+def _without_gaps_at_ends(x: int, y: int, start: int, stop: int) -> tuple[int, int]:
     while start < stop:
         end = min(start + _FEW_ROWS, stop)
         start = _span_within(x, y, start, end)[0]
@@ -57,7 +56,7 @@ def present_span(x: int, y: int, start: int, stop: int) -> tuple[int, int]:
     return start, stop
 
 
-@part
+@inlined_part
 def _is_gap(x: int, y: int, row: int) -> bool:
     return math.isnan(value_at(x, row)) or (x != y and math.isnan(value_at(y, row)))
 

@@ -91,6 +91,10 @@ def _correlate(
     out: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
+    most = 0
+    for group in range(first, last):
+        most = max(most, 0 if spans[group, _IS_LARGE] else offsets[group + 1] - offsets[group])
+    sums, before, now = np.empty(most + 2), np.empty(most + BLOCK), np.empty(most + BLOCK)
     for group in range(first, last):
         start, stop = spans[group, START], spans[group, STOP]
         count = offsets[group + 1] - offsets[group]
@@ -99,7 +103,7 @@ def _correlate(
         of_x = _centring(x, start, start, stop)
         of_y = _centring(y, start, start, stop) if is_cross else of_x
         spans[group, PRESENT] = of_x[3]
-        sums = _sums(x, y, is_cross, of_x, of_y, start, count, start, stop)
+        _sum(x, y, is_cross, of_x, of_y, start, count, start, stop, before, now, sums)
         norm = math.sqrt(sums[count] * sums[count + 1])
         for lag in range(count):
             out[offsets[group] + lag] = sums[lag] / norm
@@ -118,8 +122,13 @@ def _correlate_large(x: int, y: int, is_cross: bool, span: np.ndarray, out: np.n
             _centre(y, start, of_y, before)
         sums = _sums_by_fft(now, before, count)
     else:
-        given = x, y, is_cross, of_x, of_y, start, count
-        sums = summed_in_pieces(lambda rows: _sums(*given, *rows), start, stop)
+
+        def of_piece(rows: tuple[int, int]) -> np.ndarray:
+            (before, now), sums = np.empty((2, count + BLOCK)), np.empty(count + 2)
+            _sum(x, y, is_cross, of_x, of_y, start, count, *rows, before, now, sums)
+            return sums
+
+        sums = summed_in_pieces(of_piece, start, stop)
     with np.errstate(invalid="ignore"):
         np.divide(sums[:count], math.sqrt(sums[count] * sums[count + 1]), out)
 
@@ -159,7 +168,7 @@ def _centre(links: int, start: int, centring: _Centring, out: np.ndarray) -> Non
 
 
 @kernel
-def _sums(
+def _sum(
     x: int,
     y: int,
     is_cross: bool,
@@ -169,11 +178,17 @@ def _sums(
     count: int,
     low: int,
     high: int,
-) -> np.ndarray:
-    """Over rows `low` to `high`: the products at each lag, and then the squares of each series."""
-    sums, lags = np.zeros(count + 2), count - 1
-    before = np.empty(lags + min(BLOCK, high - low))
-    now = np.empty(len(before)) if is_cross else before
+    before: np.ndarray,
+    room: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Over rows `low` to `high`: the products at each lag, and then the squares of each series.
+
+    `before` and `room` are scratch, each for the lags and a `BLOCK`.
+    """
+    now, lags = room if is_cross else before, count - 1
+    for lag in range(count + 2):
+        sums[lag] = 0.0
     for block in range(low, high, BLOCK):
         rows, known = min(BLOCK, high - block), min(lags, block - start)
         for t in range(lags - known):
@@ -186,7 +201,6 @@ def _sums(
         add_products(now, lags, before, lags, rows, lags, sums)
     if not is_cross:
         sums[count] = sums[count + 1] = sums[0]
-    return sums
 
 
 def _sums_by_fft(now: np.ndarray, before: np.ndarray, count: int) -> np.ndarray:

@@ -8,8 +8,8 @@ from numba import types
 
 from ..jit import inlined_part, part
 from ..memory import address_of, intrinsic
-from ..numerics import unit_scale
 from ..registers import Register, moves_of, shuffled
+from ..ticks.words import as_double, as_word
 
 # Four registers' worth, so that no comparison waits for the one before it.
 _AT_ONCE = 16
@@ -73,9 +73,8 @@ def finite_extremes(values: np.ndarray, start: int, stop: int) -> tuple[float, f
     return low, high
 
 
-@part
-def scale_of(values: np.ndarray, start: int, stop: int) -> float:
-    """`unit_scale`, sooner for a long series. It is NaN for one without values too."""
-    ends = np.empty(2)
-    ends[0], ends[1] = extremes(values, start, stop)
-    return unit_scale(ends, 0, 2)
+@inlined_part
+def scale_between(low: float, high: float) -> float:
+    """The `unit_scale` of values with those extremes. It is NaN if there are none too."""
+    exponent = as_word(max(abs(low), abs(high))) >> 52
+    return math.nan if exponent == 0x7FF else as_double(max(2046 - exponent, 1) << 52)

@@ -14,7 +14,7 @@ from ..parallel import parallel_map
 from ..series_functions import series_function
 from ..ticks.words import whole_as_double
 from .detrending import ROUNDING, scaled
-from .extremes import scale_of
+from .extremes import extremes, scale_between
 from .spectra import magnitudes
 
 Period = Annotated[float, Between(2)]
@@ -100,7 +100,7 @@ def _prepare(
     for i in range(len(groups)):
         start, stop = spans[groups[i], 0], spans[groups[i], 1]
         series = out[i][: stop - start]
-        scale = scale_of(values, start, stop)
+        scale = scale_between(*extremes(values, start, stop))
         about[i, 0], _, line = _take_out(values, start, scale, (0.0, 0.0), series)
         about[i, 1] = _take_out(values, start, scale, line, series)[1]
 
