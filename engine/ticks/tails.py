@@ -22,6 +22,8 @@ class Earlier(NamedTuple):
     """The rows that come before each run of a batch, one run's after another's."""
 
     offsets: np.ndarray
+    # How many each run is short of the tails' reach.
+    lacking: np.ndarray
     # As bytes, and for the columns that have had a NULL a byte for each row's validity.
     values: Mapping[str, np.ndarray]
     present: Mapping[str, np.ndarray]
@@ -32,32 +34,34 @@ class Earlier(NamedTuple):
         """These before so many rows of each run: the arrays, and where the runs' own rows lie."""
         moved, columns = self.offsets + offsets_of(lengths), {}
         for name, array in arrays.items():
-            values, valid = self._joined(name, array, offsets, moved)
+            values, valid = self._joined(name, array, offsets, moved, 0)
             columns[name] = _array(array.type, int(moved[-1]), values, valid)
         return columns, Ranges(moved[1:] - lengths, moved[1:])
 
     def lagged(
-        self, arrays: Mapping[str, pa.Array], offsets: np.ndarray, lacking: np.ndarray
+        self, arrays: Mapping[str, pa.Array], offsets: np.ndarray, skipped: int = 0
     ) -> tuple[Arrays, pa.Array]:
-        """Each run moved down to make room for these, and whether each row is then a real one."""
+        """Each run moved down to make room for these, and whether each row is then a real one.
+
+        These must be padded. So many of each run's first are `skipped`.
+        """
         rows, columns = int(offsets[-1]), {}
         found = np.full(rows // 8 + 1, 255, np.uint8)
-        if not (is_whole := not lacking.any()):
-            _clear_firsts(offsets, lacking, found)
+        is_whole = not _clear_firsts(offsets, self.lacking, skipped, found)
         for name, array in arrays.items():
-            values, valid = self._joined(name, array, offsets, offsets)
+            values, valid = self._joined(name, array, offsets, offsets, skipped)
             valid = (None if is_whole else found) if valid is None else valid & found[: len(valid)]
             columns[name] = _array(array.type, rows, values, valid)
         return columns, _array(pa.bool_(), rows, found, None)
 
     def _joined(
-        self, name: str, array: pa.Array, offsets: np.ndarray, moved: np.ndarray
+        self, name: str, array: pa.Array, offsets: np.ndarray, moved: np.ndarray, skipped: int
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The values as bytes, and the validity as bits."""
 
         def join(tails: np.ndarray, source: np.ndarray, width: int) -> np.ndarray:
             out = empty(width * int(moved[-1]), np.uint8)
-            _join(tails, self.offsets, source.ctypes.data, offsets, width, moved, out)
+            _join(tails, self.offsets, skipped, source.ctypes.data, offsets, width, moved, out)
             return out
 
         values = join(self.values[name], numbers_of(array), array.type.byte_width)
@@ -84,14 +88,14 @@ class Tails:
 
     def exchange(
         self, arrays: Mapping[str, pa.Array], codes: np.ndarray, offsets: np.ndarray, pads: bool
-    ) -> tuple[Earlier, np.ndarray]:
-        """Keeps the runs' last rows. Gives those that it had, and how many short of `reach`.
+    ) -> Earlier:
+        """Keeps the runs' last rows, and gives those that it had.
 
-        If it always `pads`, any values stand in for those.
+        If it always `pads`, any values go before them to make up its `reach`.
         """
         lacking, places = np.empty(len(codes), np.int64), np.empty(len(offsets), np.int64)
         _count_in(codes, offsets, self._reach, pads, self._held, lacking, places)
-        size, earlier = len(self._held) * self._reach, Earlier(places, values := {}, valid := {})
+        size, values, valid = len(self._held) * self._reach, {}, {}
 
         def exchange(tails: np.ndarray, source: np.ndarray, width: int) -> np.ndarray:
             out = empty(width * int(places[-1]), np.uint8)
@@ -106,7 +110,7 @@ class Tails:
             values[name] = exchange(self._values[name], numbers_of(array), array.type.byte_width)
             if name in self._present:
                 valid[name] = exchange(self._present[name], present(array), 1)
-        return earlier, lacking
+        return Earlier(places, lacking, values, valid)
 
 
 def _array(kind: pa.DataType, rows: int, values: np.ndarray, valid: np.ndarray | None) -> pa.Array:
@@ -132,10 +136,14 @@ def _count_in(
 
 
 @kernel
-def _clear_firsts(offsets: np.ndarray, counts: np.ndarray, bits: np.ndarray) -> None:
+def _clear_firsts(offsets: np.ndarray, counts: np.ndarray, less: int, bits: np.ndarray) -> bool:
+    """Whether it cleared any."""
+    has_cleared = False
     for run in range(len(counts)):
-        for row in range(offsets[run], min(offsets[run] + counts[run], offsets[run + 1])):
+        for row in range(offsets[run], min(offsets[run] + counts[run] - less, offsets[run + 1])):
             bits[row >> 3] &= 255 ^ (1 << (row & 7))
+            has_cleared = True
+    return has_cleared
 
 
 @kernel
@@ -168,6 +176,7 @@ def _exchange(
 def _join(
     tails: np.ndarray,
     places: np.ndarray,
+    skipped: int,
     source: int,
     offsets: np.ndarray,
     width: int,
@@ -177,6 +186,6 @@ def _join(
     """Each run's tail and then its own rows, as many as fit between the `moved` offsets."""
     for run in range(len(offsets) - 1):
         target, room = address_of(out) + width * moved[run], width * (moved[run + 1] - moved[run])
-        old = min(width * (places[run + 1] - places[run]), room)
-        copy_bytes(target, address_of(tails) + width * places[run], old)
+        old = min(width * (places[run + 1] - places[run] - skipped), room)
+        copy_bytes(target, address_of(tails) + width * (places[run] + skipped), old)
         copy_bytes(target + old, source + width * offsets[run], room - old)

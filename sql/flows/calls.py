@@ -225,6 +225,17 @@ class Pick(Call):
 
 
 @frozen
+class Lag(Pick):
+    """Its row lies so many back, whatever the frame that it is given."""
+
+    back: int = field(kw_only=True)
+
+    def over_frames(self, rows: Columns, frames: Frames) -> Arrays:
+        assert isinstance(frames, RowFrames)
+        return super().over_frames(rows, frames._replace(offsets=(-self.back, 1 - self.back)))
+
+
+@frozen
 class Quantile(Call):
     share: float
 

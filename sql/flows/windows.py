@@ -13,7 +13,7 @@ from ...engine.ticks.search import Limits, Ranges, row_after_each
 from ...engine.ticks.tails import Earlier, Tails
 from ...partitions.batches import Batch, merged
 from .buckets import Buckets, split
-from .calls import Aggregate, Arrays, Call, Columns, Pick, inputs_of, outputs_of, used
+from .calls import Aggregate, Arrays, Call, Columns, Lag, Pick, inputs_of, outputs_of, used
 from .flow import Deferring, Step, Worker
 from .pieces import is_worth_a_batch
 from .series_calls import Carry, RowCall
@@ -30,6 +30,23 @@ class Window(Step):
     calls: tuple[Call, ...]
 
     keeps_state = True
+
+    def __post_init__(self) -> None:
+        """A lag keeps its own distance, so that lags of any distance can share a step."""
+        first, last, by_time = self.frame
+        if (
+            first == last < 0
+            and not by_time
+            and self.calls
+            and all(map(_takes_any_row, self.calls))
+        ):
+            lags = tuple(Lag(**vars(call), back=-last) for call in self.calls)
+            vars(self).update(frame=Frame(-1, -1), calls=lags)
+
+    def reach(self, calls: list[Call]) -> int:
+        """How far back those look, in a frame that has a start."""
+        own = -(self.frame.first or 0)
+        return max(0, *(call.back if isinstance(call, Lag) else own for call in calls))
 
     @property
     def adds(self) -> Set[str]:
@@ -86,6 +103,10 @@ class Window(Step):
         return words_of(batch[self.time]) if self.frame.by_time else None
 
 
+def _takes_any_row(call: Call) -> bool:
+    return type(call) is Pick and not (call.among or call.present)
+
+
 def _key_count(batch: Batch) -> int:
     return len(batch.key.keys) if batch.key else 1
 
@@ -130,9 +151,8 @@ class _Trailing(Deferring):
         self._window, self._calls, self._inputs = window, calls, window.inputs(calls)
         self._tails: Tails | None = None
         self._general: _Sliding | None = None
-        self._is_lag = window.frame.first == window.frame.last and all(
-            isinstance(call, Pick) and not (call.among or call.present) for call in calls
-        )
+        self._reach, self._lags = window.reach(calls), [c for c in calls if isinstance(c, Lag)]
+        self._is_lag = len(self._lags) == len(calls)
 
     def start(self, batch: Batch, is_last: bool) -> Callable[[], Batch | None]:
         if self._general:
@@ -141,26 +161,30 @@ class _Trailing(Deferring):
         if not self._tails:
             if is_last and not self._is_lag:
                 return lambda: window.of_whole(self._calls, batch)
-            size = _key_count(batch), -(window.frame.first or 0)
+            size = _key_count(batch), self._reach
             if not Tails.suit(*size, arrays):
                 self._general = _Sliding(window, self._calls)
                 return self._general.start(batch, is_last)
             self._tails = Tails(*size)
-        earlier, lacking = self._tails.exchange(arrays, batch.codes, batch.offsets, self._is_lag)
-        if self._is_lag:
-            return partial(self._lagged, batch, arrays, earlier, lacking)
-        return partial(self._framed, batch, arrays, earlier)
+        earlier = self._tails.exchange(arrays, batch.codes, batch.offsets, self._is_lag)
+        return partial(self._lagged if self._is_lag else self._framed, batch, arrays, earlier)
 
-    def _lagged(self, batch: Batch, arrays: Arrays, earlier: Earlier, lacking: np.ndarray) -> Batch:
-        arrays, found = earlier.lagged(arrays, batch.offsets, lacking)
-        picks = [call for call in self._calls if isinstance(call, Pick)]
-        copies = {new: arrays[old] for pick in picks for new, old in pick.copies.items()}
-        return batch.beside(copies | {pick.output: found for pick in picks})
+    def _lagged(self, batch: Batch, arrays: Arrays, earlier: Earlier) -> Batch:
+        """Of a single run, every lag is a slice of one copy."""
+        rows, columns = batch.rows, {}
+        is_sliced = len(batch.codes) == 1 and len(self._lags) > 1
+        whole = is_sliced and earlier.lagged(arrays, np.array([0, self._reach + rows]))
+        for lag in self._lags:
+            skipped, own = self._reach - lag.back, {x: arrays[x] for x in lag.inputs}
+            moved, found = whole or earlier.lagged(own, batch.offsets, skipped)
+            made = {new: moved[old] for new, old in lag.copies.items()} | {lag.output: found}
+            columns |= {name: x.slice(skipped, rows) for name, x in made.items()} if whole else made
+        return batch.beside(columns)
 
     def _framed(self, batch: Batch, arrays: Arrays, earlier: Earlier) -> Batch:
         """Only a run's head has frames that reach back, so the rest can slide where it lies."""
         frame, runs = self._window.frame, batch.runs
-        heads = np.minimum(runs.lengths, -(frame.first or 0))
+        heads = np.minimum(runs.lengths, self._reach)
         sliding = [c for c in self._calls if isinstance(c, Aggregate) and c.inputs and not c.counts]
         spared = batch.rows - 2 * int(heads.sum())
         of_rows = [call for call in self._calls if isinstance(call, RowCall)]
@@ -231,8 +255,9 @@ class _Sliding(Deferring):
             return Ranges(
                 np.where(picked < 0, stops, picked), np.where(picked < 0, stops, picked + 1)
             )
+        reach = self._window.reach(self._calls)
         if frame.by_time:
-            starts = self._first_from(rows, np.minimum(pending, stops - 1), min(frame.first, 0))
+            starts = self._first_from(rows, np.minimum(pending, stops - 1), -reach)
         else:
-            starts = np.maximum(pending + min(frame.first, 0), rows.runs.starts)
+            starts = np.maximum(pending - reach, rows.runs.starts)
         return Ranges(starts, stops)

@@ -1,5 +1,6 @@
 """What windows carry from batch to batch, for every type that has a kernel for that."""
 
+import warnings
 from itertools import pairwise
 
 import numpy as np
@@ -102,3 +103,41 @@ def test_emas_of_many_series_have_the_bits_of_each_done_alone():
                     rows = Rows(part, np.array([0, len(part)]), own)
                     expected = series.ema.compute(rows, alpha=alpha)
                     assert np.array_equal(result[first:][: len(part)], expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("piece_rows", [1, 40, 500_000])
+@pytest.mark.parametrize("rows", ["t", "t WHERE sym = 'A'"])
+def test_lags_of_several_distances_share_a_step(db, monkeypatch, piece_rows, rows):
+    monkeypatch.setattr(PIECE_ROWS, piece_rows)
+    rng, count = np.random.default_rng(2), 150
+    values = pl.Series(rng.integers(0, 100, count)).scatter(rng.integers(50, 90, 9), None)
+    frame = pl.DataFrame(
+        {
+            "time": pl.Series(np.sort(rng.integers(0, 24 * 8, count)) * 3_600_000),
+            "sym": pl.Series(["A", "B", "rare"])[rng.choice(3, count, p=[0.7, 0.25, 0.05])],
+            "n": np.arange(count),
+            "x": values / 4,
+            "text": values.cast(str),
+        }
+    )
+    db.write("t", frame.cast({"time": pl.Datetime("ms")}), time="time", by="sym", partition="day")
+    lags = ["lag(n, 30, -1) OVER w", "lag(x) OVER w", "lag(x, 3) OVER w", "lag(x * n, 11) OVER w"]
+    beside = ["lag(text, 2) OVER w", "sum(x) OVER (w ROWS BETWEEN 1 PRECEDING AND 1 PRECEDING)"]
+    for calls in (
+        lags,
+        [*lags, "lagged(x, n := 9, gap := 2) OVER w"],
+        *([*lags, x] for x in beside),
+    ):
+        for parts in ("sym", "sym, time::DATE"):
+            window = f"WINDOW w AS (PARTITION BY {parts} ORDER BY time)"
+            answer(db, f"SELECT n, {listed(calls)} FROM {rows} {window}", "kernel: window lag")
+
+
+def test_a_signalling_nan_in_a_float_raises_no_warning(db):
+    bits = np.array([0x7F80_0001, 0x3F80_0000], np.uint32)
+    db.write("t", {"time": [1, 2], "x": bits.view(np.float32)}, time="time")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        found = db.sql("SELECT ema(x, alpha := 0.5) OVER (ORDER BY time) FROM t")
+    assert found.to_series().to_list() == [None, 1]
+    assert not [each for each in caught if each.category is RuntimeWarning]
