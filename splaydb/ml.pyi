@@ -554,6 +554,7 @@ class NaiveBayes(_NaiveBayes):
     are set when above 0 ('bernoulli'). Priors are the classes' shares of the weight. `alpha` is
     added to each count, and the multinomial keeps one more slot for unknown words. Each variance
     grows by `var_smoothing` times that feature's variance over all rows, so units do not matter.
+    A class that is constant there also gets √`var_smoothing` times the finest spread of the others.
     The features can be a sparse vector. For one of words, choose 'multinomial' or 'bernoulli'.
 
     Example:

@@ -25,6 +25,8 @@ _KINDS = "gaussian", "multinomial", "bernoulli"
 _GAUSSIAN, _MULTINOMIAL, _BERNOULLI = range(3)
 # Even without smoothing, a class that is constant in a feature must have a density.
 _LEAST_SMOOTHING = 1e-30
+# A smaller share of the whole variance is what rounding leaves of none.
+_ROUNDING = 1e-24
 
 
 @Callback
@@ -51,6 +53,19 @@ def _log_likelihoods(parameters: int, width: int, columns: int, count: int, out:
             doubles(out)[row * classes + k] = totals[row]
 
 
+def _finest_spreads(means: np.ndarray, variances: np.ndarray, rounding: np.ndarray) -> Any:
+    """For a constant class, the least variance or squared gap between constants. For others, 0.
+
+    The whole variance will not do: one far class would blur all the near ones.
+    """
+    if (varies := variances > rounding).all():
+        return 0.0
+    gaps = np.diff(np.sort(np.where(varies, np.nan, means), axis=1), axis=1)
+    spreads = np.concatenate([variances, gaps**2], axis=1)
+    finest = spreads.min(axis=1, keepdims=True, where=spreads > rounding, initial=np.inf)
+    return np.where(varies | np.isinf(finest), 0.0, finest)
+
+
 class NaiveBayes(SparseClassifier, kind="naive_bayes"):
     """A classifier that takes the features to be independent within each class.
 
@@ -58,6 +73,7 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
     are set when above 0 ('bernoulli'). Priors are the classes' shares of the weight. `alpha` is
     added to each count, and the multinomial keeps one more slot for unknown words. Each variance
     grows by `var_smoothing` times that feature's variance over all rows, so units do not matter.
+    A class that is constant there also gets √`var_smoothing` times the finest spread of the others.
     The features can be a sparse vector. For one of words, choose 'multinomial' or 'bernoulli'.
 
     Example:
@@ -125,7 +141,9 @@ class NaiveBayes(SparseClassifier, kind="naive_bayes"):
         shares, gaps = priors[..., None], means - means[:, :1]
         gaps -= (shares * gaps).sum(axis=1, keepdims=True)
         overall = (shares * (variances + gaps**2)).sum(axis=1, keepdims=True)
-        return variances + max(self.var_smoothing, _LEAST_SMOOTHING) * overall
+        finest = _finest_spreads(means, variances, _ROUNDING * overall)
+        share = max(self.var_smoothing, _LEAST_SMOOTHING)
+        return variances + share * overall + math.sqrt(self.var_smoothing) * finest
 
     def shapes(self) -> dict[str, Shape]:
         tables = [("means", "variances"), ("chances",), ("chances", "complements")]

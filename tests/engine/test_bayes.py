@@ -1,7 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.datasets import load_iris
+from scipy.sparse import csr_array
+from sklearn.datasets import load_digits, load_iris
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
@@ -67,6 +68,25 @@ def test_a_class_that_never_varies_and_a_distant_row(smoothing):
     model = NaiveBayes(var_smoothing=smoothing).fit([[1], [1], [4], [6]], list("aabb"))
     assert model.predict([[1], [1.5], [1e6]]).tolist() == list("abb")
     assert model.predict_proba([[1e6]]).tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize("weight", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("near", [np.ones(200), np.linspace(-1, 1, 200)])
+def test_a_far_class_does_not_blur_a_constant_one_into_its_neighbour(near, weight):
+    X = np.r_[[0] * 50, near, np.linspace(500, 1500, 50)][:, None]
+    y = np.repeat([0, 1, 2], [50, 200, 50])
+    model = NaiveBayes().fit(X, y, np.full(len(y), weight))
+    assert model.predict([[0], [1], [1000]]).tolist() == [0, 1, 2]
+
+
+def test_pixels_that_a_digit_never_showed_do_not_outweigh_the_rest():
+    X, y = load_digits(return_X_y=True)
+    ours, theirs = (x.fit(X[::2], y[::2]) for x in (NaiveBayes(), GaussianNB()))
+    assert ours.score(X[1::2], y[1::2]) >= theirs.score(X[1::2], y[1::2])
+    sparse = NaiveBayes().fit(csr_array(X[::2]), y[::2], np.full(len(X[::2]), 0.1))
+    np.testing.assert_allclose(sparse.var_, ours.var_, rtol=1e-9)
+    plain = NaiveBayes(var_smoothing=0).fit(X, y)
+    np.testing.assert_allclose(plain.var_, GaussianNB(var_smoothing=0).fit(X, y).var_, atol=1e-12)
 
 
 def test_counts_cannot_be_negative():
