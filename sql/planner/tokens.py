@@ -64,7 +64,12 @@ class Tokens(list[Token]):
         texts = [token.text for token in self]
         strings = []
         for place, text in enumerate(texts):
-            if text[:1] == "'" and _PLAIN_STRING(text):
+            if not text.endswith(("'", "$")):
+                continue
+            # The value of E'a', $$a$$ or 'a' 'b' could be taken for that of a plain one.
+            if (text[0] != "'" and text != "$") or (text[0] == "'" and not texts[place - 1]):
+                return tuple(token.text for token in self), ()
+            if _PLAIN_STRING(text):
                 strings.append(text[1:-1])
                 texts[place] = ""
         return tuple(texts), tuple(strings)

@@ -91,3 +91,11 @@ def test_a_literal_that_changes_a_type(db, form):
 def test_a_mistake_of_syntax_is_found_without_a_first_parse(db, end):
     with pytest.raises(splaydb.QueryError, match=r"(?i)syntax|unterminated"):
         db.sql(f"SELECT sym, vwap(x, tiny) FROM t {end}")
+
+
+@pytest.mark.parametrize("key", ["E'AB'", "$$AB$$", "$x$AB$x$", "'A'\n'B'"])
+def test_a_name_in_quotes_is_not_taken_for_a_key_that_is_written_otherwise(db, key):
+    db.write("t", {"time": [START], "sym": ["AB"]})
+    for name in ("AB", "A"):
+        found = db.sql(f"SELECT count(*) AS '{name}' FROM t WHERE sym = {key} GROUP BY sym")
+        assert found.to_dicts() == [{name: 1}]
