@@ -11,6 +11,7 @@ import polars as pl
 from ..engine.registry import FUNCTIONS
 from ..partitions.snapshot import Snapshot
 from .literals import with_literals
+from .native.tables import Tables
 from .planner.tokens import Tokens
 from .queries import Query
 
@@ -26,6 +27,17 @@ class Options(NamedTuple):
     kernels: bool
     version: int | None
     last_set: object
+    # The names of data frames.
+    frames: tuple[str, ...]
+
+
+class Call(NamedTuple):
+    """What one run has, besides its text and parameters."""
+
+    options: Options
+    tables: Tables
+    # From the parameters.
+    new_query: Callable[[Any], Query]
 
 
 class _Life:
@@ -45,7 +57,7 @@ class _OfThread(threading.local):
 
 
 class PlanCache:
-    """A plan names no file or segment: each run looks them up in its own snapshot.
+    """A plan holds no file, segment or data frame: each run brings its own snapshot and frames.
 
     One that serves other keys and times is kept by the shape of its text.
     """
@@ -64,16 +76,9 @@ class PlanCache:
         """All that a lasting plan rests on, besides its key. Any change to it drops every plan."""
         return self._era, snapshot.latest_version, FUNCTIONS.edition
 
-    def run(
-        self,
-        tokens: Tokens,
-        options: Options,
-        parameters: Any,
-        snapshot: Snapshot,
-        new_query: Callable[[Any], Query],
-    ) -> pl.DataFrame:
-        """For a query of stored tables at a committed version, without data frames."""
-        own, basis = self._own, self._basis(snapshot)
+    def run(self, tokens: Tokens, parameters: Any, call: Call) -> pl.DataFrame:
+        """For a query at a committed version."""
+        own, basis, options = self._own, self._basis(call.tables.snapshot), call.options
         if basis != own.basis or len(own.keep_parameters) > MOST_QUERIES:
             own.keep_parameters.clear()
         if basis != own.basis:
@@ -85,29 +90,35 @@ class PlanCache:
         key = tokens.text(), options
         may_spell = parameters and options.kernels and key not in own.keep_parameters
         if not (spelled := may_spell and with_literals(tokens, parameters)):
-            return self._run(tokens, options, parameters, snapshot, new_query)[0]
-        result, query = self._run(spelled, options, None, snapshot, new_query)
+            return self._run(tokens, parameters, call)[0]
+        result, query = self._run(spelled, None, call)
         if not query.is_all_kernels:
             own.keep_parameters.add(key)
         return result
 
-    def _run(
-        self,
-        tokens: Tokens,
-        options: Options,
-        parameters: Any,
-        snapshot: Snapshot,
-        new_query: Callable[[Any], Query],
-    ) -> tuple[pl.DataFrame, Query]:
-        own, text = self._own, tokens.text()
-        queries, basis = own.queries, own.basis
-        query, (shape, strings) = queries.pop((text, options), None), tokens.shape
-        if query:
-            query.resume(snapshot, parameters)
-        elif query := queries.get((shape, options)):
-            query.resume(snapshot, None)
-            query = queries.pop((shape, options)) if query.take_strings(strings) else None
-        query = query or new_query(parameters)
+    def _taken(self, tokens: Tokens, parameters: Any, call: Call) -> Query | None:
+        """A kept query that is ready for this run."""
+        queries, basis, (shape, strings) = self._own.queries, self._own.basis, tokens.shape
+        own = queries.pop((tokens.text(), call.options), None)
+        if not (query := own or queries.pop((shape, call.options), None)):
+            return None
+        try:
+            suits = query.resume(call.tables, parameters)
+        except BaseException:
+            query.release()
+            raise
+        if suits and (own or query.take_strings(strings)):
+            return query
+        if suits and basis == self._own.basis and query.suspend():  # it still serves other strings
+            queries[shape, call.options] = query
+        else:
+            query.release()
+        return None
+
+    def _run(self, tokens: Tokens, parameters: Any, call: Call) -> tuple[pl.DataFrame, Query]:
+        own, text, options = self._own, tokens.text(), call.options
+        queries, basis, shape = own.queries, own.basis, tokens.shape[0]
+        query = self._taken(tokens, parameters, call) or call.new_query(parameters)
         was_prepared, is_kept = query.is_prepared, False
         try:
             result = query.run(tokens)

@@ -54,6 +54,8 @@ class Query(Answers):
         """After a run: whether its plan can serve another. If so, it has to be released."""
         self._parameters = None
         self._tables.lent.clear()
+        for frame in self._tables.frames.values():
+            frame.drop_rows()
         return bool(self._lasting_plan or self._lasting_split)
 
     @property
@@ -66,10 +68,12 @@ class Query(Answers):
             self._repeated.release()
             self._repeated = None
 
-    def resume(self, snapshot: Snapshot, parameters: Any) -> None:
-        """Before another run, with a snapshot of the same version."""
-        self._tables.snapshot.records.resume(snapshot.records)
+    def resume(self, tables: Tables, parameters: Any) -> bool:
+        """Before another run, with a snapshot of the same version: whether the frames suit it."""
+        self._tables.snapshot.records.resume(tables.snapshot.records)
         self._parameters = parameters
+        frames = self._tables.frames.items()
+        return all(frame.take_rows_of(tables.frames[name]) for name, frame in frames)
 
     @property
     def is_all_kernels(self) -> bool:
@@ -154,7 +158,8 @@ class Query(Answers):
 
     def _planned(self, tokens: Tokens) -> Plan:
         plan = plan_statement(tokens, self._syntax, self, self._strategy)
-        # A plan lasts unless it may have seen a file, the clock or a parameter.
+        # A plan lasts unless it may have seen a file, the clock, a parameter or a frame's rows.
+        self._glances += any(frame.has_shown_rows for frame in self._tables.frames.values())
         # Each run that lists tables leaves scans `findable` while the query is kept.
         if not (self._glances or plan.loads or lists_tables(plan.text)):
             self._lasting_plan = plan

@@ -1,12 +1,11 @@
 """What a caller gives beside the SQL, and the data frames that a statement finds in it."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from ..partitions.reader import StoredTable
 from ..partitions.snapshot import Snapshot
-from ..partitions.sources import as_frame, is_frame
+from ..partitions.sources import is_frame
 from .conversion import Parameters
 from .delivery import Outlet
 from .execution import Sink
@@ -51,10 +50,7 @@ def _variable(name: str, request: Request) -> Any:
 
 
 def _frame_table(name: str, data: Any) -> Table:
-    """It is converted only if the name turns out to mean a table."""
-    from ..partitions.memory_tables import MemoryTable, schema_of
+    from .given_frames import GivenFrame  # so that a query of stored tables starts sooner
 
-    if isinstance(data, StoredTable):  # a worker's share of one
-        return data
-    frame = cache(lambda: as_frame(data, None))
-    return MemoryTable(lambda: schema_of(name, frame().schema), frame, is_given=True)
+    is_a_workers_share = isinstance(data, StoredTable)
+    return data if is_a_workers_share else GivenFrame(data).table(name)

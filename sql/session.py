@@ -14,7 +14,7 @@ from ..engine.budget import Budget
 from ..engine.errors import Error, QueryError
 from ..engine.progress import working
 from ..engine.ticks.words import Unfit
-from ..engine.workers import Allowed, Workers
+from ..engine.workers import Allowed, Workers, current_workers
 from ..partitions.keeping import kept_models
 from ..partitions.snapshot import Snapshot
 from ..partitions.store import Store
@@ -24,7 +24,7 @@ from .delivery import deliver
 from .execution import Sink, as_ours
 from .native.extension import open_database
 from .native.tables import Tables
-from .plan_cache import LONGEST_QUERY, MOST_QUERIES, Options, PlanCache
+from .plan_cache import LONGEST_QUERY, MOST_QUERIES, Call, Options, PlanCache
 from .planner.context import Context
 from .planner.statements import (
     Alter,
@@ -188,14 +188,26 @@ class Session:
                 if not tokens.is_query:
                     return self._command(tokens, parameters, request, connection)
                 with self._store.snapshot(request.version) as snapshot:
-                    frames = frames_named(tokens, request, snapshot)
-                    query = partial(self._query_of, Tables(snapshot, frames), request=request)
-                    if frames or self._store.in_transaction or request.sink:
-                        return query(parameters).run(tokens, request.sink)
-                    options = Options(request.kernels, request.version, connection.last_set)
-                    return self._plans.run(tokens, options, parameters, snapshot, query)
+                    return self._rows(tokens, parameters, request, connection, snapshot)
             except duckdb.Error as error:
                 raise as_ours(error) from None
+
+    def _rows(
+        self,
+        tokens: Tokens,
+        parameters: Any,
+        request: Request,
+        connection: Connection,
+        snapshot: Snapshot,
+    ) -> pl.DataFrame:
+        tables = Tables(snapshot, frames_named(tokens, request, snapshot))
+        query, names = partial(self._query_of, tables, request=request), tuple(tables.own)
+        # A plan for workers would hold the rows of its frames, and a worker's plan its shares.
+        holds_rows = names and (current_workers() or len(tables.frames) < len(names))
+        if holds_rows or self._store.in_transaction or request.sink:
+            return query(parameters).run(tokens, request.sink)
+        options = Options(request.kernels, request.version, connection.last_set, names)
+        return self._plans.run(tokens, parameters, Call(options, tables, query))
 
     def _command(
         self, tokens: Tokens, parameters: Any, request: Request, connection: Connection

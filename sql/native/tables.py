@@ -1,7 +1,7 @@
 """The tables that a statement can name."""
 
 from collections.abc import Callable, Set
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ...partitions.batches import Batch
 from ...partitions.keys import Keys
@@ -9,6 +9,9 @@ from ...partitions.pieces import Selection
 from ...partitions.reader import StoredTable
 from ...partitions.schema import Schema
 from ...partitions.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from ..given_frames import GivenFrame
 
 
 class ComputedTable(Protocol):
@@ -35,6 +38,12 @@ class Tables:
 
     def __init__(self, snapshot: Snapshot, own: dict[str, Table] | None = None) -> None:
         self.snapshot, self.own = snapshot, own or {}
+        # Those of them that the caller has given.
+        self.frames: dict[str, GivenFrame] = {
+            name: given
+            for name, each in self.own.items()
+            if (given := getattr(each, "given", None))
+        }
         # The blobs of the models that travel through the statement as their hashes.
         self.lent: dict[Any, bytes] = {}
         # If it is a list, it gets each scan that DuckDB binds.

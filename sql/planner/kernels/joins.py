@@ -11,6 +11,7 @@ from ...flows.pairing import Equal, Pairing
 from ...flows.series_calls import SeriesCall
 from ...flows.translation import zone_of
 from ...flows.window_join import WindowJoin
+from ...given_frames import FrameTable
 from ..arrival import Scope
 from ..context import Miss
 from ..syntax import Node, column, conjunction, conjuncts
@@ -73,6 +74,8 @@ def _pairing(
     name = left.column(time)
     left.notes += right.notes
     left.loads = left.loads + right.loads
+    if left.flow.table.schema.id and isinstance(right.flow.table, FrameTable):
+        right.flow.table.given.is_remembered = True  # by the codes that pair with the left's keys
     return Pairing(
         right.flow, equal, name, tick_length(left.flow.types[name]), name == left.flow.time
     )
