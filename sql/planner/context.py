@@ -16,8 +16,8 @@ from .arrival import Scope
 from .strategy import Strategy
 from .syntax import Node, Syntax, copied, walk
 
-# Kernels that gain nothing from the rows' order repay their planning only from so many rows on.
-MANY_ROWS = 500_000
+# Kernels that gain nothing from the rows' order repay their loading only from so many rows on.
+MANY_ROWS = 50_000
 
 
 class Miss(Exception):
@@ -113,11 +113,10 @@ class Context:
         table = self.table(name)
         return table.schema if table else None
 
-    def is_large(self, table: Table | None, for_a_filter: bool = False) -> bool:
+    def is_large(self, table: Table | None) -> bool:
         """Whether it has enough rows to repay planning a flow."""
-        many = MANY_ROWS // 10 if for_a_filter else MANY_ROWS
         is_known = table and (getattr(table, "is_given", False) or table.schema.id)
-        return bool(table and is_known and table.rows >= many)
+        return bool(table and is_known and table.rows >= MANY_ROWS)
 
     def missed(self, part: str, miss: Miss | str) -> None:
         if (note := f"DuckDB: {part}: {miss}") not in self.notes:

@@ -105,7 +105,7 @@ class Signs:
         known |= {".", self.words[where - 1]} - {each.name.lower() for each in schema.columns}
         others = {column.name.lower() for column in schema.columns} - known
         if others.intersection(self.words[where + 1 :]):  # a filter, which may be compiled
-            return self._context.is_large(self._context.table(self.words[name]), for_a_filter=True)
+            return self._context.is_large(self._context.table(self.words[name]))
         rest = zip(words[where + 1 :], self.words[where + 1 :], strict=True)
         return "(" not in words[:name] and all(
             word[0] == "'" or value in known for word, value in rest

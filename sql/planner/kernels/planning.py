@@ -116,5 +116,4 @@ def _is_a_read(select: Select) -> bool:
 def _is_a_filter(select: Select) -> bool:
     """Whether it takes some of the rows of a large table."""
     rows = select.rows
-    is_large = isinstance(rows, Relation) and rows.context.is_large(rows.flow.table, True)
-    return is_large and bool(rows.filters) and select.is_plain
+    return isinstance(rows, Relation) and rows.is_large and bool(rows.filters) and select.is_plain
