@@ -1,35 +1,26 @@
 """Loading files into a table, so that a rerun adds none of them twice."""
 
-import gzip
-import hashlib
 import logging
-import threading
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Generator
+from contextlib import closing
 from enum import Enum, auto
-from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-from ..engine.budget import thread_count
 from ..engine.errors import DataError
-from ..engine.parallel import parallel_map, result_of
 from ..engine.progress import expect
 from ..engine.text import counted, printable
 from ..engine.workers import Workers, current_workers
 from .commit import Commit
+from .digests import Digests
 from .feeding import Feed
 from .frames import Layout
 from .ingest import ReadOptions
-from .ingest.damage import reading
-from .ingest.file_names import folder_values, is_gzipped, unpacked
 from .ingest.options import DecimalMark
 from .modes import Writing
 
 _log = logging.getLogger("splaydb")
 _MOST_NOTES = 12
-_HASHED_AT_ONCE = 2**20
 
 
 class Known(Enum):
@@ -91,16 +82,13 @@ def load_files(
         return Loaded.of(0, [], paths, [])
     workers = current_workers() if len(paths) > 1 else None
     skips = known is not Known.ADD_ALL and how.mode == "append"
-    may_skip = skips and commit.find(name) is not None
-    # A lone file's hash takes one thread, so the others parse meanwhile if nothing hangs on it.
-    hashes_later = len(paths) == 1 and not may_skip and thread_count() > 1 and _is_long(paths[0])
-    digests = {} if hashes_later else _digests(paths, options, workers)
-    new = _not_yet_loaded(commit, name, digests, known) if skips and digests else paths
+    digests, new = Digests(paths, options, workers), paths
+    if skips and (paths[1:] or commit.find(name)):
+        new = _not_yet_loaded(commit, name, digests.found(), known)
     before = _rows(commit, name) if how.mode not in ("append", "upsert") else 0
     notes: dict[str, list[Path]] = {}
     marks: dict[DecimalMark, Path] = {}
-    hashing = _hashing(paths[0], options, digests) if hashes_later else nullcontext()
-    with hashing, how.writer(commit, name, layout) as writer:
+    with digests.while_reading(new), how.writer(commit, name, layout) as writer:
         feed = Feed(writer, how, options)
         with closing(_fed(feed, new, workers)) as inferences:
             for path, inferred in zip(new, inferences, strict=True):
@@ -115,7 +103,7 @@ def load_files(
         if not skips:
             commit.records.forget_path(writer.schema.id, _place(path), commit.version)
         commit.records.add_mark(
-            writer.schema.id, "file", digests[path], commit.version, _place(path)
+            writer.schema.id, "file", digests.found()[path], commit.version, _place(path)
         )
         commit.changes(writer.schema.name)
     sentences = [
@@ -128,32 +116,6 @@ def load_files(
     for sentence in sentences:
         _log.info("%s", sentence)
     return Loaded.of(writer.rows, new, skipped, sentences)
-
-
-def _is_long(path: Path) -> bool:
-    return path.stat().st_size > _HASHED_AT_ONCE
-
-
-def _digests(paths: list[Path], options: ReadOptions, workers: Workers | None) -> dict[Path, str]:
-    digest = partial(_digest, options=options)
-    if workers is None:
-        return dict(zip(paths, parallel_map(digest, paths), strict=True))
-    from .spread_loading import of_each_file
-
-    return dict(zip(paths, of_each_file(workers, digest, paths), strict=True))
-
-
-@contextmanager
-def _hashing(path: Path, options: ReadOptions, digests: dict[Path, str]) -> Iterator[None]:
-    """`digests` has the file's once the block has ended."""
-    given_up = threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        digest = pool.submit(_digest, path, options, given_up.is_set)
-        try:
-            yield
-            digests[path] = result_of(digest)
-        finally:
-            given_up.set()
 
 
 def _fed(
@@ -191,20 +153,6 @@ def _rows(commit: Commit, name: str) -> int:
 
 def _place(path: Path) -> str:
     return ascii(str(path.resolve()))
-
-
-def _digest(path: Path, options: ReadOptions, is_given_up: Callable[[], bool] = bool) -> str:
-    digest = hashlib.sha256()
-    with reading(path), gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
-        while not is_given_up() and (block := file.read(_HASHED_AT_ONCE)):
-            digest.update(block)
-    # The same bytes are other rows if the name gives their key or their date.
-    if options.key_from_name or options.date:
-        is_folder = "folder" in (options.key_from_name, options.date)
-        digest.update(ascii((path.resolve().parent.name * is_folder, unpacked(path).name)).encode())
-    if folders := folder_values(path):
-        digest.update(ascii(folders).encode())
-    return digest.hexdigest()
 
 
 def _not_yet_loaded(

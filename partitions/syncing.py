@@ -5,11 +5,13 @@ Python's own file objects would take twice as long over a small one.
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # More threads than cores: they wait, and the disk serves many of them in one flush.
 _AT_ONCE = 24
@@ -47,13 +49,17 @@ def sync(path: str | Path) -> None:
         os.close(descriptor)
 
 
-def start_sync(*paths: str) -> Future[None]:
+def started(function: Callable[..., T], *given: Any) -> Future[T]:
+    """Work on files, on a thread beyond the budget's."""
     try:
-        return _pool().submit(_sync_each, paths)
+        return _pool().submit(function, *given)
     except RuntimeError:  # Python is ending, and a write from `atexit` gets no threads
-        _sync_each(paths)
-        (done := Future[None]()).set_result(None)
+        (done := Future[T]()).set_result(function(*given))
         return done
+
+
+def start_sync(*paths: str) -> Future[None]:
+    return started(_sync_each, paths)
 
 
 def sync_all(paths: Sequence[str], started: Iterable[Future[None]] = ()) -> None:

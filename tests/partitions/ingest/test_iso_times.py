@@ -31,7 +31,7 @@ def test_any_doubt_is_left_to_polars():
 
 def test_a_long_file_is_hashed_while_it_is_read(db, tmp_path, monkeypatch):
     monkeypatch.setattr(times, "_ROWS_WORTH_A_KERNEL", 1)
-    monkeypatch.setattr("splaydb.partitions.loading._HASHED_AT_ONCE", 7)
+    monkeypatch.setattr("splaydb.partitions.digests._HASHED_AT_ONCE", 7)
     (path := tmp_path / "a.csv").write_text(
         "time,x\n2024-01-02 09:30:00,1\n2024-02-30 09:30:00,2\n"
     )

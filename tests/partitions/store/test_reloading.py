@@ -1,12 +1,15 @@
 """Loading files into a table that may already have them."""
 
 import gzip
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import splaydb
+from splaydb.partitions.feeding import Feed
 
 LAYOUT = {"time": "date", "by": "sym", "partition": "day"}
 
@@ -145,3 +148,37 @@ def test_an_upsert_of_several_files_never_rounds_an_earlier_one(db, tmp_path, re
     for k, v in enumerate([1, 2**53 + 1, 0.5]):
         pl.DataFrame({"k": [k], "v": [v]}).write_parquet(tmp_path / f"{k}.parquet")
     refused(lambda: db.load("t", tmp_path / "*.parquet", mode="upsert", match="k"), "'v'")
+
+
+@pytest.mark.parametrize("hashed_at_once", [7, 2**20])
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_file_that_grows_meanwhile_is_not_taken_for_loaded(
+    db, csv, monkeypatch, hashed_at_once, is_new
+):
+    if not is_new:
+        db.load("t", csv("first", 1, 1), **LAYOUT)
+    path, read, version = csv("live", 2, 2), Feed.read, db.version
+
+    def read_and_grow(*given):
+        notes = read(*given)
+        path.write_text(path.read_text() + "2024-01-03,a,3\n")
+        return notes
+
+    with monkeypatch.context() as patch:
+        patch.setattr("splaydb.partitions.digests._HASHED_AT_ONCE", hashed_at_once)
+        patch.setattr(Feed, "read", read_and_grow)
+        with pytest.raises(splaydb.DataError, match=r"live\.csv changed while it was being loaded"):
+            db.load("t", path, **LAYOUT)
+    assert db.version == version
+    assert [db.load("t", path, **LAYOUT), db.load("t", path)] == [2, 0]
+
+
+def test_a_long_file_loads_while_python_ends(tmp_path):
+    pl.DataFrame({"x": range(200_000)}).write_csv(path := tmp_path / "a.csv")
+    script = """if True:
+        import atexit, sys, splaydb
+        db = splaydb.connect(sys.argv[1], threads=2)
+        db.load("first", sys.argv[2])
+        atexit.register(lambda: print(db.load("t", sys.argv[2]), db.load("t", sys.argv[2])))"""
+    command = [sys.executable, "-c", script, tmp_path / "db", path]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "200000 0\n"
