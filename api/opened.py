@@ -41,6 +41,8 @@ class Opened:
             from .cluster import workers_of
 
             self._workers = self._resources.enter_context(closing(workers_of(cluster)))
+        if path == ":memory:" and not os.path.isdir(":memory:"):
+            path = None  # as DuckDB and SQLite take it
         self._is_temporary = path is None
         if path is None:
             path = tempfile.mkdtemp(prefix="splaydb-")

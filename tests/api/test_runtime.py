@@ -93,3 +93,15 @@ def test_a_temporary_data_set_goes_when_closed():
     assert not db.path.exists()
     with pytest.raises(splaydb.Error, match="closed"):
         table.read()
+
+
+def test_the_name_that_duckdb_gives_to_memory_opens_a_temporary_data_set(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with splaydb.connect(":memory:") as db:
+        db.write("t", {"x": [1]})
+    assert not db.path.exists()
+    assert not list(tmp_path.iterdir())
+    with splaydb.connect("./:memory:") as db:
+        db.write("t", {"x": [1]})
+    with splaydb.connect(":memory:") as db:
+        assert db.tables == ["t"]
