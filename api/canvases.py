@@ -80,7 +80,8 @@ def time_axis(ax: "Axes", dtype: pl.DataType) -> None:
         ax.set_xlabel(f"{ax.get_xlabel()}, in seconds", parse_math=False)
     elif dtype.is_temporal():
         zone = getattr(dtype, "time_zone", None) or "UTC"
-        locator = AutoDateLocator(tz=zone, minticks=3)
+        # More labels overlap in a subplot, and with fewer, some spans have no step that fits.
+        locator = AutoDateLocator(tz=zone, minticks=3, maxticks=8)
         ax.xaxis_date(zone)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(

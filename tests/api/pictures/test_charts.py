@@ -1,6 +1,7 @@
 import datetime as dt
 import io
 import sys
+from itertools import pairwise
 
 import matplotlib
 import numpy as np
@@ -91,6 +92,19 @@ def test_any_kind_of_time_and_key(db, dtype):
     for line, key in zip(ax.lines, [7, None], strict=True):
         assert line.get_ydata().tolist() == table.read(keys=[key], **bounds)["it's"].to_list()
     table.plot.candlestick(keys=[None], ax=ax).figure.savefig(io.BytesIO())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("hours", [0.04, 2.7, 11, 38, 64, 1900, 7500, 23_000])
+def test_the_times_under_a_subplot_do_not_overlap(db, hours):
+    start = dt.datetime(2018, 1, 2, 5)
+    db.write("t", {"time": [start, start + dt.timedelta(hours=hours)], "x": [1, 2]}, time="time")
+    figure, ax = pyplot.subplots(figsize=(5, 3))
+    db["t"].plot.line(ax=ax)
+    figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) > 1
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_negative_times_and_a_temporary_table_of_the_same_name(db):
