@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from ..engine.errors import DataError
+from ..engine.text import counted
 
 # Polars panics when it prints a time much further from 1970.
 _MOST_DAYS = 95_000_000
@@ -21,7 +22,7 @@ def for_people(series: pl.Series, float_format: str) -> list[str]:
         if isinstance(value, float):
             return format(value, float_format)
         if isinstance(value, bytes):
-            return f"<{len(value):,} bytes>"
+            return f"<{counted(len(value), 'byte')}>"
         if isinstance(value, list):
             return f"[{', '.join(map(text, value))}]"
         if isinstance(value, dict):

@@ -24,6 +24,10 @@ MODES = [form for form in WRITERS if form != "parquet"]
 # As the shells of DuckDB and SQLite call them.
 _OTHER_MODES = dict.fromkeys(["duckbox", "box", "column"], "table") | {"jsonlines": "jsonl"}
 _NOT_BORROWED = ("sql", "tables", "read", "explain", "timezone")
+_IN_SQL = {
+    ".timezone": "Write SET TimeZone = 'ZONE'; or, to store it, run splaydb timezone DATASET ZONE.",
+    ".explain": "Write EXPLAIN before the query.",
+}
 _KEYS = """A statement ends at ;. Tab completes, Alt-Enter starts a line, Ctrl-R searches the
 history, Ctrl-C cancels and Ctrl-D leaves."""
 
@@ -70,7 +74,9 @@ def run(shell: "Interpreter", line: str) -> None:
     starting = [each for each in DOT_COMMANDS if each.startswith(name)]
     name = starting[0] if name not in known and len(starting) == 1 else name
     if name not in known:
-        raise NotFoundError(f"there is no command {name!r}. {suggest(name, known)}")
+        raise NotFoundError(
+            f"there is no command {name!r}. {_IN_SQL.get(name) or suggest(name, known)}"
+        )
     if name not in DOT_COMMANDS:
         return _run_borrowed(shell, borrowed()[name], arguments)
     function, usage = DOT_COMMANDS[name]

@@ -195,7 +195,7 @@ NANOSECONDS = "2024-01-02 03:04:05.123456789"
         ("TIMESTAMP_NS 'infinity'", "infinity", "infinity"),
         ("TIMESTAMPTZ '-infinity'", "-infinity", "-infinity"),
         ("histogram(1.5)", "{1.5: 1}", {"1.5": 1}),
-        ("MAP {'a'::BLOB: 'b'::BLOB}", "{61: <1 bytes>}", {"61": "62"}),
+        ("MAP {'a'::BLOB: 'b'::BLOB}", "{61: <1 byte>}", {"61": "62"}),
         ("""{'^a$': NULL, '*': 2}""", "{^a$: NULL, *: 2}", {"^a$": None, "*": 2}),
     ],
 )

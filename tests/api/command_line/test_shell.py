@@ -143,6 +143,8 @@ def test_dot_commands(run, market, tmp_path):
         ("BEGIN; DROP TABLE daily;\n.tabels", "Did you mean '.tables'?"),
         ("BEGIN; DROP TABLE daily;", "rolled back"),
         (".dro daily", "Did you mean '.drop'?"),
+        (".timezone Asia/Tokyo", "SET TimeZone"),
+        (".explain FROM daily", "EXPLAIN before"),
         (".mode cvs", "Did you mean 'csv'?"),
         (".timer", "write .timer on|off"),
         (".read loop.sql", "loop.sql: .read goes more than"),
