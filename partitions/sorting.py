@@ -17,6 +17,7 @@ from ..engine.ticks.columns import numbers_of
 from ..engine.ticks.ordering import sort_by_time
 from ..engine.ticks.ranking import counting_order_of_parts
 from ..engine.ticks.words import empty
+from .files import file_array
 from .schema import Schema
 from .times import period_starts, ticks_of
 
@@ -29,10 +30,20 @@ _ROWS_WORTH_A_THREAD = 250_000
 class SortedRows(NamedTuple):
     """One partition's rows. Run `i` holds `keys[i]`, in rows `bounds[i]` to `bounds[i + 1]`."""
 
-    # An array is already as its file holds it.
+    # An array is already as its file holds it. A series has yet to be put in the `order`.
     columns: Mapping[str, pl.Series | pa.Array]
+    order: pl.Series | None
     keys: pl.Series | None
     bounds: np.ndarray
+
+    def array(self, stem: str) -> pa.Array:
+        """A column as its file holds it."""
+        if (column := self.columns.get(stem)) is None:
+            assert self.keys is not None
+            return _key_array(self.keys, self.bounds)
+        if isinstance(column, pl.Series):
+            return file_array(column if self.order is None else column.rechunk()[self.order])
+        return column
 
 
 class Ordering(NamedTuple):
@@ -45,8 +56,7 @@ class Ordering(NamedTuple):
     times: np.ndarray | None
 
 
-def key_array(keys: pl.Series, bounds: np.ndarray) -> pa.Array:
-    """The key column of sorted rows, as its file holds it."""
+def _key_array(keys: pl.Series, bounds: np.ndarray) -> pa.Array:
     count, known = len(keys), len(keys) - keys.null_count()
     runs = np.arange(count, dtype=np.min_scalar_type(-count)).repeat(bounds[1:] - bounds[:-1])
     valid = None
@@ -110,10 +120,8 @@ def sort_rows(frame: pl.DataFrame, schema: Schema) -> SortedRows:
     key = columns.pop(schema.key_stem) if schema.key_stem else None
     time = columns[schema.time_stem] if schema.time_stem else None
     order, keys, bounds, _ = ordering_of(key, time, frame.height)
-    if order is not None and columns:
-        rows = pl.Series(order.astype(np.uint32, copy=False))
-        columns = {name: series.rechunk()[rows] for name, series in columns.items()}
-    return SortedRows(columns, keys, bounds)
+    rows = None if order is None else pl.Series(order.astype(np.uint32, copy=False))
+    return SortedRows(columns, rows, keys, bounds)
 
 
 def ordering_of(key: pl.Series | None, time: pl.Series | None, rows: int) -> Ordering:

@@ -44,14 +44,13 @@ def sorted_together(frames: dict[int, pl.DataFrame], schema: Schema) -> dict[int
     ):
         start, stop = int(heads[first]), int(heads[last])
         columns: dict[str, Any] = {name: array[start:stop] for name, array in flat.items()}
-        if uneven:
-            moved = if_it_moves(order[start:stop] - start)
-            own = None if moved is None else pl.Series(moved)
-            columns |= {name: frame[name] if own is None else frame[name][own] for name in uneven}
+        columns |= {name: frame[name] for name in uneven}
+        moved = if_it_moves(order[start:stop] - start) if uneven else None
+        own = None if moved is None else pl.Series(moved)
         own_keys = keys
         if keys is not None and last - first < len(keys):
             own_keys = keys[pl.Series(ranks[heads[first:last]])]
-        found[number] = SortedRows(columns, own_keys, heads[first : last + 1] - start)
+        found[number] = SortedRows(columns, own, own_keys, heads[first : last + 1] - start)
     return found
 
 

@@ -12,19 +12,19 @@ import pyarrow as pa
 from ..engine.budget import thread_count
 from ..engine.errors import DataError, OptionError
 from ..engine.limits import room
-from ..engine.parallel import parallel_map
+from ..engine.parallel import parallel_map, shared_map
 from ..engine.ticks.columns import numbers_of
 from .commit import Commit
 from .dtypes import exact_cast, nulls, size_in_memory
 from .encoding import encode
-from .files import ColumnFiles, file_array
+from .files import ColumnFiles
 from .frames import Layout, admit, by_stem, new_schema
 from .names import check_name, file_stem
 from .pieces import Selection
 from .reader import StoredTable
 from .schema import Column, Schema
-from .segments import Segment
-from .sorting import SortedRows, by_partition, key_array, sort_rows
+from .segments import FileRecord, Segment
+from .sorting import SortedRows, by_partition, sort_rows
 from .sorting_together import sorted_together
 from .sources import as_frame, parts_of
 from .times import coarse, is_calendar, period_for
@@ -37,6 +37,8 @@ _LARGEST_INLINE = 128 * 1024
 # So many of those gather before they merge, since a merge costs more than an append.
 _INLINE_IN_A_ROW = 16
 _LARGEST_PENDING = 2**28
+# From so many rows on, idle threads take some of a segment's columns.
+_ROWS_WORTH_SHARING = 20_000
 # Sorting and encoding rows takes about so many times their size.
 COPIES = 4
 
@@ -201,26 +203,28 @@ def written_segment(
     schema = table.schema
     if absorbed:
         frame = pl.concat([table.in_order_of_arrival(absorbed), frame])
-    rows, files, first, last = rows or sort_rows(frame, schema), {}, 0, 0
-    inline: list[Any] | None = [] if has_files and _is_small(size_in_memory(frame)) else None
-    for column in schema.columns:
-        if rows.keys is not None and column.stem == schema.key_stem:
-            if inline is not None:  # the codes say it all
-                continue
-            array = key_array(rows.keys, rows.bounds)
-        else:
-            array = rows.columns[column.stem]
-            array = file_array(array) if isinstance(array, pl.Series) else array
+    rows, ends = rows or sort_rows(frame, schema), [0, 0]
+    is_inline = has_files and _is_small(size_in_memory(frame))
+    # In the catalog, the codes say all about the key.
+    columns = [c for c in schema.columns if not (is_inline and c.stem == schema.key_stem)]
+
+    def written(column: Column) -> tuple[FileRecord, Any]:
+        array = rows.array(column.stem)
         if column.stem == schema.time_stem:
             ticks = numbers_of(array)
-            ends = ticks[rows.bounds[:-1]].min(), ticks[rows.bounds[1:] - 1].max()
-            first, last = (coarse(int(end), column.dtype) for end in ends)
-        content, files[column.stem] = encode(column.name, array)
-        if inline is None:
-            write_file(files_of.path(schema, partition, id, column.stem), content)
-        else:
-            inline.append(content)
-    blob = None if inline is None else b"".join(inline)
+            found = ticks[rows.bounds[:-1]].min(), ticks[rows.bounds[1:] - 1].max()
+            ends[:] = (coarse(int(end), column.dtype) for end in found)
+        content, record = encode(column.name, array)
+        if is_inline:
+            return record, content
+        write_file(files_of.path(schema, partition, id, column.stem), content)
+        return record, None
+
+    is_long = frame.height >= _ROWS_WORTH_SHARING
+    done = shared_map(written, columns) if is_long else list(map(written, columns))
+    files = {column.stem: record for column, (record, _) in zip(columns, done, strict=True)}
+    blob = b"".join(content for _, content in done) if is_inline else None
+    first, last = ends
     segment = Segment(
         id, partition, frame.height, first, last, np.empty(0), rows.bounds, files, blob
     )
