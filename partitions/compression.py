@@ -8,15 +8,25 @@ import pyarrow as pa
 from .segments import FileRecord
 
 _LEVEL, _TRIAL_LEVEL = 9, 1
+_PARTS, _FEWEST_ROWS, _CLOSE = 8, 8192, 1.5
 
 
 def compressed(name: str, array: pa.Array) -> tuple[pa.Buffer, FileRecord]:
-    encodings = _encodings(array.type)
-    if encodings[1:]:
-        encodings.sort(key=lambda encoding: _to_parquet(name, array, encoding, _TRIAL_LEVEL).size)
+    encodings = _best_first(name, array, _encodings(array.type))
     content = _to_parquet(name, array, encodings[0]) if encodings else _to_arrow(name, array)
     suffix = "parquet" if encodings else "zstd.arrow"
     return content, FileRecord(content.size, zlib.crc32(content), suffix)
+
+
+def _best_first(name: str, array: pa.Array, encodings: list[str | None]) -> list[str | None]:
+    """Only those that do well on a part of a long column are tried on all of it."""
+    part = len(array) // _PARTS
+    for rows in [array.slice(part * (_PARTS // 2), part)] * (part >= _FEWEST_ROWS) + [array]:
+        if encodings[1:]:
+            sizes = {each: _to_parquet(name, rows, each, _TRIAL_LEVEL).size for each in encodings}
+            close = (each for each in encodings if sizes[each] <= _CLOSE * min(sizes.values()))
+            encodings = sorted(close, key=sizes.__getitem__)
+    return encodings
 
 
 def _encodings(kind: pa.DataType) -> list[str | None]:

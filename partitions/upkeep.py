@@ -4,7 +4,7 @@ import polars as pl
 
 from ..engine.errors import StoreError
 from ..engine.limits import afford_peak
-from ..engine.parallel import parallel_map
+from ..engine.parallel import parallel_map, shared_map
 from .commit import Commit
 from .compression import compressed
 from .pieces import LATEST
@@ -34,19 +34,18 @@ def compress(commit: Commit, name: str, before: int) -> None:
     table = commit.table(name)
     schema, files = table.schema, commit.files
     plain = [segment for segment in table.segments(last=before - 1) if not segment.is_compressed]
+    columns = {column.stem: column for column in schema.columns}
 
     def records_of(segment: Segment) -> dict[str, FileRecord]:
-        records = {}
-        for stem in segment.files:
-            column = next(column for column in schema.columns if column.stem == stem)
-            content, records[stem] = compressed(
-                column.name, files.as_written(schema, segment, stem, verify=True)
-            )
-            commit.write_file(
-                files.path(schema, segment.partition, segment.id, stem, records[stem].suffix),
-                content,
-            )
-        return records
+        def record_of(stem: str) -> FileRecord:
+            array = files.as_written(schema, segment, stem, verify=True)
+            content, record = compressed(columns[stem].name, array)
+            path = files.path(schema, segment.partition, segment.id, stem, record.suffix)
+            commit.write_file(path, content)
+            return record
+
+        stems = list(segment.files)
+        return dict(zip(stems, shared_map(record_of, stems), strict=True))
 
     for segment, records in zip(plain, parallel_map(records_of, plain), strict=True):
         commit.records.replace_files(schema.id, segment, records)
