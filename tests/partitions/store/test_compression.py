@@ -31,8 +31,9 @@ def parquet_size(frame):
     return len(file.getvalue())
 
 
-def test_compressed_ticks_take_no_more_than_parquet(db, files):
-    days = [trades(2), trades(3)]
+@pytest.mark.parametrize("count", [50_000, 100_000])
+def test_compressed_ticks_take_no_more_than_parquet(db, files, count):
+    days = [trades(2, count), trades(3, count)]
     db.write("t", pl.concat(days), time="time", by="sym", partition="day")
     before = db["t"].read()
     db["t"].compress()
