@@ -1,7 +1,6 @@
 """Scans, reads and start-up."""
 
 import datetime as dt
-import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -93,11 +92,9 @@ def start_up(stores: Stores) -> Race:
     query = f"SELECT vwap(price, size), adf(price).pvalue FROM trade WHERE sym = '{symbol}'"
     command = [Path(sys.executable).with_name("splaydb"), "sql", db.path, query, "--format", "csv"]
     imports = [sys.executable, "-c", "import duckdb, polars, numba"]
-    # An installed package has byte code, as the peer's imports do. A checkout has to write it.
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 
     def run(arguments: list) -> bytes:
-        return subprocess.run(arguments, check=True, capture_output=True, env=environment).stdout
+        return subprocess.run(arguments, check=True, capture_output=True).stdout
 
     def check(printed: bytes, _: bytes) -> None:
         assert_frame_equal(pl.read_csv(printed), db.sql(query))
