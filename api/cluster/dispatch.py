@@ -86,6 +86,8 @@ class _Call:
         self._outcomes: dict[int, tuple[str, bytes]] = {}
         self._tries, self._begun, self._needed = Counter[int](), 0, len(items)
         self._sent_again: dict[str, float] = {}
+        # Counted ahead of `_running`, since Ctrl-C can come between a task's start and its entry.
+        self._unanswered = 0
 
     def _packed(self, content: bytes) -> Packed:
         if len(content) <= _LARGEST_REPEATED:
@@ -126,12 +128,14 @@ class _Call:
         self._tries[number] += 1
         packed = self._function, pickled(self._items[number]), *self._shared
         key = f"splaydb-{self._id}-{number}-{self._tries[number]}"
+        self._unanswered += 1
         self._running[self._link.submit(key, self._id, packed)] = number, time.monotonic()
         self._traffic.tasks += 1
         self._traffic.sent += sum(map(len, packed))
 
     def _take(self, future: Future[tuple[str, Any]]) -> None:
         (number, handed_over), (how, content) = self._running.pop(future), future.result()
+        self._unanswered -= 1
         if how == "unlike":
             raise ClusterError(
                 f"a worker has {content}, and this is splaydb {self._link.version}: install the "
@@ -163,6 +167,6 @@ class _Call:
             with suppress(RuntimeError):  # the client's loop has closed
                 future.cancel()
         passing = [key for key, content in self._large.items() if len(content) > LARGEST_LASTING]
-        if self._running or passing:
+        if self._unanswered or passing:
             with suppress(ClusterError):
                 self._link.tell("finish", self._id, passing)

@@ -133,3 +133,26 @@ def test_ctrl_c_stops_the_tasks_that_are_running(local, spread, tmp_path, endles
         return os.getpid()
 
     assert len(set(spread._workers.map(meeting, range(4)))) == 2
+
+
+def test_ctrl_c_stops_a_task_that_is_just_being_handed_over(spread, tmp_path, monkeypatch):
+    def soon(condition):
+        deadline = time.monotonic() + 20
+        while not condition() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return condition()
+
+    def task(_):
+        (tmp_path / "begun").touch()
+        if soon(lambda: stop_flag()[0]):
+            (tmp_path / "stopped").touch()
+
+    def interrupted(*arguments, submit=link.Link.submit):
+        submit(*arguments)
+        assert soon((tmp_path / "begun").exists)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(link.Link, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        list(spread._workers.map(task, range(50)))
+    assert soon((tmp_path / "stopped").exists)
