@@ -34,6 +34,14 @@ def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, a, a), lambda context, builder, _, args: call(builder, "fma", *args)
 
 
+@intrinsic
+def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return _TYPE(_TYPE, _TYPE, _TYPE, _TYPE), build
+
+
 def _define(operation: Any, instruction: str, arity: int) -> None:
     def typer(*operands: Any) -> Any:
         return _TYPE if set(operands) == {_TYPE} else None

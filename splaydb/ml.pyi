@@ -581,12 +581,16 @@ class NetworkClassifier(_NetworkClassifier):
     each class. `networks` trains several from different starts, and averages them. An iteration is
     an epoch, or a step of L-BFGS. `alpha` is as in scikit-learn's `MLPClassifier`.
 
+    `filters` puts convolutions first, each with its `windows` and max `pooling`. They read the
+    features as a series or, with `image_width`, as the lines of an image; one of the `channels`
+    follows another. `max_shift` and `flip` move and mirror each row at random while it is learned.
+
     Example:
         SELECT fit_network_classifier(struct_pack(open, volume), close > open,
                                       layers := [8, 4], iterations := 5).cost
         FROM daily
     """
-    def __init__(self, layers: int | Sequence[int] | np.ndarray | pl.Series = (100,), activation: Literal['relu', 'leaky_relu', 'prelu', 'sigmoid', 'tanh'] = 'relu', start: Literal['glorot', 'he', 'uniform'] = 'glorot', alpha: float = 0.0001, l1_ratio: float = 0.0, dropout: float = 0.0, batch_norm: bool = False, networks: int = 1, standardize: bool = True, fit_intercept: bool = True, optimizer: Literal['adam', 'adagrad', 'momentum', 'descent', 'lbfgs'] = 'adam', iterations: int = 200, tolerance: float = 0.001, learning_rate: float = 0.001, batch_size: int | None = 200, momentum: float = 0.9, seed: int = 0, loss: Literal['cross_entropy', 'log', 'squared'] = 'cross_entropy') -> None: ...
+    def __init__(self, layers: int | Sequence[int] | np.ndarray | pl.Series = (100,), activation: Literal['relu', 'leaky_relu', 'prelu', 'sigmoid', 'tanh'] = 'relu', start: Literal['glorot', 'he', 'uniform'] = 'glorot', alpha: float = 0.0001, l1_ratio: float = 0.0, dropout: float = 0.0, batch_norm: bool = False, networks: int = 1, standardize: bool = True, fit_intercept: bool = True, optimizer: Literal['adam', 'adagrad', 'momentum', 'descent', 'lbfgs'] = 'adam', iterations: int = 200, tolerance: float = 0.001, learning_rate: float = 0.001, batch_size: int | None = 200, momentum: float = 0.9, seed: int = 0, loss: Literal['cross_entropy', 'log', 'squared'] = 'cross_entropy', *, filters: int | Sequence[int] | np.ndarray | pl.Series = (), windows: int | Sequence[int] | np.ndarray | pl.Series = 3, pooling: int | Sequence[int] | np.ndarray | pl.Series = 2, image_width: int | None = None, channels: int = 1, max_shift: int = 0, flip: bool = False, batch_renorm: bool = False) -> None: ...
 
 class NetworkRegressor(_NetworkRegressor):
     """A multilayer network that predicts a number, by least squares.
@@ -598,7 +602,7 @@ class NetworkRegressor(_NetworkRegressor):
         SELECT fit_network_regressor(struct_pack(open), close, layers := [8], iterations := 5).cost
         FROM daily
     """
-    def __init__(self, layers: int | Sequence[int] | np.ndarray | pl.Series = (100,), activation: Literal['relu', 'leaky_relu', 'prelu', 'sigmoid', 'tanh'] = 'relu', start: Literal['glorot', 'he', 'uniform'] = 'glorot', alpha: float = 0.0001, l1_ratio: float = 0.0, dropout: float = 0.0, batch_norm: bool = False, networks: int = 1, standardize: bool = True, fit_intercept: bool = True, optimizer: Literal['adam', 'adagrad', 'momentum', 'descent', 'lbfgs'] = 'adam', iterations: int = 200, tolerance: float = 0.001, learning_rate: float = 0.001, batch_size: int | None = 200, momentum: float = 0.9, seed: int = 0, output: Literal['linear', 'sigmoid'] = 'linear') -> None: ...
+    def __init__(self, layers: int | Sequence[int] | np.ndarray | pl.Series = (100,), activation: Literal['relu', 'leaky_relu', 'prelu', 'sigmoid', 'tanh'] = 'relu', start: Literal['glorot', 'he', 'uniform'] = 'glorot', alpha: float = 0.0001, l1_ratio: float = 0.0, dropout: float = 0.0, batch_norm: bool = False, networks: int = 1, standardize: bool = True, fit_intercept: bool = True, optimizer: Literal['adam', 'adagrad', 'momentum', 'descent', 'lbfgs'] = 'adam', iterations: int = 200, tolerance: float = 0.001, learning_rate: float = 0.001, batch_size: int | None = 200, momentum: float = 0.9, seed: int = 0, output: Literal['linear', 'sigmoid'] = 'linear', *, filters: int | Sequence[int] | np.ndarray | pl.Series = (), windows: int | Sequence[int] | np.ndarray | pl.Series = 3, pooling: int | Sequence[int] | np.ndarray | pl.Series = 2, image_width: int | None = None, channels: int = 1, max_shift: int = 0, flip: bool = False, batch_renorm: bool = False) -> None: ...
 
 class OneHot(_OneHot):
     """For `transform`: each feature of text becomes a 0 or a 1 for each of its categories.

@@ -54,9 +54,10 @@ class Estimator:
 
     def __repr__(self) -> str:
         """Without the options that are left for the fit to choose."""
+        fields = dataclasses.fields(self)  # pyright: ignore[reportArgumentType]
         shown = [
             f"{field.name}={value!r}"
-            for field in dataclasses.fields(self)  # pyright: ignore[reportArgumentType]
+            for field in sorted(fields, key=lambda field: field.kw_only is True)
             if (value := getattr(self, field.name)) is not None or field.default is not None
         ]
         return f"{type(self).__name__}({', '.join(shown)})"

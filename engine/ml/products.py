@@ -33,6 +33,14 @@ def inner(a: int, b: int, count: int) -> float:
     return result
 
 
+@summing_part
+def sum_of(values: int, count: int) -> float:
+    result = 0.0
+    for i in range(count):
+        result += doubles(values)[i]
+    return result
+
+
 @part
 def fill(address: int, count: int, value: float) -> None:
     for i in range(count):
@@ -49,16 +57,19 @@ def multiply(
     out: int,
     count: int,
     stride: int,
+    adds: bool = False,
 ) -> None:
-    """Run i of `out` becomes Σ weights[i·by_output + k·by_input] · run k of `block`."""
+    """Run i of `out` becomes, or gains, Σ weights[i·by_output + k·by_input] · run k of `block`."""
     outputs, inputs = shape
     whole, step, zero = outputs & -4, 8 * stride, (splat(0.0), splat(0.0))
     for at in range(0, 8 * count, 8 * ROWS_AT_ONCE):
         for i in range(0, whole, 4):
             a = b = c = d = zero
+            if adds:
+                a, b = _load_both(out + i * step + at), _load_both(out + (i + 1) * step + at)
+                c, d = _load_both(out + (i + 2) * step + at), _load_both(out + (i + 3) * step + at)
             for k in range(inputs):
-                source = block + k * step + at
-                values = load(source), load(source + _HALF)
+                values = _load_both(block + k * step + at)
                 w = doubles(weights + 8 * (i * by_output + k * by_input))
                 a, b = _scaled(a, w[0], values), _scaled(b, w[by_output], values)
                 c, d = _scaled(c, w[2 * by_output], values), _scaled(d, w[3 * by_output], values)
@@ -67,17 +78,21 @@ def multiply(
             _store_both(out + (i + 2) * step + at, c)
             _store_both(out + (i + 3) * step + at, d)
         for i in range(whole, outputs):
-            a = zero
+            a = _load_both(out + i * step + at) if adds else zero
             for k in range(inputs):
-                source = block + k * step + at
                 weight = doubles(weights)[i * by_output + k * by_input]
-                a = _scaled(a, weight, (load(source), load(source + _HALF)))
+                a = _scaled(a, weight, _load_both(block + k * step + at))
             _store_both(out + i * step + at, a)
 
 
 @inlined_part
 def _scaled(sums: Any, weight: float, values: Any) -> Any:
     return fused(splat(weight), values[0], sums[0]), fused(splat(weight), values[1], sums[1])
+
+
+@inlined_part
+def _load_both(address: int) -> Any:
+    return load(address), load(address + _HALF)
 
 
 @inlined_part

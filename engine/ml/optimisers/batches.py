@@ -44,7 +44,21 @@ def begin(address: int) -> None:
         shift = centres[j] / total
         centres[j], scales[j] = origin[j] + shift, scales[j] / total - shift * shift
     run.total_weight = total
+    for first in range(0, width if run.scaled_alike > 1 else 0, run.scaled_alike):
+        _pool(run.centres + 8 * first, run.scales + 8 * first, run.scaled_alike)
     _begin_from_means(run)
+
+
+@part
+def _pool(means: int, variances: int, count: int) -> None:
+    """Give each of those features the mean and the variance of them all."""
+    origin, shift, variance = doubles(means)[0], 0.0, 0.0
+    for j in range(count):
+        shift += (doubles(means)[j] - origin) / count
+    for j in range(count):
+        variance += (doubles(variances)[j] + (doubles(means)[j] - origin - shift) ** 2) / count
+    fill(means, count, origin + shift)
+    fill(variances, count, variance)
 
 
 @Callback

@@ -22,11 +22,14 @@ from .runs import (
 VECTORS = 2
 _PATIENCE, _FEWEST_STEPS_OF_PATIENCE = 10, 200
 _EPSILON, _SQUARES_DECAY = 1e-8, 0.999
+# The steps that a moving average remembers.
+_MEMORY = 100
 
 
 @Callback
 def advance(address: int) -> None:
     run = run_at(address)
+    _move_averages(run)
     finish_gradient(run, run.total_weight * (run.stop - run.start) / run.count)
     run.epoch_loss += run.loss_sum
     run.steps += 1
@@ -43,6 +46,15 @@ def advance(address: int) -> None:
         _step(run, MOMENTUM)
     else:
         _step(run, DESCENT)
+
+
+@part
+def _move_averages(run: Any) -> None:
+    """They start as plain means. With no gradient left, the step leaves them alone."""
+    point, sums, rate = doubles(run.point), doubles(run.gradient), 1 / min(run.steps + 1, _MEMORY)
+    for i in range(run.size - run.averaged, run.size):
+        point[i] += rate * (sums[i] / (run.stop - run.start) - point[i])
+        sums[i] = 0.0
 
 
 @part

@@ -74,6 +74,12 @@ class Objective(NamedTuple):
     penalises_each_batch: bool = False
     # It stands in for `batches.add_up` when a batch is one row.
     add_row: Callback | None = None
+    scaled_alike: int = 1
+    # So many parameters at the end are not learned. In place of a gradient each gets a sum over the
+    # batch's rows, and a descent keeps the moving average of their mean.
+    averaged: int = 0
+    # The multiplications that score a row, if they outnumber the parameters.
+    products: int = 0
 
 
 class Optima(NamedTuple):
@@ -106,10 +112,10 @@ class Optima(NamedTuple):
     def converged(self) -> np.ndarray:
         return self.statuses == CONVERGED
 
-    def in_users_units(self, terms: np.ndarray) -> np.ndarray:
-        """`terms` has a matrix for each fit, whose rows hold weights and then an intercept."""
-        weights = terms[..., :-1] * self.scales[:, None]
-        intercepts = terms[..., -1:] - weights @ self.centres[..., None]
+    def in_users_units(self, terms: np.ndarray, features: Any = slice(None)) -> np.ndarray:
+        """Each fit has a matrix, whose rows hold weights of those features and an intercept."""
+        weights = terms[..., :-1] * self.scales[:, None, features]
+        intercepts = terms[..., -1:] - weights @ self.centres[:, features, None]
         return np.concatenate([weights, intercepts], axis=-1)
 
 
@@ -147,6 +153,8 @@ class Worker:
             "stride": stride_for(block_rows),
             "size": size,
             "penalised": objective.penalised.ctypes.data,
+            "averaged": objective.averaged,
+            "scaled_alike": objective.scaled_alike,
             "method": method,
             "batch_size": settings.batch_rows,
             "penalty_rows": settings.batch_rows if objective.penalises_each_batch else _ALL_ROWS,
@@ -165,10 +173,13 @@ def optimise(objective: Objective, settings: Settings, rows: Training) -> Optima
     members, size = objective.starts.shape
     fits, stop, out = rows.size * members, stop_flag(), Optima.room(objective, settings, rows)
     counts = np.repeat(rows.counts, members)
-    steps = 3 * size + 100 + (size * size // 4 if settings.optimizer == "newton" else 0)
+    steps = 3 * max(size, objective.products) + 100
+    steps += size * size // 4 if settings.optimizer == "newton" else 0
     batch = np.minimum(counts, settings.batch_rows)
     blocks = np.clip(-(-batch // objective.block_rows), 2, _MOST_SHARES)
     shares = np.min([batch * steps // _STEPS_PER_SHARE, batch // _ROWS_PER_SHARE, blocks], axis=0)
+    # A power of two divides evenly among the usual numbers of cores.
+    shares = 1 << np.log2(np.maximum(shares, 1)).astype(int)
     is_shared = shares > 1
     tasks = np.flatnonzero(~is_shared)
     add_up = (settings.batch_rows == 1 and objective.add_row) or batches.add_up

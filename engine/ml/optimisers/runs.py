@@ -21,12 +21,16 @@ RUNNING, CONVERGED, EXHAUSTED, DIVERGED = range(4)
 _WORDS = [
     # The rows. `order` is 0, or the address of their shuffled numbers.
     *("features", "target", "weights", "width", "count", "order", "centres", "scales"),
+    # How many features in a row are scaled alike, as the points of one channel are.
+    "scaled_alike",
     # The model: callbacks, the words that describe it, and room for it to work in.
     *("add_block", "add_losses", "model", "loss", "outputs", "scratch"),
     # The block in hand, which holds `rows` rows from `first` on.
     *("block", "block_rows", "first", "rows", "stride"),
     # Vectors of `size` doubles. `penalised` has 1 or 0 for each. `hessian` is 0 unless wanted.
     *("size", "point", "gradient", "hessian", "penalised"),
+    # How many parameters, at the end, are moving averages: see `Objective`.
+    "averaged",
     # The optimiser's settings, and its own vectors.
     *("method", "batch_size", "iterations", "seed", "stream", "centred", "scaled", "vectors"),
     # How far it has come.

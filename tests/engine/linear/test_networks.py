@@ -6,36 +6,15 @@ import threading
 import numpy as np
 import polars as pl
 import pytest
+from gradients import check_gradient
 from sklearn.datasets import make_moons
 from sklearn.neural_network import MLPClassifier
 
 import splaydb
-from splaydb.engine.arrays import read_only
 from splaydb.engine.ml import losses
 from splaydb.engine.ml.linear.classifiers import linear_objective
-from splaydb.engine.ml.optimisers.driver import Settings, optimise
-from splaydb.engine.ml.training import Training
 from splaydb.engine.parallel import STOP, new_stop_flag
 from splaydb.ml import NetworkClassifier, NetworkRegressor, from_value, to_value
-
-ONE_STEP = Settings("descent", 1, 0.0, 0.7, 0.0, False, True, 0, None, 1.0)
-
-
-def check_gradient(objective, outputs):
-    """One step at rate 1 moves by the gradient, and records the cost before it."""
-    rng = np.random.default_rng(0)
-    columns = rng.normal(size=(301, 3)), rng.integers(0, max(outputs, 2), 301) * 1.0
-    columns = map(read_only, (*columns, rng.uniform(1, 2, 301)))
-    rows = Training(*columns, np.array([0, 301]), outputs, np.zeros(3), True)
-    point = objective.starts + rng.normal(0, 0.2, objective.starts.shape)
-    nudges = 1e-6 * np.eye(point.size)
-    # The members of an ensemble draw dropout differently, so each point has a run of its own.
-    here, *near = (
-        optimise(objective._replace(starts=point + nudge), ONE_STEP, rows)
-        for nudge in [0, *nudges, *-nudges]
-    )
-    above, below = np.reshape([each.costs.item() for each in near], (2, -1))
-    np.testing.assert_allclose((point - here.points)[0], (above - below) / 2e-6, atol=1e-8)
 
 
 @pytest.mark.parametrize("loss", ["SQUARED", "LOG", "PERCEPTRON", "CROSS_ENTROPY"])
