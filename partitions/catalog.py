@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..engine.errors import StoreError
 from .catalog_formats import FORMATS
+from .connection import Connection
 from .presence import Presence
 from .records import Records
 from .segments import SegmentCache
@@ -16,31 +17,52 @@ from .segments import SegmentCache
 FILE_NAME = "catalog.sqlite"
 FORMAT_VERSION = len(FORMATS)
 _APPLICATION_ID = int.from_bytes(b"SPLY")
+# The first with RETURNING and DROP COLUMN.
+_OLDEST_SQLITE = 3, 35
 _LONGEST_LOG = 4 * 2**20
 _SETTINGS = "synchronous = FULL", "fullfsync = ON", "trusted_schema = OFF"
 # We checkpoint by ourselves, whenever the log's file has outgrown the size that it is cut back to.
 _SETTINGS += "wal_autocheckpoint = 0", f"journal_size_limit = {_LONGEST_LOG}"
-# The thread that is writing to each catalog, which must not wait for itself.
-_writers: dict[Path, int] = {}
+# Each catalog with the thread that is writing to it, which must not wait for itself. It has two
+# if SQLite has rolled back the first one's transaction.
+_writers: set[tuple[Path, int]] = set()
 
 
 class Catalog:
     """Hands out transactions, each on a connection of its own."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, may_be_new: bool = True) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StoreError(
+                f"splaydb needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this "
+                f"Python has {sqlite3.sqlite_version}: use one from uv or conda"
+            )
         self.path = folder / FILE_NAME
         self._idle: list[sqlite3.Connection] = []
-        self._closed, self._lock = False, threading.Lock()
+        self._users: set[object] = set()
+        self._closed, self._lock = False, threading.RLock()
         self._presence: Presence | None = None
         self._committed = SegmentCache()
+        try:
+            self._check_format(may_be_new)
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_format(self, may_be_new: bool) -> None:
         with self.reading() as records:
             stamp = records.value("PRAGMA application_id"), records.value("PRAGMA user_version")
             is_empty = not records.value("SELECT count(*) FROM sqlite_schema")
+        if is_empty and not may_be_new:
+            raise StoreError(
+                f"{self.path} is empty, though tables have been written there: restore it with "
+                "its -wal file, or delete the folder"
+            )
         if not is_empty and stamp[0] != _APPLICATION_ID:
             raise StoreError(f"{self.path} is not a splaydb catalog")
         if stamp[1] > FORMAT_VERSION:
             raise StoreError(
-                f"{folder} is in format {stamp[1]}, and this splaydb reads up to format "
+                f"{self.path.parent} is in format {stamp[1]}, and this splaydb reads up to format "
                 f"{FORMAT_VERSION}: upgrade splaydb"
             )
         if stamp[1] < FORMAT_VERSION:
@@ -74,17 +96,17 @@ class Catalog:
 
     @contextmanager
     def _turn_to_write(self) -> Iterator["Records"]:
-        if _writers.get(self.path) == threading.get_ident():
+        if (writer := (self.path, threading.get_ident())) in _writers:
             raise StoreError(
                 f"this thread has a transaction open on {self.path.parent}, by another connect"
             )
         with self._connection() as connection:
             _when_free(connection, "BEGIN IMMEDIATE")
-            _writers[self.path] = threading.get_ident()
+            _writers.add(writer)
             try:
                 yield Records(connection, self._committed, may_change=True)
             finally:
-                del _writers[self.path]
+                _writers.remove(writer)
             connection.commit()
 
     def checkpoint(self) -> tuple[int, int]:
@@ -101,22 +123,27 @@ class Catalog:
 
     def close(self) -> None:
         self._closed = True
-        if self._presence:
-            # First, or SQLite would not find that it is the last user and fold its log away.
-            self._presence.leave()
-            self._presence = None
-        self._close_idle()
+        self._close_if_unused()
 
-    def _close_idle(self) -> None:
+    def _close_if_unused(self) -> None:
+        if self._users:  # to leave would drop the locks of their transactions
+            return
+        with self._lock:
+            presence, self._presence = self._presence, None
+            if presence:
+                # First, or SQLite would not find that it is the last user and fold its log away.
+                presence.leave()
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        if self._closed:
-            raise StoreError(f"the data set at {self.path.parent} is closed")
+        user = object()
         try:
+            self._users.add(user)
+            if self._closed:
+                raise StoreError(f"the data set at {self.path.parent} is closed")
             try:
                 connection = self._idle.pop()
             except IndexError:
@@ -131,10 +158,12 @@ class Catalog:
             finally:
                 connection.rollback()
                 self._idle.append(connection)
-                if self._closed:  # while this one was in use
-                    self._close_idle()
         except sqlite3.Error as error:
             raise StoreError(f"{self.path}: {error}") from None
+        finally:
+            self._users.discard(user)
+            if self._closed:
+                self._close_if_unused()
 
     def _announce(self, connection: sqlite3.Connection) -> None:
         # Reading opens the log, if the catalog is far enough along to have one.
@@ -145,8 +174,12 @@ class Catalog:
                 self._presence = Presence(self.path)
 
     def _frozen_stamp(self) -> tuple[int, int] | None:
-        """The catalog's state, if we cannot make the log that even a reader needs."""
-        if os.access(self.path.parent, os.W_OK) or Path(f"{self.path}-wal").exists():
+        """The catalog's state, if we must do without the log that even a reader needs.
+
+        One who may write only to the folder would leave a log there that the owner cannot write.
+        """
+        needed = filter(Path.exists, [self.path.parent, self.path])
+        if all(os.access(path, os.W_OK) for path in needed) or Path(f"{self.path}-wal").exists():
             return None
         about = self.path.stat()
         return about.st_mtime_ns, about.st_size
@@ -162,7 +195,7 @@ class Catalog:
                 raise StoreError(f"{self.path.parent} changed while it was being read: try again")
 
     def _connect(self, options: str) -> sqlite3.Connection:
-        connection = sqlite3.connect(
+        connection = Connection(
             self.path.as_uri() + options, uri=True, isolation_level=None, check_same_thread=False
         )
         for setting in _SETTINGS:

@@ -174,7 +174,8 @@ class Commit(Snapshot):
     def remove_files(self, first: int = 0) -> None:
         paths, self._written = self._written[first:], self._written[:first]
         self._folders = set(map(os.path.dirname, self._written))  # those left empty go too
-        wait({self._syncs.pop(path) for path in paths if path in self._syncs})
+        syncs = {self._syncs.pop(path) for path in paths if path in self._syncs}
         # Without the lock, these names may be another writer's by now. The next commit tidies up.
         if self.records.in_transaction:
+            wait(syncs)
             leftovers.remove_files(paths, self.files.root)

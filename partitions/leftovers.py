@@ -41,6 +41,11 @@ def _announced(files: ColumnFiles) -> list[str] | None:
         return notice.read().decode("latin-1").split()
 
 
+def has_written(files: ColumnFiles) -> bool:
+    lines = _announced(files)
+    return bool(lines and lines[0].isdecimal())
+
+
 def remove_if_failed(records: Records, files: ColumnFiles, version: int) -> None:
     """Before writing `version`: if another writer began that, it never ended."""
     if (lines := _announced(files)) and not (lines[0].isdecimal() and int(lines[0]) < version):

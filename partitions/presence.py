@@ -45,6 +45,12 @@ def _hold(path: str, start: int, length: int) -> int:
     if sys.platform == "linux":
         import fcntl
 
-        request = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, start, length, 0)
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLKW, request)
+        def lock(command: int, kind: int) -> int:
+            request = struct.pack("hhqqi4x", kind, os.SEEK_SET, start, length, 0)
+            return struct.unpack_from("h", fcntl.fcntl(descriptor, command, request))[0]
+
+        # A lock on the log's index says that it is up to date. SQLite takes none where it cannot
+        # write and is alone, since it could not rebuild an index that a crash or a copy left stale.
+        if os.access(path, os.W_OK) or lock(fcntl.F_OFD_GETLK, fcntl.F_WRLCK) != fcntl.F_UNLCK:
+            lock(fcntl.F_OFD_SETLKW, fcntl.F_RDLCK)
     return descriptor

@@ -52,7 +52,7 @@ class Records:
 
     @property
     def in_transaction(self) -> bool:
-        """SQLite ends one by itself on some failures, such as a full disk."""
+        """SQLite ends one by itself on some failures, such as a full disk. A fork has none."""
         return self._connection.in_transaction
 
     def execute(self, statement: str, *parameters: Any) -> list[Any]:

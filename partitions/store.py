@@ -39,14 +39,15 @@ class Store:
         if timezone is not None:
             time_zone(timezone)
         self.root = folder.expanduser().resolve()
+        self._files = ColumnFiles(self.root)
         with self._explaining("open"):
             if not is_data_set(self.root):
                 if not create:
                     raise NotFoundError(f"there is no data set at {folder}")
                 self.root.mkdir(parents=True, exist_ok=True)
                 sync(self.root.parent)
-            self._catalog = Catalog(self.root)
-        self._files = ColumnFiles(self.root)
+            # A new catalog would take the files of a lost one for leftovers.
+            self._catalog = Catalog(self.root, may_be_new=not leftovers.has_written(self._files))
         self._known_keys: dict[int, Keys] = {}
         self._definitions = Definitions()
         self._log_ends: dict[int, int] = {}
