@@ -253,3 +253,15 @@ def test_a_correlogram_shows_what_statsmodels_finds(db, partial):
     call = f"plot_correlogram({{}}, lags := 8, partial := {partial}, width := 21 ORDER BY i)"
     query = f"SELECT {call.format('x')}, {call.format('1')} FROM x"
     assert db.sql(query, tables=rows).row(0) == (plot, None)
+
+
+def test_the_published_sparklines(db, data):
+    text = (data.parent / "algorithms.md").read_text()
+    published = re.findall(rf"^(\w+) *: ([{MARKS}]+)  (.*)$", text, re.M)
+    assert len(published) == 10
+    for sym, drawn, closes in published:
+        closes = list(map(float, closes.split()))
+        assert sparkline(closes) == drawn, sym
+        db.write("w", {"sym": [sym] * 25, "week": range(25), "x": closes}, time="week", by="sym")
+    found = db.sql("SELECT sym, sparkline(x ORDER BY week) FROM w GROUP BY sym ORDER BY sym")
+    assert found.rows() == [row[:2] for row in published]

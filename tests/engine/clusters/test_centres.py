@@ -226,3 +226,19 @@ def test_a_step_and_its_inertia_follow_numpy_though_some_rows_are_remote(k, widt
         expected = sum(some[own == c].var(axis=0).sum() * (own == c).sum() for c in set(own))
         assert splaydb.ml.inertia(some, own) == pytest.approx(expected, rel=1e-9)
     assert splaydb.ml.inertia(X[3:], np.append(0, labels[3:])) == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "start", "chance"),
+    # It is the worse of the two candidates, so both of the draws have to be of it.
+    [
+        (KMeans, "kmeans++", (4 / 10) ** 2),
+        (KMedians, "kmeans++", (2 / 8) ** 2),
+        (KMeans, "farthest", 1),
+    ],
+)
+def test_how_often_a_start_takes_the_farthest_row(kind, start, chance):
+    X = np.repeat([0.0, -1, 2], [993, 6, 1])[:, None]
+    fits = (kind(k=2, start=start, restarts=1, iterations=1, seed=s).fit(X) for s in range(600))
+    is_taken = [fit.cluster_centers_.max() == 2 for fit in fits]
+    assert np.mean(is_taken) == pytest.approx(chance, abs=0.035)

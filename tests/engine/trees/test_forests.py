@@ -176,3 +176,15 @@ def test_random_cuts_need_no_histogram_to_be_the_same(classes, bins, is_weighted
     for name in ("weight", "rows", "impurity", "gain"):
         notes = (trees.records("notes")[name] for trees in (quick, expected))
         np.testing.assert_allclose(*notes, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("kind", "tried"),
+    [(ml.ForestClassifier, 6), (ml.ForestRegressor, 12), (ml.BaggingClassifier, 36)],
+)
+def test_how_many_features_a_node_tries(kind, tried):
+    # A root splits on the one feature that counts whenever it tries that.
+    X = np.random.default_rng(0).normal(size=(60, 36))
+    trees = kind(trees=2000, max_depth=1).fit(X, (X[:, 7] > 0).astype(int)).grown
+    roots = trees.records("splits")[trees.starts[:-1, 0]]
+    assert np.mean(roots["feature"] == 7) == pytest.approx(tried / 36, abs=0.025)
