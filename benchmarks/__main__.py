@@ -6,6 +6,7 @@ Where a cell has two figures, the first is from Python and the second in SQL.
 # They declare the cases.
 from . import (  # noqa: F401
     cluster_cases,
+    convolution_cases,
     forecast_cases,
     graph_cases,
     join_cases,

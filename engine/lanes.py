@@ -1,6 +1,7 @@
 """Four doubles in one register, for the loops that LLVM would not vectorise by itself.
 
-Lanes take `+`, `-` and `*`, which are never reordered or fused.
+Lanes take `+`, `-` and `*`, which are never reordered or fused. `total`, `fused` and `if_above`
+take wider registers too.
 """
 
 import operator
@@ -22,10 +23,13 @@ load, store, splat = moves_of(_TYPE)
 @intrinsic
 def total(_: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        pairs = builder.fadd(args[0], shuffled(builder, args[0], args[0], [2, 3, 0, 1]))
-        return builder.fadd(*(builder.extract_element(pairs, _INDEX(i)) for i in range(2)))
+        sums = args[0]
+        while (half := sums.type.count // 2) > 1:
+            halves = (list(range(first, first + half)) for first in (0, half))
+            sums = builder.fadd(*(shuffled(builder, sums, sums, places) for places in halves))
+        return builder.fadd(*(builder.extract_element(sums, _INDEX(i)) for i in range(2)))
 
-    return types.float64(_TYPE), build
+    return types.float64(lanes), build
 
 
 @intrinsic
@@ -39,7 +43,7 @@ def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
 
-    return _TYPE(_TYPE, _TYPE, _TYPE, _TYPE), build
+    return a(a, a, a, a), build
 
 
 def _define(operation: Any, instruction: str, arity: int) -> None:

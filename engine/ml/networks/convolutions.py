@@ -9,14 +9,17 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from ...jit import inlined_part, part
-from ...lanes import LANES, if_above, load, splat, store
+from ...lanes import fused, if_above
 from ...memory import address_of, copy_bytes, doubles
+from ...registers import Register, moves_of
 from ..products import ROWS_AT_ONCE, add_inner_products, fill, multiply, padded, stride_for, sum_of
 from .layers import DELTAS, WINNERS, plane_of
 
 _POINT_BYTES = 8 * ROWS_AT_ONCE
+load, store, splat = moves_of(Register(types.float64, ROWS_AT_ONCE))
 
 
 @inlined_part
@@ -77,18 +80,17 @@ def _pool(layer: Any, weights: int, sums: int, out: int, winners: int, stride: i
     for unit in range(filters):
         bias = splat(doubles(weights)[(unit + 1) * (layer.inputs + 1) - 1])
         for x in range(made_width):
-            for half in range(0, _POINT_BYTES, 8 * LANES):
-                corner = sums + unit * line + x * wide * _POINT_BYTES + half
-                best, winner = splat(-math.inf), splat(0.0)
-                for down in range(tall):
-                    for across in range(wide):
-                        value = load(corner + down * filters * line + across * _POINT_BYTES)
-                        winner = if_above(value, best, splat(float(down * wide + across)), winner)
-                        best = if_above(best, value, best, value)
-                at = 8 * stride * (unit * points + x) + half
-                store(out + at, best + bias)
-                if winners:
-                    store(winners + at, winner)
+            corner = sums + unit * line + x * wide * _POINT_BYTES
+            best, winner = splat(-math.inf), splat(0.0)
+            for down in range(tall):
+                for across in range(wide):
+                    value = load(corner + down * filters * line + across * _POINT_BYTES)
+                    winner = if_above(value, best, splat(float(down * wide + across)), winner)
+                    best = if_above(best, value, best, value)
+            at = 8 * stride * (unit * points + x)
+            store(out + at, fused(splat(1.0), best, bias))
+            if winners:
+                store(winners + at, winner)
 
 
 @part
@@ -129,10 +131,9 @@ def _unpool(layer: Any, deltas: int, winners: int, stride: int, down: int, out: 
     points, made_width = layer.points, layer.made_width
     for unit in range(layer.units):
         for x in range(made_width):
-            for half in range(0, _POINT_BYTES, 8 * LANES):
-                at = 8 * stride * (unit * points + x) + half
-                delta, winner = load(deltas + at), load(winners + at)
-                for across in range(wide):
-                    gap = winner - splat(float(down * wide + across))
-                    value = if_above(gap * gap, splat(0.0), splat(0.0), delta)
-                    store(out + unit * line + (x * wide + across) * _POINT_BYTES + half, value)
+            at = 8 * stride * (unit * points + x)
+            delta, winner = load(deltas + at), load(winners + at)
+            for across in range(wide):
+                place, zero = splat(float(down * wide + across)), splat(0.0)
+                value = if_above(winner, place, zero, if_above(place, winner, zero, delta))
+                store(out + unit * line + (x * wide + across) * _POINT_BYTES, value)
