@@ -64,7 +64,7 @@ class _Plan:
     """How the columns that a query asks for are filled."""
 
     def __init__(self, table: Table, outputs: list[Column | str], context: int) -> None:
-        self._reads_keys = table.schema.key in outputs
+        self.keys, self._reads_keys = table.keys, table.schema.key in outputs
         self._columns = np.zeros((len(outputs), loop.COLUMN_WORDS), np.int64)
         self._stored: dict[int, Column] = {}
         self._cut_columns = current().tables.cut_columns
@@ -77,7 +77,7 @@ class _Plan:
                 self._columns[i, loop.SHAPE] = writing.shape(output.arrow_type).ctypes.data
                 self._stored[i] = output
             else:
-                cells = key_cells(table.keys, output.dtype if isinstance(output, Column) else None)
+                cells = key_cells(self.keys, output.dtype if isinstance(output, Column) else None)
                 value = _any_value(context, type_text(cells.array.type))
                 self._columns[i] = loop.PER_KEY, 0, cells.bytes.ctypes.data, cells.width, value
 
@@ -153,9 +153,12 @@ def _any_value(context: int, text: str) -> int:
 class _Run(Held):
     """One execution of a scan, shared by its threads."""
 
-    def __init__(self, scan: _Scan, tasks: Iterator[_Task] | Sequence[Callable[[], _Task]]) -> None:
+    def __init__(
+        self, scan: _Scan, plan: _Plan, tasks: Iterator[_Task] | Sequence[Callable[[], _Task]]
+    ) -> None:
         super().__init__(np.zeros(1), scan.execution)
-        self.keys = scan.table.keys
+        # The cells that the plan names live as long as these, and a table may make others.
+        self.keys = plan.keys
         self.tasks, self.lock = enumerate(tasks), threading.Lock()
 
 
@@ -252,7 +255,7 @@ def start(info: int, context: int) -> None:
     else:
         tasks = [partial(plan.task_of, each) for each in table.batches(plan.names, selection)]
         threads, expected = len(tasks), table.rows
-    _Run(scan, tasks).hand_over("table_function_init_global_set_global_state", info)
+    _Run(scan, plan, tasks).hand_over("table_function_init_global_set_global_state", info)
     call("table_function_init_global_set_max_threads", info, threads)
     scan.execution.most_rows = max(scan.execution.most_rows, expected)
 

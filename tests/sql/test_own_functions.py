@@ -97,6 +97,21 @@ def test_scalars_of_other_types(db, t):
     assert column(db, "SELECT bool_and(is_odd(i, sym) = (i % 2 AND sym <> 'A')) FROM t") == [True]
 
 
+def test_a_scan_keeps_the_key_code_of_a_flow_without_keys(db):
+    small = []
+
+    @scalar_function
+    def takes_freed_memory(t: np.ndarray) -> bool:
+        small.extend(np.full(2, len(small) + 1) for _ in range(50))
+        return t >= 0
+
+    rows = np.arange(300_000)
+    db.write("t", {"t": rows, "x": np.sin(rows)}, time="t")
+    query = """SELECT hurst(x) FROM (SELECT t, lag(x) OVER (ORDER BY t) x FROM t)
+               WHERE takes_freed_memory(t) AND random() < 2"""
+    assert db.sql(query).item() == pytest.approx(splaydb.series.hurst(np.sin(rows[:-1])))
+
+
 def test_a_scalar_works_wherever_an_expression_does(db, t):
     scalar_function(lambda x: 2 * x, name="twice")
     for query in [
