@@ -121,35 +121,68 @@ def copy_slices(
     if nodes == 1:
         _copy_node(vector, shape + 8, 0, sources, slices, count, first_row, err)
         return
-    # For each node, what its children need: its vector, their first row and their slices.
-    stride = 16 + 8 * SLICE_WORDS * count
-    scratch = malloc(nodes * stride)
+    # For each node, what its children need: its vector, their first row, their slices and how many.
+    scratch, done = malloc(32 * nodes), 0
     if not scratch:
         out_of_memory(vector, err)
         return
     for node in range(nodes):
-        about, mine = shape + 8 * (1 + node * _SHAPE_WORDS), scratch + node * stride
+        about, mine = shape + 8 * (1 + node * _SHAPE_WORDS), words(scratch + 32 * node)
         if node:
-            parents = scratch + words(about)[_PARENT] * stride
-            vector = get_child(words(parents)[0], words(about)[_CHILD], err)
-            first_row, slices = words(parents)[1], parents + 16
+            parents = words(scratch + 32 * words(about)[_PARENT])
+            vector = get_child(parents[0], words(about)[_CHILD], err)
+            first_row, slices, count = parents[1], parents[2], parents[3]
         child_row = _copy_node(vector, about, node, sources, slices, count, first_row, err)
         if child_row < 0:
             break
-        words(mine)[0], words(mine)[1] = vector, child_row
-        for i in range(count):
-            ours, theirs = slices + 8 * SLICE_WORDS * i, mine + 16 + 8 * SLICE_WORDS * i
-            copy_bytes(theirs, ours, 8 * SLICE_WORDS)
-            source = words(sources)[words(ours)[SOURCE]] + 8 * _BUFFER_WORDS * node
-            start, rows = words(ours)[START] + words(source)[_OFFSET], words(ours)[COUNT]
-            if words(about)[_KIND] == _LIST and rows:
-                offsets = words(words(source)[_DATA])
-                words(theirs)[START] = offsets[start]
-                words(theirs)[COUNT] = offsets[start + rows] - offsets[start]
-            elif words(about)[_KIND] == _ARRAY:
-                words(theirs)[START] = start * words(about)[_SIZE]
-                words(theirs)[COUNT] = rows * words(about)[_SIZE]
+        most = count + 1
+        for i in range(count if words(about)[_KIND] == _LIST else 0):
+            most += words(slices)[SLICE_WORDS * i + COUNT]
+        theirs = malloc(8 * SLICE_WORDS * most)
+        if not theirs:
+            out_of_memory(vector, err)
+            break
+        mine[0], mine[1], mine[2] = vector, child_row, theirs
+        mine[3], done = _slice_children(about, node, sources, slices, count, theirs), node + 1
+    for node in range(done):
+        free(words(scratch + 32 * node)[2])
     free(scratch)
+
+
+@part
+def _slice_children(about: int, node: int, sources: int, slices: int, count: int, out: int) -> int:
+    """Write the slices of a node's children. How many there are."""
+    kind, made = words(about)[_KIND], 0
+    for i in range(count):
+        piece = words(slices + 8 * SLICE_WORDS * i)
+        source = words(words(sources)[piece[SOURCE]] + 8 * _BUFFER_WORDS * node)
+        start, rows = piece[START] + source[_OFFSET], piece[COUNT]
+        first, length = piece[START], rows
+        if kind == _ARRAY:
+            first, length = start * words(about)[_SIZE], rows * words(about)[_SIZE]
+        elif kind == _LIST and rows:
+            # Arrow lets a NULL list span elements, which DuckDB's functions would look at.
+            offsets = words(source[_DATA])
+            first = offsets[start]
+            for row in range(start, start + rows if source[_VALIDITY] else start):
+                if offsets[row] < offsets[row + 1] and _is_null(source[_VALIDITY], row):
+                    _set_slice(out, made, piece[SOURCE], first, offsets[row] - first)
+                    first, made = offsets[row + 1], made + 1
+            length = offsets[start + rows] - first
+        _set_slice(out, made, piece[SOURCE], first, length)
+        made += 1
+    return made
+
+
+@part
+def _set_slice(slices: int, place: int, source: int, start: int, count: int) -> None:
+    piece = words(slices + 8 * SLICE_WORDS * place)
+    piece[SOURCE], piece[START], piece[COUNT] = source, start, count
+
+
+@part
+def _is_null(validity: int, row: int) -> bool:
+    return validity != 0 and not (uint8s(validity)[row >> 3] >> (row & 7)) & 1
 
 
 @part
@@ -233,6 +266,7 @@ def _copy_node(
         elif kind == _LIST:
             for k in range(rows):
                 length = words(values)[start + k + 1] - words(values)[start + k]
+                length = 0 if _is_null(source[_VALIDITY], start + k) else length
                 words(data)[2 * (row + k)], words(data)[2 * (row + k) + 1] = elements, length
                 elements += length
         row += rows

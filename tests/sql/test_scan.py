@@ -28,6 +28,29 @@ def test_every_type_reaches_sql(db, repeats, keys):
     assert_frame_equal(db["again"].read(), expected)
 
 
+@pytest.mark.parametrize("source", ["t", "frame"])
+def test_what_a_null_hides_does_not_reach_duckdb(db, source):
+    def unless(step, values):
+        return pl.when(i % step != 1).then(values)
+
+    i, rows = pl.col("i"), pl.DataFrame({"i": range(5000)})
+    pair = unless(3, pl.concat_list(i, i + 1.0))
+    frame = rows.with_columns(
+        k=i % 7, pair=pair, deep=unless(4, pl.concat_list(unless(5, pl.struct(i, pair=pair))))
+    )[3:]
+    db.write("t", frame, by="k")
+    found = db.sql(
+        f"""SELECT list_inner_product(pair, [-1, 1]) gap, pair, deep,
+                   [list_inner_product(x.pair, [-1, 1]) FOR x IN deep] gaps, [x.i FOR x IN deep] own
+            FROM {source} ORDER BY i"""
+    )
+    assert found.select("pair", "deep").rows() == frame.select("pair", "deep").rows()
+    for n, (gap, gaps, own) in enumerate(found.select("gap", "gaps", "own").rows(), 3):
+        assert gap == (None if n % 3 == 1 else 1)
+        assert gaps == (None if n % 4 == 1 else [None if n % 5 == 1 else gap])
+        assert own == (None if n % 4 == 1 else [None if n % 5 == 1 else n])
+
+
 def test_coarse_and_fine_units_keep_their_values(db):
     ticks = pl.Series([1500, None, -2500])
     frame = pl.DataFrame(
