@@ -209,6 +209,11 @@ def to_arrow(series: pl.Series) -> pa.Array:
     return series.to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
+def elements_of(lists: pl.Series) -> pl.Series:
+    """End to end. `keep_nulls=False` would give those that Arrow lets a NULL list span."""
+    return lists.drop_nulls().explode(empty_as_null=False)
+
+
 def frame_of(columns: Iterable[tuple[str, pl.Series]]) -> pl.DataFrame:
     """Named series of one length. Polars takes twice as long over a dict."""
     return pl.DataFrame([series.alias(name) for name, series in columns])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from .arrays import as_series, offsets_of, read_only, to_arrow
+from .arrays import as_series, elements_of, offsets_of, read_only, to_arrow
 from .budget import thread_count
 from .chance import mixed
 from .dictionary import Dictionary
@@ -138,7 +138,7 @@ def _encoded(column: pl.Series, what: str) -> tuple[np.ndarray, np.ndarray, pl.S
         starts = range(0, max(len(column), 1), _ROWS_AT_ONCE)
         return _coded(read(column.slice(start, _ROWS_AT_ONCE)) for start in starts)
     counts = column.list.len().fill_null(0).cast(pl.Int64).to_numpy()
-    tokens = column.explode(empty_as_null=False, keep_nulls=False)
+    tokens = elements_of(column)
     codes, values = Labels.of(tokens, f"a list of {what}")
     return counts, codes.astype(np.int32), values
 

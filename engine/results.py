@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from .arrays import from_arrow, joined_bytes, offsets_of, to_arrow
+from .arrays import elements_of, from_arrow, joined_bytes, offsets_of, to_arrow
 from .labels import common_type
 from .ticks.columns import doubles_of, flags_of
 
@@ -59,7 +59,7 @@ def nested(kind: pa.DataType, valid: np.ndarray, *data: np.ndarray, children: An
 def array_of(kind: Any, values: Sequence[Any] | pl.Series) -> pa.Array:
     """NaN and None become NULL. A list is a series, and a list of structs is a data frame."""
     if pa.types.is_large_list(kind) and isinstance(values, pl.Series) and values.dtype == pl.List:
-        elements = array_of(kind.value_type, values.explode(empty_as_null=False, keep_nulls=False))
+        elements = array_of(kind.value_type, elements_of(values))
         offsets = offsets_of(values.list.len().fill_null(0).to_numpy())
         return nested(kind, values.is_not_null().to_numpy(), offsets, children=[elements])
     if pa.types.is_large_list(kind):

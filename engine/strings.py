@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from .arrays import offsets_of, read_only, recycled
+from .arrays import elements_of, offsets_of, read_only, recycled
 from .jit import inlined_part, kernel
 from .memory import address_of, copy_bytes, int32s, uint8s, words
 
@@ -34,7 +34,7 @@ class TextLists(NamedTuple):
         if not texts.null_count and not (lists.null_count and np.diff(offsets)[~is_present].any()):
             return cls(is_present, offsets - offsets[0], texts)
         column = column.list.drop_nulls()
-        texts = viewed(column.explode(empty_as_null=False, keep_nulls=False))
+        texts = viewed(elements_of(column))
         return cls(is_present, offsets_of(column.list.len().fill_null(0).to_numpy()), texts)
 
     def array(self) -> pa.Array:

@@ -2,6 +2,7 @@ import unicodedata
 from itertools import groupby
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -105,6 +106,13 @@ def test_a_null_list_may_hide_tokens():
     column = pl.select(pl.when(pl.Series([True, False, True])).then(lists)).to_series()
     assert ngrams(column).to_list() == [["a b"], None, ["e f"]]
     assert splaydb.ml.Tfidf().fit(column).term_names().to_list() == list("abef")
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.string()])
+def test_a_null_list_from_arrow_may_hide_tokens(kind):
+    elements, mask = pa.array(range(6)).cast(kind), pa.array([False, True, False])
+    lists = pa.LargeListArray.from_arrays([0, 2, 4, 6], elements, mask=mask)
+    assert ngrams(lists).to_list() == [["0 1"], None, ["4 5"]]
 
 
 def test_one_letter_beyond_ascii_changes_no_other_text():
