@@ -1,7 +1,5 @@
 """Random numbers that depend only on a seed and a position, never on a thread."""
 
-import math
-
 import numpy as np
 
 from .jit import part
@@ -21,10 +19,3 @@ def uniform(seed: int, stream: int, draw: int) -> float:
     """The `draw`-th number in [0, 1) of one of a seed's streams."""
     state = mixed(mixed(mixed(np.uint64(seed)) + np.uint64(stream)) + np.uint64(draw))
     return float(state >> np.uint64(11)) * 2.0**-53
-
-
-@part
-def normal(seed: int, stream: int, draw: int) -> float:
-    """The `draw`-th standard normal number of a stream, by Box and Muller's method."""
-    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(seed, stream, 2 * draw)))
-    return radius * math.cos(2.0 * math.pi * uniform(seed, stream, 2 * draw + 1))

@@ -144,6 +144,7 @@ INDEX = {
     'predict_proba': ('ml.roles', 'scalar', 'The probability of each class for one row, in the order of `model_classes`.'),
     'predict_rating': ('ml.recommenders.base', 'scalar', "A recommender's score for a user and an item, which is not clipped to the ratings' range."),
     'r2': ('ml.metrics.numbers', 'unordered', "The share of the actual values' variance that the predictions explain: 1 - MSE / variance."),
+    'random_normal': ('ml.normals', 'scalar', "A standard normal number for each whole number `id`, such as a row's number."),
     'random_search': ('ml.search', 'ordered', '`grid_search` of only so many `tries` among the combinations, which `seed` draws.'),
     'recall_score': ('ml.metrics.classes', 'unordered', 'Of the rows of the class `positive`, the share that were predicted to be.'),
     'recommend': ('ml.recommenders.base', 'scalar', 'The `k` items with the highest scores for a user, among those that the user has not seen.'),

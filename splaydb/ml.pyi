@@ -1075,6 +1075,17 @@ def r2(actual: Any, predicted: Any) -> float:
         SELECT sym, r2(close, open) FROM daily GROUP BY sym
     """
 
+def random_normal(id: Any, *, seed: int = 0) -> Any:
+    """A standard normal number for each whole number `id`, such as a row's number.
+
+    It depends on `id` and `seed` alone, so a query repeats on any number of threads. Other seeds
+    are independent. With x and e from two seeds, r·x + √(1 - r²)·e has the correlation r with x.
+
+    Example:
+        SELECT random_normal(i) AS x, 0.8 * x + 0.6 * random_normal(i, seed := 1) AS y
+        FROM range(5) AS ids(i)
+    """
+
 def random_search(X: Any, y: Any = None, sample_weight: Any = None, *, model: Any, tries: int = 10, folds: int = 5, method: Literal['ordered', 'forward', 'shuffled', 'stratified'] = 'ordered', gap: int = 1, score: Literal['r2', 'mse', 'rmse', 'mae', 'accuracy', 'precision_score', 'recall_score', 'f1_score', 'matthews', 'auc', 'log_loss'] | None = None, seed: int = 0, **options: Any) -> pl.DataFrame:
     """`grid_search` of only so many `tries` among the combinations, which `seed` draws.
 

@@ -8,7 +8,7 @@ import polars as pl
 import splaydb
 
 from .checks import flat, same, shows
-from .entries import Runner, entry, sklearn
+from .entries import Runner, entry, scipy, sklearn
 from .inputs import EXAMPLES, NARROW_EXAMPLES, PREDICTIONS, Inputs
 
 
@@ -80,6 +80,10 @@ def _search(name: str, theirs: str, within: float, their_options: Any, **options
     entry(name, EXAMPLES.to(50_000), "X y", {"scikit-learn": peer}, check, **options)
 
 
+def _both_normal(ours: Any, theirs: Any, _: Inputs) -> None:
+    assert scipy.stats.ks_2samp(flat(ours), theirs).pvalue > 0.001
+
+
 def _walk(d: Inputs) -> np.ndarray:
     out = np.full(len(d.y), np.nan)
     for t in range(_TRAIN, len(out), _EVERY):
@@ -98,6 +102,8 @@ _search("grid_search", "GridSearchCV", 1e-7, {})
 _search("random_search", "RandomizedSearchCV", 1e-3, {"n_iter": 3, "random_state": 0}, tries=3)
 _options = _RIDGE | {"train": _TRAIN, "every": _EVERY}
 entry("walk_forward", NARROW_EXAMPLES.to(10_000), "X y", {"scikit-learn": _walk}, **_options)
+_peer = {"NumPy": lambda d: np.random.default_rng(0).standard_normal(len(d.t))}
+entry("random_normal", NARROW_EXAMPLES, "t", _peer, _both_normal)
 entry(
     "split_rows",
     NARROW_EXAMPLES,

@@ -63,6 +63,7 @@ from .neighbours.models import KNNRegressor as KNNRegressor
 from .neighbours.models import NearestRows as NearestRows
 from .networks.models import NetworkClassifier as NetworkClassifier
 from .networks.models import NetworkRegressor as NetworkRegressor
+from .normals import random_normal as random_normal
 from .out_of_sample import walk_forward as walk_forward
 from .recommenders.content import ContentBased as ContentBased
 from .recommenders.factorization import ImplicitAls as ImplicitAls

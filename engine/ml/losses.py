@@ -25,7 +25,7 @@ _FRACTION, _BITS_OF_1, _BITS_OF_2_TO_52 = 2**52 - 1, 1023 << 52, (1023 + 52) << 
 
 
 @inlined_part
-def _series(factors: np.ndarray, count: int, x: float) -> float:
+def power_series(factors: np.ndarray, count: int, x: float) -> float:
     """From the highest power down, two terms at a time, so that each waits for half as many."""
     total, square = multiply_add(factors[0], x, factors[1]), x * x
     for k in range(2, count, 2):
@@ -39,7 +39,7 @@ def decay(x: float) -> float:
     x = -abs(x)
     twos = np.floor(x * (1 / math.log(2.0)) + 0.5)
     rest = multiply_add(twos, -_LOG_2_LOW, multiply_add(twos, -_LOG_2_HIGH, x))
-    total = multiply_add(multiply_add(_series(_EXP_SERIES, 12, rest), rest, 1.0), rest, 1.0)
+    total = multiply_add(multiply_add(power_series(_EXP_SERIES, 12, rest), rest, 1.0), rest, 1.0)
     bits = np.float64(twos + _TO_EXPONENT).view(np.int64) << 52
     result = total * np.int64(bits).view(np.float64)
     return 0.0 if x < _UNDERFLOW else result
@@ -49,7 +49,7 @@ def decay(x: float) -> float:
 def _log_one_plus(x: float) -> float:
     """For x from 0 to 1."""
     ratio = x / (2.0 + x)
-    return multiply_add(_series(_ATANH_SERIES, 16, ratio * ratio), ratio * ratio, 2.0) * ratio
+    return multiply_add(power_series(_ATANH_SERIES, 16, ratio * ratio), ratio * ratio, 2.0) * ratio
 
 
 @inlined_part

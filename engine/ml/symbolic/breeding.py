@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ...chance import normal, uniform
+from ...chance import uniform
 from ...jit import inlined_part, part
+from ..normals import normal
 from .formulas import CODE, CONSTANT, FEATURE, VALUE, arity
 
 # A child replaces a branch by another parent's, by a new one or by one of its own, or it changes
