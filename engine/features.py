@@ -1,12 +1,12 @@
 """Rows of features: from users' tables to a matrix."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
-from .arrays import as_numbers, as_series, is_sparse, recycled
+from .arrays import as_numbers, as_series, elements_of, is_sparse, recycled
 from .errors import DataError
 from .jit import kernel
 from .labels import Labels
@@ -122,9 +122,22 @@ def _column(column: Any, what: str, categories: pl.Series | None) -> np.ndarray:
 
 
 def _matrix(table: Any) -> np.ndarray:
-    if isinstance(table, pl.Series) and table.dtype.is_nested():
-        table = table.to_list()
+    if isinstance(table, pl.Series) and isinstance(table.dtype, pl.List | pl.Array):
+        return _rows_of_lists(table)
     return as_numbers(table, "the features", dimensions=2)
+
+
+def _rows_of_lists(lists: pl.Series) -> np.ndarray:
+    """A NULL list is a row of NULLs."""
+    lengths = (lists.list.len() if lists.dtype == pl.List else lists.arr.len()).drop_nulls()
+    if (width := cast(int, lengths.max() or 0)) != (lengths.min() or 0):
+        raise DataError(f"the features must be lists of one length, not {lengths.min()} to {width}")
+    known = as_numbers(elements_of(lists), "the features").reshape(len(lengths), width)
+    if len(known) == len(lists):
+        return known
+    rows = np.full((len(lists), width), np.nan)
+    rows[lists.is_not_null().to_numpy()] = known
+    return rows
 
 
 def side_by_side(

@@ -122,3 +122,15 @@ def test_a_slope_alone_is_that_of_the_whole_fit(market, x):
         market.sql(
             f"SELECT ({over('fit_linear([1 / (n - 7)], y)', 'ROWS 9 PRECEDING')}).slope FROM t"
         )
+
+
+@pytest.mark.parametrize("kind", [pl.List(pl.Int32), pl.Array(pl.Float64, 2)])
+def test_a_null_list_is_a_row_of_null_features(kind):
+    lists = pl.Series([[9, 9], [1, 0], None, [0, 1], [1, None], [1, 1], [2, 1]], dtype=kind)[1:]
+    model = splaydb.ml.Linear().fit(lists, [3, 99, 4, 99, 6, 8])
+    np.testing.assert_allclose(model.predict(lists), [3, np.nan, 4, np.nan, 6, 8])
+
+
+def test_lists_of_features_have_one_length():
+    with pytest.raises(splaydb.DataError, match="lists of one length, not 1 to 2"):
+        splaydb.ml.Linear().fit(pl.Series([[1], [1, 2]]), [1, 2])

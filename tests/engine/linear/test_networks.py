@@ -136,3 +136,17 @@ def test_a_long_fit_stops_when_asked(batch_size):
 def test_bad_settings_are_named(options, message):
     with pytest.raises(splaydb.Error, match=message):
         NetworkRegressor(**options).fit([[1], [2], [4]], [1, 5, 2])
+
+
+@pytest.mark.parametrize(
+    ("start", "bound"), [("glorot", (6 / 250) ** 0.5), ("he", (6 / 50) ** 0.5), ("uniform", 1)]
+)
+def test_weights_start_in_the_published_ranges(start, bound):
+    unmoved = {"iterations": 1, "learning_rate": 1e-300, "standardize": False}
+    X = np.random.default_rng(0).normal(size=(9, 50))
+    model = NetworkRegressor(200, "prelu", start, **unmoved).fit(X, X[:, 0])
+    (first, second), (bias, last) = model.coefs_, model.intercepts_
+    np.testing.assert_allclose(np.quantile(first / bound, [0, 0.25, 1]), [-1, -0.5, 1], atol=0.02)
+    hidden = X @ first + bias
+    by_hand = np.maximum(hidden, 0.1 * hidden) @ second + last
+    np.testing.assert_allclose(model.predict(X), by_hand[:, 0])
