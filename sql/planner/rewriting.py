@@ -252,7 +252,7 @@ class _Statement:
         elif called == gaps.NAME:
             gaps.spell_out(node, scope, context)
         elif node.get("ref_type") == "ASOF":
-            spelling.second_inequality(node, context)
+            spelling.second_inequality(node, scope, context)
         elif node.get("type") == "PIVOT" and self._strategy.settles_ties:
             pivots.group_first(node, self._syntax)
         elif node.get("at_clause"):

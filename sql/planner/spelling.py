@@ -1,6 +1,6 @@
 """Spelling out calls of ours in terms that both the kernels and DuckDB know."""
 
-from itertools import product
+from functools import partial
 from typing import Any
 
 from ...engine.errors import OptionError, QueryError
@@ -12,6 +12,7 @@ from ...engine.series_functions import SeriesFunction
 from ..native import planned
 from ..native.aggregates import needs_window
 from . import calls
+from .arrival import Arrivals, Scope
 from .context import Context, Interval, Miss
 from .syntax import (
     Node,
@@ -27,6 +28,7 @@ from .syntax import (
     sort_key,
     walk,
 )
+from .ties import right_columns
 
 # Marks the parts of a formula with the name that the user wrote.
 WRITTEN_AS = "written_as"
@@ -130,7 +132,7 @@ def _by_position(call: Node, function: SeriesFunction[Any], context: Context) ->
         call["arguments"] += rest
 
 
-def second_inequality(join: Node, context: Context) -> None:
+def second_inequality(join: Node, scope: Scope, context: Context) -> None:
     """DuckDB takes one, so `a >= b - span` beside `a <= b` becomes `a - b >= -span`."""
     expression, parts = context.syntax.expression, []
     for part in conjuncts(join["condition"]):
@@ -143,15 +145,44 @@ def second_inequality(join: Node, context: Context) -> None:
     def names(*sides: Node) -> set[str]:
         return {".".join(side.get("column_names", "?")).lower() for side in sides}
 
-    ordering = [part for part in parts if part["type"] in ORDERING]
-    pairs = [names(part["left"], part["right"]) for part in ordering]
-    for part, (plain, moved) in product(ordering, (("left", "right"), ("right", "left"))):
-        sign = built_in_name(part[moved])
-        time, *span = arguments(part[moved]) if sign in ("+", "-") else [{}]
-        if span and "?" not in (pair := names(part[plain], time)) and pair in pairs:
-            part[plain] = expression("a - b", a=part[plain], b=time)
-            part[moved] = span[0] if sign == "+" else expression("-x", x=span[0])
+    if len(ordering := [part for part in parts if part["type"] in ORDERING]) < 2:
+        return
+    pairs = [names(x["left"], x["right"]) for x in _across(ordering, join, scope, context)]
+    for part in ordering:
+        for plain, moved in (("left", "right"), ("right", "left")):
+            sign = built_in_name(part[moved])
+            time, *span = arguments(part[moved]) if sign in ("+", "-") else [{}]
+            if not span or "?" in (pair := names(part[plain], time)) or pair not in pairs:
+                continue
+            shift = span[0] if sign == "+" else expression("-x", x=span[0])
+            if _counts_months(shift, context):  # beside a difference, each would be 30 days
+                become(part, expression("coalesce(x, false)", x=part))
+            else:
+                part[plain], part[moved] = expression("a - b", a=part[plain], b=time), shift
             join["condition"] = conjunction(parts)
+            break
+
+
+def _across(comparisons: list[Node], join: Node, scope: Scope, context: Context) -> list[Node]:
+    """Those that are known to have columns of both sides, or else those that may have."""
+    has_column = partial(
+        Arrivals(context.syntax, context.schema, [], set()).has_column, scope=scope
+    )
+    known, unknown = [], []
+    for part in comparisons:
+        if None in (names := right_columns(part, join, has_column)):
+            unknown.append(part)
+        elif any(names) and not all(names):
+            known.append(part)
+    return known or unknown
+
+
+def _counts_months(span: Node, context: Context) -> bool:
+    try:
+        length = context.span(span, "")
+    except Miss:
+        return False
+    return isinstance(length, Interval) and bool(length.months)
 
 
 def exact_tolerances(join: Node, context: Context) -> None:

@@ -33,6 +33,8 @@ _LOOKING_AHEAD = ("COMPARE_LESSTHAN", "COMPARE_LESSTHANOREQUALTO")
 
 # Asking for the arrivals adds their columns to the query, so it waits until they are needed.
 Ask = Callable[[], list[Arrival]]
+# Whether a source is known to have a column of that name.
+HasColumn = Callable[[Node, str], bool]
 
 
 def is_time(expression: Node, times: Collection[str]) -> bool:
@@ -137,9 +139,7 @@ def settle_result_order(select: Node, ask: Ask, times: Collection[str]) -> None:
             keys += by_arrival(timed or choosing, ask())
 
 
-def settle_as_of_joins(
-    join: Node, ask: Ask, has_column: Callable[[Node, str], bool], syntax: Syntax
-) -> None:
+def settle_as_of_joins(join: Node, ask: Ask, has_column: HasColumn, syntax: Syntax) -> None:
     """Of the right side's rows that the condition cannot tell apart, keep only the nearest.
 
     That is the last to arrive when looking back in time, and the first when looking ahead.
@@ -155,14 +155,14 @@ def settle_as_of_joins(
     rows = [quoted(name) for source, name in hidden if source == name_of(right)]
     keys, looks_ahead = [column(name) for name in join["using_columns"]], False
     for part in reversed(conjuncts(join["condition"])):
-        names = _right_columns(part, join, has_column)
+        names = right_columns(part, join, has_column)
         if None in names:
             return
         # A condition on the right side alone tells rows apart only by being true or not.
         keys += [part] if all(names) else [column(name) for name in names if name]
         if part["type"] in _LOOKING_BACK + _LOOKING_AHEAD:
             left, other = (
-                _right_columns(part[side], join, has_column) for side in ("left", "right")
+                right_columns(part[side], join, has_column) for side in ("left", "right")
             )
             if (
                 left
@@ -179,9 +179,7 @@ def settle_as_of_joins(
         replace_source(right, nearest)
 
 
-def _right_columns(
-    expression: Node, join: Node, has_column: Callable[[Node, str], bool]
-) -> list[str | None]:
+def right_columns(expression: Node, join: Node, has_column: HasColumn) -> list[str | None]:
     """For each column: its name if it is the right side's, "" if the left's, else None."""
     found = []
     for parts in (

@@ -1,5 +1,7 @@
 """Generated as-of joins give what a plain join and a ranking give in stock DuckDB."""
 
+import datetime as dt
+
 import numpy as np
 import polars as pl
 import pytest
@@ -146,3 +148,35 @@ def test_thousands_of_rows_in_unmerged_appends(db, monkeypatch, is_late):
         condition = f"t.sym = q.sym {keys} AND t.time {sign} q.time"
         query = f"SELECT t.n, q.n AS m, q.venue FROM t ASOF LEFT JOIN q ON {condition}"
         answer(db, query, "kernel: as-of join")
+
+
+@pytest.mark.parametrize("kind", [pl.Date, pl.Datetime])
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "t.time >= q.time AND q.time >= t.time - INTERVAL 1 MONTH",
+        "t.time BETWEEN q.time AND q.time + INTERVAL 1 MONTH",
+    ],
+)
+def test_a_month_in_a_second_inequality_follows_the_calendar(db, run, kind, condition):
+    def write(table, days):
+        times = pl.Series([dt.date(2023, *day) for day in days]).cast(kind)
+        db.write(table, {"time": times, "n": range(len(days))}, time="time")
+
+    write("q", [(1, 1), (2, 2)])
+    write("t", [(2, 1), (3, 2), (3, 3)])
+    query = f"SELECT q.n FROM t ASOF LEFT JOIN q ON {condition} ORDER BY t.time"
+    assert run(query)["n"].to_list() == [0, 1, None]
+
+
+@pytest.mark.parametrize("quotes", ["q", "kept"])
+@pytest.mark.parametrize(
+    "narrow", ["q.ask > q.bid AND q.ask <= q.bid + 0.05", "ask BETWEEN bid AND bid + 0.05"]
+)
+def test_two_bounds_on_one_side_are_no_tolerance(db, run, quotes, narrow):
+    """10.05 is at most 10 + 0.05, though 10.05 - 10 is above 0.05."""
+    db.write("t", {"step": [5]}, time="step")
+    db.write("q", {"step": [1, 2], "bid": [10.0, 10.0], "ask": [10.05, 11.0]}, time="step")
+    db.sql("CREATE TEMP TABLE kept AS FROM q")
+    query = f"SELECT q.step FROM t ASOF LEFT JOIN {quotes} q ON t.step >= q.step AND {narrow}"
+    assert run(query).item() == 1
