@@ -74,6 +74,9 @@ def spell_out(source: Node, scope: Scope, context: Context) -> WindowJoinCall:
     if join.before + join.after < 0:
         raise OptionError(f"{NAME}: the window ends before it starts. before counts backwards")
     kind = theirs[times[1]]
+    for each in (ours[times[0]], kind) if any(spans) else ():
+        if each.id in ("float", "double", "decimal"):
+            raise OptionError(f"{NAME} would round times of type {each}: cast them to integers")
     if any(spans) and in_nanoseconds != kind.id.startswith("time") and kind.id != "date":
         raise OptionError(f"{NAME}: before and after must suit times of type {kind}")
     # Where a column is missing, this says so more plainly than the join would.

@@ -85,3 +85,10 @@ def test_the_layout_names_the_key_and_the_time_unless_they_are_given(small):
 def test_a_mistake_is_named(small, arguments, named):
     with pytest.raises(splaydb.Error, match=named):
         small.sql(f"FROM window_join({arguments})")
+
+
+@pytest.mark.parametrize("sides", ["'trade', 'halves'", "'halves', 'quote'"])
+def test_times_with_fractions_are_not_rounded(small, sides):
+    small.sql('CREATE TEMP VIEW halves AS SELECT * REPLACE ("at" / 2 AS "at") FROM quote')
+    with pytest.raises(splaydb.Error, match="would round times of type DOUBLE"):
+        small.sql(f"FROM window_join({sides}, before := 1, aggregates := ['count(*) AS n'])")
