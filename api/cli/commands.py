@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 from ...engine.errors import suggest
 from ...engine.text import printable
 from ...partitions.catalog import FILE_NAME
+from ...partitions.files import ColumnFiles
+from ...partitions.leftovers import has_written
 from ...partitions.store import is_data_set
 from ..database import Database, connect
 from . import values
@@ -171,7 +173,8 @@ def _kept_only_if_written(dataset: str, limits: dict[str, Any]) -> Iterator[Data
             try:
                 yield db
             finally:
-                is_unused = is_new and not db.version
+                # After files that were rolled back, a folder without its catalog would not open.
+                is_unused = is_new and not (db.version or has_written(ColumnFiles(db.path)))
     finally:
         with suppress(OSError):
             # The log is still there only if another process has opened the data set.

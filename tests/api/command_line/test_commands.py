@@ -124,6 +124,12 @@ def test_a_mistake_gives_a_short_message_and_leaves_nothing(run, tmp_path, argum
     assert sorted(tmp_path.rglob("*")) == before
 
 
+def test_a_new_data_set_opens_again_after_its_first_files_were_rolled_back(run):
+    run("shell", "new", given="BEGIN; CREATE TABLE t AS FROM range(300000); ROLLBACK;")
+    run("load", "new", "t", "-", given="x\n1\n")
+    assert run("sql", "new", "FROM t", "--format", "csv") == "x\n1\n"
+
+
 def test_a_query_imports_nothing_that_writes(db):
     db.write("t", {"x": [1]})
     script = "import sys; from splaydb.api.cli import main; main(sys.argv[1:]); print(*sys.modules)"
