@@ -14,6 +14,8 @@ from .errors import DataError
 
 DAY = 86_400 * 10**9
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+# Polars panics at some types of Arrow's, and a panic is no `Exception`.
+POLARS_ERRORS = pl.exceptions.PolarsError, pl.exceptions.PanicException
 _CACHE_LINE = 64
 _POOLED_BYTES = 1 << 17
 _MOST_RECYCLED_BYTES = 2**24
@@ -89,6 +91,15 @@ class _NotANumber(DataError, TypeError):
     """A cell holds an object. NumPy and scikit-learn raise a `TypeError` for that."""
 
 
+def as_array(data: Any) -> np.ndarray:
+    """`np.asarray`, by which pyarrow gives a value to the NULLs in chunks with dictionaries."""
+    if isinstance(data, pa.Table) and any(map(pa.types.is_dictionary, data.schema.types)):
+        return np.column_stack([as_array(column) for column in data.columns])
+    if isinstance(data, pa.ChunkedArray) and pa.types.is_dictionary(data.type):
+        data = data.cast(data.type.value_type)
+    return np.asarray(data)
+
+
 def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
     """`data` as a contiguous float64 array with NaN for nulls. `what` names it in errors."""
     kind = type(data)
@@ -105,7 +116,7 @@ def as_numbers(data: Any, what: str, dimensions: int = 1) -> np.ndarray:
     elif is_sparse(data):
         raise DataError(f"{what} cannot be a sparse matrix: pass its .toarray()")
     try:
-        array = np.asarray(data)
+        array = as_array(data)
         if array.dtype.kind == "c":
             raise ValueError("Complex data not supported")
         if array.dtype == object and hasattr(data, "isna"):
@@ -138,14 +149,14 @@ def as_series(data: Any, what: str) -> pl.Series:
         elif isinstance(data, list | tuple) or str(getattr(data, "dtype", "")) == "object":
             data = pa.array(data, from_pandas=True)
         series = pl.Series(data)
-    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+    except (TypeError, ValueError, OverflowError, pa.ArrowException, *POLARS_ERRORS) as error:
         raise DataError(f"{what} must be one column of one type: {error}") from None
     return series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series
 
 
 def as_exact_integers(data: Any) -> np.ndarray | None:
     """`data` as int64, if it holds such integers and no null."""
-    array = np.asarray(data)
+    array = as_array(data)
     return read_only(np.ascontiguousarray(array)) if array.dtype == np.int64 else None
 
 
@@ -155,7 +166,7 @@ def time_column(data: Any, owner: str, count: int) -> pl.Series:
         data = data.astype(f"{data.dtype.kind}8[ms]")
     try:
         series = pl.Series(data)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+    except (TypeError, ValueError, *POLARS_ERRORS) as error:
         raise DataError(f"{owner}: cannot read the times: {error}") from None
     if len(series) and not (series.dtype.is_temporal() or series.dtype.is_integer()):
         raise DataError(f"{owner}: time must hold dates, times or integers, not {series.dtype}")

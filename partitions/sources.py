@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ..engine.arrays import POLARS_ERRORS
 from ..engine.errors import DataError
 from .dtypes import stored_type
 
@@ -31,7 +32,7 @@ def parts_of(data: Any) -> Iterator[Any]:
             schema = data.collect_schema()
             yield from _or_else(data.collect_batches(), pl.DataFrame(schema=schema))
     elif isinstance(data, pa.RecordBatchReader):
-        yield from _or_else(data, data.schema.empty_table())
+        yield from _or_else(data, pa.Table.from_batches([], data.schema))
     elif isinstance(data, Iterator) or (isinstance(data, list) and any(map(is_frame, data[:1]))):
         yield from data
     else:
@@ -67,13 +68,7 @@ def _naming(what: str) -> Iterator[None]:
         yield
     except DataError:
         raise
-    except (
-        TypeError,
-        ValueError,
-        OverflowError,
-        NotImplementedError,
-        pl.exceptions.PolarsError,
-    ) as error:
+    except (TypeError, ValueError, OverflowError, NotImplementedError, *POLARS_ERRORS) as error:
         raise DataError(f"cannot read {what}: {str(error).splitlines()[0]}") from None
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from ..arrays import as_array
 from ..errors import DataError, Error
 from ..jit import Callback, kernel
 from ..limits import afford
@@ -95,7 +96,7 @@ class _Projection(Transformer):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows that these outputs stand for."""
-        scaled = np.asarray(X, np.float64) * self.as_fitted()._stretches() @ self.components_
+        scaled = as_array(X).astype(float) * self.as_fitted()._stretches() @ self.components_
         return scaled * self.fitted.arrays["scales"] + self.fitted.arrays["centres"]
 
     def transformed_names(self) -> pl.Series:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import polars as pl
 
+from ..arrays import as_array
 from ..errors import DataError, Error, OptionError
 
 
@@ -42,12 +43,12 @@ def not_fitted(message: str) -> NotFittedError:
 def as_one_column(y: Any) -> Any:
     """A matrix or a data frame of one column as that column. Anything else stays as it is."""
     if not hasattr(y, "shape") and not isinstance(y, list | tuple):
-        y = np.asarray(y)
+        y = as_array(y)
     if getattr(y, "shape", ())[1:] != (1,):
         return y
     problem = "A column-vector y was passed when a 1d array was expected: taking its one column"
     warnings.warn(problem, _theirs("DataConversionWarning") or UserWarning, stacklevel=4)
-    return y[next(iter(getattr(y, "columns", ())))] if hasattr(y, "dtypes") else np.asarray(y)[:, 0]
+    return y[next(iter(getattr(y, "columns", ())))] if hasattr(y, "dtypes") else as_array(y)[:, 0]
 
 
 def showing_weights(fit: Callable[..., Any], is_shown: bool) -> Callable[..., Any]:

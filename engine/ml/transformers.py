@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import polars as pl
 
+from ..arrays import as_array
 from ..jit import Callback, kernel
 from ..limits import afford
 from ..memory import address_of, doubles, words
@@ -113,7 +114,7 @@ class Scaler(Transformer, kind="scaler"):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Scaled rows in their original units."""
-        return np.asarray(X, np.float64) * self.scales_ + self.centres_
+        return as_array(X).astype(float) * self.scales_ + self.centres_
 
     @property
     def centres_(self) -> np.ndarray:
