@@ -2,7 +2,7 @@
 
 import datetime as dt
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import pairwise
@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 from numba.extending import is_jitted
 
-from .arrays import as_numbers, from_arrow
+from .arrays import as_numbers, as_series, from_arrow
 from .errors import Error, OptionError, QueryError
 from .in_order import InOrder, PerRow
 from .labels import Labels
@@ -143,11 +143,13 @@ def _plain(option: Any) -> Any:
 
 def _conformed(values: Any, kind: Any) -> Any:
     """As `array_of` takes them, with nothing rounded on the way."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = as_series(values, "the result")
     if isinstance(kind, list):
         return [None if x is None else _conformed(x, kind[0]) for x in values]
     if isinstance(kind, dict):
         rows = [
-            x if x is None or isinstance(x, dict) else dict(zip(kind, x, strict=True))
+            x if x is None or isinstance(x, Mapping) else dict(zip(kind, x, strict=True))
             for x in values
         ]
         fields = {

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn import cluster, compose, ensemble, linear_model, pipeline, preprocessing
 
@@ -186,6 +187,24 @@ def test_columns_and_results_of_other_types(db, t):
     assert column(db, "SELECT extent(sym, x) FROM t WHERE i < 0") == [None]
     query = "SELECT {}(time) OVER (PARTITION BY i % 50 ORDER BY i) FROM t ORDER BY i"
     assert column(db, query.format("before")) == column(db, query.format("lag"))
+
+
+def test_a_result_may_come_from_arrow(db):
+    class Named(NamedTuple):
+        name: str
+
+    rows = pa.array([{"name": "a"}, {"name": "b"}, None, {"name": None}])
+
+    @scalar_function(returns=Named)
+    def named(i: pl.Series):
+        return rows[1:]
+
+    @scalar_function(returns=str)
+    def coded(i: pl.Series):
+        return pa.array(["a", None, "a"]).dictionary_encode()
+
+    assert column(db, "SELECT named(range) FROM range(3)") == [{"name": "b"}, None, {"name": None}]
+    assert column(db, "SELECT coded(range) FROM range(3)") == ["a", None, "a"]
 
 
 def test_defining_a_function_again_replaces_it(db, t):
