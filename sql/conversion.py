@@ -21,6 +21,9 @@ _ALTERED_BY_ARROW = ("uhugeint", "bignum", "time with time zone", "bit", "varian
 # Polars takes any number of such columns in one call.
 _AS_THEY_ARE = {"boolean", "tinyint", "smallint", "integer", "bigint", "float", "double", "varchar"}
 _AS_THEY_ARE |= {"date", "timestamp", "timestamp_ns", "timestamp with time zone"}
+_DAY_MICROS, _INVERSE_OF_125 = 86_400_000_000, pow(125, -1, 2**64)
+# With any microseconds that are read beside them, these still fit a word.
+_MOST_DAYS = (2**63 - 2**60) // _DAY_MICROS
 
 
 def parameter(value: Any) -> Any:
@@ -150,9 +153,14 @@ def _with_durations(array: Any, name: str) -> pa.Array:
     if pa.types.is_interval(kind):
         fields = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
         parts = np.frombuffer(array.buffers()[1] or b"", fields, array.offset + len(array))
-        if parts["months"][array.offset :][pl.Series(array.is_valid()).to_numpy()].any():
+        shown = parts[array.offset :][pl.Series(array.is_valid()).to_numpy()]
+        if shown["months"].any():
             raise QueryError(f"column {name!r} counts months, whose length varies: cast it to text")
-        micros = parts["days"].astype(np.int64) * 86_400_000_000 + parts["nanoseconds"] // 1000
+        if (np.abs(shown["days"].astype(np.int64)) > _MOST_DAYS).any():
+            raise QueryError(f"column {name!r} has too many days for a duration: cast it to text")
+        # DuckDB's nanoseconds wrap past 292 years. Dividing by 1000 modulo 2**64 undoes that.
+        micros = parts["nanoseconds"] * _INVERSE_OF_125 >> 3
+        micros += parts["days"].astype(np.int64) * _DAY_MICROS
         buffers = [array.buffers()[0], pa.py_buffer(micros)]
         return pa.Array.from_buffers(pa.duration("us"), len(array), buffers, offset=array.offset)
     if pa.types.is_struct(kind):

@@ -137,6 +137,15 @@ def test_parameters_and_results_keep_their_types(db):
             db.sql(f"SELECT {value}")
 
 
+def test_an_interval_may_be_too_long_for_nanoseconds(db):
+    spans = [dt.timedelta(days, microseconds=7) for days in (-(10**7), -1, 0, 110_000, 10**7)]
+    db.write("spans", {"span": [*spans, None]})
+    found = db.sql("SELECT span + INTERVAL 1 DAY, [span] FROM spans").rows()
+    assert found == [*((span + dt.timedelta(1), [span]) for span in spans), (None, [None])]
+    with pytest.raises(splaydb.QueryError, match="too many days"):
+        db.sql("SELECT to_days(200_000_000)")
+
+
 def test_threads_share_a_database_and_nothing_is_left_held(db):
     db.write("t", ticks(150_000))
     query = "SELECT adf(price), fit_kmeans([price], k := 2) FROM t GROUP BY sym ORDER BY sym"
