@@ -40,7 +40,8 @@ class Sources:
     @cached_property
     def table(self) -> int:
         """The address of the `addresses`."""
-        return self.addresses.ctypes.data
+        # Since Python 3.12, another thread may yet replace a cached property.
+        return vars(self).setdefault("_in_table", self.addresses).ctypes.data
 
     def finished(self, rows: pa.Array) -> pa.Array:
         """Some of its rows as a batch holds them."""

@@ -5,7 +5,6 @@ A type is a tree of nodes, listed parents first. `shape` describes the nodes of 
 """
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -40,8 +39,13 @@ _get_arena = getter("vector_get_arena")
 _allocate = getter("arena_allocate")
 
 
-@cache
+_shapes: dict[pa.DataType, np.ndarray] = {}
+
+
 def shape(kind: pa.DataType) -> np.ndarray:
+    """Its address is good for ever. With `cache`, a second thread's would replace and free it."""
+    if (found := _shapes.get(kind)) is not None:
+        return found
     nodes: list[tuple[int, int, int, int]] = []
 
     def add(kind: Any, parent: int, child: int) -> None:
@@ -51,7 +55,7 @@ def shape(kind: pa.DataType) -> np.ndarray:
             add(kind.field(i).type, node, i)
 
     add(kind, -1, 0)
-    return np.append(len(nodes), nodes)
+    return _shapes.setdefault(kind, np.append(len(nodes), nodes))
 
 
 def _copying(kind: Any) -> tuple[int, int]:
