@@ -108,7 +108,7 @@ def change_to_store(tokens: Tokens, own_names: set[str]) -> Change | None:
         raise QueryError(
             f"{tokens[0].text.upper()} of a database is not supported: copy its folder"
         )
-    ctes = cursor.until("insert", "update", "delete") if cursor.word == "with" else ""
+    ctes = cursor.ctes()
     if not (read := _READERS.get(cursor.word)):
         return None
     cursor.take()

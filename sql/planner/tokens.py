@@ -55,8 +55,8 @@ class Tokens(list[Token]):
         """Whether it only gives rows. A WITH clause can also stand before a change."""
         if self.word(0) != "with":
             return self.starts_query(0)
-        (cursor := Cursor(self)).until("insert", "update", "delete")
-        return not cursor.word
+        (cursor := Cursor(self)).ctes()
+        return cursor.word not in ("insert", "update", "delete", "merge")
 
     @cached_property
     def shape(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -151,6 +151,28 @@ class Cursor:
         first = self.position + 1
         self.position = self.tokens.end_of_group(first) + 1
         return self.tokens.text(first, self.position - 1)
+
+    def ctes(self) -> str:
+        """The text of any WITH clause that starts here.
+
+        Its end is found by its parentheses, since `delete` and the like can also be names.
+        """
+        first, has_more = self.position, self.word == "with"
+        while has_more:
+            self.until("as")
+            while self.word not in ("(", ""):
+                self.take()
+            self.group()
+            has_more = self.skip(",") and self._starts_cte()
+        return self.tokens.text(first, self.position)
+
+    def _starts_cte(self) -> bool:
+        """A comma can also follow the last one."""
+        after, is_query = (
+            self.tokens.word(self.position + 1),
+            self.tokens.starts_query(self.position),
+        )
+        return after == "as" or (after in ("(", "using") and not is_query)
 
     def until(self, *words: str) -> str:
         """The text up to the first of those words that no brackets enclose, or to the end."""

@@ -230,3 +230,21 @@ def test_stored_tables_are_safe_while_another_database_is_in_use(db, t, refused)
     db.sql("ATTACH ':memory:' AS other; USE other")
     refused(lambda: db.sql("DROP TABLE IF EXISTS t"), "USE")
     assert db.sql("USE memory; DELETE FROM t").item() == 6
+
+
+@pytest.mark.parametrize("name", ["delete", "update", "insert"])
+@pytest.mark.parametrize(
+    "ctes",
+    [
+        "WITH c AS (SELECT 1 AS k)",
+        "WITH c AS (SELECT 1 AS k),",
+        "WITH {0} AS (SELECT 1), c(k) AS NOT MATERIALIZED (FROM {0})",
+        "WITH RECURSIVE b AS (SELECT 1), c(k) USING KEY (k) AS (FROM b UNION FROM c WHERE false)",
+    ],
+)
+def test_a_name_after_ctes_is_not_taken_for_a_change(db, name, ctes):
+    db.write("flags", {name: [1, 2]})
+    ctes = ctes.format(name)
+    assert db.sql(f"{ctes} SELECT {name} FROM flags").rows() == [(1,), (2,)]
+    assert db.sql(f"{ctes} DELETE FROM flags WHERE {name} IN (FROM c)").item() == 1
+    assert db["flags"].read().rows() == [(2,)]
