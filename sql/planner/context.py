@@ -153,6 +153,15 @@ class Context:
             return self.constant(self.syntax.expression("x::INTERVAL", x=expression), what)
         return value
 
+    def tolerance(self, expression: Node) -> Any:
+        """A `span` that bounds a difference. A bare number in text need not count seconds."""
+        value = self.constant(expression, "the tolerance")
+        if not isinstance(value, str):
+            return value
+        if not any(each.isalpha() or each == ":" for each in value):
+            raise Miss("the tolerance is text without a unit")
+        return self.span(expression, "the tolerance")
+
     def option(self, expression: Node, what: str) -> Any:
         """A constant as a function's option takes it."""
         value = self.constant(expression, what)

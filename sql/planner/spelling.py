@@ -193,7 +193,7 @@ def exact_tolerances(join: Node, context: Context) -> None:
         ):
             if built_in_name(part[one]) == "-" and len(times := arguments(part[one])) == 2:
                 try:
-                    span = context.span(part[other], "")
+                    span = context.tolerance(part[other])
                 except Miss:
                     continue
                 if isinstance(span, Interval) and not span.months:

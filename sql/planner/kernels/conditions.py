@@ -138,7 +138,7 @@ class Condition:
         )
         if identity([time, right_time]) != identity([self.time, self.right_time]):
             raise problem
-        value, dtype = self._left.context.span(span, "the tolerance"), self._left.dtype(time)
+        value, dtype = self._left.context.tolerance(span), self._left.dtype(time)
         if isinstance(value, Interval) and not value.months and dtype.is_temporal():
             length = value.days * DAY + value.nanoseconds
         else:

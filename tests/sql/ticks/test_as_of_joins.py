@@ -180,3 +180,11 @@ def test_two_bounds_on_one_side_are_no_tolerance(db, run, quotes, narrow):
     db.sql("CREATE TEMP TABLE kept AS FROM q")
     query = f"SELECT q.step FROM t ASOF LEFT JOIN {quotes} q ON t.step >= q.step AND {narrow}"
     assert run(query).item() == 1
+
+
+def test_a_number_in_text_bounds_a_difference_of_dates_in_days(db, run):
+    db.write("q", {"day": [dt.date(2024, 1, 1)], "n": [7]}, time="day")
+    db.write("t", {"day": [dt.date(2024, 1, 3), dt.date(2024, 1, 4)]}, time="day")
+    condition = "t.day >= q.day AND t.day - q.day <= '2'"
+    query = f"SELECT n FROM t ASOF LEFT JOIN q ON {condition} ORDER BY t.day"
+    assert run(query)["n"].to_list() == [7, None]
