@@ -49,10 +49,6 @@ class Statistic(NamedTuple):
     def arity(self) -> int:
         return 2 if self.kind in (a.WEIGHTED, a.PAIRS) else 1
 
-    @property
-    def takes_integers(self) -> bool:
-        return self.kind in (a.EXTREME, a.INTEGER_SUM)
-
     def new_states(self, count: int) -> np.ndarray:
         return np.zeros((count, a.STATE_WORDS[self.kind]), np.int64)
 

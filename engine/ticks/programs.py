@@ -60,9 +60,6 @@ class Formula:
     def either(self, a: int, b: int) -> int:
         return self.choose_bits(a, ALL, b)
 
-    def opposite(self, a: int) -> int:
-        return self.choose_bits(a, NONE, ALL)
-
 
 class Program:
     """What it takes to work out some terms. Each has a place: an input, an output or a slot."""
