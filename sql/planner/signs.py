@@ -20,7 +20,7 @@ _MAY_SUIT_KERNELS = {
     gaps.NAME,
     *pivots.NAMES,
 }
-_MAY_SUIT_KERNELS |= {"desc", "last", "max", "arg_max", "argmax", "max_by"}
+_MAY_SUIT_KERNELS |= {"desc", "last", "max", *ties.AT_HIGHEST}
 _REDUCING = {"count", "sum", "avg", "min", "stddev", "corr", "vwap", "order"}
 _DEPENDS_ON_ORDER = {"at", *buckets.NAMES, "order", *ties.IN_ORDER, *ties.AT_EXTREME}
 # Beside these, `calls.spell_out_names` must keep the names of options.

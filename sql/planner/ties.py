@@ -14,16 +14,8 @@ from .arrival import Arrival, name_of, replace_source, sources
 from .syntax import Node, Syntax, column, conjuncts, copied, sort_key, walk
 
 IN_ORDER = ("first", "last", "list", "array_agg", "string_agg", "group_concat", "listagg")
-AT_EXTREME = (
-    "arg_min",
-    "arg_max",
-    "argmin",
-    "argmax",
-    "min_by",
-    "max_by",
-    "arg_min_null",
-    "arg_max_null",
-)
+AT_LOWEST, AT_HIGHEST = ("arg_min", "argmin", "min_by"), ("arg_max", "argmax", "max_by")
+AT_EXTREME = (*AT_LOWEST, *AT_HIGHEST, "arg_min_null", "arg_max_null")
 # A data frame names no time, so any column of these types counts as that.
 TIMES_OF_FRAMES = pl.Date, pl.Datetime, pl.Time
 _BY_POSITION = ("WINDOW_LAG", "WINDOW_LEAD", "WINDOW_ROW_NUMBER", "WINDOW_NTILE")

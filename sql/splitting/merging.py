@@ -49,7 +49,6 @@ _FORMULAS = {
     "var_pop": (_MOMENTS, _OF_ALL),
     "stddev_pop": (_MOMENTS, f"sqrt({_OF_ALL})"),
 }
-_AT_LEAST, _AT_MOST = ("arg_min", "argmin", "min_by"), ("arg_max", "argmax", "max_by")
 
 
 class Partials:
@@ -80,8 +79,9 @@ class Partials:
             return self._of(merge, *(self._beside(call, each) for each in partials))
         if shape in (("first", 1), ("last", 1)):
             return self._at_an_end(call, name)
-        if name in _AT_LEAST + _AT_MOST and shape == (name, 2) and not call["order_bys"]["orders"]:
-            return self._at_extreme(call, name in _AT_MOST)
+        is_at_extreme = name in ties.AT_LOWEST + ties.AT_HIGHEST and shape == (name, 2)
+        if is_at_extreme and not call["order_bys"]["orders"]:
+            return self._at_extreme(call, name in ties.AT_HIGHEST)
         if name.startswith("fit_") or name.endswith("_search"):
             raise Miss(f"{name} takes its rows whole, though it may use the workers by itself")
         raise Miss(f"{name} cannot be merged from parts")
@@ -122,12 +122,12 @@ class Partials:
         merge = f"{name}(a ORDER BY {_PLACE} {direction}) FILTER (b > 0)"
         return self._of(merge, call, self._beside(call, "count(*)"))
 
-    def _at_extreme(self, call: Node, is_most: bool) -> Node:
+    def _at_extreme(self, call: Node, highest: bool) -> Node:
         by, tracer = arguments(call)[1], self._tracer
         if ties.is_time(tracer.as_written(by), tracer.survey.times):
             self._by_time(by, built_in_name(call))
-        extreme = self._beside(call, f"{'max' if is_most else 'min'}(y) FILTER (x IS NOT NULL)")
-        order = f"b {'DESC' if is_most else 'ASC'}, {_PLACE}"
+        extreme = self._beside(call, f"{'max' if highest else 'min'}(y) FILTER (x IS NOT NULL)")
+        order = f"b {'DESC' if highest else 'ASC'}, {_PLACE}"
         return self._of(f"first(a ORDER BY {order}) FILTER (b IS NOT NULL)", call, extreme)
 
 

@@ -29,7 +29,7 @@ from .own_code import FUNCTION, MODEL, Name, OwnCode, packed
 # The most rows that every task may read whole, and the most bytes of a frame that it may be sent.
 SMALL_TABLE, SMALL_FRAME = 1_000_000, 2**24
 _ALIKE_EVERYWHERE = ("count", "count_star", "min", "max", "sum", "avg")
-_OF_THE_LATEST = {"last", "max", "arg_max", "argmax", "max_by"}
+_OF_THE_LATEST = {"last", "max", *ties.AT_HIGHEST}
 # What a row costs, where a filter or a sum costs 1.
 STATISTIC, FIT = 10, 500
 _SEARCHES = ("walk_forward", "cross_validate", "grid_search", "random_search", "matrix_profile")

@@ -20,13 +20,9 @@ from ...flows.series_calls import SeriesCall
 from ...native.planned import VARYING
 from ..context import Miss
 from ..syntax import Node, arguments, built_in_name, column, options, our_function
+from ..ties import AT_HIGHEST, AT_LOWEST
 from .relation import Relation, is_time
 from .trees import column_name
-
-_AT_EXTREME = {
-    **dict.fromkeys(["arg_min", "argmin", "min_by"], False),
-    **dict.fromkeys(["arg_max", "argmax", "max_by"], True),
-}
 
 
 class Planned(NamedTuple):
@@ -189,12 +185,13 @@ def aggregate(node: Node, relation: Relation, within_key: bool) -> Planned:
             raise Miss(f"{name} has no ORDER BY, and a group holds many keys")
         by = None if within_key else relation.flow.time
         return pick(given[0], relation, last, condition=node["filter"], by=by, highest=last)
-    if name in _AT_EXTREME and len(given) == len(node["arguments"]) == 2 and is_plain and not keys:
+    is_at_extreme = name in AT_LOWEST + AT_HIGHEST and len(given) == len(node["arguments"]) == 2
+    if is_at_extreme and is_plain and not keys:
         x, by = given
         if not (relation.dtype(by).is_numeric() or is_time(relation.dtype(by))):
             raise Miss(f"there is no kernel for {name} by {relation.dtype(by)}")
         relation.check_ties(by, within_key)
-        highest, is_by_time = _AT_EXTREME[name], column_name(by) == (relation.flow.time or "")
+        highest, is_by_time = name in AT_HIGHEST, column_name(by) == (relation.flow.time or "")
         by = (
             None
             if is_by_time and within_key

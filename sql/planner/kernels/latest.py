@@ -7,6 +7,7 @@ from ...flows.latest import Unbeaten, latest_rows
 from ..context import Miss
 from ..function_kinds import Kind
 from ..syntax import Node, arguments, built_in_name, conjunction, conjuncts
+from ..ties import AT_HIGHEST
 from .calls import descends
 from .clauses import Clauses
 from .relation import Relation
@@ -117,7 +118,7 @@ def _aggregated(relation: Relation, clauses: Clauses) -> list[Node] | None:
         if call["distinct"] or call["filter"] or not given:
             return None
         by_time = column_name(given[-1]) == relation.flow.time and not keys
-        if name in ("arg_max", "argmax", "max_by") and len(given) == 2 and by_time:
+        if name in AT_HIGHEST and len(given) == 2 and by_time:
             present.append(given[0])
         elif name in ("first", "last") and (keys or clauses.groups):
             if (name == "last") == descends(keys, relation, name):
