@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import polars as pl
 
 from ...engine.frozen import frozen
 from ...engine.ticks.columns import array_of
@@ -24,9 +23,6 @@ from .held import Held
 
 def grouped(flow: Flow, grouping: Grouping, types: Types) -> Flow:
     """`types` are those of the calls' results."""
-    label, key = grouping.label, flow.key if grouping.by_key else None
-    ordering: dict[str, pl.DataType] = {key: flow.types[key]} if key else {}
-    ordering |= {label.name: label.dtype} if label else {}
     is_whole = grouping.by_key and _within_partitions(flow, grouping.buckets)
     if is_whole:
         flow = flow.resting_on(partial(_within_partitions, buckets=grouping.buckets))
@@ -37,13 +33,7 @@ def grouped(flow: Flow, grouping: Grouping, types: Types) -> Flow:
         steps = (_WholeGroups(grouping, keeps_state=False),) if is_whole else parts
     else:
         steps = (_WholeGroups(grouping),)
-    return replace(
-        flow,
-        steps=flow.steps + steps,
-        types={**ordering, **types},
-        key=key,
-        time=label and label.name,
-    )
+    return grouping.with_its_columns(replace(flow, steps=flow.steps + steps), types)
 
 
 def _within_partitions(flow: Flow, buckets: Buckets | None) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from ...engine.frozen import frozen
@@ -15,6 +16,7 @@ from ...partitions.schema import Column
 from .buckets import Buckets, Split, split
 from .calls import Aggregate, Arrays, Call, inputs_of, used
 from .feeds import PASSED, Feed
+from .flow import Flow, Types
 
 
 @frozen
@@ -31,6 +33,13 @@ class Grouping:
     @property
     def by_label(self) -> Buckets | None:
         return self.label and Buckets(self.label.name)
+
+    def with_its_columns(self, flow: Flow, types: Types) -> Flow:
+        """The flow as its last steps leave it: with a group's key and bucket, and those results."""
+        label, key = self.label, flow.key if self.by_key else None
+        ordering: dict[str, pl.DataType] = {key: flow.types[key]} if key else {}
+        ordering |= {label.name: label.dtype} if label else {}
+        return replace(flow, types={**ordering, **types}, key=key, time=label and label.name)
 
     def used(self, wanted: Set[str]) -> list[Call]:
         if (names := frozenset(wanted)) not in self._used:

@@ -149,11 +149,7 @@ class _Groups(_Reads):
 
 def grouped_whole(flow: Flow, grouping: Grouping, types: Types) -> Flow:
     """As `grouped`. With buckets, the groups must be within a key."""
-    label, key = grouping.label, flow.key if grouping.by_key else None
-    ordering: dict[str, pl.DataType] = {key: flow.types[key]} if key else {}
-    ordering |= {label.name: label.dtype} if label else {}
-    whole = _Groups(flow, grouping).as_flow({**ordering, **types})
-    return replace(whole, key=key, time=label and label.name)
+    return grouping.with_its_columns(_Groups(flow, grouping).as_flow(flow.types), types)
 
 
 @frozen
