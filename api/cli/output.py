@@ -77,7 +77,7 @@ def output_for(given: Given) -> Iterator[Output]:
 
 
 def show(frames: Iterable[pl.DataFrame], given: Given) -> None:
-    """One result. Only its last part may be empty."""
+    """One result. Only a lone part may be empty."""
     with output_for(given) as output, output.result() as write:
         for frame in frames:
             write(frame)
