@@ -17,8 +17,9 @@ from ..partitions.snapshot import Snapshot
 from .connections import Connection, changes_connection
 from .conversion import parameters_for
 from .execution import running
-from .mirrors import OWN_NAMES, MirroredQuery, MirroredTables, Mirrors
+from .mirrors import OWN_NAMES, MirroredQuery, Mirrors
 from .native.callbacks import Execution
+from .native.tables import Tables
 from .planner.statements import change_to_store, explained, is_analysis
 from .planner.tokens import Cursor, Tokens
 
@@ -94,7 +95,7 @@ class Guest:
         held = ExitStack()
         snapshot = held.enter_context(self.mirrors.snapshots())
         with self.mirrors.budget.applied():
-            execution = Execution(MirroredTables(snapshot))
+            execution = Execution(Tables(snapshot))
             weakref.finalize(execution, held.close).atexit = False
             token, self.stop = _WITHIN.set((self, _callers_frame())), execution.stop
             try:

@@ -17,8 +17,8 @@ from ..partitions.snapshot import Snapshot
 from .connections import Connection, limits_of
 from .execution import Sink, execute
 from .native.extension import open_database
-from .native.logical import HIDDEN, quoted
-from .native.tables import Table, Tables
+from .native.logical import quoted
+from .native.tables import Tables, alias_of
 from .planner.context import Engine
 from .planner.rewriting import Plan
 from .planner.syntax import Syntax, literal
@@ -28,8 +28,6 @@ from .stored_views import StoredViews
 
 Snapshots = Callable[[], AbstractContextManager[Snapshot]]
 
-# A mirror reads its table under another name, since its own would mean the mirror.
-_STORED = f"{HIDDEN}stored "
 _COMMENT = "'stored by splaydb'"
 _OBJECTS = f"""(
     SELECT table_name AS name, database_name, schema_name, false AS is_mirror FROM duckdb_tables()
@@ -42,11 +40,6 @@ _IN_MAIN = f"""SELECT lower(name), is_mirror FROM {_OBJECTS}
 OWN_NAMES = f"""SELECT lower(name) FROM {_OBJECTS}
     WHERE NOT is_mirror
     AND (database_name = 'temp' OR in_search_path(database_name, schema_name))"""
-
-
-class MirroredTables(Tables):
-    def find(self, name: str) -> Table | None:
-        return super().find(name.removeprefix(_STORED))
 
 
 class _LastingViews(StoredViews):
@@ -106,7 +99,7 @@ class Mirrors:
                 version == self._version and self.edition != self._edition
             ):
                 with closing(self.database.cursor()) as cursor:
-                    self._mirror(cursor, MirroredTables(snapshot))
+                    self._mirror(cursor, Tables(snapshot))
                 self._version, self._edition = version, self.edition
 
     def _mirror(self, cursor: duckdb.DuckDBPyConnection, tables: Tables) -> None:
@@ -134,7 +127,7 @@ class Mirrors:
             run(f"COMMENT ON VIEW {quoted(name)} IS {_COMMENT}")
 
         for name in (name for name in missing if name not in snapshot.views):
-            create(name, f"FROM {quoted(_STORED + name)}")
+            create(name, f"FROM {alias_of(name)}")
         views = [name for name in missing if name in snapshot.views]
         for name, failure in _in_any_order(create, views).items():
             problem = literal(f"the stored view {name!r} is broken: {failure}")

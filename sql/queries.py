@@ -26,7 +26,7 @@ from .planner.syntax import Node, Syntax
 from .planner.tokens import Tokens
 from .prepared import Repeated, is_settled
 from .rehearsal import rehearsed
-from .stored_views import lists_tables
+from .stored_views import lists_tables, needs_a_view
 
 if TYPE_CHECKING:
     from .splitting.statements import Spread
@@ -215,7 +215,7 @@ class Query(Answers):
     def _is_settled(self, query: str) -> bool:
         """A macro can hide a file."""
         tree = None if self._connection.holds_objects else self._syntax.parse(query)
-        return is_settled(tree, self._syntax, self.table)
+        return is_settled(tree, self._syntax, lambda x: self.table(x) and not needs_a_view(x))
 
     def columns(self, tokens: Tokens) -> list[tuple[str, Any]]:
         """The names and SQL types of a query's result."""

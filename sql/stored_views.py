@@ -11,7 +11,7 @@ from .connections import Connection
 from .execution import execute
 from .native import scan
 from .native.logical import quoted
-from .native.tables import Tables
+from .native.tables import Tables, alias_of
 from .planner.context import Engine
 from .planner.rewriting import plan_statement
 from .planner.strategy import Strategy
@@ -22,7 +22,13 @@ _LISTS_TABLES = re.compile(
     r"show|information_schema|duckdb_(tables|views|columns)|sqlite_(master|schema)"
     r"|(pragma_)?(table_info|show_tables)"
 )
+# DuckDB looks among its own views, and for files, before it asks us for a table.
+_MAY_BE_DUCKDBS = re.compile(r"^(duckdb|pg|pragma|sqlite)_|\.", re.IGNORECASE)
 _KEPT = Strategy(kernels=False, is_kept=True)
+
+
+def needs_a_view(table: str) -> bool:
+    return bool(_MAY_BE_DUCKDBS.search(table))
 
 
 def lists_tables(query: str) -> bool:
@@ -59,9 +65,11 @@ class StoredViews:
                 show_view(inner, (*above, name))
             show(name, plan_statement(Tokens(body), self._syntax, engine, _KEPT).text)
 
-        lists = lists_tables(query)
+        lists, views = lists_tables(query), self._views_named(query)
         try:
-            for name in self._views_named(query):
+            for name in self._tables_needing_views(query, bool(views) or lists):
+                show(name, f"FROM {alias_of(name)}")
+            for name in views:
                 show_view(name, ())
             for name in tables.snapshot.views if lists else ():
                 try:
@@ -83,6 +91,14 @@ class StoredViews:
         return (
             lower in self._connection.own_names or lower in self._shown or lower in self._tables.own
         )
+
+    def _tables_needing_views(self, query: str, reads_views: bool) -> set[str]:
+        names = filter(needs_a_view, [*self._tables.snapshot.names, *self._tables.frames])
+        found = {x.lower(): x for x in names}
+        wanted = found.keys() - self._connection.own_names - self._shown
+        if wanted and not (reads_views or self._connection.holds_objects):
+            wanted &= {token.value.lower() for token in Tokens(query)}
+        return {found[name] for name in wanted}
 
     def _views_named(self, query: str) -> list[str]:
         snapshot = self._tables.snapshot

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Set
 from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import unquote
 
 from ...partitions.batches import Batch
 from ...partitions.keys import Keys
@@ -9,6 +10,7 @@ from ...partitions.pieces import Selection
 from ...partitions.reader import StoredTable
 from ...partitions.schema import Schema
 from ...partitions.snapshot import Snapshot
+from .logical import HIDDEN, quoted
 
 if TYPE_CHECKING:
     from ..given_frames import GivenFrame
@@ -31,6 +33,12 @@ class ComputedTable(Protocol):
 
 
 Table = StoredTable | ComputedTable
+_ALIAS = f"{HIDDEN}stored "
+
+
+def alias_of(name: str) -> str:
+    """For a view of that name to read the table by. DuckDB cannot take it for a file's."""
+    return quoted(_ALIAS + name.replace("%", "%25").replace(".", "%2E"))
 
 
 class Tables:
@@ -52,6 +60,8 @@ class Tables:
         self.cut_columns: set[str] | None = None
 
     def find(self, name: str) -> Table | None:
+        if name.startswith(_ALIAS):
+            name = unquote(name.removeprefix(_ALIAS))
         return self.own.get(name.lower()) or self.snapshot.find(name)
 
     def __getitem__(self, name: str) -> Table:
