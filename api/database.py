@@ -141,8 +141,9 @@ class Database(DatabaseChanges):
         """Fit a model of `splaydb.ml` to columns of a table or a query, as `fit_<name>` does.
 
         The rows need not fit in memory. `features` defaults to all other columns but a table's
-        time and key. A series is the `target`, in the order of `order_by` or of its table. Other
-        models take their columns by their own names, such as `user="customer"`.
+        time and key; one column of lists can hold them all. A series is the `target`, in the order
+        of `order_by` or of its table. Other models take their columns by their own names, such as
+        `user="customer"`.
         """
         from . import fitting
 

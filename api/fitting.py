@@ -37,6 +37,10 @@ def fit(run: Run, model: Any, source: str, columns: Columns, unused: Sequence[st
         if not given.get(name):
             raise OptionError(f"{kind} needs {name}: name its column, as in {name}='close'")
     arguments = [_argument(name, given[name]) for name in function.arguments[: len(given)]]
+    if "features" in given and len(names := _names(given["features"])) == 1:
+        described = run(f"DESCRIBE SELECT {quoted(names[0])} FROM {source}", {})
+        if described["column_type"][0].endswith("]"):  # a list holds all the features
+            arguments[0] = quoted(names[0])
     defaults = function.options.by_name
     chosen = {name: x for name, x in options.items() if x != defaults[name].default}
     arguments += [f"{quoted(name)} := $option_{name}" for name in chosen]

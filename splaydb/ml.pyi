@@ -956,6 +956,7 @@ def grid_search(X: Any, y: Any = None, sample_weight: Any = None, *, model: Any,
 
     It gives a list of those options, the mean `score` of the folds and its standard `deviation`,
     with the best first. A combination that lacks a score on any fold gets NULL, and comes last.
+    An option that takes a list, as `layers` does, is varied by a list of lists.
 
     Example:
         SELECT sym, grid_search(

@@ -30,7 +30,8 @@ class _Candidates:
         known = model_class(owner, model).declaration.options
         varied = {name: x for name, x in options.items() if _lists_choices(known, name, x)}
         if not varied:
-            raise OptionError(f"{owner} needs a list of values to try, such as alpha := [0.1, 1]")
+            examples = "alpha := [0.1, 1] or, for an option that takes a list, layers := [[4], [8]]"
+            raise OptionError(f"{owner} needs a list of values to try, such as {examples}")
         self.models = [
             seeded(model_named(owner, model, {**options, **chosen}), model, seed)
             for chosen in _combinations(owner, varied, tries, seed)
@@ -136,6 +137,7 @@ def grid_search(
 
     It gives a list of those options, the mean `score` of the folds and its standard `deviation`,
     with the best first. A combination that lacks a score on any fold gets NULL, and comes last.
+    An option that takes a list, as `layers` does, is varied by a list of lists.
 
     Example:
         SELECT sym, grid_search(

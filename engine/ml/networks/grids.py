@@ -94,8 +94,9 @@ class OnGrid(Estimator):
                 filters, (grid.height - tall + 1) // deep, (grid.width - window + 1) // pool
             )
             if min(made) < 1:
+                points = f"{grid.height:,} by {grid.width:,}" if self.image_width else grid
                 raise DataError(
-                    f"{self.declaration.name}: convolution {len(steps) + 1} gets {grid} points, "
+                    f"{self.declaration.name}: convolution {len(steps) + 1} gets {points} points, "
                     f"too few for windows of {window:,} and pooling of {pool:,}"
                 )
             steps.append(Step(grid, made, (tall, window), (deep, pool)))

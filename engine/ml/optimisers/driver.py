@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from ...arrays import aligned, offsets_of, read_only
+from ...budget import thread_count
 from ...errors import DataError, Error
 from ...jit import Callback, kernel
 from ...limits import afford
@@ -120,9 +121,9 @@ class Optima(NamedTuple):
 
 
 class Worker:
-    """A run and its buffers, for one thread."""
+    """A run and its buffers, for one thread. There has to be room for `at_once` of them."""
 
-    def __init__(self, objective: Objective, settings: Settings, rows: Rows) -> None:
+    def __init__(self, objective: Objective, settings: Settings, rows: Rows, at_once: int) -> None:
         method, size = METHODS.index(settings.optimizer), objective.starts.shape[1]
         longest = int(rows.counts.max())
         block_rows = min(objective.block_rows, settings.batch_rows, longest)
@@ -138,7 +139,8 @@ class Worker:
             "vectors": size * self.vectors,
             "order": longest * (settings.batch_rows < longest),
         }
-        afford(8 * _MOST_SHARES * sum(lengths.values()), objective.name, "use a smaller model")
+        advice = "use a smaller model or smaller batches, or raise memory_limit"
+        afford(8 * at_once * sum(lengths.values()), objective.name, advice)
         self.buffers = {
             name: aligned(np.zeros, (length,), float) for name, length in lengths.items() if length
         }
@@ -194,14 +196,17 @@ def optimise(objective: Objective, settings: Settings, rows: Training) -> Optima
             _run_tasks(worker.address, calls, *data, chosen, *given, *out)
 
         if len(tasks):
+            alone = objective, settings, rows, min(len(tasks), thread_count())
             over_groups(
-                lambda first, last: solve(Worker(objective, settings, rows), tasks[first:last]),
+                lambda first, last: solve(Worker(*alone), tasks[first:last]),
                 offsets_of(counts[tasks]),
                 steps * settings.iterations // 16,
                 stop,
             )
         for task in np.flatnonzero(is_shared).tolist():
-            lead, *helpers = (Worker(objective, settings, rows) for _ in range(shares[task] + 1))
+            workers, share = int(shares[task]) + 1, int(-(-batch[task] // shares[task]))
+            shared = objective._replace(block_rows=min(objective.block_rows, share))
+            lead, *helpers = (Worker(shared, settings, rows, workers) for _ in range(workers))
             solve(lead, np.array([task]), only_begins=True)
             if settings.optimizer == "newton":
                 weights = rows.weights[rows.offsets[task // members] :]

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ...budget import thread_count
 from ..parts import Means, added
 from ..passes import Passes
 from ..training import Training
@@ -20,7 +21,7 @@ def optimise_by_passes(make: Callable[[], Objective], settings: Settings, rows: 
     objective = make()
     out, unseen = Optima.room(objective, settings, rows), np.zeros(1, np.int64)
     means = rows.summed(partial(_means, make, settings), Means.pooled)
-    lead = Worker(objective, settings, rows)
+    lead = Worker(objective, settings, rows, 1)
     run, out.centres[:], out.scales[:] = lead.run[0], means.means, means.variances
     _point_at(lead, point=out.points, centres=out.centres, scales=out.scales)
     _point_at(lead, costs=out.costs, progress=unseen)
@@ -42,7 +43,7 @@ def _point_at(worker: Worker, **arrays: np.ndarray) -> None:
 
 
 def _worker(objective: Objective, settings: Settings, rows: Training, **own: np.ndarray) -> Worker:
-    worker = Worker(objective, settings, rows)
+    worker = Worker(objective, settings, rows, thread_count() + 1)
     _point_at(worker, features=rows.features, target=rows.target, weights=rows.weights, **own)
     run = worker.run[0]
     run["count"], run["stop"], run["first"] = rows.counts[0], rows.counts[0], -1

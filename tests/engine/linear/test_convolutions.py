@@ -189,3 +189,14 @@ def test_bad_settings_are_named(options, message):
 def test_text_is_no_point_of_a_series():
     with pytest.raises(splaydb.Error, match="has numbers, not text"):
         NetworkRegressor(flip=True).fit(pl.DataFrame({"a": ["x", "y"], "b": [1, 2]}), [1, 2])
+
+
+@pytest.mark.parametrize("features", ["x", ["x"], None])
+def test_a_stored_list_of_pixels_is_fitted_within_a_small_limit(tmp_path, features):
+    X = np.random.default_rng(0).normal(size=(200, 784))
+    model = NetworkRegressor(filters=8, image_width=28, iterations=1)
+    expected = model.fit(X, X[:, 0]).predict(X)
+    with splaydb.connect(tmp_path, memory_limit="200MB") as db:
+        db.write("t", pl.DataFrame({"x": X, "y": X[:, 0]}))
+        found = db.fit(model, "t", features=features, target="y").predict(X)
+    np.testing.assert_array_equal(found, expected)
