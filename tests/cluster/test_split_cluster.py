@@ -60,3 +60,10 @@ def test_workers_keep_nothing_of_what_was_there_before(tmp_path, trades, cluster
             db.restore(1)
             check(rows)
         shutil.rmtree(db.path)
+
+
+def test_workers_read_a_table_that_is_named_like_a_file(spread, trades):
+    spread.write("px.csv", trades, time="time", by="sym", partition="day")
+    query = 'SELECT sym, count(DISTINCT time) AS n FROM "px.csv" GROUP BY sym'
+    assert "local:" not in spread.explain(query)
+    assert spread.sql(query)["n"].sum() == len(trades.drop_nulls("time").unique(["sym", "time"]))
