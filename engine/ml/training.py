@@ -62,6 +62,14 @@ class Training(NamedTuple):
         features, target, weights = (x[start:stop] for x in self[:3])
         return Training(features, target, weights, np.array([0, stop - start]), *self[4:])
 
+    def shuffled(self, seed: int) -> "Training":
+        """Each group's rows in an order that the seed and their number decide."""
+        permutation = cache(lambda count: np.random.default_rng(seed).permutation(count))
+        order = np.concatenate(list(map(permutation, self.counts.tolist())))
+        order += np.repeat(self.offsets[:-1], self.counts)
+        features, target, weights = (read_only(x.take(order, axis=0)) for x in self[:3])
+        return Training(features, target, weights, *self[3:])
+
     def summed(self, step: Callable[["Training"], T], merge: Callable[[T, T], T]) -> T:
         """As `Passes.summed`, with all the rows as one part."""
         return step(self)

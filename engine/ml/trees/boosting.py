@@ -23,7 +23,7 @@ from .base import (
 )
 from .bins import LARGE_BINS
 from .gradients import Boosting, advance, boost, derive
-from .growing import grow_groups, shuffled
+from .growing import grow_groups
 from .machine import new_record
 from .plans import UNLIMITED, Method, Plan
 from .records import NEWTON
@@ -95,7 +95,7 @@ class _Boosting(TreeModel):
             return arrays | {"first_scores": results[group, :-1]}
 
         method = Method(self.declaration.name, boost, settings, self.trees, is_boosted=True)
-        rows = shuffled(rows, self.seed) if self.early_stopping else rows
+        rows = rows.shuffled(self.seed) if self.early_stopping else rows
         return grow_groups(rows, plan, method, finish)
 
     def shapes(self) -> dict[str, Shape]:

@@ -5,6 +5,7 @@ Every forest reads some columns of one wide table, and writes its outputs to lat
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -25,7 +26,6 @@ from ..values import CLASSES
 from .bagging import bag
 from .base import Classifying, Depth, MinSplit, OfTrees, Regressing, features_tried
 from .forests import COMPLETELY_RANDOM, averaged, score_of
-from .growing import shuffled
 from .plans import UNLIMITED, Plan
 from .stored import Trees
 from .walking import VALUES
@@ -96,11 +96,8 @@ class _DeepForest(OfTrees):
     def learn(self, rows: Training) -> Sequence[Arrays]:
         if self.windows and rows.categories.any():
             raise DataError(f"{self.declaration.name}: windows scan numbers, not text")
-        rows, fits = shuffled(rows, self.seed), []
-        for start, end in zip(rows.offsets, rows.offsets[1:], strict=False):
-            own = {x: getattr(rows, x)[start:end] for x in ("features", "target", "weights")}
-            fits.append(self._learn_one(rows._replace(**own)))
-        return fits
+        rows = rows.shuffled(self.seed)
+        return [self._learn_one(rows.between(*ends)) for ends in pairwise(rows.offsets.tolist())]
 
     def _learn_one(self, rows: Training) -> Arrays:
         table, forests, best, layers, cascade_features = rows.features, [], -math.inf, 0, 0

@@ -1,12 +1,10 @@
 """Running the grower on many groups: its memory, and how the work is spread over the cores."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ...arrays import read_only
 from ...budget import thread_count
 from ...errors import DataError
 from ...limits import afford_peak
@@ -26,15 +24,6 @@ _BATCH_CODES = 1 << 17
 _CODES_FOR_A_TEAM = 30_000
 # Codes times trees: what is worth another thread, and what a task of a forest should hold.
 _WORTH_A_THREAD, _TASK_WORK = 100_000, 2_000_000
-
-
-def shuffled(rows: Training, seed: int) -> Training:
-    """Each group's rows in an order that the seed and their number decide."""
-    permutation = cache(lambda count: np.random.default_rng(seed).permutation(count))
-    order = np.concatenate(list(map(permutation, rows.counts.tolist())))
-    order += np.repeat(rows.offsets[:-1], rows.counts)
-    names = "features", "target", "weights"
-    return rows._replace(**{x: read_only(getattr(rows, x).take(order, axis=0)) for x in names})
 
 
 def grow_groups(

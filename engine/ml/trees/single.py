@@ -11,7 +11,6 @@ from ..predictors import Predictor
 from ..training import Training
 from .bagging import bag
 from .base import AnyTrees, ClassTrees, NumberTrees, TreeModel, with_first_class
-from .growing import shuffled
 from .pruning import pruned_by_cost, pruned_pessimistically, validated_alpha
 from .stored import Trees
 from .walking import VALUES
@@ -26,7 +25,7 @@ class _Tree(AnyTrees):
     def learn(self, rows: Training) -> Sequence[Arrays]:
         name, plan, others = self.declaration.name, self.plan(rows), []
         if self.ccp_alpha == "cv":
-            rows = shuffled(rows, self.seed)
+            rows = rows.shuffled(self.seed)
             others = bag(name, rows, plan, lambda _, trees, __: trees, self.folds, folds=self.folds)
 
         def finish(group: int, tree: Trees, _: np.ndarray) -> Arrays:
