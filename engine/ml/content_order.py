@@ -1,6 +1,7 @@
-"""An order of rows that their values alone decide, which is as if shuffled.
+"""An order of rows that their values alone decide.
 
-DuckDB's threads deliver rows in any order, and that must not change a model.
+DuckDB's threads deliver rows in any order, and that must not change a model. Equal rows end up side
+by side, so a model that steps through the rows, or holds some out, must still shuffle them.
 """
 
 import math

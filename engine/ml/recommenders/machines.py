@@ -37,6 +37,10 @@ class _Machine(Model):
     summary: ClassVar[Mapping[str, Any]] = {"cost": float}
     takes_categories = takes_nulls = True
 
+    def _interleaved(self, rows: Training) -> Training:
+        """Equal rows come side by side, and a long run of them would undo the steps before it."""
+        return rows.shuffled(self.seed)
+
     def _layout(self, features: np.ndarray, categories: np.ndarray) -> Arrays:
         levels, scales = [], np.zeros(len(categories))
         for j, column in enumerate(features.T):
@@ -147,6 +151,7 @@ class FmRegressor(_Machine, Regressor, kind="fm_regressor"):
     """
 
     def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        rows = self._interleaved(rows)
         starts, counts = rows.offsets[:-1], rows.counts
         centres = np.add.reduceat(rows.target, starts) / counts
         centred = rows.target - np.repeat(centres, counts)
@@ -173,6 +178,7 @@ class FmClassifier(_Machine, Classifier, kind="fm_classifier"):
     """
 
     def learn(self, rows: Training) -> Sequence[Arrays | None]:
+        rows = self._interleaved(rows)
         classes = range(rows.classes) if rows.classes > 2 else [1]
         afford(8 * len(rows.target) * len(classes), self.declaration.name, "use fewer classes")
         return self._trained(rows, [(rows.target == k).astype(float) for k in classes], LOG)

@@ -68,6 +68,32 @@ def test_it_learns_products_that_a_linear_model_cannot(field_aware):
     assert model.predict_proba({"a": ["new"], "b": [None], "x": [1]}).sum() == pytest.approx(1)
 
 
+@either
+def test_rows_that_repeat_give_each_cell_its_rate(field_aware):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(3, size=(2, 20_000))
+    rates = rng.uniform(0.2, 0.8, (3, 3))[a, b]
+    rows, clicks = {"a": a.astype(str), "b": b.astype(str)}, rng.random(len(a)) < rates
+    options = {"field_aware": field_aware, "alpha": 0}
+    chances = ml.FmClassifier(**options).fit(rows, clicks).predict_proba(rows)[:, 1]
+    np.testing.assert_allclose(chances, rates, atol=0.04)
+    means = ml.FmRegressor(**options).fit(rows, 1.0 * clicks).predict(rows)
+    np.testing.assert_allclose(means, rates, atol=0.04)
+
+
+def test_a_field_aware_machine_combines_the_leaves_of_boosted_trees():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(-1, 1, (3000, 2))
+    signs = np.sign(rows)
+    y = signs.sum(axis=1) + 2 * signs.prod(axis=1)
+    # Stumps can only add up the two signs, and miss their product.
+    stumps = ml.BoostingRegressor(trees=6, learning_rate=1).fit(rows[:2000], y[:2000])
+    leaves = stumps.leaf_indices(rows)
+    machine = ml.FmRegressor(field_aware=True, categorical=True).fit(leaves[:2000], y[:2000])
+    assert stumps.score(rows[2000:], y[2000:]) < 0.4
+    assert machine.score(leaves[2000:], y[2000:]) > 0.9
+
+
 def test_numbers_can_be_categories():
     ids = np.column_stack([A * 1000.5 - 7, B, A * B])
     model = ml.FmClassifier(categorical=True).fit(ids, (A + B) % 2)
