@@ -59,7 +59,7 @@ class _DeepForest(OfTrees):
     summary: ClassVar = {"layers": int, "cascade_features": int, "validation_score": float}
 
     def check_options(self) -> None:
-        if min(self.trees, self.scan_trees) < self.folds:
+        if self.trees < self.folds or (self.windows and self.scan_trees < self.folds):
             raise OptionError(
                 f"{self.declaration.name}: each of the {self.folds} folds needs a tree"
             )

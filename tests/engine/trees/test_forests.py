@@ -140,6 +140,30 @@ def test_squares_find_a_shape_wherever_it_is():
         model.set_params(windows=[9]).fit(X, y)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_each_slice_is_a_square_of_the_image(stride):
+    rng = np.random.default_rng(0)
+    images = rng.normal(size=(60, 4, 6))
+    model = ml.DeepForestRegressor(
+        trees=3, scan_trees=6, max_layers=1, windows=[2], image_width=6, stride=stride
+    ).fit(images.reshape(60, -1), images.sum(axis=(1, 2)))
+    corners = [(i, j) for i in range(0, 3, stride) for j in range(0, 5, stride)]
+    scanned = model.scan(images.reshape(60, -1)).reshape(60, 2, len(corners))
+    for place, (i, j) in enumerate(corners):
+        moved = np.zeros(images.shape)
+        moved[:, :2, :2] = images[:, i : i + 2, j : j + 2]
+        first = model.scan(moved.reshape(60, -1)).reshape(scanned.shape)[..., 0]
+        np.testing.assert_allclose(scanned[..., place], first)
+    assert scanned.std(axis=0).min() > 0
+
+
+def test_only_forests_that_are_grown_need_a_tree_for_each_fold(sample):
+    model = ml.DeepForestClassifier(trees=4, scan_trees=2, folds=4, max_layers=1)
+    assert model.fit(*sample(40, 2)).n_layers_ == 1
+    with pytest.raises(splaydb.OptionError, match="each of the 4 folds needs a tree"):
+        model.set_params(windows=[2]).fit(*sample(40, 2))
+
+
 def test_the_cascade_grows_while_it_improves_out_of_fold():
     X = np.random.default_rng(0).normal(size=(900, 8))
     y = np.digitize(X.sum(axis=1), [-1, 1])
