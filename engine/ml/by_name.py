@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ..errors import OptionError, suggest
+from ..errors import DataError, OptionError, suggest
 from ..features import Features
 from ..in_order import InOrder
 from ..options import Between, OpenOptions
@@ -82,4 +82,6 @@ class OfAnyModel(InOrder):
         """For a call from Python."""
         options = self.options.checked(options)
         examples: Examples = self.model(options).examples_of(X, y, sample_weight)
+        if not isinstance(examples.features, Features):
+            raise DataError(f"{self.name} takes no sparse vectors: make them dense")
         return self.compute(examples, **options)

@@ -86,3 +86,12 @@ def test_bad_vectors_are_refused(entry, message):
     for model in Logistic(), NaiveBayes():
         with pytest.raises(splaydb.DataError, match=message):
             model.fit(pl.Series([[entry], [entry]]), [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("cross_validate", {}), ("walk_forward", {"train": 50}), ("grid_search", {"alpha": [1, 2]})],
+)
+def test_folds_refuse_sparse_vectors(name, options):
+    with pytest.raises(splaydb.DataError, match=f"{name} takes no sparse vectors"):
+        getattr(splaydb.ml, name)(X, SCORES > 0, model="logistic", **options)
