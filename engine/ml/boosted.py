@@ -9,6 +9,7 @@ import polars as pl
 
 from ..errors import DataError, OptionError
 from ..labels import Labels
+from .roles import labels_at
 
 _LEAST_ERROR = 1e-10
 
@@ -25,7 +26,7 @@ class Boosted(NamedTuple):
         places = np.array([model.predict(X) for model in self.models[:rounds]], float)
         votes = [self.alphas[:rounds] @ (places == k) for k in range(len(self.classes))]
         best = np.where(np.isnan(places).any(axis=0), np.nan, np.argmax(votes, axis=0))
-        return self.classes.gather(pl.Series(best, nan_to_null=True).cast(pl.Int64)).to_numpy()
+        return labels_at(self.classes, best).to_numpy()
 
 
 def adaboost(model: Any, X: Any, y: Any, *, rounds: int = 50) -> Boosted:

@@ -13,7 +13,7 @@ from ..results import Like
 from .by_name import Gap, ModelOrName, OfAnyModel, RowCount, model_named
 from .folds import held_out, walking
 from .model import Model
-from .roles import Clusterer
+from .roles import Clusterer, labels_at
 from .training import Examples
 
 
@@ -73,9 +73,10 @@ def walk_forward(
         chances = held_out(chosen, examples, folds, chances=True)
         found = chances @ is_wanted if len(classes) else np.full(len(chances), np.nan)
         return pl.Series(values=found, nan_to_null=True)
-    found = pl.Series(values=held_out(chosen, examples, folds)[:, 0], nan_to_null=True)
+    predicted = held_out(chosen, examples, folds)[:, 0]
     if classes is not None:
-        return classes.gather(found.cast(pl.Int64))
+        return labels_at(classes, predicted)
+    found = pl.Series(values=predicted, nan_to_null=True)
     return found.cast(pl.Int32) if isinstance(chosen, Clusterer) else found
 
 

@@ -34,6 +34,11 @@ def explained(target: np.ndarray, predicted: np.ndarray, mean: Callable[..., Any
     return float(1 - unexplained / spread if spread else unexplained == 0)
 
 
+def labels_at(labels: pl.Series, places: np.ndarray) -> pl.Series:
+    """The places are doubles, and NaN gives NULL."""
+    return labels.gather(pl.Series(places, nan_to_null=True).cast(pl.Int64))
+
+
 class Regressor(Model):
     target = np.ndarray
     _estimator_type = "regressor"
@@ -96,7 +101,7 @@ class Classifier(Model):
     def classes_at(self, places: np.ndarray) -> np.ndarray:
         if not np.isnan(places).any():
             return self.classes_[places.astype(np.intp)]
-        return self.classes().gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)).to_numpy()
+        return labels_at(self.classes(), places).to_numpy()
 
     @scikit.offered_with(probabilities, "gives no probabilities")
     def predict_proba(self, X: Any) -> np.ndarray:

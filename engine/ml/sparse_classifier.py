@@ -18,7 +18,7 @@ from ..results import arrow_type, column_of, nested
 from ..sparse_vectors import Vectors, arrays_of, csr, holds_vectors
 from .estimator import Arrays, Fitted
 from .predictors import Predictor
-from .roles import Classifier
+from .roles import Classifier, labels_at
 from .training import LARGEST, Examples, negative_weight, too_large
 from .values import CLASSES
 
@@ -109,8 +109,7 @@ class SparseClassifier(Classifier):
         return scores
 
     def predictor_of_columns(self, vectors: pl.Series) -> pa.Array:
-        places = pl.Series(self.outputs("predictor", vectors)[:, 0], nan_to_null=True)
-        return to_arrow(self.classes().gather(places.cast(pl.Int64)))
+        return to_arrow(labels_at(self.classes(), self.outputs("predictor", vectors)[:, 0]))
 
     def probabilities_of_columns(self, vectors: pl.Series) -> pa.Array:
         return lists_of(self.outputs("probabilities", vectors))

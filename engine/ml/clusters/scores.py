@@ -9,7 +9,7 @@ import numpy as np
 from ...arrays import offsets_of, read_only
 from ...column_functions import column_function
 from ...features import Features
-from ...jit import kernel, summing_part
+from ...jit import kernel
 from ...labels import Labels
 from ...memory import address_of, doubles, prefetch
 from ...numbering import numbered
@@ -17,6 +17,7 @@ from ...options import Between, Seed
 from ...parallel import over_groups, over_rows, stop_flag
 from ..metrics.declaring import pair_function
 from ..neighbours.distances import SQUARED, Metric, Power, code_of
+from ..products import sum_of
 from ..training import LARGEST, Examples, taken
 from .moves import add_gaps
 from .points import BLOCK, Points, afford_pairs, measure, usable
@@ -174,21 +175,13 @@ def _silhouettes(
         measure(metric, power, address_of(scales), own, blocks, 0, address_of(found))
         for cluster in range(len(offsets) - 1):
             start, size = offsets[cluster], offsets[cluster + 1] - offsets[cluster]
-            total = _sum(address_of(found) + 8 * start, size)
+            total = sum_of(address_of(found) + 8 * start, size)
             if start <= row < start + size:
                 inside = total / (size - 1)
             else:
                 outside = min(outside, total / size)
         score = (outside - inside) / max(inside, outside)
         out[row] = score if score == score else 0.0
-
-
-@summing_part
-def _sum(values: int, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += doubles(values)[i]
-    return total
 
 
 @pair_function(float, "no row has a class and a cluster")

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from ...labels import Labels
+from ..roles import labels_at
 
 
 class OneVsAll(NamedTuple):
@@ -25,7 +26,7 @@ class OneVsAll(NamedTuple):
         """The class whose model is surest, or NaN or None."""
         scores = self.decision_function(X)
         places = np.where(np.isnan(scores).any(axis=1), np.nan, scores.argmax(axis=1))
-        return self.classes.gather(pl.Series(places, nan_to_null=True).cast(pl.Int64)).to_numpy()
+        return labels_at(self.classes, places).to_numpy()
 
 
 def one_vs_all(model: Any, X: Any, y: Any, **fit_options: Any) -> OneVsAll:
