@@ -725,7 +725,8 @@ class Tfidf(_Tfidf):
 
     A weight is `tf` (the count, 1 + its log, or 1) times `idf`: ln(N / df) if 'plain', 1 more if
     'plus_one', and that with one more document of all terms if 'smooth'. Each vector is divided by
-    its Lp `norm`. With `log_length`, a weight w first becomes log(1 + w) to the base p.
+    its Lp `norm`. With `log_length`, a weight w becomes log(1 + w) to the base p once that norm has
+    been taken.
 
     Example:
         SELECT transform(model, 'KO on a Monday')
