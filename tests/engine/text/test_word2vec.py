@@ -1,9 +1,11 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from texts import capitals, topical
 
 import splaydb
-from splaydb.engine.ml.text.word_training import alias_table
+from splaydb.engine.ml.text import word_training
 from splaydb.ml import Word2Vec
 
 SENTENCES = capitals()
@@ -71,14 +73,29 @@ def test_windows_stay_within_sentences():
     assert not np.array_equal(*(x.word_vector("a") for x in models))
 
 
+def shares_drawn(table):
+    stays = table[:, 0] / 2**31
+    return (stays + np.bincount(table[:, 1], 1 - stays, len(table))) / len(table)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_alias_table_draws_each_word_by_its_chance(seed):
     chances = np.random.default_rng(seed).integers(1, 6, 1 + 3 * seed) ** 3.0
     table = np.zeros((len(chances), 2), np.int32)
-    alias_table(chances / chances.mean(), table)
-    stays = table[:, 0] / 2**31
-    drawn = stays + np.bincount(table[:, 1], 1 - stays, len(chances))
-    np.testing.assert_allclose(drawn, chances / chances.mean(), atol=1e-7)
+    word_training.alias_table(chances / chances.mean(), table)
+    np.testing.assert_allclose(shares_drawn(table), chances / chances.sum(), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "odds"),
+    [({}, [27, 8, 1]), ({"sampling_power": 1}, [81, 16, 1]), ({"sampling_power": 0}, [1, 1, 1])],
+)
+def test_negatives_are_drawn_by_a_power_of_their_counts(options, odds):
+    with mock.patch.object(word_training, "train") as train:
+        Word2Vec(min_count=1, **options).fit([["a"] * 16 + ["b"] * 81 + ["c"]])
+    corpus = train.call_args.args[0]
+    assert np.bincount(corpus.codes).tolist() == [81, 16, 1]
+    np.testing.assert_allclose(shares_drawn(corpus.aliases), np.divide(odds, sum(odds)), atol=1e-9)
 
 
 def test_bad_fits_say_why():

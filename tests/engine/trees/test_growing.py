@@ -1,3 +1,4 @@
+import re
 from itertools import product
 
 import naive_trees as naive
@@ -33,6 +34,26 @@ def test_play_tennis(tennis, db):
     for name, bits in gains.items():
         stump = TreeClassifier(algorithm="id3").fit(tennis[[name]], tennis["Play"])
         assert stump.grown.records("notes")["gain"][0] / 14 == pytest.approx(bits, abs=5e-5)
+
+
+def test_play_tennis_in_graphviz(tennis):
+    model = TreeClassifier(algorithm="id3").fit(tennis.drop("Play"), tennis["Play"])
+    dot = model.tree_graphviz()
+    assert dot.startswith("digraph tree {") and dot.endswith("}")
+    nodes = dict(re.findall(r'^  (\d+) \[label="(.*)"\];$', dot, re.MULTILINE))
+    edges = re.findall(r'(\d+) -> (\d+) \[label="= (.*)"\];', dot)
+    root = r"Yes (n = 14, error = 35.7%)\nOutlook"
+    rain, sunny = r"Yes (n = 5, error = 40.0%)\nWind", r"No (n = 5, error = 40.0%)\nHumidity"
+    assert [(nodes[parent], value, nodes[child]) for parent, child, value in edges] == [
+        (root, "Overcast", "Yes (n = 4, error = 0.0%)"),
+        (root, "Rain", rain),
+        (rain, "Strong", "No (n = 2, error = 0.0%)"),
+        (rain, "Weak", "Yes (n = 3, error = 0.0%)"),
+        (root, "Sunny", sunny),
+        (sunny, "High", "No (n = 3, error = 0.0%)"),
+        (sunny, "Normal", "Yes (n = 2, error = 0.0%)"),
+    ]
+    assert model.tree_graphviz(max_depth=1).count("->") == 3
 
 
 def test_iris(iris):
