@@ -105,10 +105,13 @@ class Documents(NamedTuple):
         codes = codes.astype(np.int32, copy=False)
         return Documents(self.is_present[rows], offsets - offsets[0], codes, values, self.is_text)
 
-    def in_content_order(self) -> "Documents":
-        """The rows that have tokens, in an order that they alone decide, as if shuffled."""
+    def in_content_order(self, seed: int | None = None) -> "Documents":
+        """The rows that have tokens, in an order that they decide. A seed parts the equal ones."""
         rows = np.flatnonzero(self.counts)
-        return self.gathered(rows[hashes_of(self.offsets, self.codes)[rows].argsort()])
+        rows = rows[hashes_of(self.offsets, self.codes)[rows].argsort()]
+        if seed is not None:
+            np.random.default_rng(seed).shuffle(rows)
+        return self.gathered(rows)
 
 
 def numbered(values: pl.Series, ascending: bool) -> Labels:

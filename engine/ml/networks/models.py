@@ -189,7 +189,8 @@ def _mean(members: list[Predictor]) -> Predictor:
 
 
 def _fold_normalisation(layers: np.ndarray, parameters: np.ndarray, features: np.ndarray) -> None:
-    sample = features[: _rows_for(layers, *_SAMPLE)]
+    # Equal rows lie side by side, so the first rows would be no fair sample.
+    sample = np.ascontiguousarray(features[:: -(-len(features) // _rows_for(layers, *_SAMPLE))])
     for depth, layer in enumerate(layers[:-1], 1):
         if layer["means"]:
             means, deviations = (vector_of(layer, x, parameters) for x in ("means", "deviations"))

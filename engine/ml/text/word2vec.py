@@ -81,7 +81,8 @@ class Word2Vec(TextModel, kind="word2vec"):
         # The vectors of common words lie together, where they stay in the cache.
         by_count, ranks = kept[np.argsort(-counts[kept], kind="stable")], np.full(len(counts), -1)
         ranks[by_count] = np.arange(len(kept))
-        sentences = spelled.relabelled(Labels(ranks, spelled.values[by_count])).in_content_order()
+        ranked = spelled.relabelled(Labels(ranks, spelled.values[by_count]))
+        sentences = ranked.in_content_order(self.seed)
         if len(kept) < 2 or sentences.counts.max() < 2:
             return None
         vectors = self._trained(sentences, counts[by_count])[ranks[kept], : self.dimensions]

@@ -150,3 +150,9 @@ def test_weights_start_in_the_published_ranges(start, bound):
     hidden = X @ first + bias
     by_hand = np.maximum(hidden, 0.1 * hidden) @ second + last
     np.testing.assert_allclose(model.predict(X), by_hand[:, 0])
+
+
+def test_normalisation_is_folded_by_a_fair_sample_of_rows_that_repeat():
+    X = np.random.default_rng(0).integers(0, 2, (90_000, 2))
+    model = NetworkRegressor(8, batch_norm=True, iterations=2, learning_rate=0.01)
+    assert model.fit(X, X @ [1, 2]).score(X, X @ [1, 2]) > 0.99

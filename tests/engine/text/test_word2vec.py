@@ -111,3 +111,12 @@ def test_a_column_of_words_gives_a_matrix(model):
     found = model.word_vector(["city1", "paris", None, "land2"])
     assert np.array_equal(found[[0, 3]], [model.word_vector(x) for x in ("city1", "land2")])
     assert np.isnan(found[1:3]).all()
+
+
+def test_baskets_that_repeat_are_not_learned_one_after_another():
+    rng = np.random.default_rng(0)
+    baskets = rng.integers(0, 4, (40_000, 2)) + 4 * rng.integers(0, 3, (40_000, 1))
+    model = Word2Vec(loss="hierarchical_softmax", **SMALL).fit(baskets)
+    units = model.vectors_ / np.linalg.norm(model.vectors_, axis=1, keepdims=True)
+    topics = np.asarray(model.words_).astype(int) // 4
+    assert (units @ units.T)[topics[:, None] == topics].min() > 0.9
