@@ -1,21 +1,24 @@
 """Loading files into a table, so that a rerun adds none of them twice."""
 
+import ast
 import logging
+import os
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import Enum, auto
 from itertools import accumulate
 from pathlib import Path
 
-from ..engine.errors import DataError
+from ..engine.errors import DataError, Error
 from ..engine.progress import expect
 from ..engine.text import counted, printable
 from ..engine.workers import Workers, current_workers
 from .commit import Commit
 from .digests import Digests
-from .feeding import Feed
+from .feeding import Feed, Reading
 from .frames import Layout
 from .ingest import ReadOptions
+from .ingest.file_names import DateFromPath, dates_in
 from .ingest.options import DecimalMark
 from .modes import Writing
 
@@ -84,7 +87,7 @@ def load_files(
     skips = known is not Known.ADD_ALL and how.mode == "append"
     digests, new = Digests(paths, options, workers), paths
     if skips and (paths[1:] or commit.find(name)):
-        new = _not_yet_loaded(commit, name, digests.found(), known)
+        new = _not_yet_loaded(commit, name, digests.found(), known, layout, options)
     before = _rows(commit, name) if how.mode not in ("append", "upsert") else 0
     notes: dict[str, list[Path]] = {}
     marks: dict[DecimalMark, Path] = {}
@@ -156,18 +159,47 @@ def _place(path: Path) -> str:
 
 
 def _not_yet_loaded(
-    commit: Commit, name: str, digests: dict[Path, str], known: Known
+    commit: Commit,
+    name: str,
+    digests: dict[Path, str],
+    known: Known,
+    layout: Layout,
+    options: ReadOptions,
 ) -> list[Path]:
-    table, records, new = commit.find(name), commit.records, {}
+    table, records = commit.find(name), commit.records
+    stored = dict(table.schema.dtypes if table else {})
+    reading = Reading(layout.completed_by(table.schema) if table else layout, options, stored)
+    new: list[Path] = []
+    # By content, the places that it has come from.
+    places: dict[str, list[str]] = {}
     refuses = known is Known.REFUSE_CHANGED
     known_paths = records.loaded_paths(table.schema.id) if table and refuses else set()
     for path, digest in digests.items():
-        if table and records.has_mark(table.schema.id, "file", digest):
+        if digest not in places:
+            places[digest] = records.paths_with(table.schema.id, digest) if table else []
+        if places[digest] and not _is_another_day(path, places[digest], reading):
             continue
         if _place(path) in known_paths:
             raise DataError(
                 f"{path} has changed since it was loaded into {name!r}. Give a mode: 'append' "
                 "adds all its rows; 'upsert', 'replace' and 'replace_partitions' remove old ones."
             )
-        new.setdefault(digest, path)
-    return list(new.values())
+        new.append(path)
+        places[digest].append(_place(path))
+    return new
+
+
+def _is_another_day(path: Path, places: list[str], reading: Reading) -> bool:
+    """Whether its name dates its rows, and otherwise than at those places with the same bytes.
+
+    The hash cannot say so, since only the rows show whether a date in the name is used.
+    """
+    if reading.options.date or not (own := dates_in(path.name)):
+        return False
+    others = (dates_in(os.path.basename(ast.literal_eval(place))) for place in places)
+    if not all(dates and dates != own for dates in others) or _place(path) in places:
+        return False
+    notes: list[str] = []
+    with suppress(Error):
+        next(reading.parts(path, notes))
+    return any(isinstance(note, DateFromPath) for note in notes)

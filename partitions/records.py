@@ -132,6 +132,11 @@ class Records:
         query = f"SELECT path FROM marks WHERE table_id = ? AND kind = 'file' AND {self._visible}"
         return {path for (path,) in self.execute(query, table_id)}
 
+    def paths_with(self, table_id: int, digest: str) -> list[str]:
+        """Those from which the table has had that content."""
+        query = "SELECT path FROM marks WHERE table_id = ? AND kind = 'file' AND value = ?"
+        return [path for (path,) in self.execute(f"{query} AND {self._visible}", table_id, digest)]
+
     def add_mark(
         self, table_id: int, kind: MarkKind, value: str, version: int, path: str = ""
     ) -> None:

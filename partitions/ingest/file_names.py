@@ -42,15 +42,24 @@ def folder_values(path: Path) -> dict[str, str | None]:
     }
 
 
+class DateFromPath(str):
+    """The note on a file whose times of day took their date from its path."""
+
+
+def dates_in(name: str) -> set[dt.date]:
+    dates = set()
+    for year, _, month, day in _DATE.findall(name):
+        with suppress(ValueError):
+            dates.add(dt.date(int(year), int(month), int(day)))
+    return dates
+
+
 def date_from(path: Path, how: str | None) -> dt.date | None:
     """The date that the option `date` gives. Without it, one that the file's name holds."""
     if how not in (None, "name", "folder"):
         return None if how == "none" else dt.date.fromisoformat(how)
-    dates = set()
     name = path.absolute().parent.name if how == "folder" else path.name
-    for year, _, month, day in _DATE.findall(name):
-        with suppress(ValueError):
-            dates.add(dt.date(int(year), int(month), int(day)))
+    dates = dates_in(name)
     if len(dates) == 1 or not (how or dates):
         return next(iter(dates), None)
     raise DataError(

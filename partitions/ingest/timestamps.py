@@ -10,7 +10,7 @@ from ...engine.errors import DataError
 from ..times import is_calendar
 from .cells import mostly, tidy
 from .context import SAMPLE, Context
-from .file_names import date_from
+from .file_names import DateFromPath, date_from
 from .options import column, setting
 from .spellings import respell
 from .time_column import DAY, DIGITS_OF_A_CLOCK, HOURS_AND_MINUTES, TimeColumn
@@ -99,7 +99,8 @@ class Timestamps:
             return times
         if how in (None, "name", "folder"):
             source = "folder" if how == "folder" else "file"
-            self._context.notes.append(f"The date {date} comes from the {source}'s name.")
+            note = f"The date {date} comes from the {source}'s name."
+            self._context.notes.append(DateFromPath(note))
         return _at(pl.Series([date]), times).alias(self.name)
 
 

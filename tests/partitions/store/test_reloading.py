@@ -49,6 +49,19 @@ def test_a_file_is_known_by_its_content_and_to_one_table(db, csv):
     assert db.load("u", csv("one", 1, 1), **LAYOUT) == 1
 
 
+def test_equal_files_are_other_rows_if_their_names_give_the_date(db, tmp_path, csv):
+    def fixing(name):
+        (path := tmp_path / name).write_text("time,rate\n09:30:00,5.25\n")
+        return path
+
+    first = [fixing(f"fix_2024-01-0{day}.csv") for day in (2, 3)]
+    assert db.load("t", [*first, fixing("replica_20240103.csv")], time="time") == 2
+    later = db.load("t", [*first, fixing("copy_2024-01-02.csv"), fixing("fix_2024-01-04.csv")])
+    assert summary(later)[:2] == (1, ["fix_2024-01-04"])
+    assert db["t"].read()["time"].dt.day().to_list() == [2, 3, 4]
+    assert db.load("u", [csv(f"export_2024-01-0{day}", 1, 1) for day in (2, 3)], **LAYOUT) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
