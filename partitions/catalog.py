@@ -31,33 +31,36 @@ _writers: set[tuple[Path, int]] = set()
 class Catalog:
     """Hands out transactions, each on a connection of its own."""
 
-    def __init__(self, folder: Path, may_be_new: bool = True) -> None:
+    def __init__(self, folder: Path, begun: int = 0) -> None:
+        """It must have every version before the one that has been `begun` in the folder."""
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise StoreError(
                 f"splaydb needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this "
                 f"Python has {sqlite3.sqlite_version}: use one from uv or conda"
             )
         self.path = folder / FILE_NAME
+        # Before SQLite sees it, which would delete the log of a file that is empty.
+        if begun and not (self.path.is_file() and self.path.stat().st_size):
+            raise self._lost()
         self._idle: list[sqlite3.Connection] = []
         self._users: set[object] = set()
         self._closed, self._lock = False, threading.RLock()
         self._presence: Presence | None = None
         self._committed = SegmentCache()
         try:
-            self._check_format(may_be_new)
+            self._check(begun)
         except BaseException:
             self.close()
             raise
 
-    def _check_format(self, may_be_new: bool) -> None:
+    def _check(self, begun: int) -> None:
         with self.reading() as records:
             stamp = records.value("PRAGMA application_id"), records.value("PRAGMA user_version")
             is_empty = not records.value("SELECT count(*) FROM sqlite_schema")
-        if is_empty and not may_be_new:
-            raise StoreError(
-                f"{self.path} is empty, though tables have been written there: restore it with "
-                "its -wal file, or delete the folder"
-            )
+            is_known = stamp[0] == _APPLICATION_ID and stamp[1] <= FORMAT_VERSION
+            latest = records.latest_version() if begun and is_known and not is_empty else 0
+        if is_empty and begun:
+            raise self._lost()
         if not is_empty and stamp[0] != _APPLICATION_ID:
             raise StoreError(f"{self.path} is not a splaydb catalog")
         if stamp[1] > FORMAT_VERSION:
@@ -65,8 +68,19 @@ class Catalog:
                 f"{self.path.parent} is in format {stamp[1]}, and this splaydb reads up to format "
                 f"{FORMAT_VERSION}: upgrade splaydb"
             )
+        if latest < begun - 1:
+            raise StoreError(
+                f"{self.path} ends at version {latest}, though files have been written for version "
+                f"{begun}: restore it with its -wal file, or delete writing.txt to give those up"
+            )
         if stamp[1] < FORMAT_VERSION:
             self._upgrade()
+
+    def _lost(self) -> StoreError:
+        return StoreError(
+            f"{self.path} is empty or missing, though tables have been written there: restore it "
+            "with its -wal file, or delete the folder"
+        )
 
     def _upgrade(self) -> None:
         with self._connection() as connection:

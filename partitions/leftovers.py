@@ -41,9 +41,14 @@ def _announced(files: ColumnFiles) -> list[str] | None:
         return notice.read().decode("latin-1").split()
 
 
-def has_written(files: ColumnFiles) -> bool:
+def last_begun(files: ColumnFiles) -> int:
+    """The version for which files were last written, or 0. It may have failed."""
     lines = _announced(files)
-    return bool(lines and lines[0].isdecimal())
+    return int(lines[0]) if lines and lines[0].isdecimal() else 0
+
+
+def has_written(files: ColumnFiles) -> bool:
+    return last_begun(files) > 0
 
 
 def remove_if_failed(records: Records, files: ColumnFiles, version: int) -> None:

@@ -46,8 +46,8 @@ class Store:
                     raise NotFoundError(f"there is no data set at {folder}")
                 self.root.mkdir(parents=True, exist_ok=True)
                 sync(self.root.parent)
-            # A new catalog would take the files of a lost one for leftovers.
-            self._catalog = Catalog(self.root, may_be_new=not leftovers.has_written(self._files))
+            # A new or an older catalog would take the files of a lost one for leftovers.
+            self._catalog = Catalog(self.root, begun=leftovers.last_begun(self._files))
         self._known_keys: dict[int, Keys] = {}
         self._definitions = Definitions()
         self._log_ends: dict[int, int] = {}

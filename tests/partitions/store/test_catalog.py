@@ -185,6 +185,30 @@ def test_a_new_data_set_that_was_copied_without_its_log_is_refused(db, tmp_path)
         splaydb.connect(copy)
 
 
+def test_a_catalog_that_lacks_the_commits_of_its_log_is_refused(db, tmp_path):
+    db.write("t", {"x": [1]})
+    db.close()
+    with splaydb.connect(db.path) as again:
+        again.write("u", {"x": [2]})
+        again.write("v", {"x": [3]})
+        copy = shutil.copytree(db.path, tmp_path / "copy", ignore=shutil.ignore_patterns("*-wal"))
+    with pytest.raises(splaydb.StoreError, match=r"ends at version 1.* for version 3"):
+        splaydb.connect(copy)
+    (copy / "writing.txt").unlink()
+    with splaydb.connect(copy) as older:
+        assert older.tables == ["t"]
+
+
+def test_refusing_a_missing_catalog_leaves_its_log(db, tmp_path):
+    db.write("t", {"x": [1]})
+    copy = shutil.copytree(db.path, tmp_path / "copy", ignore=shutil.ignore_patterns(FILE_NAME))
+    with pytest.raises(splaydb.StoreError, match="missing"):
+        splaydb.connect(copy)
+    shutil.copy(db.path / FILE_NAME, copy)
+    with splaydb.connect(copy) as restored:
+        assert restored["t"].read()["x"].to_list() == [1]
+
+
 def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
