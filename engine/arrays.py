@@ -160,12 +160,19 @@ def as_exact_integers(data: Any) -> np.ndarray | None:
     return read_only(np.ascontiguousarray(array)) if array.dtype == np.int64 else None
 
 
+def in_plain_unit(data: Any) -> Any:
+    """NumPy's times in a unit that Polars knows. It would take `M8[10ms]` for `M8[ms]`."""
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "mM":
+        return data
+    unit, _ = np.datetime_data(data.dtype)
+    unit = "ms" if unit in ("s", "m", "h") else unit
+    return data.astype(f"{data.dtype.kind}8[{unit}]", copy=False)
+
+
 def time_column(data: Any, owner: str, count: int) -> pl.Series:
     """`count` dates, times or integers, in any order."""
-    if isinstance(data, np.ndarray) and str(data.dtype)[-3:] in ("[s]", "[m]", "[h]"):
-        data = data.astype(f"{data.dtype.kind}8[ms]")
     try:
-        series = pl.Series(data)
+        series = pl.Series(in_plain_unit(data))
     except (TypeError, ValueError, *POLARS_ERRORS) as error:
         raise DataError(f"{owner}: cannot read the times: {error}") from None
     if len(series) and not (series.dtype.is_temporal() or series.dtype.is_integer()):

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ..engine.arrays import POLARS_ERRORS
+from ..engine.arrays import POLARS_ERRORS, in_plain_unit
 from ..engine.errors import DataError
 from .dtypes import stored_type
 
@@ -83,25 +83,55 @@ def _readable(values: Any) -> Any:
     dtype = getattr(values, "dtype", None)
     if _has_odd_offset(getattr(dtype, "tz", None)):
         return getattr(values, "dt", values).tz_convert("UTC")
-    if isinstance(values, np.ndarray) and str(dtype)[-3:] in ("[s]", "[m]", "[h]"):
-        return values.astype(f"{values.dtype.kind}8[ms]")
     if not isinstance(values, list | tuple) and str(dtype) != "object":
-        return values
+        return in_plain_unit(values)
     # Polars types Python's objects by the first, and bends the others to it. Arrow looks at all.
     is_pandas, values = hasattr(values, "isna"), list(values)
     kinds = set(map(type, values)) - {NoneType}
     if times := _times_among(values, kinds):
         zone, nested = getattr(times[0], "tzinfo", None), kinds & {list, tuple}
-        if any(getattr(time, "nanosecond", 0) for time in times):
+        if _has_nanoseconds(times):
             if nested:
                 raise ValueError("nanoseconds inside lists need a typed array")
             kind = pa.timestamp("ns", "UTC" if _has_odd_offset(zone) else zone)
+            kind = pa.duration("ns") if isinstance(times[0], dt.timedelta) else kind
             return pa.array(values, kind, from_pandas=True)
         is_pandas = True  # for NaT
     is_plain = len(kinds) < 2 and not kinds & {list, tuple, dict, np.ndarray, Decimal}
     if is_plain and not (is_pandas and kinds == {float}):
         return values
-    return pa.array(values, from_pandas=is_pandas)
+    array = pa.array(values, from_pandas=is_pandas)
+    if array.type.num_fields and _holds_times(array.type):
+        _check_fields(values, kinds)
+    return array
+
+
+def _has_nanoseconds(times: list[Any]) -> bool:
+    name = "nanoseconds" if times and isinstance(times[0], dt.timedelta) else "nanosecond"
+    return any(getattr(time, name, 0) for time in times)
+
+
+def _holds_times(kind: pa.DataType) -> bool:
+    inner = (kind.field(i).type for i in range(kind.num_fields))
+    return pa.types.is_temporal(kind) or any(map(_holds_times, inner))
+
+
+def _check_fields(values: list[Any], kinds: set[type]) -> None:
+    """Arrow bends the times in a struct's field as it does those of a column."""
+    rows = [value for value in _elements(values, kinds)[0] if isinstance(value, dict)]
+    for name in dict.fromkeys(name for row in rows for name in row):
+        field = [row.get(name) for row in rows]
+        if _has_nanoseconds(_times_among(field, kinds := set(map(type, field)))):
+            raise ValueError("nanoseconds inside structs need a typed array")
+        _check_fields(field, kinds)
+
+
+def _elements(values: list[Any], kinds: set[type]) -> tuple[list[Any], set[type]]:
+    """The values, or those in their innermost lists, with their types."""
+    while kinds & {list, tuple}:
+        values = [item for value in values if isinstance(value, list | tuple) for item in value]
+        kinds = set(map(type, values))
+    return values, kinds
 
 
 def _has_odd_offset(zone: Any) -> bool:
@@ -111,9 +141,7 @@ def _has_odd_offset(zone: Any) -> bool:
 
 def _times_among(values: list[Any], kinds: set[type]) -> list[Any]:
     """The times among the values or in their lists. Arrow would bend a mix to one kind."""
-    while kinds & {list, tuple}:
-        values = [item for value in values if isinstance(value, list | tuple) for item in value]
-        kinds = set(map(type, values))
+    values, kinds = _elements(values, kinds)
     if not any(issubclass(kind, dt.date | dt.time | dt.timedelta) for kind in kinds):
         return []
     present = [value for value in values if type(value).__name__ not in _MISSING and value == value]

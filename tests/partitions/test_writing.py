@@ -302,6 +302,9 @@ def test_overwrite_keeps_the_layout_and_frees_the_files(db):
         ("new", {"t": [NOON.date(), 5]}, {}, "times with other values"),
         ("new", {"t": [[NOON.date()], [NOON]]}, {}, "mixes dates with datetimes"),
         ("new", {"t": [[pd.Timestamp(1)]]}, {}, "nanoseconds inside lists"),
+        ("new", {"t": [[pd.Timedelta(1)]]}, {}, "nanoseconds inside lists"),
+        ("new", {"s": [{"t": NOON.date()}, {"t": NOON}]}, {}, "mixes dates with datetimes"),
+        ("new", {"s": [[{"a": {"t": pd.Timestamp(1)}}]]}, {}, "nanoseconds inside structs"),
         ("new", {"t": [dt.time(1, tzinfo=dt.UTC)]}, {}, "cannot have a zone"),
         ("new", [1, 2], {}, "expected a Polars"),
         ("new", {}, {}, "at least one column"),
@@ -317,3 +320,17 @@ def test_a_bad_write_is_named_and_leaves_nothing(db, table, frame, options, mess
     with pytest.raises(splaydb.Error, match=message):
         db.write(table, frame, **options)
     assert (db.tables, files(db), len(db["old"])) == (["old"], before, 9)
+
+
+@pytest.mark.parametrize(
+    ("values", "ticks"),
+    [
+        ([pd.Timedelta(1500), pd.NaT], [1500, None]),
+        ([dt.timedelta(seconds=1), pd.Timedelta(1500)], [10**9, 1500]),
+        (np.array([1, 2], "M8[10ms]"), [10, 20]),
+        (np.array([1, 2], "m8[15m]"), [900_000, 1_800_000]),
+    ],
+)
+def test_times_keep_their_values_in_any_unit(db, values, ticks):
+    db.write("t", {"t": values})
+    assert db["t"].read()["t"].to_physical().to_list() == ticks
