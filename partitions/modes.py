@@ -17,8 +17,8 @@ from .edits import Edits
 from .frames import Layout
 from .mode_names import MODES, Mode
 from .pieces import Selection
-from .reader import partitions_of
 from .schema import Column, Schema
+from .segments import partitions_of
 from .selections import of_times
 from .sorting import by_partition
 from .times import ticks_of
@@ -129,7 +129,7 @@ class _Upserting(_Replacing):
         yield from super()._values_so_far(column)
 
     def finish(self) -> None:
-        if self.schema is None:
+        if self.schema is None or not self._given:
             return
         schema, match = self.schema, self.how.match or ()
         columns = list(

@@ -57,6 +57,11 @@ def test_upsert_changes_matched_rows_and_adds_the_rest(db, t, rows, stored):
     assert stored() == [1, 2, 3, 7, 40, 5, 6]
 
 
+def test_an_upsert_of_no_frames_changes_nothing(db, t, stored):
+    assert db.write("t", iter([]), mode="upsert", match="v") == 0
+    assert stored() == [1, 2, 3, 4, 5, 6]
+
+
 def test_a_matched_row_keeps_its_place_and_the_columns_that_the_data_lacks(db):
     db.write("t", {"t": [1, 1, 1], "id": [9, None, 7], "x": [1, 2, 3], "y": [4, 5, 6]}, time="t")
     new = {"t": [1, 1, 1], "id": [8, None, 9], "x": [30, 2.5, None]}
