@@ -18,9 +18,9 @@ from .cutting import parts
 from .edits import Edits
 from .files import ColumnData, file_array
 from .pieces import SEGMENT, START, STOP, Pieces, Selection
-from .reader import StoredTable, partitions_of
+from .reader import StoredTable
 from .schema import Column
-from .segments import Segment
+from .segments import Segment, partitions_of
 from .writer import TableWriter, in_schema
 
 PLACE = Column("splaydb:place", "-place", pl.Int64())

@@ -8,9 +8,9 @@ import numpy as np
 from ..engine.arrays import offsets_of
 from ..engine.limits import rows_at_once
 from .pieces import EARLIEST, LATEST, START, STOP, Pieces, Selection, Span, key_ranges
-from .reader import StoredTable, partitions_of
+from .reader import StoredTable
 from .schema import Column
-from .segments import Segment
+from .segments import Segment, partitions_of
 
 _SAMPLES_A_CUT = 64
 _ROWS_TOGETHER = 2**19

@@ -8,9 +8,9 @@ from ..engine.parallel import parallel_map, shared_map
 from .commit import Commit
 from .compression import compressed
 from .pieces import LATEST
-from .reader import StoredTable, partitions_of
+from .reader import StoredTable
 from .schema import Schema
-from .segments import FileRecord, Segment
+from .segments import FileRecord, Segment, partitions_of
 from .snapshot import Snapshot
 from .times import date_of
 from .writer import COPIES, TableWriter, size_when_read
