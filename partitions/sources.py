@@ -1,7 +1,7 @@
 """Users' frames of any library, as Polars frames of types that can be stored."""
 
 import datetime as dt
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from contextlib import contextmanager
 from decimal import Decimal
 from types import NoneType
@@ -83,7 +83,7 @@ def _readable(values: Any) -> Any:
     dtype = getattr(values, "dtype", None)
     if _has_odd_offset(getattr(dtype, "tz", None)):
         return getattr(values, "dt", values).tz_convert("UTC")
-    if not isinstance(values, list | tuple) and str(dtype) != "object":
+    if not isinstance(values, list | tuple | ValuesView | Iterator) and str(dtype) != "object":
         return in_plain_unit(values)
     # Polars types Python's objects by the first, and bends the others to it. Arrow looks at all.
     is_pandas, values = hasattr(values, "isna"), list(values)

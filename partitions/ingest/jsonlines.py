@@ -5,10 +5,12 @@ import json
 from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import polars as pl
 from polars.exceptions import PolarsError
 
+from ...engine.arrays import elements_of
 from ...engine.errors import DataError
 from .source import Part, Source
 from .text import Block, Text
@@ -42,6 +44,8 @@ class JsonLines(Source):
             except PolarsError:
                 self._check(block)
                 raise
+            for column in filter(_has_huge_floats, frame):
+                self._check_integers(block, column)
             yield Part(frame, block.share, partial(self._place, block))
 
     def _lines(self, block: Block) -> Iterator[tuple[int, str]]:
@@ -50,6 +54,14 @@ class JsonLines(Source):
 
     def _place(self, block: Block, row: int) -> str:
         return f"line {next(islice(self._lines(block), row, None))[0]}"
+
+    def _check_integers(self, block: Block, column: pl.Series) -> None:
+        for (number, line), read in zip(self._lines(block), column.to_list(), strict=True):
+            if _is_rounded(json.loads(line).get(column.name), read):
+                raise DataError(
+                    f"{self._text.path}, line {number}: an integer of {column.name!r} does not fit "
+                    "a column of floats exactly. Put it in quotes, or give it a decimal point."
+                )
 
     def _check(self, block: Block) -> None:
         """Name the line that Polars could not parse."""
@@ -63,6 +75,23 @@ class JsonLines(Source):
                     f"{self._text.path}, line {number}: {line.strip()[:60]!r} is not a JSON "
                     "object. JSON Lines has one on each line, and null in place of NaN."
                 )
+
+
+def _has_huge_floats(column: pl.Series) -> bool:
+    """Beyond 2⁵³, they may be integers that were rounded."""
+    if column.dtype == pl.Struct:
+        return any(map(_has_huge_floats, column.struct.unnest()))
+    if column.dtype == pl.List:
+        return _has_huge_floats(elements_of(column))
+    return column.dtype.is_float() and bool((column.abs() >= 2**53).any())
+
+
+def _is_rounded(written: Any, read: Any) -> bool:
+    if isinstance(written, dict) and isinstance(read, dict):
+        return any(_is_rounded(value, read.get(name)) for name, value in written.items())
+    if isinstance(written, list) and isinstance(read, list):
+        return any(map(_is_rounded, written, read))
+    return isinstance(written, int) and isinstance(read, float) and written != read
 
 
 def _data(block: Block) -> bytes:

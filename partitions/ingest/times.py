@@ -63,6 +63,10 @@ def _parse(cells: pl.Series, form: str) -> pl.Series:
 
         if (values := parse_iso(cells, form)) is not None:
             return values
+    if packed := re.match("%Y%m%d(%H%M(%S)?)?", form):
+        # Polars also takes a field of one digit, so 2024111 would be 1 November.
+        is_whole = CELL.str.contains(rf"^\d{{{len(packed[0]) + 2}}}")
+        cells = evaluate(cells, pl.when(is_whole).then(CELL))
     zoned = bool(re.search(r"(?i:z|utc|gmt)$|%[s+]", form))
     if not re.search("%-?[YyFDs+]", form):
         clock = evaluate(cells, CELL.str.to_time(form, strict=False, cache=False))

@@ -334,3 +334,9 @@ def test_a_bad_write_is_named_and_leaves_nothing(db, table, frame, options, mess
 def test_times_keep_their_values_in_any_unit(db, values, ticks):
     db.write("t", {"t": values})
     assert db["t"].read()["t"].to_physical().to_list() == ticks
+
+
+@pytest.mark.parametrize("column", [iter, lambda values: dict(enumerate(values)).values()])
+def test_an_integer_is_not_rounded_in_a_column_that_is_no_list(db, column):
+    with pytest.raises(splaydb.DataError, match="9007199254740993"):
+        db.write("t", {"x": column([0.5, 2**53 + 1])})

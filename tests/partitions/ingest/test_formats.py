@@ -84,3 +84,13 @@ def test_json_lines(read):
 def test_a_bad_line_of_json(read, line):
     with pytest.raises(DataError, match=r"f\.jsonl, line 42"):
         read('{"t":1,"p":2}\n' * 40 + f"\n{line}\n", name="f.jsonl", time="t")
+
+
+@pytest.mark.parametrize("shape", ["%s", "[%s]", '{"a": [%s]}'])
+def test_json_integers_are_not_rounded_to_suit_floats(read, shape):
+    def lines(*values):
+        return "".join(f'{{"x": {shape % x}, "id": {2**53 + 1}}}\n\n' for x in values)
+
+    assert read(lines(0.5, 2**53, 1e300), name="f.jsonl")["id"].to_list() == [2**53 + 1] * 3
+    with pytest.raises(DataError, match="line 3: an integer of 'x' does not fit"):
+        read(lines(0.5, 2**53 + 1), name="f.jsonl")

@@ -106,3 +106,17 @@ def test_the_date_of_times_of_day(read, name, how, expected):
 def test_two_dates_in_the_name(read):
     with pytest.raises(DataError, match=r"several.*--date"):
         read("t,p\n09:30,1\n", name="20240115-20240116.csv", time="t")
+
+
+@pytest.mark.parametrize("rows", [3, 20_000])
+@pytest.mark.parametrize(
+    ("whole", "short"),
+    [
+        ("20240115", "2024111"),
+        ("20240115 09:30", "2024111 09:30"),
+        ("202401150930", "20241110930"),
+    ],
+)
+def test_a_packed_date_that_lacks_a_digit_is_refused(read, whole, short, rows):
+    with pytest.raises(DataError, match=short):
+        read("t,x\n" + f"{whole},1\n" * rows + f"{short},2\n", time="t")
