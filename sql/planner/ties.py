@@ -138,7 +138,8 @@ def settle_as_of_joins(join: Node, ask: Ask, has_column: HasColumn, syntax: Synt
     """
     if join["type"] != "JOIN":
         return
-    settle_as_of_joins(join["left"], ask, has_column, syntax)
+    for side in ("left", "right"):
+        settle_as_of_joins(join[side], ask, has_column, syntax)
     right = join["right"]
     is_as_of = join["ref_type"] == "ASOF" and join["join_type"] in ("INNER", "LEFT")
     if not is_as_of or right["type"] == "JOIN":

@@ -177,3 +177,21 @@ def test_a_query_means_what_it_does_in_duckdb(small, query):
         for name in small:
             stock.from_arrow(small[name].read().to_arrow()).create(name)
         assert_frame_equal(small.sql(query, parameters), stock.sql(query, params=parameters).pl())
+
+
+@pytest.mark.parametrize(
+    "joins",
+    [
+        "range(1), ask ASOF JOIN tied USING (time)",
+        "range(1) JOIN (ask ASOF JOIN tied USING (time)) ON true",
+    ],
+)
+def test_an_as_of_join_on_the_right_of_another_join_takes_the_last_tie(db, joins):
+    db.write(
+        "tied",
+        {"time": [i // 100 for i in range(300)], "n": range(300)},
+        time="time",
+        mode="overwrite",
+    )
+    db.write("ask", {"time": [0, 2]}, time="time", mode="overwrite")
+    assert sorted(db.sql(f"SELECT n FROM {joins}", kernels=False)["n"]) == [99, 299]
