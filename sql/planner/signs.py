@@ -10,7 +10,8 @@ from . import buckets, gaps, lending, nanoseconds, pivots, ties, window_join
 from .context import Context
 from .tokens import Tokens
 
-_BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy")
+_BEFORE_A_TABLE = ("table", "view", "into", "exists", "copy", "with", "recursive")
+_AFTER_A_CTE = {("as", "("), ("as", "materialized"), ("as", "not"), ("using", "key")}
 _MAY_SUIT_KERNELS = {
     "over",
     "asof",
@@ -45,7 +46,7 @@ class Signs:
         self.ours = {
             i
             for i, function in self._calls.items()
-            if _is_rewritten(function) and tokens.word(i - 1) not in _BEFORE_A_TABLE
+            if _is_rewritten(function) and not _names_a_table(tokens, i)
         }
         others = {i for i, word in enumerate(words) if word in _WORTH_A_LOOK}
         others |= {i for i, pair in enumerate(pairwise(words)) if pair in _UNPACKING}
@@ -110,6 +111,14 @@ class Signs:
         return "(" not in words[:name] and all(
             word[0] == "'" or value in known for word, value in rest
         )
+
+
+def _names_a_table(tokens: Tokens, i: int) -> bool:
+    """Whether the parentheses after a name list the columns of a table or a CTE."""
+    if (before := tokens.word(i - 1)) == ",":
+        end = tokens.end_of_group(i + 2)
+        return (tokens.word(end + 1), tokens.word(end + 2)) in _AFTER_A_CTE
+    return before in _BEFORE_A_TABLE
 
 
 def _is_rewritten(function: Function | None) -> bool:

@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 from tick_tables import answer, assert_same
 
 import splaydb
+import splaydb.sql.flows.groups
 
 N = pl.int_range(120, eager=True)
 TICKS = pl.DataFrame(
@@ -128,3 +129,9 @@ def test_a_mistake_is_told_in_the_users_terms(both):
     with pytest.raises(splaydb.QueryError, match="prize") as error:
         both[0].sql("PIVOT t ON sym USING sum(prize) GROUP BY time")
     assert "splaydb:" not in str(error.value)
+
+
+@pytest.mark.parametrize("others", ["", "RECURSIVE", "c AS (SELECT 1),"])
+def test_a_cte_with_columns_may_have_the_name_of_a_function(db, others):
+    ctes = f"WITH {others} returns(sym, r) AS (VALUES ('a', 1), ('a', 2), ('b', 5))"
+    assert db.sql(f"{ctes} FROM (PIVOT returns ON sym USING sum(r))").rows() == [(3, 5)]
