@@ -87,8 +87,17 @@ class Answers:
         return bound(self._connection.cursor, query, self._used(query), self._tables)
 
     def describe(self, query: str) -> list[tuple[str, Any]]:
-        with self._views.shown(query, self), self._asked(query) as relation:
-            return list(zip(relation.columns, relation.types, strict=True))
+        """Making a relation would run a query that has effects, such as `nextval`."""
+        cursor: Any = self._connection.cursor
+        self._glances += 1
+        with self._views.shown(query, self):
+            used = self._used(query)
+            with running(cursor, Execution(self._tables), query, used):
+                names, types, *_ = cursor._bind(query, values=used or None)
+            if all(kind.id != "unknown" for kind in types):
+                return list(zip(names, types, strict=True))
+            with self._asked(query) as relation:  # a PIVOT has to find its columns
+                return list(zip(relation.columns, relation.types, strict=True))
 
     def frame(self, query: str) -> pl.DataFrame:
         with self._views.shown(query, self):
