@@ -176,7 +176,7 @@ class Database(DatabaseChanges):
     ) -> str:
         """Which parts of a query run as kernels, why others do not, and DuckDB's plan."""
         request = self._request(parameters, tables, kernels)._replace(ours=len("EXPLAIN "))
-        plan = self._sql().run(f"EXPLAIN {query}", request)
+        plan = self._sql().explain(query, request)
         return "\n".join(plan.to_series(1))
 
     def duckdb(self) -> "DuckDBPyConnection":

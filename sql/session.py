@@ -128,6 +128,12 @@ class Session:
         changed = request._replace(sink=sink, kernels=kernels and request.kernels)
         return self._statement(tokens, given, changed)
 
+    def explain(self, sql: str, request: Request) -> pl.DataFrame:
+        """Only the first statement of a script would be explained, and the others would run."""
+        if len(self._statements(sql := f"EXPLAIN {sql}", request)) > 1:
+            raise QueryError("explain takes one statement")
+        return self.run(sql, request)
+
     def stream(self, sql: str, request: Request, rows: int) -> Iterator[pl.DataFrame]:
         statements, own = self._statements(sql, request), self._connections.caught_up()
         if len(statements) != 1 or not statements[0][0].is_query:
