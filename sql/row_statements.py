@@ -21,7 +21,7 @@ from ..partitions.store import Store
 from ..partitions.writer import TableWriter
 from .native.logical import HIDDEN, quoted
 from .planner.statements import CopyFrom, Edit, Insert
-from .planner.syntax import Node, walk
+from .planner.syntax import Node, built_in_name, expressions, walk
 from .planner.tokens import Tokens
 from .queries import QueryAt
 from .stored_values import as_stored, without_decimals
@@ -57,6 +57,8 @@ class _Inserting(TableWriter):
 def insert(store: Store, statement: Insert, query_at: QueryAt) -> pl.DataFrame:
     is_step, ctes = store.in_transaction, statement.ctes
     with store.commit("insert") as commit:
+        if statement.by_name and statement.columns:
+            raise QueryError("INSERT takes BY NAME or a list of columns, not both")
         schema = commit.table(statement.name).schema
         given = query_at(commit).columns(Tokens(f"{ctes} FROM ({statement.query})"))
         names = [name for name, _ in given] if statement.by_name else statement.columns
@@ -78,20 +80,23 @@ def edit(store: Store, statement: Edit, query_at: QueryAt) -> pl.DataFrame:
             query_at(commit),
             quoted(statement.alias),
         )
-        if not (statement.assignments or statement.where or statement.other_tables):
+        reads_rows = statement.assignments or statement.where or statement.other_tables
+        if not (reads_rows or statement.ctes):
             return counted(delete_selected(commit, statement.name, Selection()))
         query.add_table(_TARGET, PlacedTable(table))
 
         def select(items: list[str]) -> Tokens:
-            sources = ", ".join(
-                filter(None, [f"{quoted(_TARGET)} AS {alias}", statement.other_tables])
-            )
+            # Last, or a subquery among the others could take a column of it for its own.
+            target = f"{quoted(_TARGET)} AS {alias}"
+            sources = ", ".join(filter(None, [statement.other_tables.removesuffix(","), target]))
             where = statement.where and f"WHERE {statement.where}"
             return Tokens(f"{statement.ctes} SELECT {', '.join(items)} FROM {sources} {where}")
 
         values = [f"({value})" for value in statement.assignments.values()]
         columns = list(map(table.schema.column, statement.assignments))
-        _check_reads(query.parse(select([*values, "1"])), statement.alias, table.schema)
+        if tree := query.parse(select([*values, "1"])):
+            _check_clauses(tree, statement)
+            _check_reads(tree, statement.alias, table.schema)
         kinds = [kind for _, kind in query.columns(select(values))] if values else []
         place = f"{alias}.{quoted(PLACE.name)}"
         edits = Edits()
@@ -104,17 +109,31 @@ def edit(store: Store, statement: Edit, query_at: QueryAt) -> pl.DataFrame:
         return counted((update_places if values else delete_places)(commit, statement.name, edits))
 
 
-def _check_reads(select: Node | None, alias: str, schema: Schema) -> None:
+def _check_clauses(select: Node, statement: Edit) -> None:
+    """What the SELECT would take, though the change that it stands for does not."""
+    ctes = {entry["key"].lower() for entry in select["cte_map"]["map"]}
+    if statement.name.lower() in ctes and not statement.is_qualified:
+        raise QueryError(f"{statement.name!r} names a CTE here, and only a table can be changed")
+    for node in expressions(select):
+        if node["class"] == "POSITIONAL_REFERENCE":
+            raise QueryError("UPDATE and DELETE take no column by its number: name each column")
+    for node in (node for item in select["select_list"] for node in walk(item, False)):
+        if node.get("class") == "WINDOW" or built_in_name(node) in ("unnest", "unlist"):
+            raise QueryError("SET takes no window or unnest: put it in a subquery after FROM")
+
+
+def _check_reads(select: Node, alias: str, schema: Schema) -> None:
     """A whole row would show its hidden place, and an INTERVAL would cut nanoseconds."""
-    for node in walk(select, into_queries=True) if select else ():
-        names = [name.lower() for name in node.get("column_names", ())]
+    for node in walk(select, into_queries=True):
+        # `t.f()` is `f(t)`.
+        names = [name.lower() for name in node.get("column_names", [node.get("schema", "")])]
         is_row = names == [alias.lower()] and not schema.find(alias)
         is_star = node.get("class") == "STAR" and (
             node["columns"] or node["relation_name"].lower() == alias.lower()
         )
         if is_row or is_star:
             raise QueryError("UPDATE and DELETE take no whole row or COLUMNS: name each column")
-    for item in select["select_list"] if select else ():
+    for item in select["select_list"]:
         for node in walk(item, into_queries=True):
             column = schema.find(node.get("column_names", [""])[-1])
             if column and column.dtype == pl.Duration("ns"):
@@ -125,8 +144,15 @@ def _check_reads(select: Node | None, alias: str, schema: Schema) -> None:
 
 def copy_from(store: Store, statement: CopyFrom) -> pl.DataFrame:
     with store.commit("load") as commit:
-        name, paths = commit.table(statement.name).schema.name, find_files(statement.path)
+        schema, paths = commit.table(statement.name).schema, find_files(statement.path)
         report = load_files(
-            commit, name, paths, Layout(), Writing(), ReadOptions(), known=Known.ADD_ALL
+            commit, schema.name, paths, Layout(), Writing(), ReadOptions(), known=Known.ADD_ALL
         )
+        # The values of a file without a header would go to new columns, beside NULLs.
+        for column in commit.table(schema.name).schema.columns:
+            if not schema.find(column.name):
+                raise QueryError(
+                    f"COPY matches columns by name, and {schema.name!r} has no {column.name!r}: "
+                    "add it first, or use INSERT with a query of the file"
+                )
     return counted(int(report))

@@ -18,9 +18,16 @@ def as_stored(value: str, kind: Any, column: Column) -> str:
     if dtype.is_temporal() and (kind.id == "varchar" or needs_zone):
         value = _whole(value, column) if kind.id == "varchar" else value
         value = f"{value}::{type_text(column.arrow_type)}"
+    elif dtype.is_nested() and _has_tuple(kind):  # whose fields go by their places
+        value = f"{value}::{type_text(column.arrow_type)}"
     elif kind.id == "decimal" and dtype.is_float():
         value = f"{value}::{'FLOAT' if dtype == pl.Float32 else 'DOUBLE'}"
     return f"{value} AS {quoted(column.name)}"
+
+
+def _has_tuple(kind: Any) -> bool:
+    children = kind.children if kind.id in ("list", "array", "struct") else ()
+    return kind.id == "tuple" or any(_has_tuple(x) for _, x in children if hasattr(x, "id"))
 
 
 def _whole(text: str, column: Column) -> str:

@@ -16,7 +16,7 @@ from .queries import Query, QueryAt
 from .row_statements import counted, store_result
 
 _CONSTRAINTS = ("not", "null", "default", "primary", "unique", "check", "references", "foreign")
-_CONSTRAINTS += ("constraint", "generated", "as", "collate", "using")
+_CONSTRAINTS += ("constraint", "as", "collate", "using")
 
 
 def drop(store: Store, statement: Drop) -> pl.DataFrame:
@@ -75,7 +75,7 @@ def _no_rows(columns: str) -> str:
 
 def _column(cursor: Cursor, *following: str) -> tuple[str, str]:
     name = "" if cursor.word in _CONSTRAINTS else cursor.take()
-    kind = cursor.until(*following, *_CONSTRAINTS)
+    kind = cursor.until(*following, *_CONSTRAINTS, "generated")  # which can also be a name
     if cursor.word not in ("", *following):
         raise QueryError(
             f"a stored table has no constraints or defaults, so {cursor.word.upper()} would be lost"
@@ -88,6 +88,8 @@ def alter(store: Store, statement: Alter, query_at: QueryAt) -> pl.DataFrame:
     with store.commit("alter") as commit:
         if statement.if_exists and not (commit.find(name) or commit.find_view(name)):
             return pl.DataFrame()
+        if statement.is_view and commit.find(name):
+            raise NotFoundError(f"there is no view {name!r}, but a table")
         if cursor.skip("rename", "to"):
             _rename(commit, name, cursor.take())
             return pl.DataFrame()

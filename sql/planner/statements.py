@@ -41,6 +41,7 @@ class Drop(Change):
 
 @frozen
 class Alter(Change):
+    is_view: bool
     if_exists: bool
     # The tokens after the table's name.
     action: Tokens
@@ -60,6 +61,8 @@ class Edit(Change):
     """An UPDATE, or without assignments a DELETE."""
 
     alias: str
+    # Whether its name comes with a schema, and so cannot be a CTE's.
+    is_qualified: bool
     ctes: str = ""
     other_tables: str = ""
     where: str = ""
@@ -73,7 +76,10 @@ class CopyFrom(Change):
 
 def transaction_step(tokens: Tokens) -> str | None:
     """ "begin", "commit" or "rollback"."""
-    return _TRANSACTIONS.get(tokens.word(0))
+    step = _TRANSACTIONS.get(tokens.word(0))
+    if step and tokens[-1].word == "only":
+        raise QueryError("a transaction cannot be READ ONLY: to read one version, use db.at")
+    return step
 
 
 def is_analysis(tokens: Tokens) -> bool:
@@ -168,47 +174,46 @@ def _drop(cursor: Cursor, _: str) -> Drop | None:
 
 
 def _alter(cursor: Cursor, _: str) -> Alter | None:
-    if cursor.take().lower() not in ("table", "view"):
+    if (what := cursor.take().lower()) not in ("table", "view"):
         return None
     if_exists, name = cursor.skip("if", "exists"), cursor.table_name()
-    return None if name is None else Alter(name, if_exists, Tokens(cursor.until()))
+    return None if name is None else Alter(name, what == "view", if_exists, Tokens(cursor.until()))
 
 
 def _insert(cursor: Cursor, ctes: str) -> Insert | None:
     is_plain = cursor.skip("into") or not cursor.until("into")
     cursor.skip("into")
-    name, columns, by_name = cursor.table_name(), [], cursor.skip("by", "name")
+    name, columns = cursor.table_name(), []
+    if cursor.skip("as"):
+        cursor.take()
+    by_name = cursor.skip("by", "name")
     cursor.skip("by", "position")
     if cursor.word == "(" and cursor.tokens.word(cursor.position + 2) in (",", ")"):
-        while cursor.take() != ")":
-            columns.append(cursor.take())
+        columns = [token.value for token in Tokens(cursor.group())[::2]]
     query = cursor.until("returning", "conflict")
     return Insert(name, columns, by_name, ctes, query) if name is not None and is_plain else None
 
 
-def _target(cursor: Cursor, *following: str) -> tuple[str | None, str]:
-    name = cursor.table_name()
-    cursor.skip("as")
-    return name, name or "" if cursor.word in (
-        "",
-        "where",
-        "returning",
-        *following,
-    ) else cursor.take()
+def _target(cursor: Cursor, *following: str) -> tuple[str | None, str, bool]:
+    is_qualified, name = cursor.tokens.word(cursor.position + 1) == ".", cursor.table_name()
+    has_alias = cursor.skip("as") or cursor.word not in ("", "where", "returning", *following)
+    return name, cursor.take() if has_alias else name or "", is_qualified
 
 
 def _delete(cursor: Cursor, ctes: str) -> Edit | None:
     cursor.skip("from")
     cursor.skip("table")
-    name, alias = _target(cursor, "using")
+    name, alias, is_qualified = _target(cursor, "using")
     others = cursor.until("where", "returning") if cursor.skip("using") else ""
     where = cursor.until("returning") if cursor.skip("where") else ""
-    return None if name is None else Edit(name, alias, ctes, others, where)
+    return None if name is None else Edit(name, alias, is_qualified, ctes, others, where)
 
 
 def _update(cursor: Cursor, ctes: str) -> Edit | None:
-    (name, alias), assignments = _target(cursor, "set"), {}
+    (name, alias, is_qualified), assignments = _target(cursor, "set"), {}
     while cursor.skip("set") or cursor.skip(","):
+        if cursor.word in ("", "from", "where", "returning"):  # a comma can follow the last one
+            break
         column = cursor.take()
         if not cursor.skip("=") or column.lower() in map(str.lower, assignments):
             return None
@@ -216,7 +221,9 @@ def _update(cursor: Cursor, ctes: str) -> Edit | None:
         assignments[column] = "NULL" if value.lower() == "default" else value
     others = cursor.until("where", "returning") if cursor.skip("from") else ""
     where = cursor.until("returning") if cursor.skip("where") else ""
-    return Edit(name, alias, ctes, others, where, assignments) if name and assignments else None
+    if not (name and assignments):
+        return None
+    return Edit(name, alias, is_qualified, ctes, others, where, assignments)
 
 
 def _copy(cursor: Cursor, _: str) -> CopyFrom | None:

@@ -11,6 +11,7 @@ from ..native.scan import is_default_schema
 
 _COMMENT: object = duckdb.token_type.comment
 _PLAIN_STRING = re.compile(r"'[^']*'").fullmatch
+_OTHER_STRING = re.compile(r"(\$\w*\$)(.*)\1|[eE]'([^\\']*)'", re.DOTALL).fullmatch
 _STARTS_A_QUERY = {"select", "from", "with", "(", "values", "pivot", "unpivot", "table"}
 _BEFORE_A_TABLE = {"from", "join", "using", "table", "copy", ",", "(", "[", ".", ":"}
 _BEFORE_A_TABLE |= {"pivot", "pivot_wider", "unpivot", "pivot_longer"}
@@ -27,8 +28,12 @@ class Token(NamedTuple):
     @property
     def value(self) -> str:
         """A name or a string without its quotes."""
-        quote = self.text[:1]
-        return self.text[1:-1].replace(2 * quote, quote) if quote in "'\"" else self.text
+        text, quote = self.text, self.text[:1]
+        if quote in "'\"":
+            return text[1:-1].replace(2 * quote, quote)
+        if text[-1] in "'$" and (found := _OTHER_STRING(text)):
+            return found[2] if found[1] else found[3]
+        return text
 
 
 class Tokens(list[Token]):
@@ -103,20 +108,25 @@ class Tokens(list[Token]):
         names = []
         for i, (before, token) in enumerate(pairwise(self)):
             if before.word in _BEFORE_A_TABLE:
-                is_sql = token.text.startswith("'") and self.word(i - 1) == "query"
+                is_sql = token.text.endswith(("'", "$")) and self.word(i - 1) == "query"
                 names += Tokens(token.value).possible_tables if is_sql else [token.value]
         return list(dict.fromkeys(names))
 
     def with_numbered_parameters(self) -> "Tokens":
         """`?` counts from the start of its statement, so a part of one cannot be parsed alone."""
-        marks = [token.start for token in self if token.text == "?"]
-        if not marks or any(
-            self.word(i + 1).isdigit() for i, t in enumerate(self) if t.text == "?"
-        ):
+        if not any(token.text == "?" for token in self):
             return self
+        marks, highest = [], 0
+        for i, token in enumerate(self):
+            if token.text in ("?", "$") and (number := self.word(i + 1)).isdecimal():
+                highest = max(highest, int(number))
+                marks.append((token.start, "$"))
+            elif token.text == "?":
+                highest += 1
+                marks.append((token.start, f"${highest} "))
         sql = self._sql
-        for number, start in reversed(list(enumerate(marks, 1))):
-            sql = sql[:start] + f"${number} ".encode() + sql[start + 1 :]
+        for start, mark in reversed(marks):
+            sql = sql[:start] + mark.encode() + sql[start + 1 :]
         return Tokens(sql.decode())
 
 
@@ -184,6 +194,7 @@ class Cursor:
 
     def _ends_clause(self, words: tuple[str, ...]) -> bool:
         before = self.tokens.word(self.position - 1)
-        if self.word == "conflict":
-            return self.word in words and before == "on"
-        return self.word in words and before not in ("distinct", ".", "as")
+        if self.word == "conflict":  # a join can also be ON a column of that name
+            after = self.tokens.word(self.position + 1)
+            return self.word in words and before == "on" and after in ("(", "do", "on")
+        return self.word in words and before not in ("distinct", ".", "as", "$")

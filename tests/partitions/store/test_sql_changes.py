@@ -18,6 +18,15 @@ import splaydb
             1,
             [*range(1, 7), -6],
         ),
+        ("INSERT INTO t AS x (sym, time,) VALUES ('c', '2024-01-04')", 1, [*range(1, 7), None]),
+        (
+            "INSERT INTO t SELECT time, sym, 7 FROM t JOIN (SELECT 6 AS conflict) ON conflict = v",
+            1,
+            [*range(1, 8)],
+        ),
+        ("UPDATE t SET v = k, FROM range(1) r(k), WHERE v = 1", 1, [0, 2, 3, 4, 5, 6]),
+        ("UPDATE t AS set SET v = 0 WHERE set.v = 1", 1, [0, 2, 3, 4, 5, 6]),
+        ("WITH t AS (SELECT 1) DELETE FROM main.t WHERE v IN (FROM t)", 1, [2, 3, 4, 5, 6]),
         ("DELETE FROM t WHERE v % 3 = 0", 2, [1, 2, 4, 5]),
         ("DELETE FROM t WHERE nullif(v, 1) < 3", 1, [1, 3, 4, 5, 6]),
         ("DELETE FROM t WHERE false", 0, [1, 2, 3, 4, 5, 6]),
@@ -121,6 +130,55 @@ def test_copy_out_and_in(db, t, stored, tmp_path, name):
 
 
 @pytest.mark.parametrize(
+    ("statement", "parameters"),
+    [
+        (
+            "UPDATE t SET v = $from WHERE v = $where + $returning",
+            {"from": 9, "where": 3, "returning": 1},
+        ),
+        ("UPDATE t SET v = $1 WHERE v = ? + ?", [9, 3, 1]),
+        ("UPDATE t SET v = ?2 WHERE v = ?1 + ?", [3, 9, 1]),
+    ],
+)
+def test_parameters_of_any_spelling(db, t, stored, statement, parameters):
+    db.sql(statement, parameters)
+    assert stored() == [1, 2, 3, 9, 5, 6]
+
+
+def test_explaining_a_script_runs_none_of_it(db, t, refused):
+    refused(lambda: db.explain("FROM t; DELETE FROM t"), "one statement")
+
+
+def test_copy_adds_no_columns(db, refused, tmp_path):
+    db.write("n", {"a": [1], "b": [2]})
+    (path := tmp_path / "headless.csv").write_text("3,4\n5,6\n")
+    refused(lambda: db.sql(f"COPY n FROM '{path}'"), "by name")
+
+
+@pytest.mark.parametrize("quoting", ["$${}$$", "$a${}$a$", "E'{}'"])
+def test_any_kind_of_string_gives_a_name(db, tmp_path, quoting):
+    (path := tmp_path / "n.csv").write_text("generated\n1\n")
+    db.sql(f"CREATE TABLE {quoting.format('n')} (generated INT); CREATE VIEW w AS FROM n")
+    db.sql(f"COPY n FROM {quoting.format(path)}")
+    assert db.sql(f"FROM query({quoting.format('FROM w')})").rows() == [(1,)]
+
+
+def test_a_tuple_fills_a_struct_by_position(db):
+    db.sql("CREATE TABLE n (s STRUCT(a INT, b INT), many STRUCT(a INT, b INT)[])")
+    db.sql("INSERT INTO n (s) VALUES ((1, 2)); UPDATE n SET many = [(3, 4)]")
+    assert db["n"].read().rows() == [({"a": 1, "b": 2}, [{"a": 3, "b": 4}])]
+
+
+def test_the_query_of_a_change_runs_once(db, stored):
+    db.sql("CREATE TABLE n (v BIGINT); CREATE TEMP SEQUENCE ids")
+    db.sql("INSERT INTO n VALUES (nextval('ids')); UPDATE n SET v = 10 * v + nextval('ids')")
+    assert stored("n") == [12]
+    db.sql("CREATE TEMP TABLE staged AS SELECT 3 AS v")
+    db.sql("WITH moved AS (DELETE FROM staged RETURNING v) INSERT INTO n FROM moved")
+    assert (stored("n"), db.sql("FROM staged").height) == ([12, 3], 0)
+
+
+@pytest.mark.parametrize(
     ("statement", "message"),
     [
         ("CREATE TABLE u (x INT PRIMARY KEY)", "(?i)constraint|primary key"),
@@ -140,6 +198,16 @@ def test_copy_out_and_in(db, t, stored, tmp_path, name):
         ("DELETE FROM absent", "absent"),
         ("DELETE FROM t WHERE absent = 1", "absent"),
         ("DROP VIEW t", "(?i)view"),
+        ("ALTER VIEW t RENAME TO u", "no view"),
+        ("CREATE TABLE u (x INT, y INT GENERATED ALWAYS AS (x))", "GENERATED"),
+        ("INSERT INTO t BY NAME (time, sym) SELECT time, sym FROM t", "not both"),
+        ("WITH t AS (FROM t WHERE v = 1) DELETE FROM t", "CTE"),
+        ("WITH t AS (FROM t WHERE v = 1) UPDATE t SET v = 0", "CTE"),
+        ("WITH c AS (INSERT INTO t FROM t) DELETE FROM t", "plain"),
+        ("DELETE FROM t USING (SELECT k FROM range(3) r(k) WHERE v > 0)", '"v"'),
+        ("UPDATE t SET v = row_number() OVER () WHERE sym = 'a'", "window"),
+        ("UPDATE t SET v = unnest(range(v % 2))", "unnest"),
+        ("BEGIN READ ONLY; DELETE FROM t; COMMIT", "READ ONLY"),
         ("ALTER TABLE t ALTER v SET NOT NULL", None),
         ("CREATE INDEX i ON t (v)", None),
         ("CREATE SCHEMA s", None),
@@ -189,6 +257,8 @@ def test_text_for_a_time_loses_no_part(db, refused, dtype, whole, cut):
         "DELETE FROM t WHERE t IN (SELECT x FROM t x WHERE v = 1)",
         "DELETE FROM t WHERE COLUMNS(*) IS NULL",
         "UPDATE t x SET sym = x::TEXT",
+        "UPDATE t SET sym = t.to_json()",
+        "DELETE FROM t USING range(2) WHERE #4 = 1",
     ],
 )
 def test_a_change_cannot_read_whole_rows(db, t, refused, statement):
