@@ -4,6 +4,8 @@ Each query runs inside its commit, so that no row that another process appends m
 """
 
 from collections.abc import Callable
+from functools import partial
+from itertools import starmap
 from typing import Any
 
 import polars as pl
@@ -22,9 +24,9 @@ from ..partitions.writer import TableWriter
 from .native.logical import HIDDEN, quoted
 from .planner.statements import CopyFrom, Edit, Insert
 from .planner.syntax import Node, built_in_name, expressions, walk
-from .planner.tokens import Tokens
+from .planner.tokens import Cursor, Tokens
 from .queries import QueryAt
-from .stored_values import as_stored, without_decimals
+from .stored_values import as_stored, may_round, without_decimals
 
 _TARGET = f"{HIDDEN}target"
 
@@ -60,17 +62,30 @@ def insert(store: Store, statement: Insert, query_at: QueryAt) -> pl.DataFrame:
         if statement.by_name and statement.columns:
             raise QueryError("INSERT takes BY NAME or a list of columns, not both")
         schema = commit.table(statement.name).schema
-        given = query_at(commit).columns(Tokens(f"{ctes} FROM ({statement.query})"))
-        names = [name for name, _ in given] if statement.by_name else statement.columns
-        columns = list(map(schema.column, names)) or schema.columns
-        if len(given) != len(columns) or len(set(columns)) < len(columns):
-            counts = f"{len(given)} values for {len(set(columns))} columns"
-            raise QueryError(f"INSERT INTO {schema.name} gives {counts}")
-        items = (as_stored(quoted(n), kind, c) for (n, kind), c in zip(given, columns, strict=True))
-        query = f"{ctes} SELECT {', '.join(items)} FROM ({statement.query})"
-        return counted(
-            store_result(store, is_step, query_at, query, lambda: _Inserting(commit, schema.name))
-        )
+
+        def insert_rows(rows: str) -> int:
+            given = query_at(commit).columns(Tokens(f"{ctes} FROM ({rows})"))
+            names = [name for name, _ in given] if statement.by_name else statement.columns
+            columns = list(map(schema.column, names)) or schema.columns
+            if len(given) != len(columns) or len(set(columns)) < len(columns):
+                counts = f"{len(given)} values for {len(set(columns))} columns"
+                raise QueryError(f"INSERT INTO {schema.name} gives {counts}")
+            items = [(quoted(n), kind, c) for (n, kind), c in zip(given, columns, strict=True)]
+            if any(may_round(kind, c) for _, kind, c in items) and (each := _one_by_one(rows))[1:]:
+                return sum(map(insert_rows, each))
+            query = f"{ctes} SELECT {', '.join(starmap(as_stored, items))} FROM ({rows})"
+            writer = partial(_Inserting, commit, schema.name)
+            return store_result(store, is_step, query_at, query, writer)
+
+        return counted(insert_rows(statement.query))
+
+
+def _one_by_one(query: str) -> list[str]:
+    """The rows of a query that is only VALUES, which would give them one type for each column."""
+    cursor, rows = Cursor(Tokens(query)), []
+    while cursor.skip("," if rows else "values") and cursor.word == "(":
+        rows.append(f"VALUES ({cursor.group()})")
+    return [] if cursor.word else rows
 
 
 def edit(store: Store, statement: Edit, query_at: QueryAt) -> pl.DataFrame:

@@ -25,6 +25,12 @@ def as_stored(value: str, kind: Any, column: Column) -> str:
     return f"{value} AS {quoted(column.name)}"
 
 
+def may_round(kind: Any, column: Column) -> bool:
+    """Whether that type has fewer digits than the column."""
+    exact = {"float": [pl.Float32], "double": [pl.Float32, pl.Float64]}.get(kind.id)
+    return exact is not None and column.dtype not in exact
+
+
 def _has_tuple(kind: Any) -> bool:
     children = kind.children if kind.id in ("list", "array", "struct") else ()
     return kind.id == "tuple" or any(_has_tuple(x) for _, x in children if hasattr(x, "id"))

@@ -6,7 +6,7 @@ from ...engine.rows import RowFunction
 from ...engine.series_functions import SeriesFunction
 from ..native.aggregates import IN_WINDOW
 from . import buckets, calls, in_order, spelling, ties
-from .arrival import Arrival, Arrivals, Scope, with_ctes
+from .arrival import Arrival, Arrivals, Scope, name_of, sources, with_ctes
 from .context import Context
 from .strategy import Strategy
 from .syntax import Node, add_argument, children, expressions, is_query, our_function, string, walk
@@ -24,21 +24,42 @@ class Ordering:
         self._times = ties.names_of_times(schemas, nodes)
 
     def apply(self) -> None:
-        self._visit(self._tree, {})
+        self._visit(self._tree, {}, ())
 
-    def _visit(self, node: Node, scope: Scope) -> None:
-        """Inner queries come first, so that what is added to them later is not taken for theirs."""
+    def _visit(self, node: Node, scope: Scope, outer: tuple[Node, ...]) -> None:
+        """Inner queries come first, so that what is added to them later is not taken for theirs.
+
+        `outer` has the SELECTs in whose expressions it lies.
+        """
         if is_query(node):
             scope = with_ctes(node, scope)
             for entry in list(node["cte_map"]["map"]):
-                self._visit(entry["value"], scope[entry["key"].lower()].scope)
+                self._visit(entry["value"], scope[entry["key"].lower()].scope, outer)
+        is_select = node.get("type") == "SELECT_NODE"
         for child in list(children(node)):
             if child is not node.get("cte_map"):
-                self._visit(child, scope)
-        if node.get("type") == "SELECT_NODE":
-            self._select(node, scope)
+                is_expression = is_select and child is not node["from_table"]
+                self._visit(child, scope, (*outer, node) if is_expression else outer)
+        if is_select:
+            self._select(node, scope, outer)
 
-    def _select(self, select: Node, scope: Scope) -> None:
+    def _is_outer(self, call: Node, select: Node, scope: Scope, outer: tuple[Node, ...]) -> bool:
+        """An aggregate of only outer columns is the outer query's, until it gets one of ours."""
+
+        def is_of(owner: Node, names: list[str]) -> bool:
+            return any(
+                (len(names) > 1 and names[0].lower() == name_of(source).lower())
+                or self._arrivals.has_column(source, names[0], scope)
+                for source in sources(owner["from_table"])
+            )
+
+        columns = [x["column_names"] for x in walk(call, False) if "column_names" in x]
+        return bool(columns) and all(
+            not is_of(select, names) and any(is_of(each, names) for each in outer)
+            for names in columns
+        )
+
+    def _select(self, select: Node, scope: Scope, outer: tuple[Node, ...]) -> None:
         arrivals, syntax = self._arrivals, self._syntax
 
         def of_rows() -> list[Arrival]:
@@ -54,6 +75,9 @@ class Ordering:
         unpacks = any(each["type"] == "OPERATOR_UNPACK" for each in own)
         for node in reversed(own):  # arguments first, since some calls copy theirs
             function, is_window = our_function(node), node["class"] == "WINDOW"
+            is_duckdbs = node["class"] == "FUNCTION" and not function
+            if outer and is_duckdbs and self._is_outer(node, select, scope, outer):
+                continue
             if is_window and isinstance(function, Gathering) and not isinstance(function, PerRow):
                 add_argument(node, IN_WINDOW, string(""))
             if isinstance(function, InOrder):

@@ -195,3 +195,13 @@ def test_an_as_of_join_on_the_right_of_another_join_takes_the_last_tie(db, joins
     )
     db.write("ask", {"time": [0, 2]}, time="time", mode="overwrite")
     assert sorted(db.sql(f"SELECT n FROM {joins}", kernels=False)["n"]) == [99, 299]
+
+
+@pytest.mark.parametrize("call", ["first(t.v)", "list(v)", "arg_max(t.v, t.time)", "last(v + w)"])
+def test_an_aggregate_of_outer_columns_stays_the_outer_querys(call):
+    t, u = pl.DataFrame({"time": [1, 2, 3], "v": [5, 6, 7]}), pl.DataFrame({"time": [1], "w": [9]})
+    query = f"SELECT (SELECT {call} FROM u) AS x FROM t ORDER BY x"
+    with splaydb.connect() as db:
+        db.write("t", t, time="time")
+        db.write("u", u, time="time")
+        assert db.sql(query).rows() == duckdb.sql(query).fetchall()

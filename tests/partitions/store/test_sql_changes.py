@@ -318,3 +318,10 @@ def test_a_name_after_ctes_is_not_taken_for_a_change(db, name, ctes):
     assert db.sql(f"{ctes} SELECT {name} FROM flags").rows() == [(1,), (2,)]
     assert db.sql(f"{ctes} DELETE FROM flags WHERE {name} IN (FROM c)").item() == 1
     assert db["flags"].read().rows() == [(2,)]
+
+
+def test_a_row_of_values_is_not_rounded_to_the_type_of_another(db):
+    db.sql("CREATE TABLE numbers (n BIGINT, x DOUBLE)")
+    rows = "(?, 1.5::FLOAT), (?, 0.1), (7, 2)"
+    assert db.sql(f"INSERT INTO numbers VALUES {rows}", [2**60 + 1, 3.0]).item() == 3
+    assert db["numbers"].read().rows() == [(2**60 + 1, 1.5), (3, 0.1), (7, 2.0)]
