@@ -5,7 +5,7 @@ Each query runs inside its commit, so that no row that another process appends m
 
 from collections.abc import Callable
 from functools import partial
-from itertools import starmap
+from itertools import compress, count, groupby, starmap
 from typing import Any
 
 import polars as pl
@@ -25,7 +25,7 @@ from .native.logical import HIDDEN, quoted
 from .planner.statements import CopyFrom, Edit, Insert
 from .planner.syntax import Node, built_in_name, expressions, walk
 from .planner.tokens import Cursor, Tokens
-from .queries import QueryAt
+from .queries import Query, QueryAt
 from .stored_values import as_stored, may_round, without_decimals
 
 _TARGET = f"{HIDDEN}target"
@@ -71,8 +71,9 @@ def insert(store: Store, statement: Insert, query_at: QueryAt) -> pl.DataFrame:
                 counts = f"{len(given)} values for {len(set(columns))} columns"
                 raise QueryError(f"INSERT INTO {schema.name} gives {counts}")
             items = [(quoted(n), kind, c) for (n, kind), c in zip(given, columns, strict=True)]
-            if any(may_round(kind, c) for _, kind, c in items) and (each := _one_by_one(rows))[1:]:
-                return sum(map(insert_rows, each))
+            risky = [may_round(kind, column) for _, kind, column in items]
+            if any(risky) and (runs := _runs_of_values(rows, ctes, query_at(commit), risky))[1:]:
+                return sum(map(insert_rows, runs))
             query = f"{ctes} SELECT {', '.join(starmap(as_stored, items))} FROM ({rows})"
             writer = partial(_Inserting, commit, schema.name)
             return store_result(store, is_step, query_at, query, writer)
@@ -80,12 +81,20 @@ def insert(store: Store, statement: Insert, query_at: QueryAt) -> pl.DataFrame:
         return counted(insert_rows(statement.query))
 
 
-def _one_by_one(query: str) -> list[str]:
-    """The rows of a query that is only VALUES, which would give them one type for each column."""
-    cursor, rows = Cursor(Tokens(query)), []
+def _runs_of_values(values: str, ctes: str, query: Query, risky: list[bool]) -> list[str]:
+    """VALUES gives each column one type. Rows that differ in a `risky` one are kept apart."""
+    cursor, rows = Cursor(Tokens(values)), []
     while cursor.skip("," if rows else "values") and cursor.word == "(":
-        rows.append(f"VALUES ({cursor.group()})")
-    return [] if cursor.word else rows
+        rows.append(cursor.group().removesuffix(","))
+    if cursor.word or not rows[1:]:
+        return [values]
+    cells = query.columns(Tokens(f"{ctes} SELECT {', '.join(rows)}"))
+    kinds = [str(kind) for _, kind in cells]
+    # A double holds these exactly.
+    kinds = ["DOUBLE" if kind in ('"NULL"', "INTEGER") else kind for kind in kinds]
+    marks = (tuple(compress(kinds[i : i + len(risky)], risky)) for i in count(0, len(risky)))
+    runs = groupby(zip(rows, marks, strict=False), lambda pair: pair[1])
+    return ["VALUES " + ", ".join(f"({row})" for row, _ in run) for _, run in runs]
 
 
 def edit(store: Store, statement: Edit, query_at: QueryAt) -> pl.DataFrame:

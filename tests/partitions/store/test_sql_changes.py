@@ -322,6 +322,6 @@ def test_a_name_after_ctes_is_not_taken_for_a_change(db, name, ctes):
 
 def test_a_row_of_values_is_not_rounded_to_the_type_of_another(db):
     db.sql("CREATE TABLE numbers (n BIGINT, x DOUBLE)")
-    rows = "(?, 1.5::FLOAT), (?, 0.1), (7, 2)"
+    rows = "(?, 1.5::FLOAT), (?, 0.1), (NULL, 2)"
     assert db.sql(f"INSERT INTO numbers VALUES {rows}", [2**60 + 1, 3.0]).item() == 3
-    assert db["numbers"].read().rows() == [(2**60 + 1, 1.5), (3, 0.1), (7, 2.0)]
+    assert db["numbers"].read().rows() == [(2**60 + 1, 1.5), (3, 0.1), (None, 2.0)]
