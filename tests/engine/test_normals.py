@@ -45,6 +45,14 @@ def test_sql_gives_the_numbers_of_python(db, kind):
     assert found[1] is None and found[0] == found[3] != found[2]
 
 
+@pytest.mark.parametrize("id", ["t", "n"])
+def test_a_stored_column_gives_the_same_with_kernels(db, id):
+    db.write("a", {"t": range(9), "n": pl.Series([None, *range(8)], dtype=pl.Int8)}, time="t")
+    query = f"SELECT t, random_normal({id}, seed := 1) AS x FROM a"
+    assert "kernel" in db.explain(query)
+    assert db.sql(query).sort("t").equals(db.sql(query, kernels=False).sort("t"))
+
+
 def test_an_id_is_a_whole_number(db):
     with pytest.raises(splaydb.Error, match="takes whole numbers"):
         db.sql("SELECT random_normal(0.5)")

@@ -185,7 +185,8 @@ class _Calls:
         if isinstance(function, Measure):
             return _measured(function, given, options, relation)
         if isinstance(function, ColumnScalar):
-            inputs = tuple(argument(x, Documents, relation).columns[0] for x in given)
+            kind = Labels if relation.dtype(given[0]).is_integer() else Documents
+            inputs = argument(given[0], kind, relation).columns
             return calls.OfColumns(function, options, inputs, arrow_type(function.returns), None)
         return _of_each_model(function, given, options, relation)
 
