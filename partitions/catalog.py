@@ -57,17 +57,16 @@ class Catalog:
         with self.reading() as records:
             stamp = records.value("PRAGMA application_id"), records.value("PRAGMA user_version")
             is_empty = not records.value("SELECT count(*) FROM sqlite_schema")
-            is_known = stamp[0] == _APPLICATION_ID and stamp[1] <= FORMAT_VERSION
-            latest = records.latest_version() if begun and is_known and not is_empty else 0
-        if is_empty and begun:
-            raise self._lost()
-        if not is_empty and stamp[0] != _APPLICATION_ID:
-            raise StoreError(f"{self.path} is not a splaydb catalog")
-        if stamp[1] > FORMAT_VERSION:
-            raise StoreError(
-                f"{self.path.parent} is in format {stamp[1]}, and this splaydb reads up to format "
-                f"{FORMAT_VERSION}: upgrade splaydb"
-            )
+            if is_empty and begun:
+                raise self._lost()
+            if not is_empty and stamp[0] != _APPLICATION_ID:
+                raise StoreError(f"{self.path} is not a splaydb catalog")
+            if stamp[1] > FORMAT_VERSION:
+                raise StoreError(
+                    f"{self.path.parent} is in format {stamp[1]}, and this splaydb reads up to "
+                    f"format {FORMAT_VERSION}: upgrade splaydb"
+                )
+            latest = records.latest_version() if begun else 0
         if latest < begun - 1:
             raise StoreError(
                 f"{self.path} ends at version {latest}, though files have been written for version "

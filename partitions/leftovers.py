@@ -47,10 +47,6 @@ def last_begun(files: ColumnFiles) -> int:
     return int(lines[0]) if lines and lines[0].isdecimal() else 0
 
 
-def has_written(files: ColumnFiles) -> bool:
-    return last_begun(files) > 0
-
-
 def remove_if_failed(records: Records, files: ColumnFiles, version: int) -> None:
     """Before writing `version`: if another writer began that, it never ended."""
     if (lines := _announced(files)) and not (lines[0].isdecimal() and int(lines[0]) < version):

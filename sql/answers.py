@@ -88,16 +88,19 @@ class Answers:
 
     def describe(self, query: str) -> list[tuple[str, Any]]:
         """Making a relation would run a query that has effects, such as `nextval`."""
-        cursor: Any = self._connection.cursor
         self._glances += 1
         with self._views.shown(query, self):
-            used = self._used(query)
-            with running(cursor, Execution(self._tables), query, used):
-                names, types, *_ = cursor._bind(query, values=used or None)
-            if all(kind.id != "unknown" for kind in types):
-                return list(zip(names, types, strict=True))
+            columns = self._columns_of(self._connection.cursor, query)
+            if all(kind.id != "unknown" for _, kind in columns):
+                return columns
             with self._asked(query) as relation:  # a PIVOT has to find its columns
                 return list(zip(relation.columns, relation.types, strict=True))
+
+    def _columns_of(self, cursor: Any, query: str) -> list[tuple[str, Any]]:
+        used = self._used(query)
+        with running(cursor, Execution(self._tables), query, used):
+            names, types, *_ = cursor._bind(query, values=used or None)
+        return list(zip(names, types, strict=True))
 
     def frame(self, query: str) -> pl.DataFrame:
         with self._views.shown(query, self):
@@ -134,9 +137,8 @@ class Answers:
             f"NULL::{type_text(arrow_type(x))} AS {quoted(name)}" for name, x in columns.items()
         )
         query = f"SELECT {expression} FROM (SELECT {', '.join(nulls) or 1})"
-        used, execution = self._used(query), Execution(self._tables)
-        with self._connection.helper() as cursor, running(cursor, execution, query, used):
-            return cursor._bind(query, values=used or None)[1][0]  # pyright: ignore[reportCallIssue]
+        with self._connection.helper() as cursor:
+            return self._columns_of(cursor, query)[0][1]
 
     def dtype_of(self, sql_type: Any) -> pl.DataType:
         def dtype() -> pl.DataType:

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from ..engine import ml
-from ..engine.arrays import frame_from_arrow, frame_of, from_arrow, to_arrow
+from ..engine.arrays import DAY, frame_from_arrow, frame_of, from_arrow, to_arrow
 from ..engine.errors import QueryError
 from ..partitions.dtypes import exact_cast
 from .native.logical import type_text
@@ -21,7 +21,7 @@ _ALTERED_BY_ARROW = ("uhugeint", "bignum", "time with time zone", "bit", "varian
 # Polars takes any number of such columns in one call.
 _AS_THEY_ARE = {"boolean", "tinyint", "smallint", "integer", "bigint", "float", "double", "varchar"}
 _AS_THEY_ARE |= {"date", "timestamp", "timestamp_ns", "timestamp with time zone"}
-_DAY_MICROS, _INVERSE_OF_125 = 86_400_000_000, pow(125, -1, 2**64)
+_DAY_MICROS, _INVERSE_OF_125 = DAY // 1000, pow(125, -1, 2**64)
 # With any microseconds that are read beside them, these still fit a word.
 _MOST_DAYS = (2**63 - 2**60) // _DAY_MICROS
 

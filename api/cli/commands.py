@@ -12,7 +12,7 @@ from ...engine.errors import suggest
 from ...engine.text import printable
 from ...partitions.catalog import FILE_NAME
 from ...partitions.files import ColumnFiles
-from ...partitions.leftovers import has_written
+from ...partitions.leftovers import last_begun
 from ...partitions.store import is_data_set
 from ..database import Database, connect
 from . import values
@@ -174,7 +174,7 @@ def _kept_only_if_written(dataset: str, limits: dict[str, Any]) -> Iterator[Data
                 yield db
             finally:
                 # After files that were rolled back, a folder without its catalog would not open.
-                is_unused = is_new and not (db.version or has_written(ColumnFiles(db.path)))
+                is_unused = is_new and not (db.version or last_begun(ColumnFiles(db.path)))
     finally:
         with suppress(OSError):
             # The log is still there only if another process has opened the data set.

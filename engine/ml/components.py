@@ -96,7 +96,8 @@ class _Projection(Transformer):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows that these outputs stand for."""
-        scaled = as_array(X).astype(float) * self.as_fitted()._stretches() @ self.components_
+        outputs = as_array(X).astype(float, copy=False)
+        scaled = outputs * self.as_fitted()._stretches() @ self.components_
         return scaled * self.fitted.arrays["scales"] + self.fitted.arrays["centres"]
 
     def transformed_names(self) -> pl.Series:

@@ -114,7 +114,7 @@ class Scaler(Transformer, kind="scaler"):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Scaled rows in their original units."""
-        return as_array(X).astype(float) * self.scales_ + self.centres_
+        return as_array(X).astype(float, copy=False) * self.scales_ + self.centres_
 
     @property
     def centres_(self) -> np.ndarray:

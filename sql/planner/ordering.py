@@ -75,8 +75,9 @@ class Ordering:
         unpacks = any(each["type"] == "OPERATOR_UNPACK" for each in own)
         for node in reversed(own):  # arguments first, since some calls copy theirs
             function, is_window = our_function(node), node["class"] == "WINDOW"
-            is_duckdbs = node["class"] == "FUNCTION" and not function
-            if outer and is_duckdbs and self._is_outer(node, select, scope, outer):
+            name = node.get("function_name", "").lower()
+            has_ties = not (function or is_window) and name in ties.IN_ORDER + ties.AT_EXTREME
+            if outer and has_ties and self._is_outer(node, select, scope, outer):
                 continue
             if is_window and isinstance(function, Gathering) and not isinstance(function, PerRow):
                 add_argument(node, IN_WINDOW, string(""))
@@ -94,7 +95,7 @@ class Ordering:
                 ties.settle_window(node, after_grouping)
             elif node["class"] == "FUNCTION":
                 ties.settle_aggregate(node, of_rows)
-            if node.get("function_name", "").lower() in ties.AT_EXTREME:
+            if name in ties.AT_EXTREME:
                 ties.settle_extreme(
                     node, after_grouping if is_window else of_rows, self._times, syntax
                 )
