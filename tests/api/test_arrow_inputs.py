@@ -47,3 +47,15 @@ def test_nulls_in_chunks_with_dictionaries_stay_null():
         assert_allclose(ml.Linear().fit(x, table).predict(x), x[:, 0])
     assert_array_equal(splaydb.series.diff(coded), splaydb.series.diff(plain))
     assert np.isnan(ml.Scaler().fit(x).inverse_transform(table)[2:4]).all()
+
+
+def test_a_null_struct_hides_its_fields_and_a_dictionary_may_repeat_or_hold_null(db):
+    hidden = pa.array([False, False, True, False, False, False])
+    structs = pa.StructArray.from_arrays([pa.array(range(6))], ["n"], mask=hidden)
+    keys = pa.DictionaryArray.from_arrays([0, 1, 3, 1, 4, 2], ["a", "b", "c", "a", None])
+    table = pa.table({"s": structs, "k": keys})
+    db.write("t", table, by="k")
+    for source in ("t", "given"):
+        query = f"SELECT k, count(*), sum(s.n) FROM {source} GROUP BY k ORDER BY k"
+        found = db.sql(query, tables={"given": table}).rows()
+        assert found == [("a", 2, 0), ("b", 2, 4), ("c", 1, 5), (None, 1, 4)]
