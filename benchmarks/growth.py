@@ -74,6 +74,10 @@ def _shape(name: str, scale: float) -> Iterator[tuple[str, Callable[[], object]]
             yield f"{name}: {operation}", race.ours
 
 
+def jobs_of(name: str, scale: float) -> Iterator[tuple[str, Callable[[], object]]]:
+    return (_shape if name in SHAPES else _function)(name, scale)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.growth", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="all functions and some shapes")
@@ -84,7 +88,7 @@ def main() -> None:
     clock = time.process_time if given.cpu_time else time.perf_counter
     print("| job | ms | ten times, ms | growth | MB | ten times, MB |\n|---|--:|--:|--:|--:|--:|")
     for name in given.names or [*ENTRIES, *_USUAL_SHAPES]:
-        jobs = partial(_shape if name in SHAPES else _function, name)
+        jobs = partial(jobs_of, name)
         for _, run in jobs(0.02):  # so that loading kernels is not counted
             run()
         usual = {label: _cost(run, clock) for label, run in jobs(1)}
